@@ -1,0 +1,1 @@
+"""A JIT compiler for pad, tile and crop kernels and the loops around them."""

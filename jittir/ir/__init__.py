@@ -1,0 +1,1 @@
+"""The one intermediate representation. The semantics are written beside the nodes."""

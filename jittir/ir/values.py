@@ -1,0 +1,138 @@
+"""Canonical constructors for values. They check types, and raise TypeError with a message for the user."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+
+from jittir.ir.dtype import INT64, DType
+from jittir.ir.expr import (
+    Binary,
+    BinaryOp,
+    Cast,
+    Compare,
+    CompareOp,
+    Const,
+    Expr,
+    Reinterpret,
+    Shuffle,
+    Unary,
+    UnaryOp,
+)
+from jittir.ir.index import Index, Widen, as_index
+from jittir.ir.logic import negate
+from jittir.limits import MAX_LOADED_INDEX
+
+_NUMBERS = ("int", "uint", "float")
+_BITS = ("bool", "int", "uint")
+_OPERAND_KINDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("neg", "abs", "add", "sub", "mul", "pow"), _NUMBERS),
+    **dict.fromkeys(("floordiv", "floormod", "truncdiv", "truncmod"), _NUMBERS),
+    **dict.fromkeys(("min", "max", "eq", "ne", "lt", "le", "gt", "ge"), ("bool", *_NUMBERS)),
+    **dict.fromkeys(("invert", "and", "or", "xor"), _BITS),
+    **dict.fromkeys(("shl", "shr", "popcount", "clz"), ("int", "uint")),
+}
+"""Every other operation takes floats."""
+
+
+def const(dtype: DType, value: int | float) -> Expr:
+    """`value` wrapped or rounded to `dtype`, in every lane."""
+    scalar = dtype.scalar
+    if scalar.kind == "float":
+        value = _rounded(value, scalar.bits)
+    else:
+        value = bool(value) if scalar.kind == "bool" else scalar.wrap(int(value))
+    return broadcast(Const(scalar, value), dtype.lanes)
+
+
+def _rounded(value: int | float, bits: int) -> float:
+    code = {16: "<e", 32: "<f", 64: "<d"}[bits]
+    if isinstance(value, int) and bits < 64 and (excess := value.bit_length() - 53) > 0:
+        # Rounding twice, through float64, can differ from rounding once: keep a sticky bit.
+        value = (value >> excess | bool(value & (1 << excess) - 1)) << excess
+    try:
+        return float(struct.unpack(code, struct.pack(code, float(value)))[0])
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def cast(dtype: DType, value: Expr | Index) -> Expr:
+    if isinstance(value, Index):
+        if dtype.lanes > 1:
+            return broadcast(cast(dtype.scalar, value), dtype.lanes)
+        if dtype.kind == "opaque":
+            raise TypeError(f"cannot cast an integer to {dtype}")
+        return Cast(dtype, value) if value.terms else const(dtype, value.constant)
+    if value.dtype == dtype:
+        return value
+    if "opaque" in (dtype.kind, value.dtype.kind) or dtype.lanes != value.dtype.lanes:
+        raise TypeError(f"cannot cast {value.dtype} to {dtype}")
+    if isinstance(value, Const) and (value.dtype.kind != "float" or dtype.kind == "float"):
+        return const(dtype, value.value)
+    return Cast(dtype, value)
+
+
+def widen(value: Expr | Index) -> Index:
+    """An integer value as an index."""
+    if isinstance(value, Index):
+        return value
+    if not value.dtype.is_integer or value.dtype.lanes > 1:
+        raise TypeError(f"an index must be an integer, not {value.dtype}")
+    if isinstance(value, Const) and abs(value.value) <= MAX_LOADED_INDEX:
+        return as_index(int(value.value))
+    if isinstance(value, Cast) and value.dtype == INT64:
+        source = value.value
+        if isinstance(source, Index) or (source.dtype.is_integer and source.dtype.bits < 64):
+            return widen(source)
+    return as_index(Widen(value))
+
+
+def reinterpret(dtype: DType, value: Expr) -> Expr:
+    source = value.dtype
+    if source == dtype:
+        return value
+    if "bool" in (source.kind, dtype.kind) or source.bits * source.lanes != dtype.bits * dtype.lanes:
+        raise TypeError(f"cannot reinterpret {source} as {dtype}")
+    return Reinterpret(dtype, value)
+
+
+def unary(op: UnaryOp, value: Expr) -> Expr:
+    _check_operands(op, value, value)
+    return negate(value) if op == "invert" and value.dtype.kind == "bool" else Unary(op, value)
+
+
+def binary(op: BinaryOp, left: Expr, right: Expr) -> Expr:
+    _check_operands(op, left, right)
+    return Binary(op, left, right)
+
+
+def compare(op: CompareOp, left: Expr, right: Expr) -> Expr:
+    _check_operands(op, left, right)
+    return Compare(op, left, right)
+
+
+def _check_operands(op: str, left: Expr, right: Expr) -> None:
+    if left.dtype != right.dtype:
+        raise TypeError(f"{op} needs operands of one type, not {left.dtype} and {right.dtype}")
+    if left.dtype.kind not in _OPERAND_KINDS.get(op, ("float",)):
+        raise TypeError(f"{op} is not defined for {left.dtype}")
+
+
+def shuffle(parts: Sequence[Expr], picks: Sequence[int]) -> Expr:
+    if len({part.dtype.scalar for part in parts}) != 1:
+        raise TypeError("a shuffle needs parts of one element type")
+    lanes = sum(part.dtype.lanes for part in parts)
+    if not picks or min(picks) < -1 or max(picks) >= lanes:
+        raise TypeError(f"a shuffle of {lanes} lanes cannot pick {list(picks)}")
+    if len(parts) == 1 and len(picks) == lanes and all(pick in (-1, k) for k, pick in enumerate(picks)):
+        return parts[0]
+    return Shuffle(tuple(parts), tuple(picks))
+
+
+def broadcast(value: Expr, lanes: int) -> Expr:
+    return value if lanes == 1 else Shuffle((value,), (0,) * lanes)
+
+
+def concatenate(parts: Sequence[Expr]) -> Expr:
+    return shuffle(parts, range(sum(part.dtype.lanes for part in parts)))
