@@ -1,0 +1,192 @@
+"""Indices and addresses: computed modulo 2**64, with `overflow` to vouch for those that must be exact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add, mul
+from typing import TYPE_CHECKING, assert_never
+
+from jittir.codegen import integers
+from jittir.codegen.builder import Builder
+from jittir.codegen.exits import Exits
+from jittir.codegen.memory import bytes_to_boundary
+from jittir.codegen.numbering import Numbering
+from jittir.codegen.overflow import LIMIT, OverflowCheck
+from jittir.codegen.ssa import Value
+from jittir.errors import InternalError
+from jittir.ir.buffer import Buffer
+from jittir.ir.dtype import FLOAT64, INT64, DType
+from jittir.ir.index import (
+    Atom,
+    Checked,
+    Choice,
+    FloorDiv,
+    Index,
+    IndexVar,
+    Product,
+    ToAlignment,
+    Widen,
+    as_index,
+    factors_of,
+)
+from jittir.ir.node import Node, Trait
+from jittir.limits import MAX_LOADED_INDEX
+
+if TYPE_CHECKING:
+    from jittir.codegen.expressions import Expressions
+
+OVERFLOW_MESSAGE = "index arithmetic could overflow 64 bits with these arguments"
+_INT128 = DType("int", 128)
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class _In128Bits(Node):
+    """The key under which the wide value of a choice is remembered."""
+
+    choice: Choice
+
+    def children(self) -> Iterable[Node]:
+        return (self.choice,)
+
+
+class Indices:
+    def __init__(
+        self, builder: Builder, known: Numbering, exits: Exits, overflow: OverflowCheck, values: Expressions
+    ) -> None:
+        self._builder = builder
+        self._known = known
+        self._exits = exits
+        self._overflow = overflow
+        self._values = values
+
+    def wrapped(self, index: Index) -> Value:
+        """The low 64 bits."""
+        return self._sum(index, {atom: self.atom(atom) for atom in index.terms}, INT64)
+
+    def exact(self, index: Index) -> Value:
+        value = self.wrapped(index)
+        if self._overflow.multiplies_data(index):
+            self._check_magnitude(index)
+        else:
+            self._overflow.require(index)
+        return value
+
+    def address(self, buffer: Buffer, indices: Sequence[Index]) -> Value:
+        """Outer terms first and the constant last, so that loops and neighbours share what they can."""
+        for index in indices:
+            if index.traits & Trait.TRAP:
+                # A stride of 0 drops the index from the sum, but not its check.
+                for atom in index.terms:
+                    self.atom(atom)
+        offset = buffer.byte_offset(indices)
+        pointer = self._known.get(buffer.storage)
+        if pointer is None:
+            raise InternalError(f"the storage of {buffer.name} is not allocated")
+        for value, times in self._ordered(offset, {atom: self.atom(atom) for atom in offset.terms}):
+            pointer = self._builder.offset(pointer, value if times == 1 else value * times)
+        return self._builder.offset(pointer, self._builder.constant(INT64, offset.constant))
+
+    def is_nonnegative(self, index: Index) -> Value:
+        """Compares two sides rather than their difference, which would overflow sooner."""
+        unbounded = self._overflow.unbounded
+        extreme = [atom for atom in index.terms if not unbounded.isdisjoint(atom.free)]
+        if abs(index.constant) < 1 << 62:
+            if not extreme:
+                gains = Index(0, {atom: k for atom, k in index.terms.items() if k > 0})
+                left = gains if gains.terms else as_index(index.constant)
+                return self.exact(left) >= self.exact(left - index)
+            [atom, *others] = extreme
+            if not others and isinstance(atom, IndexVar) and abs(sign := index.terms[atom]) == 1:
+                return self.atom(atom).compare(
+                    "ge" if sign > 0 else "le", self.exact(atom.index - index * sign)
+                )
+        self._overflow.require(index, bits=128)
+        return self._wide(index) >= 0
+
+    def atom(self, atom: Atom) -> Value:
+        if (value := self._known.get(atom)) is None:
+            value = self._compute(atom)
+            self._known.remember(atom, value)
+        return value
+
+    def _compute(self, atom: Atom) -> Value:
+        match atom:
+            case Product(factors):
+                values = {factor: self.atom(factor) for factor in factors}
+                ordered = sorted(factors, key=lambda factor: self._rank(factor, values[factor]))
+                return reduce(mul, [values[factor] for factor in ordered])
+            case FloorDiv(dividend, divisor):
+                top, bottom = self.exact(dividend), self.exact(divisor)
+                if not divisor.value:
+                    self._exits.check(bottom.ne(0), "ZeroDivisionError", "integer division or modulo by zero")
+                return integers.divide("floordiv", top, bottom)
+            case Choice(condition, then, otherwise):
+                return self._values.choose(condition, then, otherwise, self.wrapped)
+            case Checked(index, size, label):
+                position, end = self.exact(index), self.exact(size)
+                count = end.intrinsic("smax", 0) if size.value is None else end.like(max(size.constant, 0))
+                message = "index ", position, f" is out of bounds for {label} with size ", end
+                self._exits.check(position.as_unsigned() < count, "IndexError", *message)
+                return position
+            case Widen(expr):
+                value = self._values.value(expr)
+                if value.dtype.bits == 64:
+                    message_text = f"a value used as an index is beyond {MAX_LOADED_INDEX} in magnitude"
+                    self._exits.check(
+                        abs(value).as_unsigned() <= MAX_LOADED_INDEX, "IndexError", message_text
+                    )
+                return value.resized(INT64)
+            case ToAlignment(buffer, indices, boundary):
+                distance = bytes_to_boundary(self.address(buffer, indices), boundary)
+                return distance.apply("udiv", buffer.dtype.itemsize)
+            case IndexVar():
+                raise InternalError(f"variable {atom.name} is not bound")
+            case _:
+                assert_never(atom)
+
+    def _rank(self, atom: Atom, value: Value) -> tuple[int, str]:
+        """Outermost first. The name of the register breaks ties alike for equal sums."""
+        return self._known.position(atom), value.ref
+
+    def _ordered(self, index: Index, values: Mapping[Atom, Value]) -> list[tuple[Value, int]]:
+        atoms = list(values)
+        if len(atoms) > 1:
+            atoms.sort(key=lambda atom: self._rank(atom, values[atom]))
+        return [(values[atom], index.terms[atom]) for atom in atoms]
+
+    def _sum(self, index: Index, values: Mapping[Atom, Value], dtype: DType) -> Value:
+        total = None
+        for value, times in self._ordered(index, values):
+            if total is not None and times == -1:
+                total = total - value
+            else:
+                term = value if times == 1 else value * times
+                total = term if total is None else total + term
+        if total is None:
+            return self._builder.constant(dtype, dtype.wrap(index.constant))
+        return total + index.constant if index.constant else total
+
+    def _wide(self, index: Index) -> Value:
+        """In 128 bits, for a bound such as `min(limit + 3, n)` when the limit is the greatest int64."""
+        return self._sum(index, {atom: self._wide_atom(atom) for atom in index.terms}, _INT128)
+
+    def _wide_atom(self, atom: Atom) -> Value:
+        if isinstance(atom, Product):
+            return reduce(mul, [self._wide_atom(factor) for factor in atom.factors])
+        if not isinstance(atom, Choice) or self._overflow.unbounded.isdisjoint(atom.free):
+            return self.exact(as_index(atom)).resized(_INT128)
+        key = _In128Bits(atom)
+        if (value := self._known.get(key)) is None:
+            value = self._values.choose(atom.condition, atom.then, atom.otherwise, self._wide)
+            self._known.remember(key, value)
+        return value
+
+    def _check_magnitude(self, index: Index) -> None:
+        """The test of `overflow`, made on the spot, with the values that were loaded."""
+        terms = [self._builder.constant(FLOAT64, min(abs(index.constant), LIMIT))]
+        for atom, times in index.terms.items():
+            factors = [self.exact(as_index(factor)).convert("sitofp", FLOAT64) for factor in factors_of(atom)]
+            terms.append(abs(reduce(mul, factors)) * min(abs(times), LIMIT))
+        self._exits.check(reduce(add, terms) < LIMIT, "OverflowError", OVERFLOW_MESSAGE)

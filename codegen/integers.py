@@ -1,0 +1,72 @@
+"""Integer operations as numpy has them: defined for every operand, where LLVM's are not."""
+
+from __future__ import annotations
+
+from jittir.codegen.ssa import Value
+
+
+def divide(op: str, dividend: Value, divisor: Value) -> Value:
+    """One of `INTEGER_DIVISIONS`. The caller has ruled out a zero divisor."""
+    wants_quotient = op.endswith("div")
+    if dividend.dtype.kind == "uint":
+        return dividend.apply("udiv" if wants_quotient else "urem", divisor)
+    constant = int(divisor.literal or 0)
+    if constant > 0 and op.startswith("floor"):
+        if constant.bit_count() == 1:
+            return dividend >> constant.bit_length() - 1 if wants_quotient else dividend & constant - 1
+        # For a negative x, x // c is ~(~x // c).
+        sign = dividend >> dividend.dtype.bits - 1
+        quotient = (dividend ^ sign).apply("udiv", divisor) ^ sign
+        return quotient if wants_quotient else dividend - quotient * divisor
+
+    # The least integer over -1 traps in hardware. Both sides negated, it wraps.
+    dividend, flips = dividend.frozen(), divisor.eq(-1)
+    top, bottom = flips.select(-dividend, dividend), flips.select(1, divisor)
+    if op.startswith("trunc"):
+        return top.apply("sdiv" if wants_quotient else "srem", bottom)
+    remainder = top.apply("srem", bottom)
+    rounded_up = remainder.ne(0) & (remainder ^ divisor < 0)
+    if wants_quotient:
+        return top.apply("sdiv", bottom) - rounded_up.resized(top.dtype)
+    return rounded_up.select(remainder + divisor, remainder)
+
+
+def shift_left(value: Value, count: Value) -> Value:
+    return _within_width(count).select(value << count, 0)
+
+
+def shift_right(value: Value, count: Value) -> Value:
+    if value.dtype.kind == "int":
+        return value >> _within_width(count).select(count, value.dtype.bits - 1)
+    return _within_width(count).select(value >> count, 0)
+
+
+def _within_width(count: Value) -> Value:
+    return count.as_unsigned() < count.dtype.bits
+
+
+def power(base: Value, exponent: Value) -> Value:
+    if exponent.literal is not None and exponent.literal >= 0:
+        result = base.like(1)
+        for bit in f"{int(exponent.literal):b}":
+            result = result * result * base if bit == "1" else result * result
+        return result
+    exponent = exponent.frozen()
+    if base.dtype.kind == "uint":
+        return _power_by_squaring(base, exponent)
+    negative = exponent < 0
+    # Only 1 and -1 have a reciprocal that does not truncate to 0, and each is its own.
+    result = _power_by_squaring(base, negative.select(exponent & 1, exponent).as_unsigned())
+    return (negative & abs(base).ne(1)).select(0, result)
+
+
+def _power_by_squaring(base: Value, exponent: Value) -> Value:
+    builder = base.builder
+    product, square, bits = (builder.register(value.dtype) for value in (base, base, exponent))
+    loop, done = builder.block("power", product, square, bits), builder.block("powered")
+    builder.jump(loop, base.like(1), base, exponent)
+    builder.enter(loop)
+    result, remaining = (bits & 1).ne(0).select(product * square, product), bits >> 1
+    builder.branch(remaining.ne(0).any(), loop, done, result, square * square, remaining)
+    builder.enter(done)
+    return result

@@ -1,0 +1,134 @@
+"""A lowered function as a module of LLVM IR, with two C entries:
+
+    int SYMBOL(buffers and scalars in parameter order..., int64_t sizes...);
+    int SYMBOL_detail(the same..., int64_t details[MAX_DETAILS]);
+
+Both return 0, or one more than an index into `Module.failures`. The second also stores the integers that
+the failure's message shows. A bool is passed as a uint8_t, and a float16 as its bits in a uint16_t.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from jittir.codegen.builder import Builder
+from jittir.codegen.exits import Exits
+from jittir.codegen.expressions import Expressions
+from jittir.codegen.failure import MAX_DETAILS, Failure
+from jittir.codegen.indices import OVERFLOW_MESSAGE
+from jittir.codegen.memory import Memory
+from jittir.codegen.numbering import Numbering
+from jittir.codegen.operations import Operations
+from jittir.codegen.overflow import OverflowCheck
+from jittir.codegen.pipeline import Pipeline, pipeline_for
+from jittir.codegen.ssa import POINTER, Value
+from jittir.codegen.statements import Statements
+from jittir.codegen.target import Target
+from jittir.errors import CompileError
+from jittir.ir.buffer import Buffer
+from jittir.ir.dtype import FLOAT64, INT64, DType
+from jittir.ir.func import Param, PrimFunc
+from jittir.ir.index import IndexVar
+from jittir.ir.node import NOTHING
+from jittir.limits import deep_recursion
+from jittir.options import Options
+
+_CALLED_BY_LLVM = re.compile(r"mem(cpy|move|set)|(floor|ceil|trunc|round|rint|sqrt)f?")
+
+
+@dataclass(frozen=True, slots=True)
+class Module:
+    text: str
+    symbol: str
+    failures: tuple[Failure, ...]
+    pipeline: Pipeline = "full"
+    """The least optimisation that brings this code to full speed."""
+
+
+@deep_recursion()
+def generate(func: PrimFunc, target: Target, options: Options, symbol: str = "kernel") -> Module:
+    if not (symbol.isascii() and symbol.isidentifier()):
+        raise CompileError(f"the symbol {symbol!r} is not a C identifier")
+    builder = Builder()
+    arguments = [builder.register(_passed_as(param), param.name) for param in func.params]
+    arguments += [builder.register(INT64, size.name) for size in func.sizes]
+    details = builder.register(POINTER, "details")
+    failures = _emit_body(func, builder, arguments, details, target, options)
+    if symbol in builder.declarations or _CALLED_BY_LLVM.fullmatch(symbol):
+        raise CompileError(f"the symbol {symbol!r} is taken by a C library function that kernels call")
+
+    plain = [str(argument) for argument in arguments]
+    disjoint = "ptr " if options.overlapping else "ptr noalias "
+    annotated = [disjoint + value.ref if value.dtype == POINTER else str(value) for value in arguments]
+    text = f"""\
+target triple = "{target.triple}"
+
+define dso_local i32 @{symbol}({", ".join(plain)}) #0 {{
+entry:
+  {details.ref} = alloca [{MAX_DETAILS} x i64]
+  %code = call i32 @{symbol}_detail({", ".join([*plain, str(details)])})
+  ret i32 %code
+}}
+
+define dso_local i32 @{symbol}_detail({", ".join([*annotated, f"ptr noalias {details.ref}"])}) noinline #0 {{
+{builder.text()}
+}}
+
+attributes #0 = {{ {_attributes(target)} }}
+"""
+    text = "\n".join([text, *builder.declarations.values(), ""])
+    return Module(text, symbol, failures, pipeline_for(func, options))
+
+
+def _passed_as(param: Param) -> DType:
+    if isinstance(param, Buffer):
+        return POINTER
+    if isinstance(param, IndexVar):
+        return param.declared
+    if param.dtype.lanes > 1 or param.dtype.bits not in (8, 16, 32, 64):
+        raise CompileError(f"parameter {param.name} has type {param.dtype}, which C cannot pass as a scalar")
+    return DType("uint", 8) if param.dtype.kind == "bool" else param.dtype
+
+
+def _attributes(target: Target) -> str:
+    vector_bits = 8 * target.machine.vector_bytes
+    return (
+        # Without builtins a loop stays a loop, and no call of libm is folded with other rounding.
+        f'nounwind "no-builtins" "probe-stack"="inline-asm" "tune-cpu"="{target.cpu}" '
+        f'"min-legal-vector-width"="{vector_bits}" "prefer-vector-width"="{vector_bits}"'
+    )
+
+
+def _emit_body(
+    func: PrimFunc, builder: Builder, arguments: list[Value], details: Value, target: Target, options: Options
+) -> tuple[Failure, ...]:
+    storages = frozenset(buffer.storage for buffer in func.buffers)
+    known = Numbering(builder, may_alias=storages if options.overlapping else NOTHING)
+    integers: dict[IndexVar, Value] = {}
+    for param, argument in zip((*func.params, *func.sizes), arguments, strict=True):
+        if isinstance(param, Buffer):
+            known.bind(param.storage, argument)
+        elif isinstance(param, IndexVar):
+            integers[param] = argument
+            known.bind(param, argument.resized(INT64))
+        else:
+            known.bind(param, argument.ne(0) if param.dtype.kind == "bool" else argument)
+
+    exits = Exits(builder, details)
+    memory = Memory(builder, exits, target)
+    overflow = OverflowCheck(integers, NOTHING.union(func.sizes, *[buffer.free for buffer in func.buffers]))
+    values = Expressions(builder, known, exits, overflow, Operations(target, options.fastmath))
+    Statements(builder, known, exits, overflow, memory, values).emit(func.body)
+    code = exits.gather()
+    memory.fence()
+    builder.terminate(f"ret {code}")
+
+    # Only now is it known what the check has to cover.
+    if overflow.is_needed:
+        with builder.prologue() as start:
+            refuse = builder.block("overflow")
+            builder.branch(overflow.passes(builder.constant(FLOAT64, 0)), start, refuse, sure=True)
+            builder.enter(refuse)
+            builder.terminate(f"ret {exits.code(Failure('OverflowError', (OVERFLOW_MESSAGE,)))}")
+    return exits.failures

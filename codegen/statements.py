@@ -1,0 +1,228 @@
+"""Statements: control flow, scopes and stores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import assert_never
+
+from jittir.codegen import memory
+from jittir.codegen.builder import BasicBlock, Builder
+from jittir.codegen.exits import Exits
+from jittir.codegen.expressions import Expressions
+from jittir.codegen.memory import Memory
+from jittir.codegen.numbering import Numbering
+from jittir.codegen.overflow import OverflowCheck
+from jittir.codegen.ssa import Value
+from jittir.errors import CompileError, InternalError
+from jittir.ir.dtype import INT64
+from jittir.ir.expr import Const, Expr, Load, Select, Undef
+from jittir.ir.index import Index, IndexVar
+from jittir.ir.stmt import (
+    PASS,
+    Allocate,
+    Assert,
+    Assume,
+    Block,
+    For,
+    If,
+    Jump,
+    Let,
+    Seq,
+    Stmt,
+    Store,
+    Sync,
+    While,
+)
+
+_LARGEST_IN_REGISTERS = 64
+"""Bytes. A larger element is moved from memory to memory: LLVM is very slow on huge integers."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Loop:
+    """Where jumps go, and how many heap allocations are older than the loop."""
+
+    again: BasicBlock
+    done: BasicBlock
+    owned_count: int
+
+
+class Statements:
+    def __init__(
+        self,
+        builder: Builder,
+        known: Numbering,
+        exits: Exits,
+        overflow: OverflowCheck,
+        storage: Memory,
+        values: Expressions,
+    ) -> None:
+        self._builder = builder
+        self._known = known
+        self._exits = exits
+        self._overflow = overflow
+        self._memory = storage
+        self._values = values
+        self._indices = values.indices
+        self._loops: list[_Loop] = []
+
+    def emit(self, stmt: Stmt) -> None:
+        if not self._builder.reachable:
+            return
+        match stmt:
+            case Store():
+                self._store(stmt)
+            case Seq(statements):
+                for inner in statements:
+                    self.emit(inner)
+            case For():
+                self._for(stmt)
+            case If():
+                self._if(stmt)
+            case Let():
+                self._let(stmt)
+            case While():
+                self._while(stmt)
+            case Jump(kind):
+                loop = self._loops[-1]
+                self._exits.free_down_to(loop.owned_count)
+                self._builder.jump(loop.done if kind == "break" else loop.again)
+            case Allocate(buffer, body):
+                extents = [self._indices.exact(extent) for extent in buffer.shape]
+                with self._known.scope(), self._memory.allocate(stmt, extents) as address:
+                    self._known.bind(buffer.storage, address)
+                    self.emit(body)
+            case Assert(condition, message, error):
+                with self._exits.unless(self._values.value(condition)), self._known.scope():
+                    parts = [
+                        part if isinstance(part, str) else self._indices.wrapped(part) for part in message
+                    ]
+                    self._exits.fail(error, *parts)
+            case Sync(name):
+                what = "barrier" if name == "tvm_storage_sync" else "cross-thread reduction"
+                raise CompileError(f"the {what} T.{name} cannot run on a CPU, where threads run one by one")
+            case Block() | Assume():
+                raise InternalError(f"{type(stmt).__name__} reached code generation")
+            case _:
+                assert_never(stmt)
+
+    def _store(self, store: Store) -> None:
+        dtype = store.value.dtype
+        if dtype.itemsize > _LARGEST_IN_REGISTERS and dtype.lanes == 1 and _lies_in_memory(store.value):
+            source = self._location(store.value)
+            memory.move(self._indices.address(store.buffer, store.indices), source, dtype.itemsize)
+        else:
+            value = self._values.value(store.value)
+            write = self._memory.stream if store.streaming else memory.store
+            write(self._indices.address(store.buffer, store.indices), value)
+        self._known.forget_reads(store.writes)
+
+    def _location(self, expr: Expr) -> Value:
+        match expr:
+            case Load(buffer, indices):
+                return self._indices.address(buffer, indices)
+            case Select(condition, then, otherwise):
+                return self._values.choose(condition, then, otherwise, self._location)
+            case _:
+                number = int(expr.value) if isinstance(expr, Const) else 0
+                return self._builder.constant_bytes(number.to_bytes(expr.dtype.itemsize, "little"))
+
+    def _let(self, let: Let) -> None:
+        if isinstance(let.value, Index):
+            assert isinstance(let.var, IndexVar)
+            value = self._indices.wrapped(let.value)
+            self._overflow.bind_let(let.var, let.value)
+        else:
+            value = self._values.value(let.value)
+        with self._known.scope():
+            self._known.bind(let.var, value)
+            self.emit(let.body)
+
+    def _if(self, stmt: If) -> None:
+        builder = self._builder
+        test = self._values.value(stmt.condition)
+        then, done = builder.block("then"), builder.block("endif")
+        otherwise = done if stmt.otherwise == PASS else builder.block("else")
+        builder.branch(test, then, otherwise)
+        for block, side in (then, stmt.then), (otherwise, stmt.otherwise):
+            if block is not done:
+                builder.enter(block)
+                with self._known.scope():
+                    self.emit(side)
+                builder.jump(done)
+        builder.enter(done)
+
+    def _while(self, loop: While) -> None:
+        builder = self._builder
+        test, body, done = builder.block("while"), builder.block("body"), builder.block("done")
+        self._known.forget_reads(loop.writes)
+        builder.jump(test)
+        builder.enter(test)
+        with self._known.scope():
+            builder.branch(self._values.value(loop.condition), body, done)
+            builder.enter(body)
+            self._loop_body(loop.body, test, done)
+            builder.jump(test)
+        builder.enter(done)
+
+    def _for(self, loop: For) -> None:
+        start, stop, step = [self._indices.exact(bound) for bound in (loop.start, loop.stop, loop.step)]
+        if not step.literal:
+            self._exits.check(step.ne(0), "ValueError", f"the step of loop {loop.var.name} must not be zero")
+        self._overflow.bind_loop(loop.var, loop.start, loop.stop, loop.step)
+        self._counted_loop(loop, start, stop, step)
+
+    def _counted_loop(self, loop: For, start: Value, stop: Value, step: Value) -> None:
+        """The body of `loop` over any range. The test comes last, and a guard skips an empty range."""
+        builder = self._builder
+        counter = builder.register(INT64, loop.var.name)
+        body, again, done = builder.block("loop", counter), builder.block("again"), builder.block("done")
+        if start.literal is not None and stop.literal is not None and step.literal:
+            counted = range(int(start.literal), int(stop.literal), int(step.literal))
+            if not counted:
+                return
+            end = start.like(counted[-1] + counted.step)
+            builder.jump(body, start)
+        else:
+            runs, end = _extent(start, stop, step)
+            builder.branch(runs, body, done, start)
+        self._known.forget_reads(loop.writes)
+        builder.enter(body)
+        with self._known.scope():
+            self._known.bind(loop.var, counter)
+            self._loop_body(loop.body, again, done)
+        if again.incoming:
+            builder.jump(again)
+            builder.enter(again)
+        if builder.reachable:
+            with builder.scope():
+                following = counter.apply("add nsw" if step.literal in (1, -1) else "add", step)
+                builder.branch(following.ne(end), body, done, following)
+        builder.enter(done)
+
+    def _loop_body(self, body: Stmt, again: BasicBlock, done: BasicBlock) -> None:
+        self._loops.append(_Loop(again, done, self._exits.owned_count))
+        self.emit(body)
+        self._loops.pop()
+
+
+def _extent(start: Value, stop: Value, step: Value) -> tuple[Value, Value]:
+    """Whether a range has any values, and the value that follows its last, modulo 2**64.
+
+    Stopping on equality cannot overflow, and lets LLVM drop the counter in favour of a pointer.
+    """
+    if step.literal:
+        runs = start < stop if step.literal > 0 else start > stop
+        if abs(step.literal) == 1:
+            return runs, stop
+        distance, stride = stop - start if step.literal > 0 else start - stop, step.like(abs(step.literal))
+    else:
+        runs = (step > 0).select(start < stop, start > stop)
+        distance, stride = (step > 0).select(stop - start, start - stop), abs(step)
+    return runs, start + ((distance - 1).apply("udiv", stride) + 1) * step
+
+
+def _lies_in_memory(expr: Expr) -> bool:
+    if isinstance(expr, Select):
+        return _lies_in_memory(expr.then) and _lies_in_memory(expr.otherwise)
+    return isinstance(expr, Load | Const | Undef)

@@ -1,0 +1,49 @@
+"""Loads object code into this process. All that is known about LLVM's ORC linker is here."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from jittir.codegen.llvm import binding
+from jittir.errors import InternalError
+
+
+class Library:
+    """Loaded code. Its addresses are good for as long as this object lives."""
+
+    def __init__(self, linker: Any, tracker: Any) -> None:
+        self._tracker = tracker
+        # The order of unloading matters, and the collector keeps none. At exit nothing is unloaded,
+        # since other threads and exit handlers may still be running the code.
+        weakref.finalize(self, _unload, linker, tracker).atexit = False
+
+    def address(self, name: str) -> int:
+        """Of one of the symbols that `link` was asked for."""
+        return int(self._tracker[name])
+
+
+def link(
+    object_code: bytes, symbols: Sequence[str], imports: Mapping[str, int] = MappingProxyType({})
+) -> Library:
+    """Loads an object for this machine. What it calls is looked for in `imports`, then in the process."""
+    with binding() as llvm:
+        plan = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+        for name, address in imports.items():
+            plan.import_symbol(name, address)
+        for name in symbols:
+            plan.export_symbol(name)
+        # A linker of its own, because a shared one keeps something of every library for ever.
+        linker = llvm.create_lljit_compiler(suppress_errors=True)
+        try:
+            return Library(linker, plan.link(linker, "kernel"))
+        except RuntimeError as error:
+            linker.close()
+            raise InternalError(f"cannot link the kernel: {error}") from None
+
+
+def _unload(linker: Any, tracker: Any) -> None:
+    tracker.close()
+    linker.close()
