@@ -1,0 +1,119 @@
+"""One argument at a time: from what the caller passed to an array or a scalar of the declared type."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from jittir.ir.dtype import DType
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+_DLPACK_HOST_DEVICES = (1, 3, 11)
+"""Ordinary memory, and the pinned host memory of CUDA and ROCm."""
+
+
+@cache
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    """The numpy type of one lane."""
+    return np.dtype(f"V{dtype.itemsize}" if dtype.kind == "opaque" else str(dtype.scalar))
+
+
+def as_array(name: str, value: Any) -> Array:
+    """A plain numpy array over the memory of `value`, never a copy."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ndarray):
+        _refuse_lossy_subclass(name, value)
+        return np.asarray(value)
+    if isinstance(value, np.generic):
+        return np.broadcast_to(value, ())  # Read-only, since a write would be lost.
+    try:
+        return np.asarray(memoryview(value))
+    except (TypeError, ValueError, BufferError):
+        if hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__"):
+            return _from_dlpack(name, value)
+    raise TypeError(
+        f"argument {name}: expected a numpy array, or a DLPack or buffer-protocol object, "
+        f"got {type(value).__name__}"
+    )
+
+
+def _refuse_lossy_subclass(name: str, array: Array) -> None:
+    # By name, because importing numpy.ma just to ask is slow.
+    for base in type(array).__mro__:
+        if base.__module__.partition(".")[0] == "numpy":
+            if base.__name__ == "MaskedArray":
+                raise TypeError(
+                    f"argument {name}: expected a plain array, got a masked array (numpy.ma.MaskedArray), "
+                    "whose mask would be lost; pass its .filled(value) or .data"
+                )
+            if base.__name__ == "matrix":
+                raise TypeError(
+                    f"argument {name}: expected a plain array, got a numpy.matrix; pass np.asarray of it"
+                )
+
+
+def _from_dlpack(name: str, value: Any) -> Array:
+    kind = type(value).__name__
+    device = int(value.__dlpack_device__()[0])
+    if device not in _DLPACK_HOST_DEVICES:
+        raise ValueError(f"argument {name}: expected CPU memory, got a {kind} on DLPack device type {device}")
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"argument {name}: this {kind} cannot share its memory: {error}") from error
+
+
+def check_dtype(name: str, array: Array, dtype: DType) -> None:
+    actual = array.dtype
+    if dtype.kind == "opaque":
+        if actual.hasobject or actual.itemsize != dtype.itemsize:
+            raise TypeError(
+                f"argument {name}: expected a dtype of {dtype.itemsize} bytes that holds no objects, "
+                f"got {actual}"
+            )
+    elif actual != numpy_dtype(dtype):
+        if not actual.isnative and actual.newbyteorder("=") == numpy_dtype(dtype):
+            raise TypeError(f"argument {name}: expected dtype {dtype} in native byte order, got {actual.str}")
+        raise TypeError(f"argument {name}: expected dtype {dtype}, got {actual}")
+
+
+def as_scalar(name: str, value: Any, dtype: DType) -> np.generic:
+    """`value` as a scalar of `dtype`. A float is rounded; no other value is ever changed."""
+    if type(value) is np.ndarray and value.ndim == 0:
+        value = value[()]
+    if dtype.kind == "opaque":
+        if isinstance(value, np.generic) and not value.dtype.hasobject and value.nbytes == dtype.itemsize:
+            return np.void(value.tobytes())
+        raise _wrong_kind(name, f"a numpy scalar of {dtype.itemsize} bytes", value)
+    is_integer = isinstance(value, int | np.integer | np.bool_) and not isinstance(value, np.timedelta64)
+    if dtype.kind == "float":
+        if not is_integer and not isinstance(value, float | np.floating):
+            raise _wrong_kind(name, f"a real number ({dtype})", value)
+        return _as_float(name, value, dtype)
+    if not is_integer:
+        raise _wrong_kind(name, "a bool" if dtype.kind == "bool" else f"an integer ({dtype})", value)
+    low, high = dtype.limits
+    if not low <= int(value) <= high:
+        raise ValueError(f"argument {name}: expected a value from {low} to {high} ({dtype}), got {value}")
+    result: np.generic = numpy_dtype(dtype).type(int(value))
+    return result
+
+
+def _as_float(name: str, value: Any, dtype: DType) -> np.generic:
+    try:
+        with np.errstate(all="ignore"):
+            result: np.floating[Any] = numpy_dtype(dtype).type(value)
+        if not math.isinf(result) or value in (math.inf, -math.inf):
+            return result
+    except OverflowError:
+        pass
+    raise ValueError(f"argument {name}: expected a value within the range of {dtype}, got {value}")
+
+
+def _wrong_kind(name: str, expected: str, value: object) -> TypeError:
+    return TypeError(f"argument {name}: expected {expected}, got {type(value).__name__}")
