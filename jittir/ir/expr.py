@@ -147,12 +147,14 @@ class Binary(_Derived):
     right: Expr
 
     def __post_init__(self) -> None:
-        dtype, divisor = self.left.dtype, self.right
-        traps = self.op in INTEGER_DIVISIONS and dtype.kind != "float"
-        if traps:
-            candidates = divisor.parts if isinstance(divisor, Shuffle) else (divisor,)
-            traps = not all(isinstance(part, Const) and part.value for part in candidates)
-        self._typed(dtype, Trait.TRAP if traps else 0)
+        self._typed(self.left.dtype, Trait.TRAP if self.may_divide_by_zero else 0)
+
+    @property
+    def may_divide_by_zero(self) -> bool:
+        if self.op not in INTEGER_DIVISIONS or self.left.dtype.kind == "float":
+            return False
+        divisors = self.right.parts if isinstance(self.right, Shuffle) else (self.right,)
+        return not all(isinstance(divisor, Const) and divisor.value for divisor in divisors)
 
     def children(self) -> Iterable[Node]:
         return self.left, self.right

@@ -79,7 +79,7 @@ class Widen(Node):
     value: Expr
 
     def __post_init__(self) -> None:
-        self._summarize(Trait.TRAP if self.value.dtype.bits == 64 else 0)
+        self._summarize(Trait.WIDEN | (Trait.TRAP if self.value.dtype.bits == 64 else 0))
 
     def children(self) -> Iterable[Node]:
         return (self.value,)

@@ -28,6 +28,7 @@ class Trait:
     DIVISION: Final = 1 << 8
     """A division of indices."""
     VECTOR: Final = 1 << 9
+    WIDEN: Final = 1 << 10
 
 
 NOTHING: Final[frozenset[Name]] = frozenset()

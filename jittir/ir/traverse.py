@@ -104,9 +104,12 @@ def map_substatements(stmt: Stmt, visit: Callable[[Stmt], Stmt]) -> Stmt:
 
 def map_children(node: Node, visit: Visitor) -> Any:
     """`node` with `visit` applied to its children, made canonical again. A changed atom becomes an index."""
-    old = list(node.children())
-    new = [visit(child) for child in old]
-    for before, after in zip(old, new, strict=True):
+    return with_children(node, [visit(child) for child in node.children()])
+
+
+def with_children(node: Node, new: list[Any]) -> Any:
+    """`node` over new children, in the order of `children()`; `node` itself if they are the old ones."""
+    for before, after in zip(node.children(), new, strict=True):
         if before is not after:
             return _rebuild(node, new)
     return node
@@ -162,7 +165,6 @@ def substitute(
 
 
 def _rebuild(node: Node, new: list[Any]) -> Node:
-    """`node` over new children, which come in the order of `children()`."""
     match node:
         case Index(constant, terms):
             return linear_sum(constant, zip(new, terms.values(), strict=True))

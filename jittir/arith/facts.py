@@ -1,0 +1,157 @@
+"""What is known about indices at one point of a program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from jittir.arith.interval import ANYTHING, HUGE, Interval, Intervals
+from jittir.arith.prover import Refutation, split_condition
+from jittir.ir.expr import And, Const, Expr, Likely, NonNegative, Or
+from jittir.ir.func import PrimFunc
+from jittir.ir.index import Atom, Index, IndexVar, Product, as_index
+from jittir.ir.logic import all_of, ge, gt, le, lt, negate, nonnegative
+from jittir.ir.node import Node, Trait
+from jittir.ir.stmt import For
+from jittir.ir.traverse import substitute
+
+_Term = TypeVar("_Term", Index, Expr)
+
+
+class Facts:
+    """Immutable, but for its caches. It never records anything about memory, which may change.
+
+    Every answer is "proved" or "unknown". Where the facts contradict each other, the code they
+    describe never runs and anything may be proved.
+    """
+
+    def __init__(
+        self,
+        intervals: Intervals | None = None,
+        rows: tuple[Index, ...] = (),
+        clauses: tuple[Or, ...] = (),
+        definitions: Mapping[IndexVar, Index] | None = None,
+        loops: tuple[For, ...] = (),
+    ) -> None:
+        self._intervals = intervals or Intervals({})
+        self._rows = rows
+        self._clauses = clauses
+        self._definitions = definitions or {}
+        self.loops = loops
+        """The loops around this point, outermost first. Only their headers are meaningful."""
+        self.simplified: dict[Node, Node] = {}
+        """The simplifier's results under these facts."""
+        self._answers: dict[Expr, bool] = {}
+        self._refinements: dict[Expr, Facts] = {}
+
+    @staticmethod
+    def at_entry(func: PrimFunc) -> Facts:
+        """Parameters fit their types, and no array has a negative extent."""
+        ranges = {param: param.declared.limits for param in func.params if isinstance(param, IndexVar)}
+        extents = [nonnegative(extent) for buffer in func.buffers for extent in buffer.shape]
+        return Facts(Intervals(dict(ranges.items()))).assume(all_of(extents))
+
+    def assume(self, condition: Expr) -> Facts:
+        if not condition.traits & Trait.TEST:
+            return self
+        if (refined := self._refinements.get(condition)) is None:
+            refined = self._refinements[condition] = self._refined(condition, self.loops)
+        return refined
+
+    def inside(self, loop: For) -> Facts:
+        var, step = loop.var.index, loop.step.value or 0
+        limits = [ge(var, loop.start), lt(var, loop.stop)] if step > 0 else []
+        limits += [le(var, loop.start), gt(var, loop.stop)] if step < 0 else []
+        return self._refined(all_of(limits), (*self.loops, loop))
+
+    def let(self, var: IndexVar, value: Index) -> Facts:
+        if value.traits & Trait.LOAD:
+            intervals = Intervals({**self._intervals.known, var: self.bounds(value)})
+            return Facts(intervals, self._rows, self._clauses, self._definitions, self.loops)
+        definitions = {**self._definitions, var: self.expanded(value)}
+        return Facts(self._intervals, self._rows, self._clauses, definitions, self.loops)
+
+    def expanded(self, term: _Term) -> _Term:
+        """`term` with let-bound variables replaced by their definitions."""
+        return substitute(term, self._definitions) if self._definitions else term
+
+    def bounds(self, index: Index) -> Interval:
+        return self._intervals.of(self.expanded(index))
+
+    def proves(self, condition: Expr) -> bool:
+        if isinstance(condition, Const):
+            return bool(condition.value)
+        if (answer := self._answers.get(condition)) is None:
+            # A divisor's sign may be asked for while it is being worked out.
+            self._answers[condition] = False
+            answer = self._answers[condition] = self._proves(self.expanded(condition))
+        return answer
+
+    def decide(self, condition: Expr) -> bool | None:
+        if self.proves(condition):
+            return True
+        return False if self.proves(negate(condition)) else None
+
+    def is_positive(self, index: Index) -> bool:
+        return index.constant > 0 if not index.terms else self.proves(nonnegative(index - 1))
+
+    def _proves(self, condition: Expr) -> bool:
+        match condition:
+            case Const(_, value):
+                return bool(value)
+            case Likely(inner):
+                return self._proves(inner)
+            case And(operands):
+                return all([self._proves(operand) for operand in operands])  # noqa: C419
+            case NonNegative(index):
+                if self._intervals.of(index)[0] >= 0:
+                    return True
+                if self._bounds_are_tight(index):
+                    return False
+            case Or() if condition.traits & Trait.TEST:
+                pass
+            case _:
+                return False
+        refutation = Refutation(self._intervals, self._rows, self._clauses, self.is_positive)
+        return refutation.refutes(negate(condition))
+
+    def _bounds_are_tight(self, index: Index) -> bool:
+        """Whether `index` is over plain variables of which nothing but their bounds is known."""
+        return index.depth == 1 and all(
+            index.free.isdisjoint(fact.free) for fact in (*self._rows, *self._clauses)
+        )
+
+    def _refined(self, condition: Expr, loops: tuple[For, ...]) -> Facts:
+        rows, clauses = split_condition(self.expanded(condition))
+        known = dict(self._intervals.known)
+        kept = list(self._rows)
+        for row in rows:
+            if row.terms and not row.traits & Trait.LOAD:
+                _tighten(known, row)
+                if len(row.terms) > 1 or row.depth > 1:
+                    kept.append(row)
+        usable = [clause for clause in clauses if clause.traits & (Trait.TEST | Trait.LOAD) == Trait.TEST]
+        return Facts(Intervals(known), tuple(kept), (*self._clauses, *usable), self._definitions, loops)
+
+
+def _tighten(known: dict[Atom, Interval], row: Index) -> None:
+    """Narrow each atom of `row >= 0` by the most that the others can contribute."""
+    intervals = Intervals(known)
+    tops = {atom: intervals.of_atom(atom)[k > 0] for atom, k in row.terms.items()}
+    for atom, k in row.terms.items():
+        others = [(top, row.terms[other]) for other, top in tops.items() if other is not atom]
+        if any(abs(top) == HUGE for top, _ in others):
+            continue
+        slack = row.constant + sum(top * times for top, times in others)
+        if abs(slack) >= HUGE:
+            continue
+        low, high = known.get(atom, ANYTHING)
+        known[atom] = (max(low, -(slack // k)), high) if k > 0 else (low, min(high, slack // -k))
+        if isinstance(atom, Product) and known[atom][0] > 0:
+            _tighten_factors(known, atom, intervals)
+
+
+def _tighten_factors(known: dict[Atom, Interval], positive: Product, intervals: Intervals) -> None:
+    if all(intervals.of_atom(factor)[0] >= 0 for factor in positive.factors):
+        for factor in positive.factors:
+            _tighten(known, as_index(factor) - 1)
