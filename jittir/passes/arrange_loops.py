@@ -1,0 +1,128 @@
+"""Orders loops by the strides of their accesses, and blocks transposes.
+
+    for j, i in T.grid(m, n):          for i, j in T.grid(n, m):
+        B[i, j] = A[i, j]         ->       B[i, j] = A[i, j]
+
+Loops follow the output. Short axes along which the input is dense move innermost, where vectors take
+them whole. A long one is a transpose, and is cut into strips that fill a register.
+"""
+
+from __future__ import annotations
+
+from jittir.arith.estimate import Estimate
+from jittir.arith.facts import Facts
+from jittir.ir.expr import Load
+from jittir.ir.func import PrimFunc
+from jittir.ir.index import ZERO
+from jittir.ir.logic import all_of, conjuncts, ge, le
+from jittir.ir.node import Trait
+from jittir.ir.stmt import PASS, For, If, Stmt, Store, branch, seq, statements_of
+from jittir.ir.traverse import substitute, walk, walk_statements
+from jittir.options import Options
+from jittir.passes.blocking import block_transpose
+from jittir.passes.dependence import is_independent
+from jittir.passes.nests import map_inner_nests, map_nests, perfect_nest, rebuild_nest
+from jittir.passes.simplify import simplified
+
+MAX_SHORT_CELLS = 16
+"""Elements that the short axes of one side may hold between them."""
+LONG_ENOUGH_BYTES = 48
+"""A dense run of this length uses most of a cache line."""
+
+
+def arrange_loops(func: PrimFunc, options: Options) -> PrimFunc:
+    facts = Facts.at_entry(func)
+
+    def arranged(loop: For, facts: Facts) -> Stmt:
+        band = _independent_band(loop, facts)
+        if len(band) < 2 or band[-1].body.traits & Trait.LOOP:
+            return map_inner_nests(loop, facts, arranged)
+        return _arranged(band, facts, options)
+
+    body = map_nests(func.body, facts, _without_first_iteration_test)
+    return func.with_body(body if options.overlapping else map_nests(body, facts, arranged))
+
+
+def _without_first_iteration_test(loop: For, facts: Facts) -> Stmt:
+    """Move what only the first iteration starts with, such as a reduction's init, before the loop."""
+    loop = map_inner_nests(loop, facts, _without_first_iteration_test)
+    if loop.stop.value == 1 and not (loop.thread or loop.body.traits & Trait.JUMP):
+        return substitute(loop.body, {loop.var: ZERO})
+    match statements_of(loop.body):
+        case [If(condition, init, otherwise), *rest] if otherwise == PASS and not loop.thread:
+            is_first = le(loop.var, 0) in conjuncts(condition) and not condition.traits & (
+                Trait.LOAD | Trait.TRAP
+            )
+            if is_first and rest and not init.traits & Trait.JUMP:
+                first = branch(all_of([ge(loop.stop, 1), condition]), init)
+                peeled = simplified(substitute(first, {loop.var: ZERO}), facts)
+                return seq([peeled, loop.over(loop.stop, seq(rest))])
+    return loop
+
+
+def _independent_band(loop: For, facts: Facts) -> list[For]:
+    """The outermost loops that may be put in any order. A nest that the user scheduled keeps its own."""
+    loops = perfect_nest(loop)[0]
+    band: list[For] = []
+    if len(loops) > 1 and all(loop.kind == "serial" and not loop.stop.traits & Trait.TRAP for loop in loops):
+        for loop in loops:
+            if not is_independent(loop, facts):
+                break
+            band.append(loop)
+            facts = facts.inside(loop)
+    return band
+
+
+def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
+    body, inside = band[-1].body, facts
+    for loop in band:
+        inside = inside.inside(loop)
+    typical = Estimate(inside)
+
+    def strides(access: Load | Store) -> dict[For, int]:
+        offset = access.buffer.byte_offset(access.indices)
+        return {loop: abs(typical.stride(offset, loop.var)) for loop in band}
+
+    store = next((stmt for stmt in walk_statements(body) if isinstance(stmt, Store)), None)
+    if store is None:
+        return band[0]
+    order = sorted(band, key=strides(store).__getitem__, reverse=True)
+    short: list[For] = []
+    while len(order) > 1 and _is_short([order[-1], *short]):
+        short.insert(0, order.pop())
+    for load in walk(body, Trait.LOAD):
+        if isinstance(load, Load) and all((steps := strides(load)).values()):
+            moved, across = _dense_axes(load, steps, order[-1], short)
+            order = [loop for loop in order if loop not in moved]
+            short = moved + short
+            if across is not None:
+                outer = [loop for loop in order[:-1] if loop is not across]
+                blocked = block_transpose(across, order[-1], short, body, load, options)
+                return simplified(rebuild_nest(outer, blocked), facts)
+            if moved:
+                break
+    return band[0] if order + short == band else rebuild_nest(order + short, body)
+
+
+def _dense_axes(
+    load: Load, strides: dict[For, int], along: For, short: list[For]
+) -> tuple[list[For], For | None]:
+    """The other loops along which `load` is dense: short ones, and then a long one, if there is one."""
+    moved: list[For] = []
+    run = load.dtype.itemsize
+    for loop in sorted(strides, key=strides.__getitem__):
+        if loop is along or run >= LONG_ENOUGH_BYTES or strides[loop] >= LONG_ENOUGH_BYTES:
+            break
+        if loop not in short:
+            if not _is_short([loop, *moved]) or not _is_short([loop, *moved, *short], 4 * MAX_SHORT_CELLS):
+                return moved, loop
+            moved.insert(0, loop)
+        run = strides[loop] * loop.stop.constant
+    return moved, None
+
+
+def _is_short(loops: list[For], limit: int = MAX_SHORT_CELLS) -> bool:
+    cells = 1
+    for loop in loops:
+        cells *= loop.stop.value or limit + 1
+    return cells <= limit

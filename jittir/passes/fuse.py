@@ -1,0 +1,248 @@
+"""Inlines stages into their readers by composing index functions.
+
+    for i in range(28):
+        P[i] = T.if_then_else(i < 25, X[i], 0)         for i, j in T.grid(4, 7):
+    for i, j in T.grid(4, 7):                     ->       Y[i, j] = T.if_then_else(
+        Y[i, j] = P[i * 7 + j]                                 i * 7 + j < 25, X[i * 7 + j], 0)
+
+Stages are decided last to first, so each sees exactly where and how often it would be computed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+from jittir.arith.estimate import Estimate
+from jittir.arith.facts import Facts
+from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_trap, walk_in_scope
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Binary, Cast, Compare, Expr, Load, Unary
+from jittir.ir.func import PrimFunc
+from jittir.ir.node import Name, Node, Trait
+from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, seq
+from jittir.ir.traverse import map_children, map_substatements, walk
+from jittir.options import Options
+from jittir.passes.stages import Stage, as_stage, is_vouched_for
+
+MAX_SITES = 256
+"""Places that one stage may be copied to."""
+MAX_EXTRA_WORK = 20
+"""Operations that recomputing a stage may add to an iteration of its reader."""
+MAX_INLINED_DEPTH = 600
+HEAVY_REUSE = 64
+
+_CHEAP_UNARY = ("neg", "abs", "invert", "floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite")
+_BINARY_COST = {"div": 4, "pow": 40, "atan2": 40, "hypot": 20}
+
+
+def fuse(func: PrimFunc, options: Options) -> PrimFunc:
+    notes: list[str] = []
+
+    def visit(stmt: Stmt, facts: Facts) -> Stmt:
+        if isinstance(stmt, Block) and not stmt.axes:
+            return map_in_scope(stmt, facts, visit)
+        allocations: list[Allocate] = []
+        statements = _flattened(stmt, allocations)
+        if not allocations and len(statements) == 1 and not isinstance(stmt, For):
+            return map_in_scope(stmt, facts, visit)
+        return _Fusion(allocations, statements, facts, notes).result()
+
+    return func.with_body(visit(_without_data_assumptions(func.body), Facts.at_entry(func)), notes)
+
+
+def _without_data_assumptions(stmt: Stmt) -> Stmt:
+    """Assumptions about memory have served by now, and would keep their buffers alive."""
+    if not stmt.traits & Trait.HINT:
+        return stmt
+    if isinstance(stmt, Assume):
+        return PASS if stmt.traits & Trait.LOAD else stmt
+    stmt = map_substatements(stmt, _without_data_assumptions)
+    return PASS if isinstance(stmt, For | Block) and stmt.body == PASS else stmt
+
+
+def _flattened(stmt: Stmt, allocations: list[Allocate]) -> list[Stmt]:
+    if isinstance(stmt, Seq):
+        return [inner for part in stmt.statements for inner in _flattened(part, allocations)]
+    if isinstance(stmt, Allocate) and all(stmt.buffer.storage is not a.buffer.storage for a in allocations):
+        allocations.append(stmt)
+        return _flattened(stmt.body, allocations)
+    return [stmt]
+
+
+@dataclass(frozen=True, slots=True)
+class _Site:
+    """A load as it will stand in the fused function."""
+
+    load: Load
+    facts: Facts
+    position: int
+    """Of the statement that holds it."""
+    depth: int
+    """Of the expressions inlined on the way to it."""
+
+
+class _Fusion:
+    def __init__(
+        self, allocations: list[Allocate], statements: list[Stmt], facts: Facts, notes: list[str]
+    ) -> None:
+        self._allocations = allocations
+        self._notes = notes
+        self._temporaries: dict[Name, Buffer] = {a.buffer.storage: a.buffer for a in allocations}
+        self._stages = [as_stage(stmt) for stmt in statements]
+        self._vouched = [is_vouched_for(stmt) for stmt in statements]
+        self._statements = [
+            stage.as_loops() if stage and stage.unrolled else stmt
+            for stage, stmt in zip(self._stages, statements, strict=True)
+        ]
+        self._facts = [known for _, known in children_in_scope(Seq(tuple(self._statements)), facts)]
+        self._sites: dict[Name, list[_Site]] = {storage: [] for storage in self._temporaries}
+        self._unsafe: set[Name] = set()
+        self._inlined: dict[Load, Expr] = {}
+        self._expanded: dict[Node, Any] = {}
+
+    def result(self) -> Stmt:
+        costs = self._upstream_costs()
+        kept: list[Stmt] = []
+        gone: set[Name] = set()
+        for position in reversed(range(len(self._statements))):
+            stmt, stage = self._statements[position], self._stages[position]
+            self._check_reads(position)
+            if stage and self._is_inlinable(stage, position) and self._pays(stage, costs[position]):
+                gone.add(stage.buffer.storage)
+                for site in self._sites[stage.buffer.storage]:
+                    value = self._inlined.get(site.load) or stage.at(site.load.indices)
+                    self._inlined[site.load] = value
+                    self._add_sites(value, site.facts, site.position, site.depth + stage.value.depth)
+            else:
+                kept.append(stmt)
+                self._add_sites(stmt, self._facts[position], position, 0)
+        body = seq([self._expand(_without_regions(stmt, gone)) for stmt in reversed(kept)])
+        for allocation in reversed(self._allocations):
+            if allocation.buffer.storage not in gone:
+                body = Allocate(allocation.buffer, body, allocation.contents)
+        return body
+
+    def _temporary_loads(self, node: Node, facts: Facts) -> list[tuple[Load, Facts]]:
+        if node.free.isdisjoint(self._temporaries):
+            return []
+        return [
+            (load, known)
+            for load, known in walk_in_scope(node, facts, Trait.LOAD)
+            if isinstance(load, Load) and load.buffer.storage in self._temporaries
+        ]
+
+    def _add_sites(self, node: Node, facts: Facts, position: int, depth: int) -> None:
+        for load, known in self._temporary_loads(node, facts):
+            sites = self._sites[load.buffer.storage]
+            if not any(site.facts is known and site.load == load for site in sites):
+                sites.append(_Site(load, known, position, depth))
+
+    def _check_reads(self, position: int) -> None:
+        """A temporary that may be read out of range has to stay, so that the read can fail."""
+        if not self._vouched[position]:
+            for load, known in self._temporary_loads(self._statements[position], self._facts[position]):
+                whole = load.buffer == self._temporaries[load.buffer.storage] and load.lanes == 1
+                if not whole or not known.proves(in_bounds(load)):
+                    self._unsafe.add(load.buffer.storage)
+
+    def _is_inlinable(self, stage: Stage, position: int) -> bool:
+        storage = stage.buffer.storage
+        if self._temporaries.get(storage) != stage.buffer or storage in self._unsafe:
+            return False
+        others = self._statements[:position] + self._statements[position + 1 :]
+        if any(storage in stmt.writes for stmt in others) or any(
+            storage in s.free for s in others[:position]
+        ):
+            return False
+        sites = self._sites[storage]
+        if any(site.load.buffer != stage.buffer or site.load.lanes > 1 for site in sites):
+            return False
+        last = max((site.position for site in sites), default=position)
+        if any(
+            not stmt.writes.isdisjoint(stage.value.free) for stmt in self._statements[position + 1 : last + 1]
+        ):
+            return self._keep(stage, "what it is computed from changes before it is read")
+        if not self._vouched[position] and may_trap(self._statements[position], self._facts[position]):
+            return self._keep(stage, "computing it may raise an error")
+        return True
+
+    def _pays(self, stage: Stage, upstream_cost: int) -> bool:
+        sites = self._sites[stage.buffer.storage]
+        if not sites:
+            return True
+        if len(sites) > MAX_SITES or max(site.depth for site in sites) > MAX_INLINED_DEPTH:
+            return self._keep(stage, "inlining it would make too much code")
+        distinct = {(site.position, site.load): site for site in sites}.values()
+        trips = [Estimate(site.facts).trips(site.facts.loops) for site in distinct]
+        size = prod([max(Estimate(sites[0].facts).of(extent), 1) for extent in stage.buffer.shape])
+        if _cost(stage.value) == 0:
+            if (
+                any(self._is_reread_by_reduction(site) for site in distinct)
+                and stage.value.traits & Trait.LOAD
+            ):
+                return self._keep(stage, "a reduction reads it many times over")
+            return True
+        extra = (sum(trips) - size) * upstream_cost
+        if extra > MAX_EXTRA_WORK * max(trips) or (max(trips) >= HEAVY_REUSE * size and upstream_cost > 2):
+            return self._keep(stage, "recomputing it would cost more")
+        return True
+
+    def _is_reread_by_reduction(self, site: _Site) -> bool:
+        """Like a packed operand of a matrix product, or the padded input of a convolution."""
+        reader = self._statements[site.position]
+        used = frozenset().union(*[site.facts.expanded(index).free for index in site.load.indices])
+        repeats = Estimate(site.facts).trips([loop for loop in site.facts.loops if loop.var not in used])
+        return repeats >= 4 and not reader.writes.isdisjoint(reader.free)
+
+    def _keep(self, stage: Stage, reason: str) -> bool:
+        self._notes.append(f"{stage.buffer.name} is not fused: {reason}")
+        return False
+
+    def _upstream_costs(self) -> list[int]:
+        """The work for one element of each stage, were everything before it inlined."""
+        by_storage: dict[Name, int] = {}
+        costs = []
+        for stage in self._stages:
+            cost = 0
+            if stage:
+                loads = [node for node in walk(stage.value, Trait.LOAD) if isinstance(node, Load)]
+                inputs = sum(by_storage.get(load.buffer.storage, 0) for load in loads)
+                cost = by_storage[stage.buffer.storage] = min(_cost(stage.value) + inputs, 1000)
+            costs.append(cost)
+        return costs
+
+    def _expand(self, node: Node) -> Any:
+        if node.free.isdisjoint(self._temporaries):
+            return node
+        if (result := self._expanded.get(node)) is None:
+            value = self._inlined.get(node) if isinstance(node, Load) else None
+            result = self._expanded[node] = self._expand(value) if value else map_children(node, self._expand)
+        return result
+
+
+def _without_regions(stmt: Stmt, gone: set[Name]) -> Stmt:
+    """Drop what blocks say they touch, once that names a buffer that no longer exists."""
+    if not gone or not stmt.traits & Trait.BLOCK:
+        return stmt
+    stmt = map_substatements(stmt, lambda inner: _without_regions(inner, gone))
+    if isinstance(stmt, Block):
+        regions = (*(stmt.regions_read or ()), *(stmt.regions_written or ()))
+        if any(region.buffer.storage in gone for region in regions):
+            return replace(stmt, regions_read=None, regions_written=None)
+    return stmt
+
+
+def _cost(value: Expr) -> int:
+    """The arithmetic in `value`, in vector instructions. Moving data is free."""
+    cost = 0
+    for node in walk(value):
+        match node:
+            case Unary(op):
+                cost += 1 if op in _CHEAP_UNARY else 4 if op == "sqrt" else 20
+            case Binary(op):
+                cost += _BINARY_COST.get(op, 8 if "div" in op or "mod" in op else 1)
+            case Cast() | Compare():
+                cost += 1
+    return cost

@@ -1,0 +1,86 @@
+"""The one list of passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from jittir.errors import InternalError, JittirError
+from jittir.ir.func import PrimFunc
+from jittir.limits import deep_recursion
+from jittir.options import Options
+from jittir.passes.arrange_loops import arrange_loops
+from jittir.passes.blocks_to_opaque import blocks_to_opaque
+from jittir.passes.check_bounds import check_bounds
+from jittir.passes.fuse import fuse
+from jittir.passes.hoist import hoist
+from jittir.passes.mark_likely import mark_likely
+from jittir.passes.merge_loops import merge_loops
+from jittir.passes.normalize import normalize
+from jittir.passes.partition import partition
+from jittir.passes.remove_likely import remove_likely
+from jittir.passes.simplify import simplify
+from jittir.passes.split_divisions import split_divisions
+from jittir.passes.vectorize import vectorize
+
+Transform = Callable[[PrimFunc, Options], PrimFunc]
+
+
+@dataclass(frozen=True, slots=True)
+class Pass:
+    transform: Transform
+    is_on: Callable[[Options], bool] = lambda options: True
+    needs: tuple[Transform, ...] = ()
+    """Passes without which this one makes no sense. They change nothing when run again."""
+
+    @property
+    def name(self) -> str:
+        return self.transform.__name__
+
+    @deep_recursion()
+    def __call__(self, func: PrimFunc, **options: Any) -> PrimFunc:
+        """Run this pass alone, after those that it needs. The options are those of `jittir.compile`."""
+        if not isinstance(func, PrimFunc):
+            raise TypeError(f"{self.name} takes a PrimFunc, got {type(func).__name__}")
+        chosen = Options().updated(**options)
+        for transform in (*self.needs, self.transform) if self.is_on(chosen) else ():
+            func = _run(transform, func, chosen)
+        return func
+
+
+_LOOPS = (normalize, blocks_to_opaque)
+
+PIPELINE = (
+    Pass(normalize),
+    Pass(fuse, lambda options: options.fuse and not options.overlapping, (normalize,)),
+    Pass(blocks_to_opaque),
+    Pass(simplify),
+    Pass(split_divisions, lambda options: options.partition, _LOOPS),
+    Pass(arrange_loops, needs=_LOOPS),
+    Pass(mark_likely, lambda options: options.partition),
+    Pass(partition, lambda options: options.partition, (*_LOOPS, mark_likely)),
+    Pass(remove_likely),
+    Pass(hoist, lambda options: options.hoist, (*_LOOPS, remove_likely)),
+    Pass(check_bounds, needs=(*_LOOPS, remove_likely)),
+    Pass(merge_loops, needs=_LOOPS),
+    Pass(vectorize, lambda options: options.vectorize, (*_LOOPS, remove_likely, merge_loops)),
+)
+
+
+@deep_recursion()
+def lower(func: PrimFunc, options: Options) -> dict[str, PrimFunc]:
+    """The function after each pass, in order. A pass that is switched off leaves it as it was."""
+    stages = {}
+    for step in PIPELINE:
+        func = stages[step.name] = _run(step.transform, func, options) if step.is_on(options) else func
+    return stages
+
+
+def _run(transform: Transform, func: PrimFunc, options: Options) -> PrimFunc:
+    try:
+        return transform(func, options)
+    except (JittirError, MemoryError):
+        raise
+    except Exception as error:
+        raise InternalError(f"pass {transform.__name__} failed: {error!r}", func.script()) from error

@@ -1,0 +1,149 @@
+"""Splits a loop whose variable is divided, so that the division leaves the body.
+
+    for i in range(25):                        for i_0, i_1 in T.grid(4, 7):
+        Y[i] = X[i // 7, i % 7]           ->       if i_0 * 7 + i_1 < 25:
+                                                       Y[i_0 * 7 + i_1] = X[i_0, i_1]
+
+The guard is for partition to remove. A division that cancels in the address is left alone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from jittir.arith.estimate import Estimate
+from jittir.arith.facts import Facts
+from jittir.arith.scope import may_trap
+from jittir.arith.simplifier import simplify
+from jittir.ir.expr import Load
+from jittir.ir.func import PrimFunc
+from jittir.ir.index import ZERO, Choice, FloorDiv, Index, IndexVar, ceil_div, coefficient_of, linear_sum
+from jittir.ir.logic import ge, in_range, le
+from jittir.ir.node import Node, Trait
+from jittir.ir.stmt import Assert, Assume, For, Stmt, Store, branch
+from jittir.ir.traverse import rewrite, substitute
+from jittir.options import Options
+from jittir.passes.nests import (
+    LONG_RUN,
+    map_inner_nests,
+    map_nests,
+    perfect_nest,
+    rebuild_nest,
+    typical_trips,
+)
+from jittir.passes.simplify import simplified
+
+MAX_SPLITS = 8
+"""Of one loop, through the loops that it becomes."""
+MAX_UNEVEN_PERIOD = 32
+
+
+@dataclass(frozen=True, slots=True)
+class _Period:
+    """The quotient changes each time `var + phase` reaches a multiple of `length`."""
+
+    length: Index
+    phase: Index
+
+
+def split_divisions(func: PrimFunc, options: Options) -> PrimFunc:
+    splits: dict[IndexVar, int] = {}
+
+    def visit(loop: For, facts: Facts) -> Stmt:
+        if not loop.body.traits & Trait.DIVISION:
+            return loop
+        count = splits.get(loop.var, 0)
+        period = _longest_period(loop, facts) if count < MAX_SPLITS else None
+        if period is None or (options.hoist and _is_cheaper_hoisted(loop, period, facts)):
+            return map_inner_nests(loop, facts, visit)
+        outer, inner = IndexVar(f"{loop.var.name}_0"), IndexVar(f"{loop.var.name}_1")
+        splits[outer] = splits[inner] = count + 1
+        return map_nests(simplified(_split(loop, period, outer, inner), facts), facts, visit)
+
+    return func.with_body(map_nests(func.body, Facts.at_entry(func), visit))
+
+
+def _split(loop: For, period: _Period, outer: IndexVar, inner: IndexVar) -> Stmt:
+    position = outer.index * period.length + inner.index - period.phase
+    loops, body = perfect_nest(loop)
+    # The guard goes innermost, which leaves the loops free to be reordered.
+    body = branch(in_range(position, loop.stop), substitute(body, {loop.var: position}))
+    tile = For(inner, period.length, rebuild_nest(loops[1:], body), kind=loop.kind)
+    tiles = For(outer, ceil_div(loop.stop + period.phase, period.length), tile, annotations=loop.annotations)
+    if loop.kind == "parallel":
+        tiles = replace(tiles, kind="parallel", body=replace(tile, kind="serial"))
+    # A symbolic period is known to be positive only where the loop runs.
+    return branch(ge(loop.stop, 1), tiles) if period.length.terms else tiles
+
+
+def _longest_period(loop: For, facts: Facts) -> _Period | None:
+    if loop.kind == "thread_binding" or perfect_nest(loop)[1].traits & Trait.JUMP:
+        return None
+    running = facts.assume(ge(loop.stop, 1))
+    typical = Estimate(facts.inside(loop))
+    periods = [
+        period
+        for division in _divisions(loop.body)
+        if loop.var in division.free and division.free <= loop.free | loop.var.free
+        if (period := _period(_steady(division.dividend, typical), division.divisor, loop, running))
+    ]
+    return max(periods, key=lambda period: typical.of(period.length), default=None)
+
+
+def _period(dividend: Index, divisor: Index, loop: For, facts: Facts) -> _Period | None:
+    slope = coefficient_of(dividend, loop.var)
+    if slope is None or not slope.value or loop.var in divisor.free or not facts.is_positive(divisor):
+        return None
+    offset = dividend - loop.var.index * slope
+    if (offset.traits | divisor.traits) & Trait.LOAD or may_trap(offset, facts):
+        return None
+    is_short = facts.proves(le(loop.stop, 16 if offset.terms else 1))
+    if abs(slope.constant) == 1 and not is_short:
+        phase = simplify((offset if slope.constant > 0 else divisor - 1 - offset) % divisor, facts)
+        return None if facts.proves(le(loop.stop + phase, divisor)) else _Period(divisor, phase)
+    # With another slope the division stays, but over a short constant loop that vectors unroll.
+    if offset.terms or (divisor.value or MAX_UNEVEN_PERIOD + 1) > MAX_UNEVEN_PERIOD:
+        return None
+    return None if facts.proves(le(loop.stop, divisor)) else _Period(divisor, ZERO)
+
+
+def _is_cheaper_hoisted(loop: For, period: _Period, facts: Facts) -> bool:
+    """Whether the split would leave ragged ends, to save one division for each long inner run."""
+    if typical_trips(loop.body, facts.inside(loop)) < LONG_RUN:
+        return False
+    running = facts.assume(ge(loop.stop, 1))
+    return period.phase != ZERO or simplify(loop.stop % period.length, running) != ZERO
+
+
+def _divisions(body: Stmt) -> list[FloorDiv]:
+    """The divisions that `body` would have to compute."""
+    found: list[FloorDiv] = []
+    seen: set[Node] = set()
+    pending: list[Node] = [body]
+    while pending:
+        node = pending.pop()
+        if not node.traits & Trait.DIVISION or node in seen or isinstance(node, Assert | Assume):
+            continue
+        seen.add(node)
+        if isinstance(node, Load | Store):
+            pending.append(node.buffer.byte_offset(node.indices))
+            pending.extend([node.value] if isinstance(node, Store) else [])
+        else:
+            found.extend([node] if isinstance(node, FloorDiv) else [])
+            pending.extend(node.children())
+    return found
+
+
+def _steady(index: Index, typical: Estimate) -> Index:
+    """`index` as it is away from the borders, which is where partition will leave it free of choices."""
+
+    def usual_side(node: Node) -> Index | None:
+        if isinstance(node, Index) and any(isinstance(atom, Choice) for atom in node.terms):
+            sides = [
+                ((a.then if typical.holds(a.condition) else a.otherwise) if isinstance(a, Choice) else a, k)
+                for a, k in node.terms.items()
+            ]
+            return linear_sum(node.constant, sides)
+        return None
+
+    return rewrite(index, usual_side, Trait.TEST)

@@ -1,0 +1,163 @@
+"""Turns one loop into a loop over vectors, with a tail that is right for every extent."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import gcd
+
+from jittir.arith.facts import Facts
+from jittir.ir.expr import Expr, Load, Var
+from jittir.ir.index import Index, IndexVar, ceil_div
+from jittir.ir.logic import ge, minimum
+from jittir.ir.node import Node, Trait
+from jittir.ir.stmt import PASS, Assert, For, If, Let, Seq, Stmt, Store, branch, seq
+from jittir.ir.traverse import map_substatements, substitute, walk, walk_statements
+from jittir.options import Machine
+from jittir.passes.vector.pack import Packer
+from jittir.passes.vector.shuffles import CHUNK_BYTES
+from jittir.passes.vector.tile import Addresses, Cell, NotVectorizable, cells_of, runs_of
+
+MAX_TILE_CELLS = 512
+MAX_TILE_VECTORS = 24
+ACCUMULATORS = 4
+"""Vectors that a reduction updates side by side, to hide the latency of each."""
+
+
+def pack_tile(
+    cells: list[Cell], moving: IndexVar | None, vectors: Mapping[Var, Var], facts: Facts, machine: Machine
+) -> Stmt:
+    addresses = Addresses(moving)
+    stores = dict(cells)
+    if not all(addresses.is_regular(store, frozenset((*point, *vectors))) for store, point in stores.items()):
+        raise NotVectorizable("it scatters to indices that are not linear")
+    runs = runs_of(cells, addresses)
+    if 2 * len(runs) > len(cells):
+        raise NotVectorizable("its stores are not next to each other")
+    may_overlap = all(store.writes.isdisjoint(store.free) for store in stores)
+    return Packer(addresses, vectors, facts, machine.vector_bytes).stores(runs, may_overlap)
+
+
+def unroll_factor(loop: For, machine: Machine) -> int:
+    """How many iterations it takes for the accesses that move along `loop` to fill their vectors."""
+    cells = cells_of(loop.body)
+    if cells is None:
+        stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
+        lanes = max(machine.vector_bytes // store.buffer.dtype.itemsize for store in stores)
+        is_dense = all(_step(load, loop.var) in (-1, 0, 1) for load in _loads(loop.body))
+        return lanes * ACCUMULATORS if loop.body.traits & Trait.LOOP and is_dense else lanes
+    addresses = Addresses(None)
+    factor, stored_bytes = 1, 0
+    for run in runs_of(cells, addresses):
+        length, itemsize = len(run.cells), run.row.buffer.dtype.itemsize
+        lanes = machine.vector_bytes // itemsize
+        stored_bytes += length * itemsize
+        if length < lanes and _step(run.cells[0][0], loop.var) in (length, -length):
+            factor = max(factor, lanes // gcd(lanes, length))
+    for store, example in dict(cells).items():
+        points = [point for other, point in cells if other == store and point.keys() == example.keys()]
+        for load in _loads(store):
+            step, itemsize = abs(_step(load, loop.var) or 0), load.dtype.itemsize
+            # Several short streams, as in an interleave: each should be loaded a vector at a time.
+            if 0 < step * itemsize < CHUNK_BYTES and len(set(addresses.of(load, points))) > step:
+                factor = max(factor, machine.vector_bytes // itemsize)
+    room = min(MAX_TILE_CELLS // len(cells), MAX_TILE_VECTORS * machine.vector_bytes // stored_bytes)
+    return min(factor, 1 << max(room, 1).bit_length() - 1)
+
+
+def _loads(stmt: Stmt) -> list[Load]:
+    return [node for node in walk(stmt, Trait.LOAD) if isinstance(node, Load)]
+
+
+def _step(access: Load | Store, var: IndexVar) -> int | None:
+    """Elements from one iteration to the next, if that is a constant."""
+    if var not in access.free:
+        return 0
+    *leading, last = access.indices or (None,)
+    if last is None or any(var in index.free for index in leading):
+        return None
+    return None if any(var in atom.free for atom in last.terms if atom is not var) else last.terms.get(var, 0)
+
+
+def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
+    """`loop`, `factor` iterations at a time. Its iterations must be independent."""
+    extent, var = loop.stop, loop.var
+    most = facts.bounds(extent)[1]
+    if most < factor:
+        factor = 1 << max(most, 1).bit_length() - 1
+    if factor < 2:
+        raise NotVectorizable("it is too short")
+    tile = _widened(loop.body, var, factor, {}, facts.inside(loop), machine)
+
+    def at(position: Index) -> Stmt:
+        return substitute(tile, {var: position})
+
+    def repeated(count: Index, position: Index) -> Stmt:
+        if count.value in (0, 1):
+            return substitute(at(position), {var: count - 1}) if count.value else PASS
+        return For(
+            var,
+            count,
+            at(position),
+            kind="parallel" if loop.kind == "parallel" else "serial",
+            annotations=loop.annotations,
+        )
+
+    if (extent % factor).value == 0:
+        return repeated(extent // factor, var.index * factor)
+    if loop.writes.isdisjoint(loop.free):
+        # Nothing accumulates, so the last vector may step back over work already done.
+        if isinstance(tile, Store):
+            steps = seq([repeated((extent - 1) // factor, var.index * factor), at(extent - factor)])
+        else:
+            steps = repeated(ceil_div(extent, factor), minimum(var.index * factor, extent - factor))
+        return steps if facts.proves(ge(extent, factor)) else branch(ge(extent, factor), steps, loop)
+    done = extent // factor * factor
+    tail = loop.over(extent - done, substitute(loop.body, {var: var.index + done}))
+    narrower = factor // ACCUMULATORS if extent.terms else factor
+    try:
+        is_worthwhile = not extent.terms or (loop.body.traits & Trait.LOOP and narrower >= 4)
+        rest = vector_loop(tail, narrower, facts, machine) if is_worthwhile else tail
+    except NotVectorizable:
+        rest = tail
+    whole = seq([repeated(extent // factor, var.index * factor), rest])
+    return whole if facts.proves(ge(extent, 0)) else branch(ge(extent, 0), whole)
+
+
+def _widened(
+    stmt: Stmt, var: IndexVar, factor: int, vectors: Mapping[Var, Var], facts: Facts, machine: Machine
+) -> Stmt:
+    """What `stmt` does for `var`, `var + 1`, and so on, `factor` times."""
+
+    def varies(node: Node) -> bool:
+        return var in node.free or not node.free.isdisjoint(vectors)
+
+    def widened(inner: Stmt) -> Stmt:
+        return _widened(inner, var, factor, vectors, facts, machine)
+
+    if cells := cells_of(stmt):
+        unrolled: list[Cell] = [(store, {**point, var: k}) for k in range(factor) for store, point in cells]
+        try:
+            return pack_tile(unrolled, var, vectors, facts, machine)
+        except NotVectorizable:
+            if not isinstance(stmt, Seq):
+                raise
+    match stmt:
+        case Seq():
+            return map_substatements(stmt, widened)
+        case For(_, bound) | If(bound) | Let(_, bound) if not varies(bound):
+            return map_substatements(stmt, widened)
+        case Assert() if not varies(stmt):
+            return stmt
+        case Let(Var() as scalar, value, body) if isinstance(value, Expr):
+            packer = Packer(Addresses(var), vectors, facts, machine.vector_bytes)
+            vector = Var(scalar.name, scalar.dtype.with_lanes(factor))
+            body = _widened(body, var, factor, {**vectors, scalar: vector}, facts, machine)
+            return Let(vector, packer.value(value, [{var: k} for k in range(factor)]), body)
+        case If():
+            raise NotVectorizable("a condition that differs between lanes guards a statement")
+        case Assert():
+            raise NotVectorizable("each iteration has a check of its own")
+        case Store():
+            raise NotVectorizable(f"there are no vectors of {stmt.buffer.name}")
+        case _:
+            raise NotVectorizable("its iterations do not run in step")
