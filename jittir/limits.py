@@ -34,3 +34,24 @@ def deep_recursion() -> Iterator[None]:
 def _raise_limit(frames: int) -> None:
     with _lock:
         sys.setrecursionlimit(sys.getrecursionlimit() + frames)
+
+
+MAX_SOURCE_CHARACTERS = 16 << 20
+"""The length of a TVMScript text. Python itself allows 99 levels of indentation and 200 of brackets."""
+
+MAX_STATEMENT_OPERATORS = 10_000
+"""Operators and brackets in one statement. Python builds its syntax tree by recursing in C."""
+
+MAX_RANK = 64
+"""Axes of a buffer, as in numpy."""
+
+MAX_LANES = 4096
+
+MAX_CONSTANT_BITS = 1024
+"""An integer in a text. The largest float64, written out, just fits."""
+
+MAX_PRODUCT_TERMS = 1024
+"""Terms that multiplying two indices out may give, and factors in one of them."""
+
+MAX_PARSE_WORK = 10_000_000
+"""Terms, lanes and items that the parser computes: a short text can name a huge expression."""

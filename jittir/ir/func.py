@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from jittir.ir.buffer import Buffer
+from jittir.ir.equality import structural_hash, structurally_equal
 from jittir.ir.expr import Var
 from jittir.ir.index import IndexVar
 from jittir.ir.stmt import NO_ATTRIBUTES, Attributes, Stmt
@@ -34,3 +36,33 @@ class PrimFunc:
         if body is self.body and not notes:
             return self
         return replace(self, body=body, notes=tuple(dict.fromkeys((*self.notes, *notes))))
+
+    def script(
+        self, dialect: Literal["jittir", "tvm"] = "jittir", sugar: bool = True, syntax_sugar: bool = True
+    ) -> str:
+        """TVMScript that parses back to this function, or with `dialect="tvm"`, that today's TVM runs.
+
+        Without `sugar`, which TVM calls `syntax_sugar`, there is no `T.grid` and no `T.axis.remap`.
+        """
+        from jittir.ir.printer import print_function  # It imports this module.
+
+        return print_function(self, dialect, sugar and syntax_sugar)
+
+    def __repr__(self) -> str:
+        return self.script()
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the two are the same program, whatever their names and notes."""
+        if not isinstance(other, PrimFunc):
+            return NotImplemented
+        return self is other or structurally_equal(self, other)
+
+    def __hash__(self) -> int:
+        return structural_hash(self)
+
+
+def sizes_by_appearance(params: Iterable[Param], symbols: Iterable[IndexVar]) -> tuple[IndexVar, ...]:
+    """The `symbols` that the parameters' shapes and strides use, in order of first appearance."""
+    candidates = list(symbols)
+    extents = [extent for param in params for extent in param.children()]
+    return tuple(dict.fromkeys(var for extent in extents for var in candidates if var in extent.free))

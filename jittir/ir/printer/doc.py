@@ -1,0 +1,104 @@
+"""Expressions as text that may share parts, and their layout in linear space."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+
+_LONGEST_REPEAT = 80
+_LONGEST_PART = 2000
+_DEEPEST = 40
+_SKETCH = 60
+
+
+class Level(IntEnum):
+    """Python's precedence, loosest first."""
+
+    OR = 1
+    AND = 2
+    NOT = 3
+    COMPARE = 4
+    BIT_OR = 5
+    BIT_XOR = 6
+    BIT_AND = 7
+    SHIFT = 8
+    SUM = 9
+    PRODUCT = 10
+    SIGN = 11
+    ATOM = 12
+
+
+class Doc:
+    """An expression: text, and subexpressions with the level that each needs to go without brackets."""
+
+    __slots__ = ("level", "parts", "sketch")
+
+    def __init__(self, level: Level, *parts: str | tuple[Doc, Level]) -> None:
+        self.level = level
+        self.parts = parts
+        self.sketch: str = "".join([p if isinstance(p, str) else p[0].sketch for p in parts])[:_SKETCH]
+        """The start of the text, to sort by."""
+
+
+def text(*parts: str | Doc) -> Doc:
+    """Parts that need no brackets, such as those between the commas of a call."""
+    return Doc(Level.ATOM, *[part if isinstance(part, str) else (part, Level.OR) for part in parts])
+
+
+def commas(items: Iterable[str | Doc | list[str | Doc]]) -> list[str | Doc]:
+    parts: list[str | Doc] = []
+    for item in items:
+        parts += [", ", *item] if isinstance(item, list) else [", ", item]
+    return parts[1:]
+
+
+def call(function: str, *args: str | Doc | list[str | Doc]) -> Doc:
+    return text(function, "(", *commas(args), ")")
+
+
+def tuple_of(items: list[Doc]) -> list[str | Doc]:
+    return ["(", *commas(items), ",)" if len(items) == 1 else ")"]
+
+
+def infix(left: Doc, symbol: str, right: Doc, level: Level) -> Doc:
+    # Comparisons chain instead of associating.
+    tighter = Level(level + 1)
+    return Doc(level, (left, tighter if level == Level.COMPARE else level), f" {symbol} ", (right, tighter))
+
+
+def chain(symbol: str, operands: list[Doc], level: Level) -> Doc:
+    if len(operands) == 1:
+        return operands[0]
+    parts = [part for operand in operands for part in (f" {symbol} ", (operand, Level(level + 1)))]
+    return Doc(level, *parts[1:])
+
+
+def render(root: Doc, define: Callable[[str], str]) -> str:
+    """The text of `root`. `define` names the text of a part that is long and repeated, or too deep."""
+    uses: Counter[Doc] = Counter()
+    pending = [root]
+    while pending:
+        for part in pending.pop().parts:
+            if not isinstance(part, str):
+                uses[part[0]] += 1
+                if uses[part[0]] == 1:
+                    pending.append(part[0])
+    done: dict[Doc, tuple[str, Level, int]] = {}
+
+    def visit(doc: Doc) -> tuple[str, Level, int]:
+        pieces, depth = [], 0
+        for part in doc.parts:
+            if isinstance(part, str):
+                pieces.append(part)
+            else:
+                inner, level, inner_depth = done.get(part[0]) or visit(part[0])
+                pieces.append(inner if level >= part[1] else f"({inner})")
+                depth = max(depth, inner_depth + 1)
+        whole = "".join(pieces)
+        longest = _LONGEST_REPEAT if uses[doc] > 1 else _LONGEST_PART
+        named = doc is not root and depth > 0 and (len(whole) > longest or depth > _DEEPEST)
+        done[doc] = (define(whole), Level.ATOM, 0) if named else (whole, doc.level, depth)
+        return done[doc]
+
+    return visit(root)[0]
