@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from jittir.codegen.llvm import binding
@@ -41,7 +41,7 @@ def _optimized(module: Module, target: Target, options: Options) -> Iterator[tup
     ):
         with machine.target_data as layout:
             parsed.data_layout = str(layout)
-        if options.llvm_opt and module.pipeline != "none":
+        if options.llvm_opt and module.worth_optimizing:
             _optimize(llvm, machine, parsed, module)
         yield machine, parsed
 
@@ -57,26 +57,25 @@ def _target_machine(llvm: Any, target: Target) -> Any:
     )
 
 
-def _verified(llvm: Any, module: Module, context: Any) -> Any:
-    """LLVM ends the process on invalid IR, unless it is asked first."""
-    try:
-        parsed = llvm.parse_assembly(module.text, context)
-        parsed.verify()
-    except RuntimeError as error:
-        raise InternalError(f"invalid LLVM IR: {error}", module.text) from None
-    return parsed
+@contextmanager
+def _verified(llvm: Any, module: Module, context: Any) -> Iterator[Any]:
+    """LLVM ends the process on invalid IR, and on a module that outlives its context."""
+    with ExitStack() as owner:
+        try:
+            parsed = owner.enter_context(llvm.parse_assembly(module.text, context))
+            parsed.verify()
+        except RuntimeError as error:
+            raise InternalError(f"invalid LLVM IR: {error}", module.text) from None
+        yield parsed
 
 
 def _optimize(llvm: Any, machine: Any, parsed: Any, module: Module) -> None:
+    """The function pipeline of -O1: the least that llvmlite offers with loop-invariant code motion."""
     with llvm.create_pipeline_tuning_options(speed_level=1) as tuning:
         tuning.loop_vectorization = tuning.slp_vectorization = False
         tuning.loop_unrolling = tuning.loop_interleaving = False
         with llvm.create_pass_builder(machine, tuning) as builder:
-            if module.pipeline == "full":
-                passes = builder.getFunctionPassManager()
-            else:
-                passes = llvm.create_new_function_pass_manager()
-                passes.add_sroa_pass()
+            passes = builder.getFunctionPassManager()
             try:
                 passes.run(parsed.get_function(f"{module.symbol}_detail"), builder)
             finally:

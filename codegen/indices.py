@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add, mul
-from typing import TYPE_CHECKING, assert_never
+from typing import TYPE_CHECKING, Literal, assert_never
 
 from jittir.codegen import integers
 from jittir.codegen.builder import Builder
 from jittir.codegen.exits import Exits
 from jittir.codegen.memory import bytes_to_boundary
 from jittir.codegen.numbering import Numbering
-from jittir.codegen.overflow import LIMIT, OverflowCheck
+from jittir.codegen.overflow import DATA_LIMIT, OverflowCheck
 from jittir.codegen.ssa import Value
 from jittir.errors import InternalError
 from jittir.ir.buffer import Buffer
@@ -29,7 +29,6 @@ from jittir.ir.index import (
     ToAlignment,
     Widen,
     as_index,
-    factors_of,
 )
 from jittir.ir.node import Node, Trait
 from jittir.limits import MAX_LOADED_INDEX
@@ -42,13 +41,14 @@ _INT128 = DType("int", 128)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class _In128Bits(Node):
-    """The key under which the wide value of a choice is remembered."""
+class _OtherForm(Node):
+    """The key under which another value of an atom is remembered than its low 64 bits."""
 
-    choice: Choice
+    atom: Atom
+    form: Literal["wide", "magnitude"]
 
     def children(self) -> Iterable[Node]:
-        return (self.choice,)
+        return (self.atom,)
 
 
 class Indices:
@@ -68,10 +68,18 @@ class Indices:
     def exact(self, index: Index) -> Value:
         value = self.wrapped(index)
         if self._overflow.multiplies_data(index):
-            self._check_magnitude(index)
+            self._exits.check(self._magnitude(index) < DATA_LIMIT, "OverflowError", OVERFLOW_MESSAGE)
         else:
             self._overflow.require(index)
         return value
+
+    def bind(self, var: IndexVar, index: Index) -> None:
+        """A let, in the current scope. Whether it has to be exact is up to those who use it."""
+        value = self.wrapped(index)
+        if self._overflow.multiplies_data(index):
+            self._known.remember(_OtherForm(var, "magnitude"), self._magnitude(index))
+        self._known.bind(var, value)
+        self._overflow.bind_let(var, index)
 
     def address(self, buffer: Buffer, indices: Sequence[Index]) -> Value:
         """Outer terms first and the constant last, so that loops and neighbours share what they can."""
@@ -93,6 +101,9 @@ class Indices:
         unbounded = self._overflow.unbounded
         extreme = [atom for atom in index.terms if not unbounded.isdisjoint(atom.free)]
         if abs(index.constant) < 1 << 62:
+            if not extreme and index.traits & Trait.DIVISION:
+                # The terms of a remainder are small only together.
+                return self.exact(index - index.constant) >= -index.constant
             if not extreme:
                 gains = Index(0, {atom: k for atom, k in index.terms.items() if k > 0})
                 left = gains if gains.terms else as_index(index.constant)
@@ -177,16 +188,23 @@ class Indices:
             return reduce(mul, [self._wide_atom(factor) for factor in atom.factors])
         if not isinstance(atom, Choice) or self._overflow.unbounded.isdisjoint(atom.free):
             return self.exact(as_index(atom)).resized(_INT128)
-        key = _In128Bits(atom)
+        return self._choose_form(_OtherForm(atom, "wide"), self._wide)
+
+    def _magnitude(self, index: Index) -> Value:
+        """A float64 that is at least `abs(index)`, from the values at hand."""
+        terms = [self._atom_magnitude(atom) * min(abs(k), DATA_LIMIT) for atom, k in index.terms.items()]
+        return reduce(add, terms, self._builder.constant(FLOAT64, min(abs(index.constant), DATA_LIMIT)))
+
+    def _atom_magnitude(self, atom: Atom) -> Value:
+        if isinstance(atom, Product):
+            return reduce(mul, [self._atom_magnitude(factor) for factor in atom.factors])
+        if self._overflow.multiplies_data(atom):
+            return self._choose_form(_OtherForm(atom, "magnitude"), self._magnitude)
+        return abs(self.exact(as_index(atom)).convert("sitofp", FLOAT64))
+
+    def _choose_form(self, key: _OtherForm, compute: Callable[[Index], Value]) -> Value:
         if (value := self._known.get(key)) is None:
-            value = self._values.choose(atom.condition, atom.then, atom.otherwise, self._wide)
+            assert isinstance(key.atom, Choice), "a variable has its forms from where it is bound"
+            value = self._values.choose(key.atom.condition, key.atom.then, key.atom.otherwise, compute)
             self._known.remember(key, value)
         return value
-
-    def _check_magnitude(self, index: Index) -> None:
-        """The test of `overflow`, made on the spot, with the values that were loaded."""
-        terms = [self._builder.constant(FLOAT64, min(abs(index.constant), LIMIT))]
-        for atom, times in index.terms.items():
-            factors = [self.exact(as_index(factor)).convert("sitofp", FLOAT64) for factor in factors_of(atom)]
-            terms.append(abs(reduce(mul, factors)) * min(abs(times), LIMIT))
-        self._exits.check(reduce(add, terms) < LIMIT, "OverflowError", OVERFLOW_MESSAGE)

@@ -20,8 +20,8 @@ from jittir.codegen.indices import OVERFLOW_MESSAGE
 from jittir.codegen.memory import Memory
 from jittir.codegen.numbering import Numbering
 from jittir.codegen.operations import Operations
+from jittir.codegen.optimizing import is_worth_optimizing
 from jittir.codegen.overflow import OverflowCheck
-from jittir.codegen.pipeline import Pipeline, pipeline_for
 from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.statements import Statements
 from jittir.codegen.target import Target
@@ -42,8 +42,8 @@ class Module:
     text: str
     symbol: str
     failures: tuple[Failure, ...]
-    pipeline: Pipeline = "full"
-    """The least optimisation that brings this code to full speed."""
+    worth_optimizing: bool = True
+    """False where the code generator alone gives full speed."""
 
 
 @deep_recursion()
@@ -78,7 +78,7 @@ define dso_local i32 @{symbol}_detail({", ".join([*annotated, f"ptr noalias {det
 attributes #0 = {{ {_attributes(target)} }}
 """
     text = "\n".join([text, *builder.declarations.values(), ""])
-    return Module(text, symbol, failures, pipeline_for(func, options))
+    return Module(text, symbol, failures, is_worth_optimizing(func.body))
 
 
 def _passed_as(param: Param) -> DType:

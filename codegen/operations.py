@@ -54,14 +54,15 @@ class Operations:
         return cast(x, FLOAT32, self.target)
 
     def _float_extremum(self, op: BinaryOp, x: Value, y: Value) -> Value:
+        is_half = x.dtype.scalar == FLOAT16
+        if not is_half and y.literal and not math.isnan(y.literal):
+            # No tie can show and only x can be a NaN, so one instruction does it.
+            return (y < x if op == "min" else y > x).select(y, x)
         # Of 0.0 and -0.0, numpy returns the first for float16 and, on x86, the second otherwise.
-        if x.dtype.scalar == FLOAT16:
+        if is_half:
             wins = self.compare("le" if op == "min" else "ge", x, y)
         else:
             wins = x < y if op == "min" else x > y
-        if y.literal is not None and not math.isnan(y.literal) and x.dtype.scalar != FLOAT16 and y.literal:
-            # No tie can show and only x can be NaN, so one instruction does it.
-            return (y < x if op == "min" else y > x).select(y, x)
         return self._computable(x).is_nan().select(x, wins.select(x, y))
 
     def _binary(self, op: BinaryOp, x: Value, y: Value) -> Value:

@@ -9,10 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from math import prod
-from operator import add, mul
-from typing import NamedTuple, TypeAlias, assert_never
+from typing import NamedTuple, assert_never
 
+from jittir.codegen.polynomial import Polynomial, constant, cover, emit, evaluate, multiply, weighted_sum
 from jittir.codegen.ssa import Value
 from jittir.ir.dtype import FLOAT64, INT64
 from jittir.ir.index import (
@@ -35,12 +34,13 @@ from jittir.limits import MAX_LOADED_INDEX
 LIMIT = 2.0**63 * (1 - 2.0**-30)
 """With room for the rounding of the test itself."""
 
-Polynomial: TypeAlias = Mapping[tuple[int, ...], float]
-"""Positive coefficients, each under the sorted numbers of the symbols that it multiplies."""
+DATA_LIMIT = 1 << 60
+"""For an index that `multiplies_data`. It leaves room for the sums that the index goes on into."""
 
 _MAX_TERMS = 16
 _MAX_DEGREE = 8
 _ORDINARY_SIZE = 2.0**12
+_LIKE_DATA = 2.0**30
 
 
 class _Range(NamedTuple):
@@ -51,7 +51,7 @@ class _Range(NamedTuple):
 
     @property
     def magnitude(self) -> Polynomial:
-        return _cover(self.below, self.above)
+        return cover(self.below, self.above)
 
 
 class _Symbol(NamedTuple):
@@ -68,9 +68,10 @@ class OverflowCheck:
         """`sizes` are the parameters that describe arrays, which keeps them modest."""
         self._symbols: list[_Symbol] = []
         self._variables: dict[IndexVar, _Range] = {}
-        self._may_have_wrapped: set[IndexVar] = set()
+        self._lets: dict[IndexVar, Index] = {}
         self._ranges: dict[Node, _Range] = {}
         self._fitting: dict[Index, bool] = {}
+        self._multiplying: dict[Node, bool] = {}
         self._required: Polynomial = {}
         self.unbounded = frozenset(var for var in parameters if var.declared == INT64 and var not in sizes)
         """Parameters for which the ends of int64 are ordinary values, meaning "no limit"."""
@@ -78,40 +79,56 @@ class OverflowCheck:
             self._variables[var] = self._parameter(var, value)
 
     def bind_loop(self, var: IndexVar, start: Index, stop: Index, step: Index) -> None:
-        first, last = self._range(start), self._range(stop)
+        first, last = self._exact_range(start), self._exact_range(stop)
         if not step.value:
             self._bind(var, _either(first, last))
         else:
             low, high = (first, last) if step.constant > 0 else (last, first)
             self._bind(var, _Range(low.below, high.above))
-        self._may_have_wrapped.discard(var)
+        self._lets.pop(var, None)
 
     def bind_let(self, var: IndexVar, value: Index) -> None:
         self._bind(var, self._range(value))
-        self._may_have_wrapped.add(var)
+        self._lets[var] = value
 
     def require(self, index: Index, bits: int = 64) -> None:
         """Have the check rule out that `index` needs more than `bits`."""
         if not self._always_fits(index):
-            bound = _scaled(self._range(index).magnitude, 2.0 ** (64 - bits))
-            self._required = _cover(self._required, bound)
+            bound = weighted_sum([(self._range(index).magnitude, 2.0 ** (64 - bits))])
+            self._required = cover(self._required, bound)
 
-    def multiplies_data(self, index: Index) -> bool:
-        """Whether `index` has a product with a loaded factor, whose type would give too wide a bound."""
-        factors = [factor for atom in index.terms if isinstance(atom, Product) for factor in atom.factors]
-        return any(self._range(factor).magnitude.get((), 0) >= 2.0**30 for factor in factors)
+    def multiplies_data(self, node: Index | Atom) -> bool:
+        """Whether a loaded value is a factor in `node`, which then has to be checked where it is used.
+
+        A bound from the value's type would refuse every call.
+        """
+        if node not in self._multiplying:
+            parts: list[Index | Atom] = []
+            loaded = False
+            match node:
+                case Index(_, terms):
+                    parts += terms
+                case Choice(_, then, otherwise):
+                    parts += then, otherwise
+                case IndexVar() if node in self._lets:
+                    parts.append(self._lets[node])
+                case Product(factors):
+                    parts += factors
+                    loaded = any(self._range(part).magnitude.get((), 0) >= _LIKE_DATA for part in factors)
+            self._multiplying[node] = loaded or True in [self.multiplies_data(part) for part in parts]
+        return self._multiplying[node]
 
     @property
     def is_needed(self) -> bool:
         """False where the types of the parameters settle it."""
-        return not self._estimate(self._required, [symbol.greatest for symbol in self._symbols]) < LIMIT
+        return not evaluate(self._required, [symbol.greatest for symbol in self._symbols]) < LIMIT
 
     def passes(self, zero: Value) -> Value:
         """Emits the test, beside a float64 zero."""
         values: list[Value] = []
         for symbol in self._symbols:
             values.append(symbol.compute(values))
-        return _evaluate(self._required, values, zero) < LIMIT
+        return emit(self._required, values, zero) < LIMIT
 
     def _parameter(self, var: IndexVar, value: Value) -> _Range:
         greatest = -float(var.declared.limits[0])
@@ -135,6 +152,7 @@ class OverflowCheck:
         if var in self._variables:
             self._ranges.clear()
             self._fitting.clear()
+            self._multiplying.clear()
         self._variables[var] = extent
 
     def _always_fits(self, index: Index) -> bool:
@@ -144,11 +162,17 @@ class OverflowCheck:
             if isinstance(atom, Choice):
                 fits = self._always_fits(atom.then) and self._always_fits(atom.otherwise)
             elif isinstance(atom, IndexVar):
-                fits = atom not in self._may_have_wrapped
+                fits = atom not in self._lets
             else:
                 fits = index.value == INT64.wrap(index.constant)
             self._fitting[index] = fits
         return self._fitting[index]
+
+    def _exact_range(self, index: Index) -> _Range:
+        """The range of an index that has passed its check."""
+        if self.multiplies_data(index):
+            return _Range(constant(DATA_LIMIT), constant(DATA_LIMIT))
+        return self._range(index)
 
     def _range(self, node: Index | Atom) -> _Range:
         if isinstance(node, IndexVar):
@@ -164,22 +188,22 @@ class OverflowCheck:
             index, divisor, times = found
             parts.append((self._range(divisor), times))
         parts += [(self._range(atom), times) for atom, times in index.terms.items()]
-        below, above = dict(_constant(-index.constant)), dict(_constant(index.constant))
-        for part, times in parts:
-            _accumulate(below, part.below if times > 0 else part.above, abs(times))
-            _accumulate(above, part.above if times > 0 else part.below, abs(times))
-        return _Range(below, above)
+        below = [(part.below if times > 0 else part.above, abs(times)) for part, times in parts]
+        above = [(part.above if times > 0 else part.below, abs(times)) for part, times in parts]
+        return _Range(
+            weighted_sum([(constant(-index.constant), 1), *below]),
+            weighted_sum([(constant(index.constant), 1), *above]),
+        )
 
     def _atom_range(self, atom: FloorDiv | Product | Choice | Widen | Checked | ToAlignment) -> _Range:
         match atom:
             case FloorDiv(dividend, divisor):
-                whole = self._range(dividend)
+                whole = self._exact_range(dividend)
                 if not divisor.value:
                     return _Range(whole.magnitude, whole.magnitude)
                 share = 1 / divisor.constant
-                below = dict(_scaled(whole.below, share))
-                _accumulate(below, _constant(1), 1)
-                return _Range(below, _scaled(whole.above, share))
+                below = weighted_sum([(whole.below, share), (constant(1), 1)])
+                return _Range(below, weighted_sum([(whole.above, share)]))
             case Product(factors):
                 magnitude = reduce(self._multiply, [self._range(factor).magnitude for factor in factors])
                 return _Range(magnitude, magnitude)
@@ -191,43 +215,35 @@ class OverflowCheck:
                 return _Range(self._tighter(left.below, right.below), both.above) if kind else both
             case Widen(value):
                 least, greatest = value.dtype.limits
-                return _Range(*[_constant(min(end, MAX_LOADED_INDEX)) for end in (-least, greatest)])
+                return _Range(*[constant(min(end, MAX_LOADED_INDEX)) for end in (-least, greatest)])
             case Checked(_, size):
-                return _Range({}, self._range(size).above)
+                return _Range({}, self._exact_range(size).above)
             case ToAlignment(_, _, boundary):
-                return _Range({}, _constant(boundary))
+                return _Range({}, constant(boundary))
             case _:
                 assert_never(atom)
 
     def _tighter(self, left: Polynomial, right: Polynomial) -> Polynomial:
         """Either bound is true, so this may guess."""
         typical = [symbol.typical for symbol in self._symbols]
-        return min(left, right, key=lambda bound: self._estimate(bound, typical))
+        return min(left, right, key=lambda bound: evaluate(bound, typical))
 
     def _multiply(self, left: Polynomial, right: Polynomial) -> Polynomial:
-        result: dict[tuple[int, ...], float] = {}
-        right = self._kept_small(right)
-        for symbols, coefficient in self._kept_small(left).items():
-            _accumulate(result, {tuple(sorted(symbols + more)): k for more, k in right.items()}, coefficient)
-        return result
+        return multiply(self._kept_small(left), self._kept_small(right))
 
     def _kept_small(self, bound: Polynomial) -> Polynomial:
         """A large factor becomes a symbol of its own, or repeated products would grow without end."""
         if len(bound) <= _MAX_TERMS and all(len(symbols) <= _MAX_DEGREE for symbols in bound):
             return bound
         return self._symbol(
-            self._estimate(bound, [symbol.greatest for symbol in self._symbols]),
-            self._estimate(bound, [symbol.typical for symbol in self._symbols]),
-            lambda values: _evaluate(bound, values, values[0].like(0)),
+            evaluate(bound, [symbol.greatest for symbol in self._symbols]),
+            evaluate(bound, [symbol.typical for symbol in self._symbols]),
+            lambda values: emit(bound, values, values[0].like(0)),
         )
-
-    @staticmethod
-    def _estimate(bound: Polynomial, values: Sequence[float]) -> float:
-        return sum([k * prod([values[symbol] for symbol in symbols]) for symbols, k in bound.items()])
 
 
 def _remainder_in(index: Index) -> tuple[Index, Index, int] | None:
-    """The rest, d and k of `index = rest + k * (x % d)`, where that form is shorter.
+    """The rest, d and k of `index = rest + k * (x % d)`, where that form bounds it better.
 
     A remainder lies between 0 and its divisor, while its terms, bounded one by one, grow with x and d.
     """
@@ -240,43 +256,11 @@ def _remainder_in(index: Index) -> tuple[Index, Index, int] | None:
             atom, coefficient = next(iter(multiple.terms.items()))
             times = -(index.terms.get(atom, 0) // coefficient)
             rest = index.plus(quotient.dividend - multiple, -times)
-            if len(rest.terms) < len(index.terms):
+            has_lost_products = quotient.divisor.terms and multiple.terms.keys().isdisjoint(rest.terms)
+            if times and (has_lost_products or len(rest.terms) < len(index.terms)):
                 return rest, quotient.divisor, times
     return None
 
 
-def _as_float(number: int | float) -> float:
-    return float(min(number, 1 << 1000))
-
-
-def _constant(number: int) -> Polynomial:
-    return {(): _as_float(number)} if number > 0 else {}
-
-
-def _scaled(bound: Polynomial, times: float) -> Polynomial:
-    return {symbols: coefficient * times for symbols, coefficient in bound.items()}
-
-
-def _accumulate(total: dict[tuple[int, ...], float], more: Polynomial, times: int | float) -> None:
-    times = _as_float(times)
-    for symbols, coefficient in more.items():
-        total[symbols] = total.get(symbols, 0.0) + coefficient * times
-
-
-def _cover(left: Polynomial, right: Polynomial) -> Polynomial:
-    """No less than either."""
-    return {**left, **{symbols: k for symbols, k in right.items() if k > left.get(symbols, 0.0)}}
-
-
 def _either(left: _Range, right: _Range) -> _Range:
-    return _Range(_cover(left.below, right.below), _cover(left.above, right.above))
-
-
-def _evaluate(bound: Polynomial, values: Sequence[Value], zero: Value) -> Value:
-    terms = []
-    for symbols, coefficient in sorted(bound.items()):
-        factors = [values[symbol] for symbol in symbols]
-        terms.append(
-            reduce(mul, factors if factors and coefficient == 1 else [*factors, zero.like(coefficient)])
-        )
-    return reduce(add, terms) if terms else zero
+    return _Range(cover(left.below, right.below), cover(left.above, right.above))

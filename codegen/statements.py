@@ -14,6 +14,7 @@ from jittir.codegen.numbering import Numbering
 from jittir.codegen.overflow import OverflowCheck
 from jittir.codegen.ssa import Value
 from jittir.errors import CompileError, InternalError
+from jittir.ir.buffer import new_buffer
 from jittir.ir.dtype import INT64
 from jittir.ir.expr import Const, Expr, Load, Select, Undef
 from jittir.ir.index import Index, IndexVar
@@ -32,7 +33,9 @@ from jittir.ir.stmt import (
     Store,
     Sync,
     While,
+    seq,
 )
+from jittir.ir.traverse import substitute
 
 _LARGEST_IN_REGISTERS = 64
 """Bytes. A larger element is moved from memory to memory: LLVM is very slow on huge integers."""
@@ -107,10 +110,11 @@ class Statements:
                 assert_never(stmt)
 
     def _store(self, store: Store) -> None:
-        dtype = store.value.dtype
-        if dtype.itemsize > _LARGEST_IN_REGISTERS and dtype.lanes == 1 and _lies_in_memory(store.value):
+        if _is_bulky(store.value):
             source = self._location(store.value)
-            memory.move(self._indices.address(store.buffer, store.indices), source, dtype.itemsize)
+            memory.move(
+                self._indices.address(store.buffer, store.indices), source, store.value.dtype.itemsize
+            )
         else:
             value = self._values.value(store.value)
             write = self._memory.stream if store.streaming else memory.store
@@ -128,14 +132,18 @@ class Statements:
                 return self._builder.constant_bytes(number.to_bytes(expr.dtype.itemsize, "little"))
 
     def _let(self, let: Let) -> None:
-        if isinstance(let.value, Index):
-            assert isinstance(let.var, IndexVar)
-            value = self._indices.wrapped(let.value)
-            self._overflow.bind_let(let.var, let.value)
-        else:
-            value = self._values.value(let.value)
+        var, value = let.var, let.value
+        if not isinstance(value, Index) and _is_bulky(value):
+            copy = new_buffer(var.name, value.dtype, ())
+            body = substitute(let.body, {var: Load(copy, ())})
+            self.emit(Allocate(copy, seq([Store(copy, (), value), body]), "unset"))
+            return
         with self._known.scope():
-            self._known.bind(let.var, value)
+            if isinstance(value, Index):
+                assert isinstance(var, IndexVar)
+                self._indices.bind(var, value)
+            else:
+                self._known.bind(var, self._values.value(value))
             self.emit(let.body)
 
     def _if(self, stmt: If) -> None:
@@ -222,7 +230,10 @@ def _extent(start: Value, stop: Value, step: Value) -> tuple[Value, Value]:
     return runs, start + ((distance - 1).apply("udiv", stride) + 1) * step
 
 
-def _lies_in_memory(expr: Expr) -> bool:
+def _is_bulky(expr: Expr) -> bool:
+    """Whether `expr` is a large element that lies in memory somewhere."""
+    if expr.dtype.itemsize <= _LARGEST_IN_REGISTERS or expr.dtype.lanes > 1:
+        return False
     if isinstance(expr, Select):
-        return _lies_in_memory(expr.then) and _lies_in_memory(expr.otherwise)
+        return _is_bulky(expr.then) and _is_bulky(expr.otherwise)
     return isinstance(expr, Load | Const | Undef)
