@@ -51,7 +51,8 @@ class Signature:
         self.written = frozenset(k for k, buffer in buffers.items() if buffer.storage in func.body.writes)
         """The positions of the buffers that the function writes."""
         self._optional = frozenset(k for k in self.written if not _reads_input(func.body, buffers[k].storage))
-        self._buffers = buffers
+        self.buffers = buffers
+        """The buffer parameters, by position."""
         symbols = {name for buffer in buffers.values() for name in buffer.free}
         self._size_parameters = {
             k: param
@@ -67,7 +68,7 @@ class Signature:
         sizes, output_shapes = self._solve(values)
         outputs = []
         for k, shape in output_shapes.items():
-            values[k] = allocate(self._buffers[k], shape, self._output_dtype(self._buffers[k], values))
+            values[k] = allocate(self.buffers[k], shape, self._output_dtype(self.buffers[k], values))
             outputs.append(values[k])
         return Call(values, sizes, outputs[0] if len(outputs) == 1 else tuple(outputs) or None)
 
@@ -112,7 +113,7 @@ class Signature:
 
     def _solve(self, values: list[Any]) -> _Solution:
         key: list[object] = [values[k] for k in self._size_parameters]
-        for k, buffer in self._buffers.items():
+        for k, buffer in self.buffers.items():
             array = values[k]
             key.append(None if array is None else (array.shape, buffer.strides and array.strides))
         solution = self._solutions.get(tuple(key))
@@ -124,16 +125,16 @@ class Signature:
 
     def _solve_afresh(self, values: list[Any]) -> _Solution:
         solver = SizeSolver({var: values[k].item() for k, var in self._size_parameters.items()})
-        given = {k: buffer for k, buffer in self._buffers.items() if values[k] is not None}
+        given = {k: buffer for k, buffer in self.buffers.items() if values[k] is not None}
         solver.add([Measured(buffer, values[k].shape, values[k].strides) for k, buffer in given.items()])
-        shapes = {k: solver.shape_of(buffer) for k, buffer in self._buffers.items() if k not in given}
-        solver.add([_as_allocated(self._buffers[k], shape) for k, shape in shapes.items()])
+        shapes = {k: solver.shape_of(buffer) for k, buffer in self.buffers.items() if k not in given}
+        solver.add([_as_allocated(self.buffers[k], shape) for k, shape in shapes.items()])
         return _Solution(solver.finish(self._func.sizes), shapes)
 
     def _output_dtype(self, output: Buffer, values: list[Any]) -> np.dtype[Any]:
         """An opaque output takes the dtype of the first array that it could have been moved from."""
         if output.dtype.kind == "opaque":
-            for k, buffer in self._buffers.items():
+            for k, buffer in self.buffers.items():
                 if buffer.dtype == output.dtype and values[k] is not None:
                     dtype: np.dtype[Any] = values[k].dtype
                     return dtype

@@ -265,7 +265,7 @@ def _from_bytes(dtype: DType, data: bytes) -> Any:
 
 def _widen(value: Scalar) -> int:
     if abs(int(value)) > MAX_LOADED_INDEX:
-        raise IndexError(f"the value {value} is too large to be used as an index")
+        raise IndexError(f"a value used as an index is beyond {MAX_LOADED_INDEX} in magnitude")
     return int(value)
 
 

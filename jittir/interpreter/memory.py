@@ -80,4 +80,4 @@ def check_bounds(buffer: Buffer, indices: Sequence[int], shape: Sequence[int]) -
 
 
 def out_of_range(index: int, size: int, label: str) -> IndexError:
-    return IndexError(f"index {index} is out of range for {label}, of size {size}")
+    return IndexError(f"index {index} is out of bounds for {label} with size {size}")

@@ -31,6 +31,7 @@ from jittir.ir.stmt import (
 )
 from jittir.limits import deep_recursion
 from jittir.signature import Signature
+from jittir.source import as_func
 
 Outcome: TypeAlias = Literal["break", "continue"] | None
 Action: TypeAlias = Callable[[], Outcome]
@@ -45,12 +46,7 @@ def interpret(
     It is called as a kernel is: buffers are written in place, and write-only ones that are left
     out are allocated and returned.
     """
-    if isinstance(func, str):
-        from jittir.script import parse
-
-        func = parse(func)
-    if not isinstance(func, PrimFunc):
-        raise TypeError(f"expected a PrimFunc or TVMScript text, got {type(func).__name__}")
+    func = as_func(func)
     with deep_recursion(), np.errstate(all="ignore"):
         call = Signature(func).bind(args, kwargs, lambda _, shape, dtype: np.zeros(shape, dtype))
         state = Evaluator(func.body)
@@ -120,7 +116,7 @@ class _Executor:
         def run() -> None:
             start, stop, step = [bound() for bound in bounds]
             if step == 0:
-                raise ValueError(f"the step of loop {var.name} is 0")
+                raise ValueError(f"the step of loop {var.name} must not be zero")
             for value in range(start, stop, step):
                 variables[var] = value
                 if body() == "break":

@@ -1,0 +1,118 @@
+"""What the compiler made of a function, told to its author. It is read off the IR wherever it can be."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from jittir.ir.expr import Binary, Load
+from jittir.ir.func import PrimFunc
+from jittir.ir.index import Checked, FloorDiv
+from jittir.ir.node import Trait
+from jittir.ir.stmt import Allocate, Assert, For, Stmt, Store, While
+from jittir.ir.traverse import substatements, walk, walk_statements
+from jittir.limits import deep_recursion
+from jittir.options import Options
+from jittir.sizes import show_tuple
+
+_MAX_LISTED = 6
+
+
+@deep_recursion()
+def explain(stages: Mapping[str, PrimFunc], options: Options) -> list[str]:
+    """Lines of text, given the function after each pass."""
+    source, *_, final = stages.values()
+    return [
+        # Counted before partitioning, because the pieces of one loop are still one pass.
+        f"passes over memory: {_passes(stages['simplify'].body)}",
+        f"temporaries: {_listed(_temporaries(final.body))}",
+        f"vector width: {_vectors(final.body)}",
+        f"run-time checks: {_listed(_checks(final.body))}",
+        *(final.notes or ["no loop is cut into pieces"]),
+        *dict.fromkeys(_ignored_hints(source, final, options)),
+    ]
+
+
+def _listed(items: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(items))
+    if len(distinct) > _MAX_LISTED:
+        distinct[_MAX_LISTED - 1 :] = [f"and {len(distinct) - _MAX_LISTED + 1} more"]
+    return ", ".join(distinct) or "none"
+
+
+def _passes(body: Stmt) -> str:
+    nests = list(_nests(body))
+    written = sorted({storage.name for nest in nests for storage in nest.writes})
+    return f"{len(nests)}, writing {_listed(written)}" if nests else "0"
+
+
+def _nests(stmt: Stmt) -> Iterator[Stmt]:
+    """The outermost loops that write something."""
+    if isinstance(stmt, For | While):
+        yield from [stmt] if stmt.writes else []
+    elif stmt.traits & Trait.LOOP:
+        for inner in substatements(stmt):
+            yield from _nests(inner)
+
+
+def _temporaries(body: Stmt) -> Iterator[str]:
+    for stmt in walk_statements(body):
+        # Constants and scalar locals are allocations too, but cost no traffic.
+        if isinstance(stmt, Allocate) and stmt.buffer.shape and not isinstance(stmt.contents, bytes):
+            buffer = stmt.buffer
+            count = buffer.size.value
+            size = "" if count is None else f" of {max(count, 0) * buffer.dtype.itemsize} bytes"
+            yield f"{buffer.name} {buffer.dtype}{show_tuple(buffer.shape)}{size}"
+
+
+def _vectors(body: Stmt) -> str:
+    widest: dict[str, int] = {}
+    for node in walk(body, Trait.VECTOR):
+        if isinstance(node, Load | Store):
+            dtype = (node.value if isinstance(node, Store) else node).dtype
+            widest[str(dtype.scalar)] = max(dtype.lanes, widest.get(str(dtype.scalar), 1))
+    return ", ".join(f"{lanes} x {name}" for name, lanes in widest.items() if lanes > 1) or "scalar code only"
+
+
+def _checks(body: Stmt) -> Iterator[str]:
+    outside_loops = set(_outside_loops(body))
+    for node in walk(body, Trait.TRAP):
+        match node:
+            case Checked():
+                yield f"{node.label} at each access"
+            case Assert():
+                where = "once" if node in outside_loops else "inside a loop"
+                yield f"{_subject(node)} {where}"
+            case Binary() if node.may_divide_by_zero:
+                yield "division by zero"
+            case FloorDiv() if node.divisor.value is None:
+                yield "division of an index by zero"
+
+
+def _outside_loops(stmt: Stmt) -> Iterator[Stmt]:
+    yield stmt
+    if not isinstance(stmt, For | While):
+        for inner in substatements(stmt):
+            yield from _outside_loops(inner)
+
+
+def _subject(check: Assert) -> str:
+    if check.error != "IndexError":
+        return "an assertion"
+    text = "".join(part for part in check.message if isinstance(part, str))
+    return text.partition("out of bounds for ")[2].partition(" with size")[0] or "a range"
+
+
+def _ignored_hints(source: PrimFunc, final: PrimFunc, options: Options) -> Iterator[str]:
+    """Those that no pass looks at, and so none has left a note about."""
+    for loop in _loops(source):
+        if loop.kind in ("parallel", "thread_binding"):
+            yield f"T.{loop.kind} on loop {loop.var.name} is not applied: kernels run on one thread"
+        elif loop.kind == "vectorized" and not options.vectorize:
+            yield f"T.vectorized on loop {loop.var.name} is not applied: vectorize=False"
+    for loop in _loops(final):
+        if loop.kind == "unroll":
+            yield f"T.unroll on loop {loop.var.name} is not applied: only small tiles are unrolled"
+
+
+def _loops(func: PrimFunc) -> list[For]:
+    return [stmt for stmt in walk_statements(func.body) if isinstance(stmt, For)]

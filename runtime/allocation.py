@@ -1,0 +1,38 @@
+"""Arrays that jittir hands out."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jittir.arguments import Array
+
+ALIGNMENT = 128
+"""Two cache lines, which is what prefetchers fetch together."""
+
+LARGE = 4096
+"""Bytes from which an array is aligned. Below that, aligning costs more than it saves."""
+
+
+def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], *, zeroed: bool) -> Array:
+    """A fresh C-contiguous array."""
+    make = np.zeros if zeroed else np.empty
+    size = math.prod(shape) * dtype.itemsize
+    if size < LARGE:
+        return make(shape, dtype)
+    block = make(size + ALIGNMENT - 1, np.uint8)
+    return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
+
+
+def as_raw(array: Array) -> Array:
+    """A view that copies bit for bit, which a dtype with fields and padding would not."""
+    return array.view(f"V{array.itemsize}")
+
+
+def dense_copy(array: Array) -> Array:
+    raw = as_raw(array)
+    copy = new_array(raw.shape, raw.dtype, zeroed=False)
+    copy[...] = raw
+    return copy

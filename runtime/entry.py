@@ -1,0 +1,58 @@
+"""A kernel's object code, loaded and called through ctypes."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jittir.arguments import numpy_dtype
+from jittir.codegen.failure import MAX_DETAILS, Failure
+from jittir.ir.buffer import Buffer
+from jittir.ir.func import Param, PrimFunc
+from jittir.ir.index import IndexVar
+from jittir.runtime.linker import link
+
+_Details = ctypes.c_int64 * MAX_DETAILS
+
+
+class Entry:
+    """Checks nothing: the arguments must be exactly what the code was compiled for."""
+
+    def __init__(self, func: PrimFunc, object_code: bytes, symbol: str, failures: Sequence[Failure]) -> None:
+        self._failures = failures
+        self._passed_as = [_passed_as(param) for param in func.params]
+        types = [ctypes.c_void_p if t is None else np.ctypeslib.as_ctypes_type(t) for t in self._passed_as]
+        types += [ctypes.c_int64] * len(func.sizes)
+        library = link(object_code, [symbol, f"{symbol}_detail"])
+
+        def function(name: str, *argtypes: Any) -> Any:
+            pointer: Any = ctypes.CFUNCTYPE(ctypes.c_int, *argtypes)(library.address(name))
+            pointer._library = library  # The code is unloaded with the last function that points into it.
+            return pointer
+
+        self.plain = function(symbol, *types)
+        """Returns 0 or an error code."""
+        self._with_details = function(f"{symbol}_detail", *types, ctypes.c_void_p)
+
+    def run(self, values: Sequence[Any], sizes: Sequence[int]) -> None:
+        """Call with an array or a numpy scalar for each parameter, and raise what the kernel reports."""
+        arguments = [
+            value.ctypes.data if dtype is None else value.view(dtype).item()
+            for value, dtype in zip(values, self._passed_as, strict=True)
+        ]
+        details = _Details()
+        if code := self._with_details(*arguments, *sizes, details):
+            raise self._failures[code - 1].exception(details)
+
+
+def _passed_as(param: Param) -> np.dtype[Any] | None:
+    """The C type of a scalar, or None for a pointer. What C has no type for goes as its bits."""
+    if isinstance(param, Buffer):
+        return None
+    dtype = param.declared if isinstance(param, IndexVar) else param.dtype
+    if dtype.is_integer or (dtype.kind == "float" and dtype.bits > 16):
+        return numpy_dtype(dtype)
+    return np.dtype(f"uint{dtype.bits}")
