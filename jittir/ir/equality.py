@@ -52,7 +52,7 @@ class _Numbering:
         if name in self._names:
             self._known.clear()
         detail = name.dtype if isinstance(name, Var) else name.scope if isinstance(name, Storage) else None
-        self._names[name] = self._intern((type(name), self._bindings, detail))
+        self._names[name] = self._intern((type(name).__name__, self._bindings, detail))
         self._bindings += 1
 
     def _node(self, node: Node) -> int:
@@ -63,7 +63,7 @@ class _Numbering:
             return self._known[node]
         # A statement that binds must be visited each time, as it numbers its variables anew.
         bindings = self._bindings
-        number = self._intern((type(node), self._key(node)))
+        number = self._intern((type(node).__name__, self._key(node)))
         if bindings == self._bindings:
             self._known[node] = number
         return number

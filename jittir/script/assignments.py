@@ -13,6 +13,7 @@ from jittir.script.arrays import Array
 from jittir.script.blocks import declares_axes
 from jittir.script.context import Context, Local, Thread, Unbound, arguments, target_name
 from jittir.script.expressions import binary_operator, evaluate, read
+from jittir.script.layouts import Layout, declare_symbol
 from jittir.script.loops import launch_thread
 from jittir.script.operands import (
     Exact,
@@ -137,7 +138,7 @@ class Assigner:
             if dtype not in (INT32, INT64):
                 context.bind(target_name(target), Unbound(dtype))
             elif not any(node is value for node in context.symbols.values()):
-                buffers.declare_symbol(context, target_name(target), dtype, value)
+                declare_symbol(context, target_name(target), dtype, value)
         else:
             return False
         return True
@@ -211,7 +212,7 @@ class Assigner:
         suite.add(known.array.store((), operand))
 
     def _new_local(self, suite: Suite, name: str, dtype: DType, annotated: bool) -> Local:
-        array = buffers.allocate(self._context, suite, name, buffers.Layout(dtype, ()), "zeros")
+        array = buffers.allocate(self._context, suite, name, Layout(dtype, ()), "zeros")
         self._context.bind(name, local := Local(array, annotated))
         return local
 

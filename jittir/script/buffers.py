@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 import struct
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from jittir.ir.buffer import Buffer, Storage
-from jittir.ir.dtype import FLOAT32, INT64, DType
+from jittir.ir.dtype import INT64, DType
 from jittir.ir.expr import Const
 from jittir.ir.index import ZERO, Index, IndexVar, as_index, product
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, Allocate
 from jittir.limits import MAX_RANK
-from jittir.script.arrays import Array, Pointer, Slice, check_lanes
-from jittir.script.context import UNDEFINED, Context, Handle, arguments
+from jittir.script.arrays import Array, Pointer, Slice
+from jittir.script.context import Context, Handle, arguments
 from jittir.script.expressions import evaluate, evaluate_all, read
+from jittir.script.layouts import OPTIONS, Arguments, Layout, read_layout
 from jittir.script.operands import (
     convert,
     describe,
@@ -26,98 +27,14 @@ from jittir.script.operands import (
     to_index,
     to_items,
     to_operand,
-    to_string,
 )
-from jittir.script.source import overlong_statement
 from jittir.script.suite import Suite
 
 _ALLOCATORS = ("alloc_buffer", "sblock_alloc_buffer", "alloc_local", "alloc_shared")
-DECLARATIONS = (*_ALLOCATORS, "Buffer", "buffer", "decl_buffer", "buffer_decl")
-DECLARATIONS += ("allocate", "allocate_const", "match_buffer")
+_DECLARERS = ("Buffer", "buffer", "decl_buffer", "buffer_decl")
+DECLARATIONS = (*_ALLOCATORS, *_DECLARERS, "allocate", "allocate_const", "match_buffer")
 
-OPTIONS = (
-    "dtype data strides elem_offset scope align offset_factor buffer_type axis_separators"
-    " byte_strides byte_offset contents layout allocated_addr annotations"
-)
-"""Those that only guide TVM's code generator are accepted and never read."""
-
-Arguments = dict[str, ast.expr]
 Contents = bytes | Literal["zeros", "unset"]
-
-
-@dataclass(frozen=True, slots=True)
-class Layout:
-    """A declaration's arguments. Strides and the offset are in bytes."""
-
-    dtype: DType
-    shape: tuple[Index, ...]
-    strides: tuple[Index, ...] | None = None
-    offset: Index = ZERO
-    scope: str = "global"
-
-    def over(self, name: str, storage: Storage, offset: Index = ZERO) -> Buffer:
-        dtype, shape, strides = self.dtype, self.shape, self.strides
-        if dtype.lanes > 1:
-            shape = (*shape, as_index(dtype.lanes))
-            strides = strides and (*strides, as_index(dtype.itemsize))
-        return Buffer(name, dtype.scalar, shape, storage, strides, offset)
-
-
-def declare_symbol(context: Context, name: str, dtype: DType, node: ast.AST) -> object:
-    var = IndexVar(name)
-    context.symbols[var] = node
-    context.bind(name, exact(var, dtype))
-    return context.lookup(name)
-
-
-def read_layout(context: Context, given: Arguments) -> Layout:
-    if "layout" in given and not (isinstance(given["layout"], ast.Constant)):
-        raise context.source.error(given["layout"], "only the default layout is supported")
-    dtype = read(context, given["dtype"], to_dtype) if "dtype" in given else FLOAT32
-    itemsize = dtype.itemsize * check_lanes(dtype.lanes)
-    shape = _extents(context, given["shape"])
-    strides, offset = None, ZERO
-    for key, unit in (("strides", itemsize), ("byte_strides", 1)):
-        if key in given:
-            strides = tuple([stride * unit for stride in _extents(context, given[key])])
-            if shape and not strides:
-                strides = None
-            elif len(strides) != len(shape):
-                raise context.source.error(given[key], f"expected {len(shape)} strides, got {len(strides)}")
-    for key, unit in (("elem_offset", itemsize), ("byte_offset", 1)):
-        if key in given:
-            offset += _extent(context, evaluate(context, given[key]), given[key]) * unit
-    scope = read(context, given["scope"], to_string) if "scope" in given else "global"
-    return Layout(dtype, shape, strides, offset, scope)
-
-
-def _extents(context: Context, node: ast.expr) -> tuple[Index, ...]:
-    items = read(context, node, to_items)
-    if len(items) > MAX_RANK:
-        raise context.source.error(node, f"a buffer may have at most {MAX_RANK} axes")
-    with context.at(node):
-        return tuple([_extent(context, item, node) for item in items])
-
-
-def _extent(context: Context, item: object, node: ast.expr) -> Index:
-    """An extent, which may be quoted. The names in a quoted one need no declaration."""
-    if not isinstance(item, str):
-        return to_index(item)
-    try:
-        quoted = None if overlong_statement(item) else ast.parse(item.strip(), mode="eval").body
-    except (SyntaxError, MemoryError):
-        quoted = None
-    if quoted is None:
-        raise TypeError(f"{item[:40]!r} is not a size")
-    for inner in ast.walk(quoted):
-        ast.copy_location(inner, node)
-
-    def invent(name: str) -> object:
-        known = context.enclosing(name)
-        return declare_symbol(context, name, INT64, node) if known is UNDEFINED else known
-
-    with context.inventing(invent):
-        return read(context, quoted, to_index)
 
 
 def parameter(context: Context, name: str, layout: Layout) -> Array:
@@ -267,9 +184,8 @@ def _match(context: Context, suite: Suite, name: str, given: Arguments) -> Array
             raise TypeError(f"{handle.name} needs exactly one T.match_buffer, with a shape")
         handle.array = parameter(context, name, read_layout(context, given))
         return handle.array
-    if isinstance(source, ast.Subscript):
-        if any(isinstance(part, ast.Slice) and part.step for part in ast.walk(source.slice)):
-            raise TypeError("a matched region cannot have a step")
+    if any(isinstance(part, ast.Slice) and part.step for part in ast.walk(source)):
+        raise TypeError("a matched region cannot have a step")
     array, bounds = region_of(context, source)
     starts = suite.snapshot(f"{name}_start", [start for start, _ in bounds])
     extents = suite.snapshot(f"{name}_extent", [stop - start for start, stop in bounds])

@@ -180,7 +180,8 @@ def _subscript(context: Context, node: ast.Subscript) -> object:
         raise TypeError(f"cannot subscript {describe(base)}")
     if isinstance(subscript, Slice):
         bounds = (subscript.start, subscript.stop, subscript.step)
-        return base[slice(*[bound and to_integer(exact(bound)) for bound in bounds])]
+        start, stop, step = [None if bound is None else to_integer(exact(bound)) for bound in bounds]
+        return base[start:stop:step]
     position = to_integer(subscript)
     if not -len(base) <= position < len(base):
         raise TypeError(f"a tuple of {len(base)} items has no item {position}")

@@ -16,6 +16,7 @@ from jittir.script.assignments import annotated_type, declared_type, pairs
 from jittir.script.attributes import read_attributes
 from jittir.script.context import Context, Handle, arguments, target_name
 from jittir.script.expressions import evaluate, read
+from jittir.script.layouts import OPTIONS, Arguments, declare_symbol, read_layout
 from jittir.script.operands import exact, to_index
 from jittir.script.statements import StatementReader
 
@@ -54,13 +55,13 @@ class FunctionReader:
         """The signature may use sizes that the body declares."""
         context = self._context
         for parameter in getattr(self._node, "type_params", ()):
-            buffers.declare_symbol(context, parameter.name, INT64, parameter)
+            declare_symbol(context, parameter.name, INT64, parameter)
         for line in self._node.body:
             if isinstance(line, ast.Assign):
                 with context.at(line):
                     for target, value in pairs(line.targets[0], line.value):
                         if (dtype := declared_type(context, value)) in (INT32, INT64) and dtype:
-                            buffers.declare_symbol(context, target_name(target), dtype, value)
+                            declare_symbol(context, target_name(target), dtype, value)
 
     def _read_signature(self) -> None:
         context, signature = self._context, self._node.args
@@ -82,18 +83,18 @@ class FunctionReader:
         # Buffers come second, as a shape may use a later scalar.
         for argument, given in described:
             with context.at(argument):
-                array = buffers.parameter(context, argument.arg, buffers.read_layout(context, given))
+                array = buffers.parameter(context, argument.arg, read_layout(context, given))
             self._params[argument.arg] = array.buffer
             context.bind(argument.arg, array)
 
-    def _buffer_arguments(self, annotation: ast.expr) -> buffers.Arguments | None:
+    def _buffer_arguments(self, annotation: ast.expr) -> Arguments | None:
         if isinstance(annotation, ast.Subscript):
             inside = annotation.slice
             annotation = ast.Call(
                 annotation.value, inside.elts if isinstance(inside, ast.Tuple) else [inside], []
             )
         if isinstance(annotation, ast.Call) and self._context.callee(annotation) in ("Buffer", "buffer"):
-            return arguments(annotation, "shape", buffers.OPTIONS)
+            return arguments(annotation, "shape", OPTIONS)
         return None
 
     def _declare_scalar(self, name: str, annotation: ast.expr) -> None:
@@ -129,7 +130,7 @@ class FunctionReader:
                 case "sizes":
                     self._sizes = tuple(dict.fromkeys([read(context, a, self._symbol) for a in call.args]))
                 case "preflattened_buffer":
-                    self._unflatten(arguments(call, "flat shape", buffers.OPTIONS))
+                    self._unflatten(arguments(call, "flat shape", OPTIONS))
                 case _:
                     return False
         return True
@@ -140,10 +141,10 @@ class FunctionReader:
             raise TypeError("T.sizes takes declared sizes")
         return var
 
-    def _unflatten(self, given: buffers.Arguments) -> None:
+    def _unflatten(self, given: Arguments) -> None:
         """The argument has the shape given here, and the flat parameter is a view of it."""
         context = self._context
-        flat, layout = evaluate(context, given["flat"]), buffers.read_layout(context, given)
+        flat, layout = evaluate(context, given["flat"]), read_layout(context, given)
         for name, param in self._params.items():
             buffer = param.array.buffer if isinstance(param, Handle) and param.array else param
             if isinstance(flat, Array) and buffer is flat.buffer:

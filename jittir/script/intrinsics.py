@@ -13,6 +13,7 @@ from jittir.ir import logic, values
 from jittir.ir.dtype import INT32, INT64, DType
 from jittir.ir.expr import BinaryOp, CompareOp, Const, Expr, Load, UnaryOp, Undef
 from jittir.ir.index import Checked, ToAlignment
+from jittir.ir.printer.literals import LARGEST_FLOAT
 from jittir.script import operators
 from jittir.script.arrays import check_lanes
 from jittir.script.operands import (
@@ -34,8 +35,6 @@ from jittir.script.operands import (
     to_value,
     type_of,
 )
-
-_LARGEST_FLOAT = MappingProxyType({16: 65504.0, 32: 3.4028234663852886e38, 64: 1.7976931348623157e308})
 
 
 def call(name: str, args: Sequence[object], dtype: object = None) -> object:
@@ -105,7 +104,7 @@ def _reinterpret(first: object, second: object) -> Expr:
 def _extreme(greatest: bool, name: object) -> Operand:
     dtype = to_dtype(name)
     if dtype.kind == "float":
-        return values.const(dtype, _LARGEST_FLOAT[dtype.bits] * (1 if greatest else -1))
+        return values.const(dtype, LARGEST_FLOAT[dtype.bits] * (1 if greatest else -1))
     return _literal(dtype, exact(dtype.limits[greatest]))
 
 

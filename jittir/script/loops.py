@@ -14,7 +14,7 @@ from jittir.script.expressions import evaluate, evaluate_all, read
 from jittir.script.operands import exact, index_type, to_index, to_items, to_operand, to_string
 
 _KINDS: Mapping[str, LoopKind] = MappingProxyType(
-    {kind: kind for kind in ("serial", "parallel", "vectorized", "unroll", "thread_binding")}  # type: ignore[misc]
+    {kind: kind for kind in ("serial", "parallel", "vectorized", "unroll", "thread_binding")}
 )
 
 
@@ -45,9 +45,7 @@ def _grid(context: Context, names: list[str], call: ast.Call) -> list[For]:
 
 
 def _loop(context: Context, name: str, call: ast.Call, kind: LoopKind) -> For:
-    if dotted_name(call.func) == "range":
-        given = arguments(call, "start", "stop step annotations")
-    elif kind == "thread_binding":
+    if kind == "thread_binding":
         given = arguments(call, "start", "stop thread annotations step")
         if "thread" not in given and "stop" not in given:
             raise TypeError('T.thread_binding needs a thread, such as thread="blockIdx.x"')

@@ -10,10 +10,10 @@ from jittir.ir.dtype import INT64
 from jittir.ir.func import PrimFunc
 from jittir.limits import deep_recursion
 from jittir.script.assignments import pairs
-from jittir.script.buffers import declare_symbol
 from jittir.script.context import UNDEFINED, Context, dotted_name
 from jittir.script.expressions import evaluate
 from jittir.script.function import FunctionReader
+from jittir.script.layouts import declare_symbol
 from jittir.script.source import Source
 
 

@@ -37,6 +37,10 @@ Operand: TypeAlias = Exact | float | Expr
 """A Python float is a bare literal."""
 
 
+_BARE_UNDEF = Undef(INT32)
+"""What TVM makes of `T.undef()`. It takes the type of whatever it meets."""
+
+
 def exact(index: IndexLike, nominal: DType | None = None) -> Exact:
     return Exact((as_index(index),), nominal)
 
@@ -165,9 +169,9 @@ def unify(left: Operand, right: Operand) -> tuple[Expr, Expr]:
     """Both as values of their common type."""
     types = [type_of(left), type_of(right)]
     lanes = max(dtype.lanes for dtype in types)
-    if _adapts(left, types[1]):
+    if _adapts(left, types[1]) or left == _BARE_UNDEF:
         del types[0]
-    elif _adapts(right, types[0]):
+    elif _adapts(right, types[0]) or right == _BARE_UNDEF:
         del types[1]
     dtype = reduce(_promote, [dtype.scalar for dtype in types]).with_lanes(lanes)
     return convert(dtype, left), convert(dtype, right)
@@ -177,7 +181,7 @@ def _adapts(operand: Operand, dtype: DType) -> bool:
     """Whether this is a bare literal that `dtype` can hold."""
     if isinstance(operand, Exact) and operand.nominal is None:
         return dtype.is_integer and fits(operand.lanes[0].constant, dtype)
-    return isinstance(operand, Undef) or (isinstance(operand, float) and dtype.kind == "float")
+    return isinstance(operand, float) and dtype.kind == "float"
 
 
 def _promote(left: DType, right: DType) -> DType:

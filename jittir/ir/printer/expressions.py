@@ -51,8 +51,8 @@ from jittir.ir.printer.page import Page
 
 # fmt: off
 _OPERATORS: Mapping[str, tuple[str, Level]] = MappingProxyType({
-    "add": ("+", Level.SUM), "sub": ("-", Level.SUM), "mul": ("*", Level.PRODUCT), "div": ("/", Level.PRODUCT),
-    "floordiv": ("//", Level.PRODUCT), "floormod": ("%", Level.PRODUCT),
+    "add": ("+", Level.SUM), "sub": ("-", Level.SUM), "mul": ("*", Level.PRODUCT),
+    "div": ("/", Level.PRODUCT), "floordiv": ("//", Level.PRODUCT), "floormod": ("%", Level.PRODUCT),
     "shl": ("<<", Level.SHIFT), "shr": (">>", Level.SHIFT),
     "and": ("&", Level.BIT_AND), "or": ("|", Level.BIT_OR), "xor": ("^", Level.BIT_XOR),
     "eq": ("==", Level.COMPARE), "ne": ("!=", Level.COMPARE), "lt": ("<", Level.COMPARE),
@@ -76,7 +76,7 @@ class ExpressionPrinter:
             if isinstance(node, Index):
                 doc = self._indices.sum(node)
             else:
-                doc = self._value(node) if isinstance(node, Expr) else self._atom(node)
+                doc = self.value(node) if isinstance(node, Expr) else self.atom(node)
             self._docs[node] = doc
         return doc
 
@@ -130,7 +130,7 @@ class ExpressionPrinter:
     def _tuple(self, indices: Sequence[Index]) -> Parts:
         return tuple_of([self.doc(index) for index in indices])
 
-    def _atom(self, atom: Atom) -> Doc:
+    def atom(self, atom: Atom) -> Doc:
         match atom:
             case IndexVar():
                 return text(self.page.name(atom, atom.name))
@@ -151,7 +151,7 @@ class ExpressionPrinter:
             case _:
                 assert_never(atom)
 
-    def _value(self, node: Expr) -> Doc:
+    def value(self, node: Expr) -> Doc:
         match node:
             case Var():
                 return text(self.page.name(node, node.name))
@@ -185,8 +185,8 @@ class ExpressionPrinter:
             case Likely(condition):
                 return call("T.likely", self.doc(condition))
             case Select(condition, then, otherwise):
-                function = "T.if_then_else" if condition.dtype.lanes == 1 else "T.Select"
-                return call(function, self.doc(condition), *self._pair(then, otherwise))
+                chooser = "T.if_then_else" if condition.dtype.lanes == 1 else "T.Select"
+                return call(chooser, self.doc(condition), *self._pair(then, otherwise))
             case Shuffle(parts, picks):
                 if _is_broadcast(node):
                     return call("T.Broadcast", self.doc(parts[0]), str(len(picks)))

@@ -9,6 +9,7 @@ from jittir.ir.printer import literals
 from jittir.ir.printer.doc import commas
 from jittir.ir.printer.page import identifier
 from jittir.ir.printer.statements import StatementPrinter, scope_of
+from jittir.ir.printer.tvm import TvmPrinter
 from jittir.limits import deep_recursion
 
 
@@ -16,7 +17,9 @@ from jittir.limits import deep_recursion
 def print_function(func: PrimFunc, dialect: str, sugar: bool) -> str:
     if dialect not in ("jittir", "tvm"):
         raise ValueError(f'dialect must be "jittir" or "tvm", got {dialect!r}')
-    printer = StatementPrinter(sugar)
+    printer = TvmPrinter(sugar) if dialect == "tvm" else StatementPrinter(sugar)
+    if isinstance(printer, TvmPrinter):
+        func = printer.prepare(func)
     page = printer.page
     handles = _signature(printer, func)
     with page.indented(printer.NOTHING):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import struct
+from types import MappingProxyType
 
 from jittir.ir import values
 from jittir.ir.dtype import DType
 from jittir.ir.expr import Const
 from jittir.ir.stmt import Attribute, Attributes
 
+LARGEST_FLOAT = MappingProxyType({16: 65504.0, 32: 3.4028234663852886e38, 64: 1.7976931348623157e308})
 _LONGEST_LIST = 256
 
 
@@ -35,6 +37,8 @@ def number(const: Const) -> str:
         return quoted(words[0] if words else f"nan:{struct.pack('>d', value).hex()}")
     if abs(value) < 1e9 and Const(dtype, float(int(value))) == const:
         return str(int(value))
+    if abs(value) == LARGEST_FLOAT[dtype.bits]:
+        return repr(value)  # Any shorter text is out of range, which TVM refuses.
     candidates = (float(f"{value:.{digits}g}") for digits in range(1, 18))
     return repr(next((near for near in candidates if values.const(dtype, near) == const), value))
 
