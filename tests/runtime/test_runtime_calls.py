@@ -39,8 +39,13 @@ class Foreign:
     """An array of another library, known only through DLPack."""
 
     def __init__(self, data, device=(1, 0)):
-        self.__dlpack__ = data.__dlpack__
-        self.__dlpack_device__ = lambda: device
+        self._data, self._device = data, device
+
+    def __dlpack__(self, **options):
+        return self._data.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._device
 
 
 @pytest.mark.parametrize(
