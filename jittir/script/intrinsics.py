@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from jittir.ir import logic, values
 from jittir.ir.dtype import INT32, INT64, DType
-from jittir.ir.expr import BinaryOp, CompareOp, Const, Expr, Load, UnaryOp, Undef
+from jittir.ir.expr import BinaryOp, CompareOp, Const, Expr, Load, Shuffle, UnaryOp, Undef
 from jittir.ir.index import Checked, ToAlignment
 from jittir.ir.printer.literals import LARGEST_FLOAT
 from jittir.script import operators
@@ -125,7 +125,10 @@ def _broadcast(value: object, lanes: object) -> Operand:
 
 def _shuffle(parts: object, picks: object) -> Expr:
     check_lanes(len(to_items(picks)))
-    return values.shuffle([to_value(p) for p in to_items(parts)], [to_integer(p) for p in to_items(picks)])
+    written = tuple([to_value(p) for p in to_items(parts)]), tuple([to_integer(p) for p in to_items(picks)])
+    # This checks it. One that changes nothing is still kept, as the vectorizer makes such.
+    values.shuffle(*written)
+    return Shuffle(*written)
 
 
 def _divide(left: Operand, right: Operand) -> Operand:

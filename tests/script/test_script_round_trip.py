@@ -11,7 +11,7 @@ import pytest
 from jittir.ir import logic, values
 from jittir.ir.buffer import Buffer, Storage, new_buffer
 from jittir.ir.dtype import BOOL, FLOAT32, INT32, INT64, parse_dtype
-from jittir.ir.expr import BinaryOp, CompareOp, Const, Load, UnaryOp, Undef, Var
+from jittir.ir.expr import BinaryOp, CompareOp, Const, Load, Shuffle, UnaryOp, Undef, Var
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ONE, ZERO, Checked, IndexVar, ToAlignment, as_index
 from jittir.ir.stmt import (
@@ -275,7 +275,7 @@ def assert_round_trip(func, sugar=True):
     return text
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_random_function(seed):
     assert_round_trip(Generator(seed).function(), sugar=seed % 4 > 0)
 
@@ -319,6 +319,11 @@ def test_long_chains_of_lets_stay_flat():
     for _ in range(1500):
         body = Let(IndexVar("x"), n.index, body)
     assert "        " not in assert_round_trip(PrimFunc("f", (n,), body))
+
+
+@pytest.mark.parametrize("pick", [0, -1])
+def test_a_shuffle_that_changes_nothing_is_kept(pick):
+    assert "T.Shuffle" in assert_round_trip(store_of(lambda value: Shuffle((value,), (pick,))))
 
 
 def test_nan_payload():

@@ -217,7 +217,7 @@ def divides(divisor: int, index: Index) -> bool:
 
 
 def _is_broadcast(node: Shuffle) -> bool:
-    return len(node.parts) == 1 and node.parts[0].dtype.lanes == 1 and not any(node.picks)
+    return len(node.parts) == 1 and node.parts[0].dtype.lanes == 1 < len(node.picks) and not any(node.picks)
 
 
 def _reads_as_index(node: Index | Expr) -> bool:

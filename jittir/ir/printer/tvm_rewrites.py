@@ -1,7 +1,7 @@
 """Spell out what jittir promises and TVM does not, so that TVM computes the same result.
 
-TVM trusts regions and loop kinds, evaluates both sides of `and`, leaves fresh memory undefined, and
-only counts upward.
+TVM trusts regions and loop kinds, evaluates both sides of `and`, leaves fresh memory undefined,
+forgets NaN when it negates a comparison, and only counts upward.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from itertools import product
 from jittir.errors import CompileError
 from jittir.ir import logic, values
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import And, Expr, Likely, Load, Or, Select, Undef
+from jittir.ir.expr import And, Binary, Compare, Expr, Likely, Load, Or, Select, Unary, Undef
 from jittir.ir.index import ONE, ZERO, Index, IndexVar, as_index, ceil_div, coefficient_of
 from jittir.ir.node import Node, Trait
 from jittir.ir.printer.literals import elements
@@ -32,6 +32,8 @@ def _rule(node: Node) -> Node | None:
             return values.const(dtype, 0)
         case And(operands) | Or(operands) if any(o.traits & (Trait.LOAD | Trait.TRAP) for o in operands[1:]):
             return _short_circuit(operands, isinstance(node, And))
+        case Compare("ne", a, b) | Unary("invert", Compare(_, a, b)) if a.dtype.kind == "float":
+            return Binary("or", Binary("or", Unary("isnan", a), Unary("isnan", b)), node)
         case Block():
             return replace(node, regions_read=None, regions_written=None)
         case For():
