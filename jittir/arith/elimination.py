@@ -11,10 +11,30 @@ Row: TypeAlias = tuple[dict[int, int], int]
 
 _System: TypeAlias = dict[frozenset[tuple[int, int]], Row]
 
-MAX_ROWS = 400
+MAX_ROWS = 160
 
 
-def is_infeasible(rows: Iterable[Row]) -> bool:
+class Effort:
+    """The work that one pass may spend on proofs, counted in rows so that it is the same in every run.
+
+    Once it runs low, cases are no longer split and passes stop growing the code. Once it is spent, only
+    constant bounds answer. Real kernels use a small part; the limit keeps absurd ones from hanging.
+    """
+
+    def __init__(self, statements: int = 1) -> None:
+        self._allowed = 150_000 + 3_000 * statements
+        self.used = 0
+
+    @property
+    def is_low(self) -> bool:
+        return 2 * self.used > self._allowed
+
+    @property
+    def is_spent(self) -> bool:
+        return self.used > self._allowed
+
+
+def is_infeasible(rows: Iterable[Row], effort: Effort) -> bool:
     """True only if no integers satisfy every row."""
     system: _System = {}
     if not all(_add(system, *row) for row in rows):
@@ -22,6 +42,7 @@ def is_infeasible(rows: Iterable[Row]) -> bool:
     while (unknown := _drop_unbounded_and_pick(system)) is not None:
         lower = [row for row in system.values() if row[0].get(unknown, 0) > 0]
         upper = [row for row in system.values() if row[0].get(unknown, 0) < 0]
+        effort.used += len(system) + len(lower) * len(upper)
         if len(system) + len(lower) * len(upper) > MAX_ROWS:
             return False
         system = {key: row for key, row in system.items() if unknown not in row[0]}

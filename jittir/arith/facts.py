@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from jittir.arith.elimination import Effort
 from jittir.arith.interval import ANYTHING, HUGE, Interval, Intervals
 from jittir.arith.prover import Refutation, split_condition
+from jittir.arith.witnesses import POINTS, Witnesses
 from jittir.ir.expr import And, Const, Expr, Likely, NonNegative, Or
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Atom, Index, IndexVar, Product, as_index
-from jittir.ir.logic import all_of, ge, gt, le, lt, negate, nonnegative
+from jittir.ir.logic import TRUE, all_of, ge, gt, le, lt, negate, nonnegative
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import For
-from jittir.ir.traverse import substitute
+from jittir.ir.stmt import For, Store
+from jittir.ir.traverse import substitute, walk_statements
 
 _Term = TypeVar("_Term", Index, Expr)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Facts:
     """Immutable, but for its caches. It never records anything about memory, which may change.
 
@@ -25,31 +32,31 @@ class Facts:
     describe never runs and anything may be proved.
     """
 
-    def __init__(
-        self,
-        intervals: Intervals | None = None,
-        rows: tuple[Index, ...] = (),
-        clauses: tuple[Or, ...] = (),
-        definitions: Mapping[IndexVar, Index] | None = None,
-        loops: tuple[For, ...] = (),
-    ) -> None:
-        self._intervals = intervals or Intervals({})
-        self._rows = rows
-        self._clauses = clauses
-        self._definitions = definitions or {}
-        self.loops = loops
-        """The loops around this point, outermost first. Only their headers are meaningful."""
-        self.simplified: dict[Node, Node] = {}
-        """The simplifier's results under these facts."""
-        self._answers: dict[Expr, bool] = {}
-        self._refinements: dict[Expr, Facts] = {}
+    _intervals: Intervals = field(default_factory=lambda: Intervals({}))
+    _rows: tuple[Index, ...] = ()
+    _clauses: tuple[Or, ...] = ()
+    _definitions: Mapping[IndexVar, Index] = field(default_factory=dict)
+    loops: tuple[For, ...] = ()
+    """The loops around this point, outermost first. Only their headers are meaningful."""
+    effort: Effort = field(default_factory=Effort)
+    """Shared with all the facts derived from these."""
+    _parent: Facts | None = None
+    _added: Expr = TRUE
+    """What these facts say beyond those of the parent."""
+
+    simplified: dict[Node, Node] = field(default_factory=dict)
+    """The simplifier's results under these facts."""
+    _answers: dict[Expr, bool] = field(default_factory=dict)
+    _refinements: dict[Expr, Facts] = field(default_factory=dict)
+    _sampled: tuple[Witnesses, NDArray[np.bool_]] | None = None
 
     @staticmethod
     def at_entry(func: PrimFunc) -> Facts:
         """Parameters fit their types, and no array has a negative extent."""
         ranges = {param: param.declared.limits for param in func.params if isinstance(param, IndexVar)}
         extents = [nonnegative(extent) for buffer in func.buffers for extent in buffer.shape]
-        return Facts(Intervals(dict(ranges.items()))).assume(all_of(extents))
+        effort = Effort(sum(isinstance(stmt, Store) for stmt in walk_statements(func.body)))
+        return Facts(Intervals(dict(ranges.items())), effort=effort).assume(all_of(extents))
 
     def assume(self, condition: Expr) -> Facts:
         if not condition.traits & Trait.TEST:
@@ -65,11 +72,12 @@ class Facts:
         return self._refined(all_of(limits), (*self.loops, loop))
 
     def let(self, var: IndexVar, value: Index) -> Facts:
+        intervals, definitions = self._intervals, self._definitions
         if value.traits & Trait.LOAD:
-            intervals = Intervals({**self._intervals.known, var: self.bounds(value)})
-            return Facts(intervals, self._rows, self._clauses, self._definitions, self.loops)
-        definitions = {**self._definitions, var: self.expanded(value)}
-        return Facts(self._intervals, self._rows, self._clauses, definitions, self.loops)
+            intervals = Intervals({**intervals.known, var: self.bounds(value)})
+        else:
+            definitions = {**definitions, var: self.expanded(value)}
+        return Facts(intervals, self._rows, self._clauses, definitions, self.loops, self.effort, self)
 
     def expanded(self, term: _Term) -> _Term:
         """`term` with let-bound variables replaced by their definitions."""
@@ -102,7 +110,7 @@ class Facts:
             case Likely(inner):
                 return self._proves(inner)
             case And(operands):
-                return all([self._proves(operand) for operand in operands])  # noqa: C419
+                return all(self._proves(operand) for operand in operands)
             case NonNegative(index):
                 if self._intervals.of(index)[0] >= 0:
                     return True
@@ -112,17 +120,38 @@ class Facts:
                 pass
             case _:
                 return False
-        refutation = Refutation(self._intervals, self._rows, self._clauses, self.is_positive)
+        if self.effort.is_spent:
+            return False
+        with np.errstate(all="ignore"):
+            witnesses, possible = self._witnesses()
+            if (possible & ~witnesses.where(condition, self._intervals)).any():
+                return False
+        refutation = Refutation(self._intervals, self._rows, self._clauses, self.is_positive, self.effort)
         return refutation.refutes(negate(condition))
 
     def _bounds_are_tight(self, index: Index) -> bool:
         """Whether `index` is over plain variables of which nothing but their bounds is known."""
-        return index.depth == 1 and all(
-            index.free.isdisjoint(fact.free) for fact in (*self._rows, *self._clauses)
-        )
+        others = (*self._rows, *self._clauses)
+        return index.depth == 1 and all(index.free.isdisjoint(fact.free) for fact in others)
+
+    def _witnesses(self) -> tuple[Witnesses, NDArray[np.bool_]]:
+        """Sample points, and which of them these facts allow."""
+        self._sampled = self._sampled or self._sample()
+        return self._sampled
+
+    def _sample(self) -> tuple[Witnesses, NDArray[np.bool_]]:
+        if self._parent is None:
+            return Witnesses(), np.full(POINTS, True)
+        witnesses, possible = self._parent._witnesses()
+        if len(self.loops) > len(self._parent.loops):
+            loop = self.loops[-1]
+            ends = self.expanded(loop.start), self.expanded(loop.stop - 1)
+            witnesses = witnesses.counting(loop.var, *ends, self._intervals)
+        return witnesses, possible & witnesses.where(self._added, self._intervals)
 
     def _refined(self, condition: Expr, loops: tuple[For, ...]) -> Facts:
-        rows, clauses = split_condition(self.expanded(condition))
+        condition = self.expanded(condition)
+        rows, clauses = split_condition(condition)
         known = dict(self._intervals.known)
         kept = list(self._rows)
         for row in rows:
@@ -131,7 +160,16 @@ class Facts:
                 if len(row.terms) > 1 or row.depth > 1:
                     kept.append(row)
         usable = [clause for clause in clauses if clause.traits & (Trait.TEST | Trait.LOAD) == Trait.TEST]
-        return Facts(Intervals(known), tuple(kept), (*self._clauses, *usable), self._definitions, loops)
+        return Facts(
+            Intervals(known),
+            tuple(kept),
+            (*self._clauses, *usable),
+            self._definitions,
+            loops,
+            self.effort,
+            self,
+            condition,
+        )
 
 
 def _tighten(known: dict[Atom, Interval], row: Index) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from jittir.arith.elimination import Row, is_infeasible
+from jittir.arith.elimination import Effort, Row, is_infeasible
 from jittir.arith.interval import HUGE, Intervals
 from jittir.ir.expr import And, Const, Expr, Likely, NonNegative, Or
 from jittir.ir.index import Atom, Checked, Choice, FloorDiv, Index, Product, as_index, product
@@ -48,13 +48,15 @@ class Refutation:
         rows: Sequence[Index],
         clauses: Sequence[Or],
         is_positive: Callable[[Index], bool],
+        effort: Effort,
     ) -> None:
+        self._effort = effort
         self._intervals = intervals
         self._rows = rows
         self._clauses = clauses
         self._is_positive = is_positive
         self._definitions: dict[Atom, list[Index]] = {}
-        self._cases_left = MAX_CASES
+        self._cases_left = 1 if effort.is_low else MAX_CASES
 
     def refutes(self, condition: Expr) -> bool:
         rows, clauses = split_condition(condition)
@@ -64,13 +66,16 @@ class Refutation:
 
     def _refutes(self, rows: list[Index], clauses: list[Or], settled: frozenset[Choice]) -> bool:
         self._cases_left -= 1
-        if self._cases_left < 0:
+        if self._cases_left < 0 or self._effort.is_spent:
             return False
         atoms: dict[Atom, int] = {}
         system = self._with_definitions(rows, atoms)
         choices = [atom for atom in atoms if isinstance(atom, Choice) and atom not in settled]
+        has_products = any(isinstance(atom, Product) for atom in atoms)
         system += self._with_definitions(self._related(system), atoms)
-        if self._is_infeasible(system, atoms) or self._is_infeasible_multiplied(system, atoms):
+        if self._is_infeasible(system, atoms) or (
+            has_products and self._is_infeasible_multiplied(system, atoms)
+        ):
             return True
         cases: list[tuple[Expr, list[Index]]]
         if choices:
@@ -136,7 +141,7 @@ class Refutation:
                 rows.append(({unknown: 1}, -low))
             if high < HUGE:
                 rows.append(({unknown: -1}, high))
-        return is_infeasible(rows)
+        return is_infeasible(rows, self._effort)
 
     def _is_infeasible_multiplied(self, system: list[Index], atoms: dict[Atom, int]) -> bool:
         """Try again with rows about one factor of a product multiplied by its other factors."""

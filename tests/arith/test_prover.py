@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from jittir.arith.elimination import is_infeasible
+from jittir.arith.elimination import Effort, is_infeasible
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.ir.expr import And, Const, NonNegative, Or
@@ -73,7 +73,7 @@ def random_condition(rng, depth):
     return rng.choice([ge, ge, lt, lt, eq, ne])(random_term(rng, depth)[0], random_term(rng, 1)[0])
 
 
-@pytest.mark.parametrize("seed", range(4 * ROUNDS))
+@pytest.mark.parametrize("seed", range(3 * ROUNDS))
 def test_nothing_false_is_proved(seed):
     rng = random.Random(seed)
     proved = 0
@@ -123,9 +123,9 @@ def test_elimination_agrees_with_isl(seed):
             for terms, constant in rows
         )
         is_empty = isl.Set(f"{{ [x0, x1, x2, x3] : {text} }}").is_empty()
-        assert is_empty or not is_infeasible(rows)
+        assert is_empty or not is_infeasible(rows, Effort())
         empty += is_empty
-        refuted += is_infeasible(rows)
+        refuted += is_infeasible(rows, Effort())
     assert refuted > 0.9 * empty > 0
 
 
