@@ -23,7 +23,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import Choice, FloorDiv, Index, IndexVar, Widen, as_index
 from jittir.ir.logic import FALSE, TRUE, all_of, any_of, negate
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import Assert, For, If, Let, Stmt, branch
+from jittir.ir.stmt import PASS, Assert, For, If, Let, Stmt, branch
 from jittir.ir.traverse import map_children, replace_nodes, walk
 from jittir.options import Options
 from jittir.passes.nests import MAX_BODIES, count_bodies, map_inner_nests, map_nests
@@ -59,25 +59,24 @@ class _Hoister:
     def _unswitch(self, loop: For, facts: Facts, room: int) -> Stmt:
         """`room` is how many bodies the loop may become. Each side gets half, so no flag is favoured."""
         body = loop.body
+        sides: list[Stmt]
         if isinstance(body, If) and self._is_movable(body.condition, loop, facts):
-            sides = [
-                loop.over(loop.stop, side) if side.traits or side.writes else side
-                for side in (body.then, body.otherwise)
-            ]
             condition = body.condition
+            sides = [
+                PASS if side == PASS else loop.over(loop.stop, side) for side in (body.then, body.otherwise)
+            ]
+            settles = False
         else:
-            found = self._find_switch(loop, facts) if 2 * count_bodies(loop) <= room else None
-            if found is None:
+            has_room = 2 * count_bodies(loop) <= room and not facts.effort.is_low
+            if not has_room or (found := self._find_switch(loop, facts)) is None:
                 return loop
             condition, outcomes = found
-            sides = [replace_nodes(loop, outcome) for outcome in outcomes]
-            if loop in sides:
-                return loop
+            sides, settles = [replace_nodes(loop, outcome) for outcome in outcomes], True
         results = []
         for side, known in zip(
             sides, (facts.assume(condition), facts.assume(negate(condition))), strict=True
         ):
-            side = simplified(side, known)
+            side = simplified(side, known) if settles else side
             self._bodies_left -= count_bodies(side)
             results.append(map_nests(side, known, lambda inner, at: self._unswitch(inner, at, room // 2)))
         self._bodies_left += count_bodies(loop)

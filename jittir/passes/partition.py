@@ -89,7 +89,12 @@ class _Partitioner:
         return seq([results[piece] for piece in pieces])
 
     def _cuts(self, loop: For, facts: Facts) -> list[Index]:
-        if loop.var not in self._variables or self._bodies_left <= 0 or _is_thread(loop):
+        if (
+            loop.var not in self._variables
+            or self._bodies_left <= 0
+            or facts.effort.is_low
+            or _is_thread(loop)
+        ):
             return []
         if loop.stop.value is not None and not self._options.partition_const_loops:
             return []
@@ -144,9 +149,10 @@ def _restricted(loop: For, piece: _Piece) -> For:
 
 def _describe(loop: For, pieces: list[_Piece]) -> str:
     extents = [(piece.stop - piece.start).value for piece in pieces]
-    shown = " + ".join("a run-time count" if extent is None else str(extent) for extent in extents)
-    count = "1 piece" if len(pieces) == 1 else f"{len(pieces)} pieces"
-    return f"loop {loop.var.name} is cut into {count}: {shown or 0} iterations"
+    shown = " + ".join("(set at run time)" if extent is None else str(extent) for extent in extents)
+    if len(pieces) < 2:
+        return f"loop {loop.var.name} is cut down to {shown or 0} iterations"
+    return f"loop {loop.var.name} is cut into {len(pieces)} pieces: {shown} iterations"
 
 
 def _is_thread(loop: For) -> bool:

@@ -53,7 +53,7 @@ def split_divisions(func: PrimFunc, options: Options) -> PrimFunc:
         if not loop.body.traits & Trait.DIVISION:
             return loop
         count = splits.get(loop.var, 0)
-        period = _longest_period(loop, facts) if count < MAX_SPLITS else None
+        period = _longest_period(loop, facts) if count < MAX_SPLITS and not facts.effort.is_low else None
         if period is None or (options.hoist and _is_cheaper_hoisted(loop, period, facts)):
             return map_inner_nests(loop, facts, visit)
         outer, inner = IndexVar(f"{loop.var.name}_0"), IndexVar(f"{loop.var.name}_1")

@@ -14,11 +14,23 @@ from jittir.arith.interval import HUGE
 from jittir.arith.scope import may_trap
 from jittir.arith.simplifier import simplify
 from jittir.ir.expr import Likely, NonNegative
-from jittir.ir.index import ZERO, FloorDiv, Index, IndexVar, as_index, ceil_div, coefficient_of, linear_sum
+from jittir.ir.index import (
+    ZERO,
+    Choice,
+    FloorDiv,
+    Index,
+    IndexVar,
+    as_index,
+    ceil_div,
+    coefficient_of,
+    linear_sum,
+)
 from jittir.ir.logic import ge, le
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import Assume, For, Stmt
 from jittir.ir.traverse import substatements, substitute, walk
+
+MAX_INTRICACY = 10
 
 
 def tagged_tests(stmt: Stmt) -> list[NonNegative]:
@@ -59,7 +71,25 @@ def thresholds(loop: For, facts: Facts, relaxed: Sequence[For] = ()) -> list[Ind
         for cut in dict.fromkeys([simplify(cut, facts) for cut in found])
         if not (may_trap(cut, facts) or facts.proves(le(cut, 0)) or facts.proves(ge(cut, loop.stop)))
     ]
-    return sorted(inside, key=typical.of)
+    return sorted(_simplest(inside, loop.stop), key=typical.of)
+
+
+def _simplest(cuts: list[Index], stop: Index) -> list[Index]:
+    """As many cuts as leave the ends of the pieces simple enough to reason about."""
+
+    def intricacy(index: Index) -> set[Node]:
+        return {
+            node for node in walk(index, Trait.TEST | Trait.DIVISION) if isinstance(node, Choice | FloorDiv)
+        }
+
+    kept, parts = [], intricacy(stop)
+    for cut in sorted(cuts, key=lambda cut: len(intricacy(cut))):
+        # Cuts that differ by a constant are in order. Any other may cost a minimum or maximum.
+        more = parts | intricacy(cut) | ({cut - cut.constant} if cut.terms else set())
+        if len(more) <= MAX_INTRICACY:
+            kept.append(cut)
+            parts = more
+    return kept
 
 
 def _tests_using(

@@ -31,7 +31,8 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
         if isinstance(stmt, Store) or not stmt.writes:
             return stmt
-        if not options.overlapping and (cells := cells_of(stmt)):
+        is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
+        if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
             with suppress(NotVectorizable):
                 return pack_tile(cells, None, {}, facts, machine)
         if not isinstance(stmt, For):

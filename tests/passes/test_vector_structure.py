@@ -1,0 +1,134 @@
+"""Which loops become vectors, and with how many shuffles."""
+
+import numpy as np
+import pytest
+
+import jittir
+from jittir.ir.node import Trait
+from tests.support.kernels import (
+    assert_matches_interpreter,
+    filled,
+    function,
+    innermost_loops,
+    is_clean,
+    loads,
+    loops,
+    lowered,
+    shuffles,
+    stores,
+)
+from tests.support.memory import guarded
+
+
+def has_clean_vector_copy(func, lanes=8):
+    return any(
+        is_clean(loop)
+        and {access.dtype.lanes for access in loads(loop) + [s.value for s in stores(loop)]} == {lanes}
+        for loop in innermost_loops(func)
+        if loads(loop)
+    )
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+def test_every_tail_is_right(dtype):
+    for operator in ("=", "+="):
+        func = function(
+            f"A: {dtype}[n]; B: {dtype}[n]", f"for i in range(n):\n    B[i] {operator} A[n - 1 - i]"
+        )
+        vector_loop = innermost_loops(lowered(func))[0]
+        assert is_clean(vector_loop) and vector_loop.body.value.dtype.lanes * np.dtype(dtype).itemsize == 32
+        kernel = jittir.compile(func)
+        for n in [*range(19), 31, 32, 33, 63, 64, 65, 100]:
+            assert_matches_interpreter(kernel, func, filled(n, dtype=dtype), filled(n, dtype=dtype, seed=1))
+
+
+def test_contiguous_loops_merge():
+    func = function(
+        "A: uint8[n, m, 3]; B: uint8[n, m, 3]", "for i, j, k in T.grid(n, m, 3):\n    B[i, j, k] = A[i, j, k]"
+    )
+    assert len(loops(lowered(func, "merge_loops"))) == 1
+
+
+def test_loops_follow_the_output():
+    func = function(
+        "A: int32[90, 70]; B: int32[90, 70]", "for j, i in T.grid(70, 90):\n    B[i, j] = A[i, j]"
+    )
+    assert [loop.stop.value for loop in loops(lowered(func, "arrange_loops"))] == [90, 70]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(2, 101), (3, 101), (101, 3), (6, 77), (77, 7), (8, 40), (75, 83)]
+)
+def test_interleaves_and_transposes_move_whole_vectors(dtype, rows, columns):
+    body = f"for i, j in T.grid({columns}, {rows}):\n    B[i, j] = A[j, i]"
+    func = function(f"A: {dtype}[{rows}, {columns}]; B: {dtype}[{columns}, {rows}]", body)
+    assert all(store.value.dtype.lanes >= 4 for store in stores(innermost_loops(lowered(func))[0]))
+    for side in ("start", "end"):
+        source = guarded(filled(rows, columns, dtype=dtype), side)
+        np.testing.assert_array_equal(jittir.compile(func)(source), source.T)
+
+
+def test_an_eight_by_eight_transpose_takes_sixteen_shuffles():
+    func = function(
+        "A: float32[8, 800]; B: float32[800, 8]", "for i, j in T.grid(800, 8):\n    B[i, j] = A[j, i]"
+    )
+    [loop] = loops(lowered(func))
+    assert (len(stores(loop)), len(shuffles(loop))) == (8, 16)
+
+
+def test_padding_inside_a_tile_is_blended_into_one_store():
+    body = "for i, j in T.grid(100, 8):\n    B[i, j] = T.if_then_else(j < 7, A[i * 7 + j], T.float32(0))"
+    func = function("A: float32[700]; B: float32[100, 8]", body)
+    assert [store.value.dtype.lanes for store in stores(lowered(func))] == [8]
+    assert_matches_interpreter(jittir.compile(func), func, filled(700), filled(100, 8))
+
+
+def test_a_reduction_is_vectorized_across_its_outputs():
+    body = "for j in range(m):\n    for i in range(n):\n        B[j] += A[i, j]"
+    func = function("A: float32[n, m]; B: float32[m]", body)
+    assert has_clean_vector_copy(lowered(func))
+    assert_matches_interpreter(jittir.compile(func), func, filled(5, 77) / 7, filled(77))
+
+
+def test_a_hint_that_would_change_the_result_is_explained():
+    func = function("B: int32[n]", "for i in T.vectorized(n - 1):\n    B[i + 1] = B[i] + 1")
+    assert not lowered(func).body.traits & Trait.VECTOR
+    assert "T.vectorized on loop i is not applied: an iteration may depend" in jittir.compile(func).explain()
+
+
+def test_the_switch_really_is_off():
+    func = function("A: float32[n]; B: float32[n]", "for i in range(n):\n    B[i] = A[i] + A[i]")
+    assert " x float>" in jittir.compile(func).llvm_ir()
+    assert " x float>" not in jittir.compile(func, vectorize=False).llvm_ir()
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_what_topi_prints_for_pads_has_a_clean_vector_interior(symbolic):
+    te, topi = pytest.importorskip("tvm.te"), pytest.importorskip("tvm.topi")
+    x = filled(37, 101)
+    source = te.placeholder((te.var("n"), te.var("m")) if symbolic else x.shape, "float32")
+    for padded, mode in [
+        (topi.nn.pad(source, [2, 3]), "constant"),
+        (topi.nn.mirror_pad(source, [2, 3], [2, 3], "REFLECT"), "reflect"),
+        (topi.nn.mirror_pad(source, [2, 3], [2, 3], "SYMMETRIC"), "symmetric"),
+    ]:
+        text = te.create_prim_func([source, padded]).script()
+        assert has_clean_vector_copy(lowered(jittir.parse(text)))
+        np.testing.assert_array_equal(jittir.compile(text)(x), np.pad(x, ((2, 2), (3, 3)), mode))
+
+
+def test_what_topi_prints_for_layouts_and_convolutions_is_right():
+    te, topi = pytest.importorskip("tvm.te"), pytest.importorskip("tvm.topi")
+    x, w = filled(2, 16, 11, 45), filled(5, 16, 3, 3)
+    source, weights = te.placeholder(x.shape, "float32"), te.placeholder(w.shape, "float32")
+    blocked = te.create_prim_func([source, topi.layout_transform(source, "NCHW", "NCHW8c")])
+    expected = x.reshape(2, 2, 8, 11, 45).transpose(0, 1, 3, 4, 2)
+    np.testing.assert_array_equal(jittir.compile(blocked.script())(x), expected)
+    convolved = te.create_prim_func([source, weights, topi.nn.conv2d_nchw(source, weights, 1, 1, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3)
+    )
+    np.testing.assert_array_equal(
+        jittir.compile(convolved.script())(x, w), np.einsum("nchwij,fcij->nfhw", windows, w)
+    )
