@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import astuple, replace
+from typing import Any, NamedTuple
 
 from jittir.codegen.backend import object_code
+from jittir.codegen.failure import Failure
 from jittir.codegen.module import Module, generate
 from jittir.codegen.target import Target
 from jittir.errors import InternalError, JittirError
@@ -19,8 +20,10 @@ from jittir.ir.traverse import replace_nodes, walk
 from jittir.limits import deep_recursion
 from jittir.options import Options
 from jittir.passes.pipeline import lower
+from jittir.runtime.cache import cached
 from jittir.runtime.entry import Entry
 from jittir.runtime.layout import DenseChain, with_chain
+from jittir.runtime.threads import thread_count
 
 
 class Arrangement(NamedTuple):
@@ -31,31 +34,63 @@ class Arrangement(NamedTuple):
     overlapping: bool = False
 
 
-@dataclass(frozen=True, slots=True)
 class Variant:
-    stages: dict[str, PrimFunc]
-    """The function after each pass, in order."""
-    module: Module
-    entry: Entry | None
-    """None if the target is another machine."""
+    """Its code may come from the disk cache. The passes then run only if someone asks to see their work."""
+
+    def __init__(self, func: PrimFunc, target: Target, options: Options) -> None:
+        self._func = func
+        self._target = target
+        self._options = options
+        self._stages: dict[str, PrimFunc] | None = None
+        self._module: Module | None = None
+        self.entry = self._load() if target.runs_here else None
+        """None if the target is another machine."""
+        if self.entry is None:
+            self._module = self._generate()  # What cannot be compiled is refused now, for any target.
+
+    # Not `cached_property`: before Python 3.12 it holds a lock, which a fork can leave locked for ever.
+    @property
+    def stages(self) -> dict[str, PrimFunc]:
+        """The function after each pass, in order."""
+        if self._stages is None:
+            with reporting_bugs("lowering", self._func):
+                self._stages = lower(self._func, self._options)
+        return self._stages
 
     @property
     def lowered(self) -> PrimFunc:
         return next(reversed(self.stages.values()))
 
+    @property
+    def module(self) -> Module:
+        if self._module is None:
+            self._module = self._generate()
+        return self._module
+
+    def _generate(self) -> Module:
+        with reporting_bugs("code generation", self.lowered):
+            return generate(self.lowered, self._target, self._options)
+
+    def _load(self) -> Entry:
+        inputs = self._func, self._target, thread_count(self._options.threads)
+        code, symbol, failures = cached(self._compile, self._options, *inputs)
+        with reporting_bugs("linking", self._func):
+            # No pass changes the parameters or the sizes.
+            return Entry(self._func, code, symbol, [Failure(*failure) for failure in failures])
+
+    def _compile(self) -> tuple[bytes, str, list[Any]]:
+        """All that an `Entry` needs, as plain data."""
+        with reporting_bugs("code generation", self.lowered):
+            code = object_code(self.module, self._target, self._options)
+        return code, self.module.symbol, [astuple(failure) for failure in self.module.failures]
+
 
 @deep_recursion()
 def build_variant(func: PrimFunc, arrangement: Arrangement, target: Target, options: Options) -> Variant:
-    options = replace(options, overlapping=arrangement.overlapping)
     with reporting_bugs("lowering", func):
-        stages = lower(_with_strides(func, arrangement), options)
-    *_, lowered = stages.values()
-    with reporting_bugs("code generation", lowered):
-        module = generate(lowered, target, options)
-        if not target.runs_here:
-            return Variant(stages, module, None)
-        entry = Entry(lowered, object_code(module, target, options), module.symbol, module.failures)
-    return Variant(stages, module, entry)
+        arranged = _with_strides(func, arrangement)
+    # The disk cache sees the arrangement through these two.
+    return Variant(arranged, target, replace(options, overlapping=arrangement.overlapping))
 
 
 @contextmanager

@@ -51,6 +51,22 @@ class PrimFunc:
     def __repr__(self) -> str:
         return self.script()
 
+    def _repr_html_(self) -> str:
+        from jittir.interop.notebook import source_as_html
+
+        return source_as_html(self.script())
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from jittir.interop.pickling import reduce_func
+
+        return reduce_func(self)
+
+    def __copy__(self) -> PrimFunc:
+        return self
+
+    def __deepcopy__(self, memo: object) -> PrimFunc:
+        return self
+
     def __eq__(self, other: object) -> bool:
         """Whether the two are the same program, whatever their names and notes."""
         if not isinstance(other, PrimFunc):
