@@ -1,0 +1,99 @@
+"""Native entries: builtins, generated as LLVM IR, that check a call and enter a kernel without Python.
+
+An entry knows one form of call. It passes every other, and every bad one, to its fallback with the same
+arguments. So only the Python path words errors and picks variants, and entries chain:
+
+    call = native_entry(description, fallback=call) or call
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, NoReturn
+
+from jittir.codegen.failure import MAX_DETAILS
+from jittir.codegen.module import Module
+from jittir.codegen.target import resolve_target
+from jittir.limits import deep_recursion
+from jittir.options import Options
+from jittir.runtime.cache import cached_object_code
+from jittir.runtime.entry import Entry
+from jittir.runtime.fastcall import abi
+from jittir.runtime.fastcall.description import (
+    Argument,
+    AsScalar,
+    Cell,
+    Constant,
+    Description,
+    Element,
+    Equal,
+    GivenArray,
+    GivenScalar,
+    Guard,
+    Item,
+    Missing,
+    NewArray,
+    Parameter,
+    Result,
+    Same,
+    Source,
+    UnsupportedError,
+)
+from jittir.runtime.fastcall.frame import Frame
+from jittir.runtime.fastcall.generate import KERNEL, emit_entry
+from jittir.runtime.linker import link
+
+__all__ = [
+    "Argument",
+    "AsScalar",
+    "Cell",
+    "Constant",
+    "Description",
+    "Element",
+    "Equal",
+    "GivenArray",
+    "GivenScalar",
+    "Guard",
+    "Item",
+    "Missing",
+    "NewArray",
+    "Parameter",
+    "Result",
+    "Same",
+    "Source",
+    "native_entry",
+]
+
+_SYMBOL = "fastcall"
+
+
+@deep_recursion()
+def native_entry(
+    description: Description, fallback: Callable[..., Any], *, cache: bool = True
+) -> Callable[..., Any] | None:
+    """None if this interpreter, this numpy or this description needs the Python path."""
+    if not abi.is_as_assumed():
+        return None
+    entry, frame = description.entry, Frame(fallback)
+    try:
+        emit_entry(frame, description, partial(_raise_failure, entry))
+    except UnsupportedError:
+        return None
+    code = _compiled(frame.finish(_SYMBOL), cache)
+    imports = {KERNEL: abi.address_of(entry._with_details), **abi.api_addresses(frame.builder.declarations)}
+    library = link(code, [_SYMBOL], imports)
+    return abi.new_builtin(description.func.name, library.address(_SYMBOL), frame.objects, (library, entry))
+
+
+@lru_cache(maxsize=64)
+def _compiled(function: str, cache: bool) -> bytes:
+    """Kernels with like signatures have the same text."""
+    target = resolve_target()
+    module = Module(f'target triple = "{target.triple}"\n{function}', _SYMBOL, (), worth_optimizing=False)
+    return cached_object_code(module, target, Options(cache=cache))
+
+
+def _raise_failure(entry: Entry, code: int, details: int) -> NoReturn:
+    raise entry._failures[code - 1].exception((ctypes.c_int64 * MAX_DETAILS).from_address(details)[:])

@@ -1,0 +1,138 @@
+"""All that generated entries assume about CPython's and numpy's binary interfaces, and the test of it."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import import_module
+from types import CellType
+from typing import Any, Final
+
+import numpy as np
+
+
+class Field:
+    """Byte offsets into objects."""
+
+    TYPE: Final = 8
+    LENGTH: Final = 16
+    VALUE: Final = 16
+    """Of a float, a numpy scalar or a cell. A slice has three in a row."""
+    TUPLE_ITEMS: Final = tuple.__basicsize__
+    LIST_ITEMS: Final = 24
+    DATA: Final = 16
+    RANK: Final = 24
+    SHAPE: Final = 32
+    STRIDES: Final = 40
+    DTYPE: Final = 56
+    FLAGS: Final = 64
+
+
+C_CONTIGUOUS = 0x1
+WRITEABLE = 0x400
+WARNS_ON_WRITE = 1 << 31
+
+_NUMPY_ABI = 0x02000000
+_NUMPY_SLOTS = (
+    ("PyArray_Return", 76),
+    ("PyArray_NewFromDescr", 94),
+    ("PyArray_EquivTypes", 182),
+    ("PyArray_Zeros", 183),
+    ("PyArray_Empty", 184),
+    ("PyArray_SetBaseObject", 282),
+)
+_METH_FASTCALL_KEYWORDS = 0x80 | 0x2
+
+
+@cache
+def is_as_assumed() -> bool:
+    """Whether real objects have their fields where `Field` says. No pointer is followed on trust."""
+    if sys.implementation.name != "cpython" or object.__basicsize__ != 16 or sys.byteorder != "little":
+        return False
+    try:
+        if ctypes.CFUNCTYPE(ctypes.c_uint)(_numpy_function(0))() != _NUMPY_ABI:
+            return False
+    except (ImportError, AttributeError):
+        return False
+    return _arrays_are_as_assumed() and _values_are_as_assumed()
+
+
+def _read(address: int, layout: str = "P") -> Any:
+    fields = struct.unpack(layout, ctypes.string_at(address, struct.calcsize(layout)))
+    return fields[0] if len(fields) == 1 else fields
+
+
+def _arrays_are_as_assumed() -> bool:
+    array = np.zeros((2, 3, 5), np.int16)
+    start = id(array)
+    return bool(
+        _read(start + Field.TYPE) == id(np.ndarray)
+        and _read(start + Field.DATA) == array.ctypes.data
+        and _read(start + Field.RANK, "i") == array.ndim
+        and _read(start + Field.DTYPE) == id(array.dtype)
+        and _read(start + Field.FLAGS, "i") == array.flags.num
+        and ~array.flags.num & (C_CONTIGUOUS | WRITEABLE) == 0
+        # numpy keeps the two in one block.
+        and _read(start + Field.STRIDES) - _read(start + Field.SHAPE) == 8 * array.ndim
+        and _read(_read(start + Field.SHAPE), "6q") == array.shape + array.strides
+    )
+
+
+def _values_are_as_assumed() -> bool:
+    marker = object()
+    number, scalar, cell, span = 1.5, np.int16(-1234), CellType(marker), slice(None, marker, True)
+    pair, items = (None, marker), [marker, None, None]
+    return bool(
+        _read(id(number) + Field.VALUE, "d") == number
+        and _read(id(scalar) + Field.VALUE, "h") == scalar
+        and _read(id(cell) + Field.VALUE) == id(marker)
+        and _read(id(span) + Field.VALUE, "3P") == (id(None), id(marker), id(True))
+        and _read(id(pair) + Field.LENGTH) == len(pair)
+        and _read(id(pair) + Field.TUPLE_ITEMS, "2P") == (id(None), id(marker))
+        and _read(id(items) + Field.LENGTH) == len(items)
+        and _read(_read(id(items) + Field.LIST_ITEMS)) == id(marker)
+    )
+
+
+def _python_function(name: str, result: Any, *parameters: Any) -> Any:
+    """A prototype of our own, since those on `ctypes.pythonapi` are shared with every other library."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def _numpy_function(slot: int) -> int:
+    capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
+    unwrap = _python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(_read(unwrap(capsule, None) + 8 * slot))
+
+
+def address_of(function: Any) -> int:
+    """Of a ctypes function. `ctypes.cast` would tie it into a reference cycle."""
+    return int(_read(ctypes.addressof(function)))
+
+
+def api_addresses(names: Iterable[str]) -> dict[str, int]:
+    """Of those names that belong to CPython or numpy."""
+    slots = dict(_NUMPY_SLOTS)
+    return {
+        name: _numpy_function(slots[name]) if name in slots else address_of(getattr(ctypes.pythonapi, name))
+        for name in names
+        if name.startswith("Py")
+    }
+
+
+def new_builtin(name: str, code: int, objects: Iterable[object], owners: object) -> Callable[..., Any]:
+    """A builtin whose `self` is a tuple that starts with `objects`. `owners` must not refer back to it."""
+    # The collector empties a ctypes structure while the builtin may still read it; bytes it leaves alone.
+    label = name.encode(errors="replace").replace(b"\0", b"")
+    definition = struct.pack("PPiP", address_of(ctypes.c_char_p(label)), code, _METH_FASTCALL_KEYWORDS, 0)
+    # Nor does it look into an array. So the code outlives any finalizer in a cycle that could call it.
+    hidden = np.empty((), object)
+    hidden[()] = owners
+    create = _python_function(
+        "PyCFunction_NewEx", ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p
+    )
+    builtin: Callable[..., Any] = create(definition, (*objects, hidden, label, definition), None)
+    return builtin

@@ -1,0 +1,151 @@
+"""What a native entry accepts and does, as plain data.
+
+One description covers one way to write a call. `f(x, 3, out=y)`, for a kernel `(x, y)` in which the 3 is
+compiled in, is
+
+    Description(
+        func, entry, positional=2, keywords=("out",),
+        parameters=(GivenArray(Argument(0), x.dtype), GivenArray(Argument(2), y.dtype)),
+        guards=(Equal(Argument(1), 3),),
+        result=1,
+    )
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import CellType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from jittir.ir.expr import Expr
+from jittir.ir.func import PrimFunc
+from jittir.runtime.entry import Entry
+from jittir.runtime.layout import DenseChain
+
+
+class UnsupportedError(Exception):
+    """The description asks for something that only the Python path can do."""
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """The positional arguments count first, then the keywords in the order of `Description.keywords`."""
+
+    position: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Item:
+    """What a dict holds under a key at the time of the call."""
+
+    mapping: dict[Any, Any]
+    key: object
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cell:
+    """What a closure cell holds at the time of the call."""
+
+    cell: CellType
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Element:
+    """One element of a tuple or list, which must be of exactly this type and length."""
+
+    sequence: Source
+    position: int
+    length: int
+    kind: type = tuple
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Constant:
+    value: object
+
+
+Source: TypeAlias = Argument | Item | Cell | Element | Constant
+"""Where an object comes from. A missing key or an empty cell is a mismatch."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Same:
+    source: Source
+    expected: object
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Equal:
+    """Equal and of the same types throughout: 1 is not True or 1.0, and 0.0 is not -0.0.
+
+    Numbers, strings, dtypes, and tuples, lists and slices of them compare by value, as they were when
+    the entry was made. Anything else must be the same object, so no check runs Python code.
+    """
+
+    source: Source
+    expected: object
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Missing:
+    """The key is still absent or the cell still empty, as when no global shadows a builtin."""
+
+    source: Item | Cell
+
+
+Guard: TypeAlias = Same | Equal | Missing
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GivenArray:
+    """Exactly an ndarray. If the kernel writes it, it is writable and overlaps no other, nor itself."""
+
+    source: Source
+    dtype: np.dtype[Any]
+    chain: DenseChain | None = None
+    """The dense axes, where the entry is that of a strided variant. None is as the buffer says."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GivenScalar:
+    source: Source
+    kind: type
+    """Its exact type: bool, int, float, or a numpy type of those kinds."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NewArray:
+    dtype: np.dtype[Any]
+    zeroed: bool
+
+
+Parameter: TypeAlias = GivenArray | GivenScalar | NewArray
+
+
+@dataclass(frozen=True, slots=True)
+class AsScalar:
+    """The numpy scalar in the 0-d array at this position."""
+
+    position: int
+
+
+Result: TypeAlias = "int | AsScalar | Source | tuple[Result, ...] | list[Result] | None"
+"""An integer stands for the array at that position among the kernel's parameters."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Description:
+    func: PrimFunc
+    """Before any pass, and without a variant's strides."""
+    entry: Entry
+    """Of a variant for disjoint arrays."""
+    positional: int
+    keywords: tuple[str, ...]
+    parameters: tuple[Parameter, ...]
+    """One for each of `func.params`."""
+    result: Result = None
+    guards: tuple[Guard, ...] = ()
+    conditions: tuple[Expr, ...] = ()
+    """On sizes and integer parameters. A false one is a mismatch, found before anything is allocated."""

@@ -1,0 +1,94 @@
+"""The function being generated: its arguments, the objects it knows, and its way out on a mismatch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jittir.codegen.builder import Builder
+from jittir.codegen.ssa import POINTER, Value, llvm_type
+from jittir.ir.dtype import INT64, DType
+from jittir.runtime.fastcall.abi import Field
+
+
+class Frame:
+    """Objects are read from the builtin's `self`, so the code holds no address and can be cached."""
+
+    def __init__(self, fallback: object) -> None:
+        self.builder = builder = Builder()
+        self.null = Value(builder, POINTER, "null")
+        self._self, self.arguments = builder.register(POINTER, "self"), builder.register(POINTER, "args")
+        self.count, self.keywords = builder.register(INT64, "nargs"), builder.register(POINTER, "kwnames")
+        self.objects: list[object] = [fallback]
+        self._mismatch = builder.block("mismatch")
+        self._pending: Value | None = None
+
+    def finish(self, symbol: str) -> str:
+        """The text of the function and of its declarations."""
+        passed = self.arguments, self.count, self.keywords
+        self.builder.enter(self._mismatch)
+        fallback = self.load(POINTER, self._self, Field.TUPLE_ITEMS)
+        self.builder.terminate(f"ret {self.call(POINTER, 'PyObject_Vectorcall', fallback, *passed)}")
+        header = f"define ptr @{symbol}({', '.join(map(str, (self._self, *passed)))}) nounwind {{"
+        return "\n".join([header, self.builder.text(), "}", *self.builder.declarations.values(), ""])
+
+    def require(self, condition: Value) -> None:
+        """A mismatch unless it holds. The branch waits for `settle`, since blocks are slow to compile."""
+        self._pending = condition if self._pending is None else self._pending & condition
+
+    def settle(self) -> None:
+        """What follows may rely on everything that was required."""
+        if self._pending is not None:
+            matched = self.builder.block("matched")
+            self.builder.branch(self._pending, matched, self._mismatch, sure=True)
+            self.builder.enter(matched)
+            self._pending = None
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        then, after = self.builder.block("then"), self.builder.block("after")
+        self.builder.branch(condition, then, after)
+        self.builder.enter(then)
+        with self.builder.scope():
+            yield
+        self.builder.jump(after)
+        self.builder.enter(after)
+
+    def known(self, value: object) -> Value:
+        """A borrowed reference to an object that the entry keeps alive."""
+        position = next((k for k, other in enumerate(self.objects) if other is value), len(self.objects))
+        if position == len(self.objects):
+            self.objects.append(value)
+        return self.load(POINTER, self._self, Field.TUPLE_ITEMS + 8 * position)
+
+    def integer(self, number: int, dtype: DType = INT64) -> Value:
+        return self.builder.constant(dtype, number)
+
+    def text(self, text: str) -> Value:
+        return self.builder.constant_bytes(text.encode() + b"\0")
+
+    def load(self, dtype: DType, pointer: Value, offset: int = 0) -> Value:
+        address = self.builder.offset(pointer, self.integer(offset))
+        return self.builder.define(dtype, f"load {llvm_type(dtype)}, {address}")
+
+    def store(self, value: Value, pointer: Value, offset: int = 0) -> None:
+        self.builder.do(f"store {value}, {self.builder.offset(pointer, self.integer(offset))}")
+
+    def call(self, dtype: DType, name: str, *arguments: Value) -> Value:
+        return self.builder.define(dtype, self.builder.call(llvm_type(dtype), name, *arguments))
+
+    def call_void(self, name: str, *arguments: Value) -> None:
+        self.builder.do(self.builder.call("void", name, *arguments))
+
+    def call_variadic(self, name: str, fixed: int, *arguments: Value) -> Value:
+        """Of a function that takes `fixed` pointers and then anything, and returns an object."""
+        types = "ptr, " * fixed + "..."
+        self.builder.declarations[name] = f"declare ptr @{name}({types}) nounwind"
+        return self.builder.define(POINTER, f"call ptr ({types}) @{name}({', '.join(map(str, arguments))})")
+
+    def new_reference(self, value: Value) -> Value:
+        self.call_void("Py_IncRef", value)
+        return value
+
+    def require_type(self, value: Value, kind: type) -> None:
+        self.require(self.load(POINTER, value, Field.TYPE).eq(self.known(kind)))

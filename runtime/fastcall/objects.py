@@ -1,0 +1,178 @@
+"""Code that finds Python objects, guards them and unboxes scalars. None of it runs Python code."""
+
+from __future__ import annotations
+
+import struct
+from typing import assert_never
+
+import numpy as np
+
+from jittir.codegen.ssa import POINTER, Value
+from jittir.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, parse_dtype
+from jittir.runtime.fastcall.abi import Field
+from jittir.runtime.fastcall.description import (
+    Argument,
+    Cell,
+    Constant,
+    Element,
+    Equal,
+    Guard,
+    Item,
+    Missing,
+    Same,
+    Source,
+    UnsupportedError,
+)
+from jittir.runtime.fastcall.frame import Frame
+
+_UINT8 = DType("uint", 8)
+_MAX_COMPARED = 128
+"""Objects in one guarded value. Each costs compile time."""
+
+
+def fetch(frame: Frame, source: Source) -> Value:
+    """A borrowed reference."""
+    match source:
+        case Argument(position):
+            return frame.load(POINTER, frame.arguments, 8 * position)
+        case Constant(value):
+            return frame.known(value)
+        case Element(sequence, position, length, kind):
+            assert 0 <= position < length
+            return frame.load(POINTER, _items(frame, fetch(frame, sequence), kind, length), 8 * position)
+        case Item() | Cell():
+            found = _look_up(frame, source)
+            frame.require(found.ne(frame.null))
+            frame.settle()
+            return found
+        case _:
+            assert_never(source)
+
+
+def _look_up(frame: Frame, source: Item | Cell) -> Value:
+    if isinstance(source, Cell):
+        return frame.load(POINTER, frame.known(source.cell), Field.VALUE)
+    if type(source.mapping) is not dict:
+        raise UnsupportedError("only a plain dict is read natively")
+    return frame.call(POINTER, "PyDict_GetItem", frame.known(source.mapping), frame.known(source.key))
+
+
+def _items(frame: Frame, sequence: Value, kind: type, length: int) -> Value:
+    if not issubclass(kind, tuple | list):
+        raise UnsupportedError(f"a {kind.__name__} is not read natively")
+    frame.require_type(sequence, kind)
+    frame.settle()
+    frame.require(frame.load(INT64, sequence, Field.LENGTH).eq(length))
+    frame.settle()
+    if issubclass(kind, list):
+        return frame.load(POINTER, sequence, Field.LIST_ITEMS)
+    return frame.builder.offset(sequence, frame.integer(Field.TUPLE_ITEMS))
+
+
+def require_guard(frame: Frame, guard: Guard) -> None:
+    match guard:
+        case Same(source, expected):
+            found = _look_up(frame, source) if isinstance(source, Item | Cell) else fetch(frame, source)
+            frame.require(found.eq(frame.known(expected)))
+        case Equal(source, expected):
+            require_equal(frame, fetch(frame, source), expected)
+        case Missing(source):
+            frame.require(_look_up(frame, source).eq(frame.null))
+        case _:
+            assert_never(guard)
+
+
+def require_equal(frame: Frame, root: Value, expected_root: object) -> None:
+    pending = [(root, expected_root)]
+    for value, expected in pending:
+        if len(pending) > _MAX_COMPARED:
+            raise UnsupportedError("a guarded value is too large")
+        kind = type(expected)
+        if isinstance(expected, tuple | list) and not hasattr(expected, "__dict__"):
+            items = _items(frame, value, kind, len(expected))
+            pending += [(frame.load(POINTER, items, 8 * k), item) for k, item in enumerate(expected)]
+            continue
+        bits = _bits(expected)
+        if bits is None and kind not in (slice, int, str, bytes) and not isinstance(expected, np.dtype):
+            frame.require(value.eq(frame.known(expected)))
+            continue
+        frame.require_type(value, kind)
+        frame.settle()
+        if isinstance(expected, slice):
+            parts = enumerate((expected.start, expected.stop, expected.step))
+            pending += [(frame.load(POINTER, value, Field.VALUE + 8 * k), part) for k, part in parts]
+        elif bits is not None:
+            stored = frame.load(DType("uint", 8 * len(bits)), value, Field.VALUE)
+            frame.require(stored.eq(int.from_bytes(bits, "little")))
+        elif isinstance(expected, np.dtype):
+            frame.require(is_dtype(frame, value, expected))
+        else:
+            operands = value, frame.known(expected), frame.integer(2, INT32)  # 2 is Py_EQ.
+            frame.require(frame.call(INT32, "PyObject_RichCompareBool", *operands).eq(1))
+
+
+def _bits(value: object) -> bytes | None:
+    if type(value) is float:
+        return struct.pack("d", value)
+    if isinstance(value, np.generic) and _numpy_scalar_dtype(type(value)):
+        return value.tobytes()
+    return None
+
+
+def _numpy_scalar_dtype(kind: type) -> DType | None:
+    if (
+        issubclass(kind, np.generic)
+        and np.dtype(kind).type is kind
+        and np.dtype(kind).char in "?bBhHiIlLqQefd"
+    ):
+        return parse_dtype(np.dtype(kind).name)
+    return None
+
+
+def is_dtype(frame: Frame, dtype: Value, expected: object) -> Value:
+    """numpy's own `==`, which tries identity first and knows byte order, units and fields."""
+    return frame.call(_UINT8, "PyArray_EquivTypes", dtype, frame.known(expected)).ne(0)
+
+
+def unbox(frame: Frame, boxed: Value, kind: type, dtype: DType) -> Value:
+    """What `arguments.as_scalar` gives, in the type that the C entry takes. The type has been checked."""
+    value = _payload(frame, boxed, kind)
+    passed = _UINT8 if dtype == BOOL else dtype
+    if value.dtype == dtype:
+        return value
+    if value.dtype.is_integer and (dtype.is_integer or dtype == BOOL):
+        _require_within(frame, value, *dtype.limits)
+        return value.resized(passed)
+    if dtype not in (FLOAT32, FLOAT64) or value.dtype == DType("float", 16):
+        raise UnsupportedError(f"a {kind.__name__} is not converted to {dtype} natively")
+    if value.dtype.is_integer:
+        # Beyond this numpy rounds some integers twice.
+        _require_within(frame, value, -(2**53), 2**53)
+        return value.resized(INT64).convert("sitofp", dtype)
+    if dtype == FLOAT64:
+        return value.convert("fpext", dtype)
+    rounded = value.convert("fptrunc", dtype)
+    frame.require(abs(rounded).ne(np.inf) | abs(value).eq(np.inf))
+    return rounded
+
+
+def _payload(frame: Frame, boxed: Value, kind: type) -> Value:
+    if kind is bool:
+        return boxed.eq(frame.known(True)).resized(_UINT8)
+    if kind is int:
+        overflowed = frame.builder.stack_slot(4, 4, "overflowed")
+        value = frame.call(INT64, "PyLong_AsLongLongAndOverflow", boxed, overflowed)
+        frame.require(frame.load(INT32, overflowed).eq(0))
+        return value
+    dtype = FLOAT64 if kind is float else _numpy_scalar_dtype(kind)
+    if dtype is None:
+        raise UnsupportedError(f"a {kind.__name__} is not unboxed natively")
+    return frame.load(_UINT8 if dtype == BOOL else dtype, boxed, Field.VALUE)
+
+
+def _require_within(frame: Frame, value: Value, low: int, high: int) -> None:
+    least, greatest = value.dtype.limits
+    if low > least:
+        frame.require(value >= low)
+    if high < greatest:
+        frame.require(value <= high)
