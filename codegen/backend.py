@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any, Literal, NamedTuple
 
 from jittir.codegen.llvm import binding
 from jittir.codegen.module import Module
 from jittir.codegen.target import Target, resolve_target
 from jittir.errors import InternalError
 from jittir.options import Options
+
+Form = Literal["object", "assembly", "llvm"]
+
+_DEFINITION = re.compile(r"^(define .*) \{$", re.MULTILINE)
+
+
+class Part(NamedTuple):
+    """LLVM IR to be linked with others, each of which may be for another CPU."""
+
+    text: str
+    target: Target
+    optimize: bool = False
 
 
 def object_code(module: Module, target: Target, options: Options) -> bytes:
@@ -29,21 +42,47 @@ def optimized_ir(module: Module, target: Target, options: Options) -> str:
         return str(parsed)
 
 
+def linked(parts: Sequence[Part], public: Collection[str], target: Target, form: Form) -> bytes:
+    """One module that shows only the symbols in `public`. `target` is the oldest CPU of the parts."""
+    heading = f'source_filename = "jittir"\ntarget triple = "{target.triple}"'
+    with (
+        _binding_for(target) as llvm,
+        llvm.create_context() as context,
+        _target_machine(llvm, target) as machine,
+        _prepared(llvm, context, machine, heading, optimize=False) as whole,
+    ):
+        for part in parts:
+            text = _DEFINITION.sub(rf'\1 "target-features"="{part.target.features}" {{', part.text)
+            with (
+                _target_machine(llvm, part.target) as own_machine,
+                _prepared(llvm, context, own_machine, text, part.optimize) as parsed,
+            ):
+                whole.link_in(parsed)
+        for value in (*whole.functions, *whole.global_variables):
+            if not value.is_declaration and value.name not in public and value.linkage.name == "external":
+                value.linkage = "internal"
+        whole.verify()
+        _drop_unused(llvm, machine, whole)
+        if form == "object":
+            return bytes(machine.emit_object(whole))
+        return str(machine.emit_assembly(whole) if form == "assembly" else whole).encode()
+
+
 @contextmanager
 def _optimized(module: Module, target: Target, options: Options) -> Iterator[tuple[Any, Any]]:
     """A target machine and the module for it. All is fresh, since LLVM's objects only ever grow."""
-    foreign = target.architecture != resolve_target().architecture
+    optimize = options.llvm_opt and module.worth_optimizing
     with (
-        binding(all_targets=foreign) as llvm,
+        _binding_for(target) as llvm,
         llvm.create_context() as context,
         _target_machine(llvm, target) as machine,
-        _verified(llvm, module, context) as parsed,
+        _prepared(llvm, context, machine, module.text, optimize) as parsed,
     ):
-        with machine.target_data as layout:
-            parsed.data_layout = str(layout)
-        if options.llvm_opt and module.worth_optimizing:
-            _optimize(llvm, machine, parsed, module)
         yield machine, parsed
+
+
+def _binding_for(target: Target) -> AbstractContextManager[Any]:
+    return binding(all_targets=target.architecture != resolve_target().architecture)
 
 
 def _target_machine(llvm: Any, target: Target) -> Any:
@@ -58,27 +97,51 @@ def _target_machine(llvm: Any, target: Target) -> Any:
 
 
 @contextmanager
-def _verified(llvm: Any, module: Module, context: Any) -> Iterator[Any]:
+def _prepared(llvm: Any, context: Any, machine: Any, text: str, optimize: bool) -> Iterator[Any]:
     """LLVM ends the process on invalid IR, and on a module that outlives its context."""
     with ExitStack() as owner:
         try:
-            parsed = owner.enter_context(llvm.parse_assembly(module.text, context))
+            parsed = owner.enter_context(llvm.parse_assembly(text, context))
             parsed.verify()
         except RuntimeError as error:
-            raise InternalError(f"invalid LLVM IR: {error}", module.text) from None
+            raise InternalError(f"invalid LLVM IR: {error}", text) from None
+        with machine.target_data as layout:
+            parsed.data_layout = str(layout)
+        for function in list(parsed.functions) if optimize else ():
+            # A single block is a wrapper, or too short to gain anything.
+            if not function.is_declaration and len(list(function.blocks)) > 1:
+                _optimize(llvm, machine, function)
         yield parsed
 
 
-def _optimize(llvm: Any, machine: Any, parsed: Any, module: Module) -> None:
+def _optimize(llvm: Any, machine: Any, function: Any) -> None:
     """The function pipeline of -O1: the least that llvmlite offers with loop-invariant code motion."""
+    with _pass_builder(llvm, machine) as builder:
+        _run_once(llvm, builder.getFunctionPassManager(), function, builder)
+
+
+def _drop_unused(llvm: Any, machine: Any, module: Any) -> None:
+    """Also keeps one copy of the constants that the versions of a kernel share."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_constant_merge_pass()
+    with _pass_builder(llvm, machine) as builder:
+        _run_once(llvm, passes, module, builder)
+
+
+@contextmanager
+def _pass_builder(llvm: Any, machine: Any) -> Iterator[Any]:
     with llvm.create_pipeline_tuning_options(speed_level=1) as tuning:
         tuning.loop_vectorization = tuning.slp_vectorization = False
         tuning.loop_unrolling = tuning.loop_interleaving = False
         with llvm.create_pass_builder(machine, tuning) as builder:
-            passes = builder.getFunctionPassManager()
-            try:
-                passes.run(parsed.get_function(f"{module.symbol}_detail"), builder)
-            finally:
-                # The manager's `close` finds an empty `_dispose` first, and would leak every pass.
-                llvm.NewPassManager._dispose(passes)
-                passes.detach()
+            yield builder
+
+
+def _run_once(llvm: Any, passes: Any, unit: Any, builder: Any) -> None:
+    try:
+        passes.run(unit, builder)
+    finally:
+        # The manager's `close` finds an empty `_dispose` first, and would leak every pass.
+        llvm.NewPassManager._dispose(passes)
+        passes.detach()

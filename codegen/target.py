@@ -31,6 +31,9 @@ _FAMILIES = (
 )
 """An architecture, the features used, and CPUs that have them. An architecture's first is its baseline."""
 
+X86_LEVELS = ("x86-64", "x86-64-v3", "x86-64-v4")
+"""Baseline, AVX2 and AVX-512."""
+
 _TRIPLE = re.compile(
     r"(?P<architecture>x86_64|amd64|aarch64|arm64|riscv64)"
     r"(?:(?:-(?:unknown|pc|apple|w64))?-(?P<system>"
@@ -59,6 +62,10 @@ class Target:
         return next(iter(_cpus(self.architecture)), "generic")
 
     @property
+    def object_format(self) -> str:
+        return "Mach-O" if "-apple-" in self.triple else "COFF" if "-windows" in self.triple else "ELF"
+
+    @property
     def converts_float16(self) -> bool:
         return self.architecture == "aarch64" or self.has("f16c")
 
@@ -82,7 +89,9 @@ def resolve_target(spec: str | None = None) -> Target:
             architecture = next((name for name, _, cpus in _FAMILIES if cpu in cpus.split()), None)
             if architecture is None:
                 raise _unknown_target(spec)
-            triple = host.triple if architecture == host.architecture else _normal_triple(architecture)
+            triple = (
+                _plain_host_triple() if architecture == host.architecture else _normal_triple(architecture)
+            )
         case [word, cpu]:
             triple = _normal_triple(word)
         case _:
@@ -95,6 +104,21 @@ def resolve_target(spec: str | None = None) -> Target:
     available = f"{host.features},{next(iter(known.values()))}".split(",")
     runs_here = _platform(triple) == _platform(host.triple) and set(features.split(",")) <= set(available)
     return Target(triple, cpu, features, Machine(_vector_bytes(features)), runs_here)
+
+
+def export_targets(spec: str | None) -> tuple[Target, ...]:
+    """What exported code is built for. Where no CPU is named, x86-64 gets each of `X86_LEVELS`."""
+    triple = _plain_host_triple() if spec is None else spec.strip()
+    if not _TRIPLE.fullmatch(triple) or _architecture(triple) != "x86_64":
+        return (resolve_target(triple),)
+    return tuple(resolve_target(f"{triple} {cpu}") for cpu in X86_LEVELS)
+
+
+def _plain_host_triple() -> str:
+    """This kind of machine, without the vendor and the release of the system."""
+    triple = _host().triple
+    system = re.search(r"linux(-musl)?|freebsd|darwin|windows(-gnu)?", triple)
+    return _normal_triple(f"{_architecture(triple)}-{system[0]}" if system else triple)
 
 
 @cache

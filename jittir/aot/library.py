@@ -1,0 +1,135 @@
+"""Exporting: each kernel is lowered once for each CPU level, wrapped in its C entries, and all are linked."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jittir.aot.description import Description
+from jittir.aot.entries import Entries
+from jittir.aot.files import replacing
+from jittir.aot.header import header
+from jittir.aot.names import check_name, objection, symbols_of
+from jittir.aot.solving import size_checks, solver_for
+from jittir.aot.tools import archiver, linker, run_on_object
+from jittir.codegen.backend import Form, Part, linked
+from jittir.codegen.cpu_level import CPU_LEVEL_IR
+from jittir.codegen.dltensor import READ_TENSOR_IR
+from jittir.codegen.failure import MAX_DETAILS, Failure
+from jittir.codegen.module import Module, generate
+from jittir.codegen.target import Target, export_targets
+from jittir.ir.func import PrimFunc
+from jittir.ir.stmt import PASS, seq
+from jittir.limits import deep_recursion
+from jittir.options import Options
+from jittir.passes.coverage import fully_written
+from jittir.passes.pipeline import lower
+from jittir.signature import Signature
+from jittir.variant import reporting_bugs
+
+_STATIC = (".a",)
+_SHARED = (".so", ".dylib")
+_SUFFIXES = (".o", ".obj", *_STATIC, *_SHARED, ".ll", ".s")
+
+
+@deep_recursion()
+def export_library(
+    path: str | os.PathLike[str],
+    functions: Mapping[str, tuple[PrimFunc, Options]],
+    target: str | None,
+    threads: int,
+) -> None:
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise ValueError(f"cannot tell what to write to {str(path)!r}: end it in {', '.join(_SUFFIXES)}")
+    threads = Options().updated(target=target, threads=threads).threads or 1
+    functions = _named(functions, path)
+    targets = export_targets(_common_target(functions) if target is None else target)
+    baseline, first = targets[0], next(iter(functions))
+    tool = (
+        archiver(baseline) if suffix in _STATIC else linker(baseline, threads) if suffix in _SHARED else None
+    )
+
+    parts = [Part(READ_TENSOR_IR, baseline), *[Part(CPU_LEVEL_IR, baseline)] * (len(targets) > 1)]
+    for name, (func, options) in functions.items():
+        with reporting_bugs("exporting", func):
+            parts += _kernel_parts(name, func, replace(options, threads=threads), targets)
+    form: Form = "llvm" if suffix == ".ll" else "assembly" if suffix == ".s" else "object"
+    code = linked(parts, {symbol for name in functions for symbol in symbols_of(name)}, baseline, form)
+    if tool:
+        code = run_on_object(tool, first, code, ["-lm"] * (suffix in _SHARED))
+    text = header({name: func for name, (func, _) in functions.items()}, targets, threads)
+    with replacing([path, path.with_suffix(".h")]) as (code_file, header_file):
+        code_file.write_bytes(code)
+        header_file.write_bytes(text.encode())
+
+
+def _named(
+    functions: Mapping[str, tuple[PrimFunc, Options]], path: Path
+) -> Mapping[str, tuple[PrimFunc, Options]]:
+    """A lone function whose own name will not do in C, such as `main`, is named after the file."""
+    if not functions:
+        raise ValueError("there are no kernels to export")
+    (name, first), *others = functions.items()
+    stem = re.sub(r"[-. ]", "_", path.stem)
+    if not others and name == first[0].name and objection(name) and not objection(stem):
+        return {stem: first}
+    for name in functions:
+        check_name(name)
+    [(symbol, count)] = Counter(symbol for name in functions for symbol in symbols_of(name)).most_common(1)
+    if count > 1:
+        raise ValueError(f"two kernels would define {symbol}; rename the one of that name")
+    return functions
+
+
+def _common_target(functions: Mapping[str, tuple[PrimFunc, Options]]) -> str | None:
+    """The target that the kernels were compiled for, unless that is just this machine."""
+    named = {options.target for _, options in functions.values()} - {"native", "host"}
+    if len(named) > 1:
+        raise ValueError("the kernels were compiled for different targets; give the one to export for")
+    return next(iter(named), None)
+
+
+def _kernel_parts(name: str, func: PrimFunc, options: Options, targets: Sequence[Target]) -> Iterator[Part]:
+    versions = [_version(name, func, options, target) for target in targets]
+    for version, target in zip(versions, targets, strict=True):
+        yield Part(version.text, target, options.llvm_opt and version.worth_optimizing)
+
+    baseline, entries, solver = targets[0], Entries(name, func), solver_for(func)
+    solve = generate(solver.func, baseline, Options(), f"{name}_jittir_sizes")
+    yield Part(solve.text, baseline, optimize=True)
+    yield Part(entries.detailed(versions), baseline)
+    described = _describe(name, func, entries.failures).encode()
+    yield Part(entries.plain(), baseline)
+    yield Part(entries.tensors(solver, solve), baseline)
+    yield Part(entries.error(), baseline)
+    spelled = "\\" + described.hex("\\")
+    yield Part(f'@{symbols_of(name).description} = constant [{len(described)} x i8] c"{spelled}"', baseline)
+
+
+def _version(name: str, func: PrimFunc, options: Options, target: Target) -> Module:
+    options = replace(options, machine=target.machine)
+    *_, lowered = lower(func, options).values()
+    # Only now, or the passes would drop the checks as known.
+    lowered = lowered.with_body(seq([*size_checks(lowered), lowered.body]))
+    return generate(lowered, target, options, f"{name}_jittir_{re.sub(r'[^A-Za-z0-9]', '_', target.cpu)}")
+
+
+def _describe(name: str, func: PrimFunc, failures: Sequence[Failure]) -> Description:
+    signature = Signature(func)
+    overwritten = fully_written(func) - func.body.free
+    return Description(
+        name=name,
+        entry=symbols_of(name).detailed,
+        details=MAX_DETAILS,
+        signature=PrimFunc(name, func.params, PASS, func.sizes).script(),
+        written=sorted(signature.written),
+        optional=sorted(signature._optional),
+        overwritten=[k for k, buffer in signature.buffers.items() if buffer.storage in overwritten],
+        failures=[(failure.error, failure.message) for failure in failures],
+    )
