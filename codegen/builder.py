@@ -30,15 +30,16 @@ class BasicBlock:
 class Builder:
     """Emits each pure instruction once in a scope. Whoever branches opens a scope for each side."""
 
-    def __init__(self) -> None:
+    def __init__(self, beside: Builder | None = None) -> None:
+        """`beside` writes another function of the same module."""
         self._serials = count()
         self._entry = BasicBlock("entry", [])
         self._blocks = [self._entry]
         self._current: BasicBlock | None = self._entry
         self._emitted: dict[str, Value] = {}
-        self._constants: dict[bytes, Value] = {}
+        self._constants: dict[bytes, str] = beside._constants if beside else {}
         self._slots: list[str] = []
-        self.declarations: dict[str, str] = {}
+        self.declarations: dict[str, str] = beside.declarations if beside else {}
         """By name, what the function needs at the top level of its module."""
 
     def text(self) -> str:
@@ -65,8 +66,8 @@ class Builder:
             escaped = "\\" + data.hex("\\") if data else ""
             definition = f'@{name} = private unnamed_addr constant [{len(data)} x i8] c"{escaped}", align 64'
             self.declarations[name] = definition
-            self._constants[data] = Value(self, POINTER, f"@{name}")
-        return self._constants[data]
+            self._constants[data] = f"@{name}"
+        return Value(self, POINTER, self._constants[data])
 
     def stack_slot(self, size: int, alignment: int, hint: str) -> Value:
         """Memory that is reserved once, at entry, wherever it is asked for."""

@@ -22,7 +22,7 @@ class _Owned:
 class Exits:
     def __init__(self, builder: Builder, details: Value) -> None:
         self._builder = builder
-        self._details = details
+        self.details = details
         self._codes: dict[Failure, int] = {}
         self._owned: list[_Owned] = []
         self._exit = builder.block("exit", builder.register(INT32, "code"))
@@ -30,6 +30,17 @@ class Exits:
     @property
     def failures(self) -> tuple[Failure, ...]:
         return tuple(self._codes)
+
+    def for_callee(self, builder: Builder, details: Value) -> Exits:
+        """The exits of another function, whose codes mean the same."""
+        exits = Exits(builder, details)
+        exits._codes = self._codes
+        return exits
+
+    def pass_on(self, code: Value) -> None:
+        """Fails if a callee did."""
+        with self.unless(code.eq(0)):
+            self._builder.jump(self._way_out(), code)
 
     def code(self, failure: Failure) -> Value:
         return self._builder.constant(INT32, self._codes.setdefault(failure, len(self._codes) + 1))
@@ -60,7 +71,7 @@ class Exits:
             elif stored == MAX_DETAILS:
                 parts.append("?")
             else:
-                slot = builder.offset(self._details, builder.constant(INT64, 8 * stored))
+                slot = builder.offset(self.details, builder.constant(INT64, 8 * stored))
                 builder.do(f"store {part}, {slot}")
                 parts.append(None)
                 stored += 1

@@ -77,7 +77,7 @@ class Indices:
         """A let, in the current scope. Whether it has to be exact is up to those who use it."""
         value = self.wrapped(index)
         if self._overflow.multiplies_data(index):
-            self._known.remember(_OtherForm(var, "magnitude"), self._magnitude(index))
+            self._known.bind(_OtherForm(var, "magnitude"), self._magnitude(index))
         self._known.bind(var, value)
         self._overflow.bind_let(var, index)
 

@@ -56,7 +56,19 @@ class Memory:
         self._target = target
         self._idle_slots: defaultdict[tuple[DType, int], list[Value]] = defaultdict(list)
         self._streams = False
+        self._callee_bytes = 0
         self.stack_bytes = 0
+        """With that of its callers."""
+
+    @contextmanager
+    def calling(self, callee: Memory) -> Iterator[None]:
+        """Around the writing of a function that this one calls. They share one stack and one fence."""
+        callee.stack_bytes = self.stack_bytes
+        yield
+        self._callee_bytes = max(
+            self._callee_bytes, callee.stack_bytes + callee._callee_bytes - self.stack_bytes
+        )
+        self._streams |= callee._streams
 
     def stream(self, address: Value, value: Value) -> None:
         """A store past the cache where the address allows it, and an ordinary one elsewhere."""
@@ -118,7 +130,7 @@ class Memory:
 
     def _new_slot(self, size: int, name: str) -> Value | None:
         alignment = min(_ALIGNMENT, 1 << max(size - 1, 0).bit_length())
-        if self.stack_bytes + size + alignment > STACK_BUDGET:
+        if self.stack_bytes + self._callee_bytes + size + alignment > STACK_BUDGET:
             return None
         self.stack_bytes += size + alignment
         return self._builder.stack_slot(size, alignment, name)

@@ -14,17 +14,16 @@ from dataclasses import dataclass
 
 from jittir.codegen.builder import Builder
 from jittir.codegen.exits import Exits
-from jittir.codegen.expressions import Expressions
 from jittir.codegen.failure import MAX_DETAILS, Failure
+from jittir.codegen.frame import Frame
 from jittir.codegen.indices import OVERFLOW_MESSAGE
-from jittir.codegen.memory import Memory
 from jittir.codegen.numbering import Numbering
-from jittir.codegen.operations import Operations
 from jittir.codegen.optimizing import is_worth_optimizing
 from jittir.codegen.overflow import OverflowCheck
 from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.statements import Statements
 from jittir.codegen.target import Target
+from jittir.codegen.tasks import Tasks
 from jittir.errors import CompileError
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import FLOAT64, INT64, DType
@@ -44,6 +43,8 @@ class Module:
     failures: tuple[Failure, ...]
     worth_optimizing: bool = True
     """False where the code generator alone gives full speed."""
+    tasks: tuple[str, ...] = ()
+    """The internal functions that parallel loops became. With any, the module imports the thread pool."""
 
 
 @deep_recursion()
@@ -54,7 +55,8 @@ def generate(func: PrimFunc, target: Target, options: Options, symbol: str = "ke
     arguments = [builder.register(_passed_as(param), param.name) for param in func.params]
     arguments += [builder.register(INT64, size.name) for size in func.sizes]
     details = builder.register(POINTER, "details")
-    failures = _emit_body(func, builder, arguments, details, target, options)
+    tasks = Tasks(symbol, target, options)
+    failures = _emit_body(func, builder, arguments, details, tasks, target, options)
     if symbol in builder.declarations or _CALLED_BY_LLVM.fullmatch(symbol):
         raise CompileError(f"the symbol {symbol!r} is taken by a C library function that kernels call")
 
@@ -78,7 +80,7 @@ define dso_local i32 @{symbol}_detail({", ".join([*annotated, f"ptr noalias {det
 attributes #0 = {{ {_attributes(target)} }}
 """
     text = "\n".join([text, *builder.declarations.values(), ""])
-    return Module(text, symbol, failures, is_worth_optimizing(func.body))
+    return Module(text, symbol, failures, is_worth_optimizing(func.body), tuple(tasks.names))
 
 
 def _passed_as(param: Param) -> DType:
@@ -101,7 +103,13 @@ def _attributes(target: Target) -> str:
 
 
 def _emit_body(
-    func: PrimFunc, builder: Builder, arguments: list[Value], details: Value, target: Target, options: Options
+    func: PrimFunc,
+    builder: Builder,
+    arguments: list[Value],
+    details: Value,
+    tasks: Tasks,
+    target: Target,
+    options: Options,
 ) -> tuple[Failure, ...]:
     storages = frozenset(buffer.storage for buffer in func.buffers)
     known = Numbering(builder, may_alias=storages if options.overlapping else NOTHING)
@@ -116,12 +124,11 @@ def _emit_body(
             known.bind(param, argument.ne(0) if param.dtype.kind == "bool" else argument)
 
     exits = Exits(builder, details)
-    memory = Memory(builder, exits, target)
     overflow = OverflowCheck(integers, NOTHING.union(func.sizes, *[buffer.free for buffer in func.buffers]))
-    values = Expressions(builder, known, exits, overflow, Operations(target, options.fastmath))
-    Statements(builder, known, exits, overflow, memory, values).emit(func.body)
+    frame = Frame(builder, known, exits, overflow, target, options)
+    Statements(frame, tasks).emit(func.body)
     code = exits.gather()
-    memory.fence()
+    frame.memory.fence()
     builder.terminate(f"ret {code}")
 
     # Only now is it known what the check has to cover.

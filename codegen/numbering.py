@@ -25,7 +25,7 @@ class Numbering:
         self._values: dict[Node, Value] = {}
         self._trail: list[Node] = []
         self._readers: defaultdict[Name, list[Node]] = defaultdict(list)
-        self._positions: dict[Name, int] = {}
+        self._positions: dict[Node, int] = {}
 
     def get(self, node: Node) -> Value | None:
         return self._values.get(node)
@@ -38,9 +38,14 @@ class Numbering:
                 if isinstance(name, Storage):
                     self._readers[name].append(node)
 
-    def bind(self, name: Name, value: Value) -> None:
+    def bind(self, name: Node, value: Value) -> None:
+        """For a name, or something else about it that cannot be computed again."""
         self._positions[name] = len(self._trail)
         self.remember(name, value)
+
+    def bindings(self, names: frozenset[Name]) -> dict[Node, Value]:
+        """What is bound of these names, outermost first."""
+        return {n: self._values[n] for n in self._trail if n in self._positions and n.free <= names}
 
     def position(self, node: Node) -> int:
         """Greater for a node that depends on a variable bound further in."""

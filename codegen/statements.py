@@ -6,13 +6,10 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from jittir.codegen import memory
-from jittir.codegen.builder import BasicBlock, Builder
-from jittir.codegen.exits import Exits
-from jittir.codegen.expressions import Expressions
-from jittir.codegen.memory import Memory
-from jittir.codegen.numbering import Numbering
-from jittir.codegen.overflow import OverflowCheck
+from jittir.codegen.builder import BasicBlock
+from jittir.codegen.frame import Frame
 from jittir.codegen.ssa import Value
+from jittir.codegen.tasks import Tasks
 from jittir.errors import CompileError, InternalError
 from jittir.ir.buffer import new_buffer
 from jittir.ir.dtype import INT64
@@ -51,22 +48,16 @@ class _Loop:
 
 
 class Statements:
-    def __init__(
-        self,
-        builder: Builder,
-        known: Numbering,
-        exits: Exits,
-        overflow: OverflowCheck,
-        storage: Memory,
-        values: Expressions,
-    ) -> None:
-        self._builder = builder
-        self._known = known
-        self._exits = exits
-        self._overflow = overflow
-        self._memory = storage
-        self._values = values
-        self._indices = values.indices
+    def __init__(self, frame: Frame, tasks: Tasks) -> None:
+        self._frame = frame
+        self._tasks = tasks
+        self._builder = frame.builder
+        self._known = frame.known
+        self._exits = frame.exits
+        self._overflow = frame.overflow
+        self._memory = frame.memory
+        self._values = frame.values
+        self._indices = frame.values.indices
         self._loops: list[_Loop] = []
 
     def emit(self, stmt: Stmt) -> None:
@@ -178,7 +169,14 @@ class Statements:
         if not step.literal:
             self._exits.check(step.ne(0), "ValueError", f"the step of loop {loop.var.name} must not be zero")
         self._overflow.bind_loop(loop.var, loop.start, loop.stop, loop.step)
-        self._counted_loop(loop, start, stop, step)
+        if not self._tasks.takes(loop):
+            self._counted_loop(loop, start, stop, step)
+            return
+
+        def emit_range(task: Frame, first: Value, last: Value) -> None:
+            Statements(task, self._tasks)._counted_loop(loop, first, last, first.like(1))
+
+        self._tasks.emit(loop, stop, self._frame, emit_range)
 
     def _counted_loop(self, loop: For, start: Value, stop: Value, step: Value) -> None:
         """The body of `loop` over any range. The test comes last, and a guard skips an empty range."""

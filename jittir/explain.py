@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from jittir.arith.facts import Facts
+from jittir.arith.work import work_of
 from jittir.ir.expr import Binary, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Checked, FloorDiv
@@ -27,6 +29,7 @@ def explain(stages: Mapping[str, PrimFunc], options: Options) -> list[str]:
         f"temporaries: {_listed(_temporaries(final.body))}",
         f"vector width: {_vectors(final.body)}",
         f"run-time checks: {_listed(_checks(final.body))}",
+        *_threads(final, options),
         *(final.notes or ["no loop is cut into pieces"]),
         *dict.fromkeys(_ignored_hints(source, final, options)),
     ]
@@ -73,6 +76,17 @@ def _vectors(body: Stmt) -> str:
     return ", ".join(f"{lanes} x {name}" for name, lanes in widest.items() if lanes > 1) or "scalar code only"
 
 
+def _threads(final: PrimFunc, options: Options) -> list[str]:
+    shared = [loop for loop in _loops(final) if loop.kind == "parallel"]
+    if not shared or (options.threads or 1) == 1:
+        return []
+    is_settled = all(work_of(loop, Facts()).is_constant for loop in shared)
+    names = _listed(f"loop {loop.var.name}" for loop in shared)
+    return [
+        f"threads: up to {options.threads}, on {names}{'' if is_settled else ', when the sizes pay for it'}"
+    ]
+
+
 def _checks(body: Stmt) -> Iterator[str]:
     outside_loops = set(_outside_loops(body))
     for node in walk(body, Trait.TRAP):
@@ -105,8 +119,8 @@ def _subject(check: Assert) -> str:
 def _ignored_hints(source: PrimFunc, final: PrimFunc, options: Options) -> Iterator[str]:
     """Those that no pass looks at, and so none has left a note about."""
     for loop in _loops(source):
-        if loop.kind in ("parallel", "thread_binding"):
-            yield f"T.{loop.kind} on loop {loop.var.name} is not applied: kernels run on one thread"
+        if loop.kind == "thread_binding":
+            yield f"T.thread_binding on loop {loop.var.name} is not applied: on a CPU it is an ordinary loop"
         elif loop.kind == "vectorized" and not options.vectorize:
             yield f"T.vectorized on loop {loop.var.name} is not applied: vectorize=False"
     for loop in _loops(final):

@@ -14,6 +14,7 @@ from jittir.ir.buffer import Buffer
 from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.runtime.linker import link
+from jittir.runtime.pool import pool_imports
 
 _Details = ctypes.c_int64 * MAX_DETAILS
 
@@ -21,12 +22,21 @@ _Details = ctypes.c_int64 * MAX_DETAILS
 class Entry:
     """Checks nothing: the arguments must be exactly what the code was compiled for."""
 
-    def __init__(self, func: PrimFunc, object_code: bytes, symbol: str, failures: Sequence[Failure]) -> None:
+    def __init__(
+        self,
+        func: PrimFunc,
+        object_code: bytes,
+        symbol: str,
+        failures: Sequence[Failure],
+        *,
+        cache: bool = False,
+    ) -> None:
+        """`cache` lets the thread pool, if this is the first code to need it, come from the disk cache."""
         self._failures = failures
         self._passed_as = [_passed_as(param) for param in func.params]
         types = [ctypes.c_void_p if t is None else np.ctypeslib.as_ctypes_type(t) for t in self._passed_as]
         types += [ctypes.c_int64] * len(func.sizes)
-        library = link(object_code, [symbol, f"{symbol}_detail"])
+        library = link(object_code, [symbol, f"{symbol}_detail"], pool_imports(object_code, cache))
 
         def function(name: str, *argtypes: Any) -> Any:
             pointer: Any = ctypes.CFUNCTYPE(ctypes.c_int, *argtypes)(library.address(name))

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-MAX_THREADS = 64
-"""Memory is saturated long before this."""
+from jittir.codegen.pool import MAX_THREADS
 
 
 def thread_count(requested: int | None) -> int:
