@@ -31,7 +31,8 @@ TASK_POINTERS = 6
 """Words of the context that a task also gets as arguments, where LLVM can be told that they are disjoint."""
 
 _CHUNKS_PER_THREAD = 16
-_SPIN_NANOSECONDS = 100_000
+_SPIN_NANOSECONDS = 5_000
+_AWAKE_NANOSECONDS = 100_000
 _STACK_BYTES = 8 << 20
 
 
@@ -51,6 +52,7 @@ def pool_ir(target: Target, linkage: Literal["", "internal", "linkonce_odr", "we
         seats=MAX_THREADS,
         chunks_per_thread=_CHUNKS_PER_THREAD,
         spin_nanoseconds=_SPIN_NANOSECONDS,
+        awake_nanoseconds=_AWAKE_NANOSECONDS,
         stack_bytes=_STACK_BYTES,
         details=f"[{MAX_DETAILS} x i64]",
         load_pointers="\n  ".join(

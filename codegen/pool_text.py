@@ -282,7 +282,11 @@ spin:
   $pause
   %now = call i64 @pool.nanoseconds()
   %spent = sub i64 %now, %start
-  %patient = icmp ult i64 %spent, $spin_nanoseconds
+  %eager = icmp ult i64 %spent, $spin_nanoseconds
+  br i1 %eager, label %look, label %give_way
+give_way:                                     ; The thread that is waited for may need this very CPU.
+  call i32 @sched_yield()
+  %patient = icmp ult i64 %spent, $awake_nanoseconds
   br i1 %patient, label %look, label %lie_down
 lie_down:
   call i32 @pthread_mutex_lock(ptr %mutex)
@@ -314,6 +318,7 @@ define internal i64 @pool.nanoseconds() #0 {
 }
 
 declare i32 @getpid()
+declare i32 @sched_yield()
 declare i32 @clock_gettime(i32, ptr)
 declare i32 @pthread_attr_init(ptr)
 declare i32 @pthread_attr_setstacksize(ptr, i64)

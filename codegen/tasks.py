@@ -10,8 +10,7 @@ from collections.abc import Callable
 from functools import reduce
 from operator import add, mul
 
-from jittir.arith.facts import Facts
-from jittir.arith.work import CYCLES_PER_THREAD, CYCLES_TO_SHARE, Work, spreads_evenly, work_of
+from jittir.arith.work import CYCLES_PER_THREAD, CYCLES_TO_SHARE, Work, WorkModel, spreads_evenly
 from jittir.codegen import memory
 from jittir.codegen.builder import Builder
 from jittir.codegen.frame import Frame
@@ -40,6 +39,7 @@ class Tasks:
         self._options = options
         allowed = has_threads(target) and not options.overlapping
         self._threads = min(options.threads or 1, MAX_THREADS) if allowed else 1
+        self._work = WorkModel()
         self.names: list[str] = []
 
     def takes(self, loop: For) -> bool:
@@ -86,12 +86,12 @@ class Tasks:
 
     def _sharing(self, loop: For, trips: Value, caller: Frame) -> tuple[Value, Value]:
         """Whether to use the pool, and how many of its threads."""
-        work = work_of(loop, Facts())
+        work = self._work.of(loop)
         if work.is_constant:
             # Whoever made the loop parallel has weighed this.
             useful = int(work.cycles(lambda extent: 1) // CYCLES_PER_THREAD)
             return trips > 1, trips.like(max(2, min(useful, self._threads)))
-        cycles = _cycles(work, caller)
+        cycles = _cycles(work.leading(), caller)
         pays = (trips > 1) & (cycles >= CYCLES_TO_SHARE)
         if any(isinstance(inner, For) and self.takes(inner) for inner in walk_statements(loop.body)):
             inner_too_small = cycles < trips.convert("sitofp", FLOAT64) * (2 * CYCLES_TO_SHARE)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from jittir.arith.facts import Facts
-from jittir.arith.work import work_of
+from jittir.arith.work import WorkModel
 from jittir.ir.expr import Binary, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Checked, FloorDiv
@@ -80,7 +79,7 @@ def _threads(final: PrimFunc, options: Options) -> list[str]:
     shared = [loop for loop in _loops(final) if loop.kind == "parallel"]
     if not shared or (options.threads or 1) == 1:
         return []
-    is_settled = all(work_of(loop, Facts()).is_constant for loop in shared)
+    is_settled = all(WorkModel().of(loop).is_constant for loop in shared)
     names = _listed(f"loop {loop.var.name}" for loop in shared)
     return [
         f"threads: up to {options.threads}, on {names}{'' if is_settled else ', when the sizes pay for it'}"

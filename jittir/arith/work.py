@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from math import prod
 
@@ -11,13 +11,13 @@ from jittir.arith.estimate import Estimate
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Storage
 from jittir.ir.expr import INTEGER_DIVISIONS, Binary, Cast, Compare, Expr, Load, Select, Shuffle, Unary
-from jittir.ir.index import ZERO, FloorDiv, Index, IndexVar, ToAlignment
+from jittir.ir.index import ZERO, FloorDiv, Index, IndexVar, ToAlignment, as_index
 from jittir.ir.logic import any_of, eq, ge
-from jittir.ir.node import Node, Trait
+from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import For, If, Let, Stmt, Store, While
 from jittir.ir.traverse import rewrite, substatements, substitute, walk
 
-CYCLES_PER_THREAD = 150_000
+CYCLES_PER_THREAD = 100_000
 """The least that is worth waking a thread for."""
 
 CYCLES_TO_SHARE = 2 * CYCLES_PER_THREAD
@@ -44,8 +44,11 @@ _ELEMENTARY = frozenset(
         "atanh",
     }
 )
-_UNKNOWN_TRIPS = 16
+_UNKNOWN_TRIPS = as_index(16)
 """Of a loop whose length depends on data."""
+
+
+_NEGLIGIBLE = 1 / 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +60,15 @@ class Work:
 
     terms: Mapping[tuple[Index, ...], float]
 
+    @staticmethod
+    def total(terms: Iterable[tuple[Iterable[Index], float]]) -> Work:
+        merged: defaultdict[tuple[Index, ...], float] = defaultdict(float)
+        for extents, weight in terms:
+            known = [extent if _is_foreseeable(extent) else _UNKNOWN_TRIPS for extent in extents]
+            fixed = prod(_as_trips(extent.constant) for extent in known if not extent.terms)
+            merged[tuple([extent for extent in known if extent.terms])] += weight * fixed
+        return Work(merged)
+
     @property
     def is_constant(self) -> bool:
         return not any(self.terms)
@@ -67,46 +79,71 @@ class Work:
             for extents, weight in self.terms.items()
         )
 
+    def leading(self) -> Work:
+        """Without the terms that are small at typical sizes."""
+        estimate = Estimate(Facts())
+        least = self.cycles(estimate.of) * _NEGLIGIBLE / len(self.terms)
+        return Work({k: w for k, w in self.terms.items() if Work({k: w}).cycles(estimate.of) >= least})
+
+    def repeated(self, trips: Index) -> Work:
+        return Work.total(((trips, *extents), weight) for extents, weight in self.terms.items())
+
+    def outside(self, var: Name, typical: Callable[[], Index | Expr]) -> Work:
+        """As seen from where `var` is not bound."""
+        if all(var not in extent.free for extents in self.terms for extent in extents):
+            return self
+        value = typical()
+
+        def closed(extent: Index) -> Index:
+            if isinstance(var, IndexVar) and isinstance(value, Index):
+                return substitute(extent, {var: value})
+            return _UNKNOWN_TRIPS if var in extent.free else extent
+
+        return Work.total((map(closed, extents), weight) for extents, weight in self.terms.items())
+
+
+class WorkModel:
+    """Remembers its answers, so that asking about each loop of a nest costs no more than asking once."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Stmt, Work] = {}
+
+    def of(self, stmt: Stmt) -> Work:
+        if (work := self._answers.get(stmt)) is None:
+            work = self._answers[stmt] = self._measure(stmt)
+        return work
+
+    def _measure(self, stmt: Stmt) -> Work:
+        if not stmt.traits & Trait.LOOP:
+            return Work({(): _straight_cycles(stmt)})
+        match stmt:
+            case For():
+                span = rewrite(stmt.stop - stmt.start, _as_if_aligned)
+                body = self.of(stmt.body).outside(
+                    stmt.var, lambda: rewrite(stmt.start, _as_if_aligned) + span // 2
+                )
+                return body.repeated(span if stmt.is_normal else span // (stmt.step.value or 1))
+            case While():
+                return self.of(stmt.body).repeated(_UNKNOWN_TRIPS)
+            case Let(var, value, inner):
+                return self.of(inner).outside(var, lambda: rewrite(value, _as_if_aligned))
+            case If(_, then, otherwise):
+                # Scalar code beside vector code is there for short rows.
+                sides = [s for s in (then, otherwise) if s.traits & Trait.VECTOR] or [then, otherwise]
+                return max(map(self.of, sides), key=lambda work: work.cycles(Estimate(Facts()).of))
+            case _:
+                return Work.total(
+                    term for part in substatements(stmt) for term in self.of(part).terms.items()
+                )
+
 
 def spreads_evenly(trips: Index, threads: int) -> Expr:
     """Whether so many equal iterations keep every thread busy until about the end."""
     return any_of([ge(trips, 4 * threads), eq(trips % threads, 0)])
 
 
-def work_of(root: Stmt, facts: Facts) -> Work:
-    terms: defaultdict[tuple[Index, ...], float] = defaultdict(float)
-
-    def add(
-        stmt: Stmt, facts: Facts, inner: dict[IndexVar, Index], around: tuple[Index, ...], times: float
-    ) -> None:
-        """`inner` has a typical value for each variable that is bound within `root`."""
-        if not stmt.traits & Trait.LOOP:
-            terms[around] += times * _straight_cycles(stmt)
-            return
-        parts = substatements(stmt)
-        match stmt:
-            case For():
-                extent = rewrite(substitute(stmt.stop - stmt.start, inner), _as_if_aligned)
-                if extent.traits & (Trait.LOAD | Trait.TRAP | Trait.WIDEN) or not extent.free <= root.free:
-                    extent = ZERO + _UNKNOWN_TRIPS
-                extent //= stmt.step.value or 1
-                facts, inner = facts.inside(stmt), {**inner, stmt.var: extent // 2}
-                around, times = (
-                    ((*around, extent), times)
-                    if extent.terms
-                    else (around, times * _as_trips(extent.constant))
-                )
-            case While():
-                times *= _UNKNOWN_TRIPS
-            case Let(IndexVar() as var, Index() as value):
-                facts, inner = facts.let(var, value), {**inner, var: substitute(value, inner)}
-            case If(condition, then, otherwise) if then.writes and otherwise.writes:
-                parts = (then if Estimate(facts).holds(condition) else otherwise,)
-        for part in parts:
-            add(part, facts, inner, around, times)
-
-    add(root, facts, {}, (), 1.0)
-    return Work(terms)
+def _is_foreseeable(extent: Index) -> bool:
+    return not extent.traits & (Trait.LOAD | Trait.TRAP | Trait.WIDEN)
 
 
 def _as_trips(extent: float) -> float:
@@ -114,6 +151,7 @@ def _as_trips(extent: float) -> float:
 
 
 def _as_if_aligned(node: Node) -> Node | None:
+    """The storage may not exist yet where the work is computed."""
     return ZERO if isinstance(node, ToAlignment) else None
 
 
@@ -130,7 +168,7 @@ def _straight_cycles(stmt: Stmt) -> float:
         operations += _operations(node)
     # Loads far beyond what is stored are mostly a stencil's, which find their data in the nearest cache.
     moved = stored + sum(min(size, 4 * stored) for size in loaded.values())
-    return max(moved / _BYTES_PER_CYCLE, operations / _OPERATIONS_PER_CYCLE)
+    return max(1, moved / _BYTES_PER_CYCLE, operations / _OPERATIONS_PER_CYCLE)
 
 
 def _operations(node: Node) -> int:
