@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,34 +16,60 @@ from jittir.codegen.target import resolve_target
 from jittir.errors import CompileError
 from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.func import PrimFunc
+from jittir.ir.stmt import Assume
+from jittir.ir.traverse import walk_statements
 from jittir.options import Options
 from jittir.passes.coverage import fully_written
 from jittir.runtime.allocation import as_raw, dense_copy, new_array
 from jittir.runtime.entry import Entry
-from jittir.runtime.layout import dense_chain, free_strides
+from jittir.runtime.layout import dense_chain, flip, flipped_axes, free_strides
 from jittir.runtime.overlap import overlapping
 from jittir.runtime.threads import thread_count
 from jittir.signature import Call, Signature
+from jittir.specialization import (
+    Specialization,
+    channel_counts,
+    pinned_sizes,
+    pinning_conditions,
+    specialized,
+)
 from jittir.variant import Arrangement, Variant, build_variant, needing_dense_memory, reporting_bugs
+
+if TYPE_CHECKING:
+    from jittir.runtime.fastcall import Description, Source
+
+
+class Route(NamedTuple):
+    """Names a variant. The default is the one for contiguous, disjoint arrays of any size."""
+
+    arrangement: Arrangement = Arrangement()
+    specialization: Specialization = Specialization()
+
+
+PLAIN = Route()
 
 
 class Family:
-    """A call takes two steps: `bind` checks the arguments, and `run` enters the code for how they lie."""
+    """A call takes two steps: `bind` checks the arguments, and `run` enters the code for how they lie.
+
+    `describe` then tells `runtime.fastcall` how to do both natively for calls like that one.
+    """
 
     def __init__(self, func: PrimFunc, options: Options) -> None:
         self.func = func
         self.target = resolve_target(options.target)
         self.options = replace(options, machine=self.target.machine, threads=thread_count(options.threads))
         self.signature = Signature(func)
-        self._variants: dict[Arrangement, Variant] = {}
+        self._variants: dict[Route, Variant] = {}
         self._locks: dict[int, threading.Lock] = {}
-        self.contiguous = self._variant(Arrangement())
+        self._channel_counts = channel_counts(func)
+        self.contiguous = self._variant(PLAIN)
 
     def bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         return self.signature.bind(args, kwargs, self._allocate)
 
-    def run(self, call: Call) -> Arrangement | None:
-        """Gives the arrangement whose variant ran, or None if none could take the arrays as they are."""
+    def run(self, call: Call) -> Route | None:
+        """Gives the route taken, or None if the arrays overlapped or were copied, which no entry handles."""
         buffers, written = self.signature.buffers, self.signature.written
         arrays = {k: call.values[k] for k in buffers}
         shared = overlapping(arrays, written)
@@ -57,14 +83,49 @@ class Family:
             else:
                 self._run_on_copies(call, copied)
             return None
-        chains = tuple([(k, dense_chain(arrays[k])) for k in strided])
-        strides = [stride for k, chain in chains for stride in free_strides(arrays[k], chain)]
-        arrangement = Arrangement(chains, bool(shared))
-        self.entry(arrangement).run(call.values, (*call.sizes, *strides))
-        return arrangement
+        flips = [] if shared else [(k, flipped_axes(arrays[k])) for k in strided]
+        flipped = {k: axes for k, axes in flips if axes and self._may_flip}
+        values = (
+            [flip(value, flipped.get(k, ())) for k, value in enumerate(call.values)]
+            if flipped
+            else call.values
+        )
+        chains = tuple([(k, dense_chain(values[k])) for k in strided if not values[k].flags.c_contiguous])
+        strides = [stride for k, chain in chains for stride in free_strides(values[k], chain)]
+        pinned = () if shared else pinned_sizes(self._channel_counts, call)
+        route = Route(Arrangement(chains, bool(shared)), Specialization(tuple(flipped.items()), pinned))
+        self.entry(route).run(values, (*call.sizes, *strides))
+        return None if shared else route
 
-    def entry(self, arrangement: Arrangement) -> Entry:
-        entry = self._variant(arrangement).entry
+    def describe(
+        self, route: Route, call: Call, given: Mapping[int, tuple[Source, object]], **fields: Any
+    ) -> Description | None:
+        """Calls like `call`, which took `route`. None if an array came as another type than ndarray.
+
+        `given` has, by position, where each argument is found and what it was; the others are allocated.
+        `fields` are those of `Description` that concern the Python call, from `positional` on.
+        """
+        from jittir.runtime import fastcall
+
+        chains, flipped = dict(route.arrangement.strided), dict(route.specialization.flipped)
+        parameters: list[fastcall.Parameter] = []
+        for k, (param, value) in enumerate(zip(self.func.params, call.values, strict=True)):
+            if not isinstance(param, Buffer):
+                parameters.append(fastcall.GivenScalar(given[k][0], type(given[k][1])))
+            elif k not in given:
+                parameters.append(fastcall.NewArray(value.dtype, self.needs_zeroing(param)))
+            elif type(given[k][1]) is np.ndarray:
+                parameters.append(
+                    fastcall.GivenArray(given[k][0], value.dtype, chains.get(k), flipped.get(k, ()))
+                )
+            else:
+                return None
+        conditions = *fields.pop("conditions", ()), *pinning_conditions(self.func, route.specialization)
+        fields.update(parameters=tuple(parameters), conditions=conditions, flips=self._may_flip)
+        return fastcall.Description(self.func, self.entry(route), **fields)
+
+    def entry(self, route: Route = PLAIN) -> Entry:
+        entry = self._variant(route).entry
         if entry is None:
             raise CompileError(
                 f"{self.func.name} is compiled for {self.target.triple} {self.target.cpu}, which this "
@@ -85,17 +146,17 @@ class Family:
         """For an array that needs a dense copy but overlaps another: a copy would hide their writes."""
         from jittir.interpreter import interpret
 
-        self.entry(Arrangement())  # A kernel for another machine refuses every call alike.
+        self.entry()  # A kernel for another machine refuses every call alike.
         interpret(self.func, *call.values, check_assumptions=self.options.check_assumptions)
 
-    def _variant(self, arrangement: Arrangement) -> Variant:
-        if arrangement not in self._variants:
+    def _variant(self, route: Route) -> Variant:
+        if route not in self._variants:
             # A lock for each process, since a fork can leave the parent's locked for ever.
             with self._locks.setdefault(os.getpid(), threading.Lock()):
-                if arrangement not in self._variants:
-                    variant = build_variant(self.func, arrangement, self.target, self.options)
-                    self._variants[arrangement] = variant
-        return self._variants[arrangement]
+                if route not in self._variants:
+                    func = specialized(self.func, route.specialization)
+                    self._variants[route] = build_variant(func, route.arrangement, self.target, self.options)
+        return self._variants[route]
 
     def _allocate(self, buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return new_array(shape, dtype, zeroed=self.needs_zeroing(buffer))
@@ -109,3 +170,10 @@ class Family:
     @cached_property
     def _needing_dense_memory(self) -> frozenset[int]:
         return needing_dense_memory(self.func)
+
+    @cached_property
+    def _may_flip(self) -> bool:
+        """Not if a message could show a reversed index, or an assumption range over one."""
+        return not any(failure.error == "IndexError" for failure in self.entry()._failures) and not any(
+            isinstance(stmt, Assume) for stmt in walk_statements(self.func.body)
+        )

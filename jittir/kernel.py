@@ -13,7 +13,6 @@ from jittir.family import Family
 from jittir.ir.func import PrimFunc
 from jittir.options import Options
 from jittir.source import as_func
-from jittir.variant import Arrangement
 
 
 def compile(func: PrimFunc | str, /, **options: Any) -> Kernel:
@@ -77,7 +76,7 @@ class Kernel:
         It returns 0 or an error code. It trusts its caller to pass contiguous, disjoint arrays of the
         right types and sizes, and stays valid after the kernel is gone.
         """
-        return self._family.entry(Arrangement()).plain
+        return self._family.entry().plain
 
     def export(
         self,

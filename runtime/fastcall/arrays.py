@@ -31,12 +31,17 @@ def require_header(frame: Frame, array: Value, buffer: Buffer, dtype: object, *,
 class Geometry:
     """Where the elements of an array lie, once its header has passed."""
 
-    def __init__(self, frame: Frame, sizes: Sizes, array: Value, buffer: Buffer) -> None:
+    def __init__(
+        self, frame: Frame, sizes: Sizes, array: Value, buffer: Buffer, flipped: Sequence[int]
+    ) -> None:
         self._frame, self._sizes, self._buffer = frame, sizes, buffer
         self._itemsize = frame.integer(buffer.dtype.itemsize)
         self.data = frame.load(POINTER, array, Field.DATA)
         self._shape = self._axes(array, Field.SHAPE)
         self._strides = self._axes(array, Field.STRIDES) if buffer.strides else []
+        for axis in flipped:
+            self.data = frame.builder.offset(self.data, (self._shape[axis] - 1) * self._strides[axis])
+            self._strides[axis] = -self._strides[axis]
 
     def _axes(self, array: Value, field: int) -> list[Value]:
         start = self._frame.load(POINTER, array, field)

@@ -106,6 +106,8 @@ class GivenArray:
     dtype: np.dtype[Any]
     chain: DenseChain | None = None
     """The dense axes, where the entry is that of a strided variant. None is as the buffer says."""
+    flipped: tuple[int, ...] = ()
+    """Axes that are reversed before all else, as by `layout.flip`."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -149,3 +151,5 @@ class Description:
     guards: tuple[Guard, ...] = ()
     conditions: tuple[Expr, ...] = ()
     """On sizes and integer parameters. A false one is a mismatch, found before anything is allocated."""
+    flips: bool = False
+    """Whether the fallback has better variants for arrays with `layout.flipped_axes`, and so gets those."""

@@ -29,7 +29,10 @@ class Frame:
         self.builder.enter(self._mismatch)
         fallback = self.load(POINTER, self._self, Field.TUPLE_ITEMS)
         self.builder.terminate(f"ret {self.call(POINTER, 'PyObject_Vectorcall', fallback, *passed)}")
-        header = f"define ptr @{symbol}({', '.join(map(str, (self._self, *passed)))}) nounwind {{"
+        # Unoptimized, it compiles in half the time and runs as fast.
+        header = (
+            f"define ptr @{symbol}({', '.join(map(str, (self._self, *passed)))}) nounwind noinline optnone {{"
+        )
         return "\n".join([header, self.builder.text(), "}", *self.builder.declarations.values(), ""])
 
     def require(self, condition: Value) -> None:

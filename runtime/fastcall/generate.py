@@ -6,6 +6,7 @@ Up to `_Generator._run` nothing is owned or changed, so a mismatch can hand the 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -33,7 +34,7 @@ from jittir.runtime.fastcall.duration import may_be_long
 from jittir.runtime.fastcall.frame import Frame
 from jittir.runtime.fastcall.objects import fetch, require_equal, require_guard, unbox
 from jittir.runtime.fastcall.sizes import Sizes
-from jittir.runtime.layout import with_chain
+from jittir.runtime.layout import SHORT_STEP, with_chain
 
 KERNEL = "kernel"
 """The name under which the entry imports the code that it calls."""
@@ -110,6 +111,8 @@ class _Generator:
                 assert given.dtype.itemsize == param.dtype.itemsize and not given.dtype.hasobject
                 buffers[k], symbols = (param, []) if given.chain is None else with_chain(param, given.chain)
                 self._symbols += symbols
+                if given.flipped:  # numpy's flag for contiguity knows nothing of the flip.
+                    buffers[k] = replace(buffers[k], strides=buffers[k].byte_strides)
                 require_header(frame, self._objects[k], buffers[k], given.dtype, written=self._writes(param))
         frame.settle()
         return buffers
@@ -118,15 +121,18 @@ class _Generator:
         return buffer.storage in self._func.body.writes
 
     def _match_arrays(self, buffers: dict[int, Buffer]) -> None:
-        arrays = {k: Geometry(self._frame, self._sizes, self._objects[k], buffers[k]) for k in buffers}
+        given = {k: p for k, p in enumerate(self._description.parameters) if isinstance(p, GivenArray)}
+        arrays = {
+            k: Geometry(self._frame, self._sizes, self._objects[k], buffers[k], given[k].flipped)
+            for k in given
+        }
         self._sizes.solve([equation for array in arrays.values() for equation in array.equations()])
         for k, array in arrays.items():
             self._passed[k] = array.data
             if self._writes(buffers[k]):
                 array.require_distinct_elements()
-            given = self._description.parameters[k]
-            if isinstance(given, GivenArray) and given.chain is not None:
-                self._require_no_denser(buffers[k], given.chain)
+            if (chain := given[k].chain) is not None:
+                self._require_no_denser(buffers[k], chain)
         for j, k in combinations(arrays, 2):
             if self._writes(buffers[j]) or self._writes(buffers[k]):
                 arrays[j].require_apart_from(arrays[k])
@@ -137,7 +143,10 @@ class _Generator:
         dense = product([buffer.dtype.itemsize, *[buffer.shape[axis] for axis in chain]])
         for axis, (extent, stride) in enumerate(zip(buffer.shape, buffer.byte_strides, strict=True)):
             if axis not in chain:
-                self._frame.require(value(stride).ne(value(dense)) | (value(extent) <= 1))
+                step = value(stride)
+                if self._description.flips:
+                    step = (step >= -SHORT_STEP).select(abs(step), step)
+                self._frame.require(step.ne(value(dense)) | (value(extent) <= 1))
 
     def _plan_outputs(self) -> dict[int, tuple[list[Value], Value, NewArray]]:
         plans = {}

@@ -44,7 +44,7 @@ def built(monkeypatch):
         variants.append(jittir.variant.build_variant(*arguments))
         return variants[-1]
 
-    monkeypatch.setattr(jittir.kernel, "build_variant", build)
+    monkeypatch.setattr(jittir.family, "build_variant", build)
     return variants
 
 
@@ -176,7 +176,7 @@ def test_a_foreign_kernel_can_be_inspected_but_not_called():
 def test_a_compiler_bug_carries_the_ir(monkeypatch, step):
     monkeypatch.setattr(jittir.variant, step, lambda *arguments: {}["oops"])
     with pytest.raises(jittir.InternalError, match="oops") as caught:
-        jittir.compile(PAD)
+        jittir.compile(PAD, cache=False)
     assert "def pad(" in caught.value.ir
 
 
