@@ -5,9 +5,12 @@ from jittir.passes.pipeline import PIPELINE
 _by_name = {step.name: step for step in PIPELINE}
 
 normalize = _by_name["normalize"]
+hoist_layout = _by_name["hoist_layout"]
 fuse = _by_name["fuse"]
 blocks_to_opaque = _by_name["blocks_to_opaque"]
 simplify = _by_name["simplify"]
+shrink_temporaries = _by_name["shrink_temporaries"]
+share_storage = _by_name["share_storage"]
 split_divisions = _by_name["split_divisions"]
 arrange_loops = _by_name["arrange_loops"]
 mark_likely = _by_name["mark_likely"]
@@ -24,11 +27,14 @@ __all__ = [
     "check_bounds",
     "fuse",
     "hoist",
+    "hoist_layout",
     "mark_likely",
     "merge_loops",
     "normalize",
     "partition",
     "remove_likely",
+    "share_storage",
+    "shrink_temporaries",
     "simplify",
     "split_divisions",
     "vectorize",

@@ -15,11 +15,14 @@ from jittir.passes.blocks_to_opaque import blocks_to_opaque
 from jittir.passes.check_bounds import check_bounds
 from jittir.passes.fuse import fuse
 from jittir.passes.hoist import hoist
+from jittir.passes.hoist_layout import hoist_layout
 from jittir.passes.mark_likely import mark_likely
 from jittir.passes.merge_loops import merge_loops
 from jittir.passes.normalize import normalize
 from jittir.passes.partition import partition
 from jittir.passes.remove_likely import remove_likely
+from jittir.passes.share_storage import share_storage
+from jittir.passes.shrink_temporaries import shrink_temporaries
 from jittir.passes.simplify import simplify
 from jittir.passes.split_divisions import split_divisions
 from jittir.passes.vectorize import vectorize
@@ -53,9 +56,12 @@ _LOOPS = (normalize, blocks_to_opaque)
 
 PIPELINE = (
     Pass(normalize),
+    Pass(hoist_layout, lambda options: options.hoist_layout and not options.overlapping, (normalize,)),
     Pass(fuse, lambda options: options.fuse and not options.overlapping, (normalize,)),
     Pass(blocks_to_opaque),
     Pass(simplify),
+    Pass(shrink_temporaries, needs=_LOOPS),
+    Pass(share_storage, needs=(*_LOOPS, simplify)),
     Pass(split_divisions, lambda options: options.partition, _LOOPS),
     Pass(arrange_loops, needs=_LOOPS),
     Pass(mark_likely, lambda options: options.partition),

@@ -8,7 +8,7 @@ from itertools import product
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
-from jittir.ir.logic import FALSE, TRUE
+from jittir.ir.logic import FALSE, TRUE, select
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, Block, For, If, Seq, Stmt, Store, loop_nest
 from jittir.ir.traverse import replace_nodes, substitute, walk, walk_statements
@@ -52,6 +52,7 @@ def as_stage(stmt: Stmt) -> Stage | None:
     if len(stmt.writes) != 1 or sum(isinstance(inner, Store) for inner in walk_statements(stmt)) > 2:
         return None
     loops, body = perfect_nest(without_blocks(stmt))
+    body = as_one_store(body)
     match body:
         case Store() as store:
             pass
@@ -82,6 +83,15 @@ def as_stage(stmt: Stmt) -> Stage | None:
     if value is None or store.buffer.storage in value.free or value.traits & Trait.VECTOR:
         return None
     return Stage(store.buffer, tuple(axes), value, isinstance(body, Seq))
+
+
+def as_one_store(stmt: Stmt) -> Stmt:
+    """An `If` whose sides store to the same element, as one store of a choice. Anything else as it is."""
+    match stmt:
+        case If(condition, Store(buffer, indices, value), Store() as other):
+            if (buffer, indices, value.dtype) == (other.buffer, other.indices, other.value.dtype):
+                return Store(buffer, indices, select(condition, value, other.value))
+    return stmt
 
 
 def _unrolled(first: Stmt, update: Store, reduce_loops: list[For]) -> Expr | None:

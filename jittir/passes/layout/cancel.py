@@ -1,0 +1,178 @@
+"""Cancels chains of moves that end in the layout they started from.
+
+A chain from Y to P is composed into one formula. If that reads Y only at the cell being written, P is
+Y with some cells set to pad values. Those that Y is known to hold already need no work at all.
+"""
+
+from __future__ import annotations
+
+from jittir.arith.facts import Facts
+from jittir.arith.simplifier import simplify
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Expr, Load, Select, Undef
+from jittir.ir.logic import all_of, eq, negate, select
+from jittir.ir.node import Node, Trait
+from jittir.ir.stmt import PASS, Stmt
+from jittir.ir.traverse import replace_nodes, rewrite
+from jittir.options import Options
+from jittir.passes.layout.contents import Contents
+from jittir.passes.layout.program import MAX_MOVE_DEPTH, Program, inside, leaves
+from jittir.passes.layout.refill import refill
+from jittir.passes.sequence import is_used_whole, uses
+from jittir.passes.stages import Stage
+
+
+class Canceller:
+    def __init__(self, program: Program, contents: Contents, options: Options) -> None:
+        self._program = program
+        self._contents = contents
+        self._will_fuse = options.fuse
+        self.notes: list[str] = []
+
+    def run(self) -> int:
+        """Returns how many stages are gone."""
+        program = self._program
+        positions = range(len(program.statements))
+        moves = sum(program.move(position) is not None for position in positions)
+        cancelled = [position for position in positions if self._cancel(position)]
+        if not cancelled:
+            return 0
+        for position in reversed(positions):
+            self._drop_if_dead(position)
+        return moves - sum(program.move(position) is not None for position in positions)
+
+    def _cancel(self, position: int) -> bool:
+        program = self._program
+        chain = self._chain(position)
+        stage = program.stage(position) if chain is not None else None
+        if chain is None or stage is None or not (found := self._composed(stage, chain, position)):
+            return False
+        source, value = found
+        if program.may_trap(position):
+            return False
+        cell = Load(source, tuple(axis.index for axis in stage.axes))
+        if self._can_share(stage.buffer, source, position, value == cell):
+            self._share(stage.buffer, Stage(source, stage.axes, value), position)
+        elif value != stage.value:
+            program.statements[position] = Stage(stage.buffer, stage.axes, value).as_loops()
+        else:
+            return False
+        return True
+
+    def _chain(self, position: int) -> list[int] | None:
+        """The moves before this one, last first, back to the earliest buffer that looks like its target."""
+        program = self._program
+        if not (last := program.move(position)):
+            return None
+        chain: list[int] = []
+        source, longest = last.source, None
+        while True:
+            writer = program.last_writer(source.storage, position)
+            if chain and writer > chain[-1]:
+                break
+            if _looks_like(source, last.target):
+                longest = len(chain)
+            move = program.move(writer) if writer >= 0 else None
+            if move is None or move.target != source:
+                break
+            chain.append(writer)
+            source = move.source
+        return None if longest is None else chain[:longest]
+
+    def _composed(self, stage: Stage, chain: list[int], position: int) -> tuple[Buffer, Expr] | None:
+        """The earliest buffer of which `stage` is a copy but for padding, and its value in those terms."""
+        facts = inside(stage, self._program.facts[position])
+        value, best = stage.value, None
+        for earlier in (*chain, None):
+            value = simplify(value, facts)
+            source = next((leaf.buffer for leaf in leaves(value) if isinstance(leaf, Load)), None)
+            if source is not None and _looks_like(source, stage.buffer):
+                cell = Load(source, tuple(axis.index for axis in stage.axes))
+                if _reads_only(cell, value, facts):
+                    value = self._trimmed(value, cell, facts, position)
+                    best = source, value
+            if earlier is None or not (producer := self._program.stage(earlier)):
+                break
+            if (value := _inlined(producer, value)).depth > MAX_MOVE_DEPTH:
+                break
+        return best
+
+    def _trimmed(self, value: Expr, cell: Load, facts: Facts, position: int) -> Expr:
+        """`value`, with `cell` in place of each pad value that is there already or does not matter."""
+        if isinstance(value, Select):
+            then = self._trimmed(value.then, cell, facts.assume(value.condition), position)
+            otherwise = self._trimmed(value.otherwise, cell, facts.assume(negate(value.condition)), position)
+            return select(value.condition, then, otherwise)
+        is_there = isinstance(value, Load | Undef) or self._contents.is_always(cell, value, facts, position)
+        return cell if is_there else value
+
+    def _can_share(self, target: Buffer, source: Buffer, position: int, is_copy: bool) -> bool:
+        """Whether the rest of the program may use `source` for `target`, and is no slower for it."""
+        program = self._program
+        before, after = program.statements[:position], program.statements[position + 1 :]
+        if not program.is_temporary(target) or source.strides is not None:
+            return False
+        if any(uses(stmt, target.storage) for stmt in before) or not is_used_whole(target, after):
+            return False
+        if program.is_written_after(source.storage, position):
+            return False
+        readers = program.readers(target.storage, position)
+        writer = program.last_writer(source.storage, position)
+        # Fusion folds an elementwise producer into the move for free, which is the better place for it.
+        is_free = self._will_fuse and writer >= 0 and program.stage(writer) and not program.move(writer)
+        if is_free and not all(program.stage(reader) for reader in readers):
+            return False
+        if is_copy and not program.is_written_after(target.storage, position):
+            return True
+        if not is_copy and all(program.move(reader) for reader in readers):
+            return False  # The chain goes on, and is composed again from its end.
+        if self._will_fuse and writer >= 0 and program.stage(writer):
+            return False
+        return program.is_temporary(source) and not program.readers(source.storage, position)
+
+    def _share(self, target: Buffer, update: Stage, position: int) -> None:
+        program, source = self._program, update.buffer
+        program.statements[position] = refill(update, program.facts[position])
+        if program.statements[position] != PASS:
+            program.refills[position] = update
+            self.notes.append(f"only the padding of {source.name} is rewritten, in place")
+        if position in program.refills or program.is_written_after(target.storage, position):
+            program.forget(source.storage, position)
+        for later in range(position + 1, len(program.statements)):
+            stmt: Stmt = program.statements[later]
+            if uses(stmt, target.storage):
+                program.statements[later] = replace_nodes(stmt, {target: source})
+
+    def _drop_if_dead(self, position: int) -> None:
+        program = self._program
+        move = program.move(position)
+        if not move or not program.is_temporary(move.target):
+            return
+        if not program.readers(move.target.storage, position) and not program.may_trap(position):
+            program.statements[position] = PASS
+            program.forget(move.target.storage, position)
+
+
+def _looks_like(source: Buffer, target: Buffer) -> bool:
+    return (source.shape, source.dtype) == (target.shape, target.dtype)
+
+
+def _inlined(producer: Stage, value: Expr) -> Expr:
+    def rule(node: Node) -> Expr | None:
+        return (
+            producer.at(node.indices) if isinstance(node, Load) and node.buffer == producer.buffer else None
+        )
+
+    return rewrite(value, rule, Trait.LOAD)
+
+
+def _reads_only(cell: Load, value: Expr, facts: Facts) -> bool:
+    match value:
+        case Select(condition, then, otherwise):
+            return _reads_only(cell, then, facts.assume(condition)) and _reads_only(
+                cell, otherwise, facts.assume(negate(condition))
+            )
+        case Load(_, indices):
+            return facts.proves(all_of([eq(*pair) for pair in zip(indices, cell.indices, strict=True)]))
+        case _:
+            return True

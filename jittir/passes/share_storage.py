@@ -1,0 +1,122 @@
+"""Lets temporaries whose lifetimes do not overlap use the same memory, and frees each after its last use.
+
+A = f(X); B = g(A); C = h(B); Y = k(C)      ->      A = f(X); B = g(A); A = h(B); Y = k(A)
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import prod
+
+from jittir.ir.buffer import Buffer
+from jittir.ir.func import PrimFunc
+from jittir.ir.stmt import Allocate, Assert, Assume, Stmt, seq
+from jittir.ir.traverse import map_substatements, replace_nodes, walk_statements
+from jittir.options import Options
+from jittir.passes.sequence import flatten, is_used_whole, uses
+
+MIN_SHARED_BYTES = 256
+"""Less than this may end up in registers, which sharing would prevent."""
+
+
+@dataclass(slots=True)
+class _Slot:
+    """Memory that is in use from statement `first` to statement `last`, by its tenants in turn."""
+
+    allocation: Allocate
+    first: int
+    last: int
+    tenants: list[Buffer]
+
+
+def share_storage(func: PrimFunc, options: Options) -> PrimFunc:
+    notes: list[str] = []
+
+    def visit(scope: Stmt) -> Stmt:
+        if sum(isinstance(stmt, Allocate) for stmt in walk_statements(scope)) < 2:
+            return scope
+        allocations, statements = flatten(scope)
+        statements = [map_substatements(stmt, visit) for stmt in statements]
+        slots = _slots(allocations, statements)
+        for slot in slots:
+            if len(slot.tenants) > 1:
+                notes.append(f"{', '.join(tenant.name for tenant in slot.tenants)} share their storage")
+                _move_in(slot, statements)
+        result = _scoped(slots, statements, 0, len(statements))
+        return scope if result == scope else result
+
+    return func.with_body(visit(func.body), notes)
+
+
+def _slots(allocations: list[Allocate], statements: list[Stmt]) -> list[_Slot]:
+    lifetimes = [
+        _Slot(allocation, users[0], users[-1], [allocation.buffer])
+        for allocation in allocations
+        if (users := [k for k, stmt in enumerate(statements) if uses(stmt, allocation.buffer.storage)])
+    ]
+    slots: list[_Slot] = []
+    shareable: list[_Slot] = []
+    for new in sorted(lifetimes, key=lambda slot: slot.first):
+        buffer = new.allocation.buffer
+        can_share = _is_worth_sharing(new.allocation) and is_used_whole(buffer, statements)
+        vacant = [
+            slot for slot in shareable if slot.last < new.first and _fits(buffer, slot.allocation.buffer)
+        ]
+        # What the last tenant left behind would show in a buffer that relies on starting as zeros.
+        if can_share and vacant and new.allocation.contents == "unset":
+            slot = min(vacant, key=lambda slot: abs(_bytes(slot.allocation.buffer) - _bytes(buffer)))
+            slot.last = new.last
+            slot.tenants.append(buffer)
+            if _bytes(buffer) > _bytes(slot.allocation.buffer):
+                slot.allocation = replace(slot.allocation, buffer=buffer)
+        else:
+            slots.append(new)
+            shareable += [new] if can_share else []
+    return slots
+
+
+def _bytes(buffer: Buffer) -> int:
+    """0 if that is not a constant."""
+    return prod(max(extent.value or 0, 0) for extent in buffer.shape) * buffer.dtype.itemsize
+
+
+def _is_worth_sharing(allocation: Allocate) -> bool:
+    is_large = allocation.buffer.free or _bytes(allocation.buffer) >= MIN_SHARED_BYTES
+    return bool(is_large) and not isinstance(allocation.contents, bytes)
+
+
+def _fits(tenant: Buffer, owner: Buffer) -> bool:
+    return (tenant.shape, tenant.dtype) == (owner.shape, owner.dtype) or not (tenant.free or owner.free)
+
+
+def _move_in(slot: _Slot, statements: list[Stmt]) -> None:
+    owner = slot.allocation.buffer
+    homes = {
+        tenant: owner
+        if (tenant.shape, tenant.dtype) == (owner.shape, owner.dtype)
+        else replace(tenant, storage=owner.storage)
+        for tenant in slot.tenants
+    }
+    for position in range(slot.first, slot.last + 1):
+        statements[position] = replace_nodes(statements[position], homes)
+
+
+def _scoped(slots: list[_Slot], statements: list[Stmt], start: int, stop: int) -> Stmt:
+    """`statements[start:stop]`, with each slot allocated around as few of them as nesting allows."""
+    parts: list[Stmt] = []
+    pending = sorted(slots, key=lambda slot: (slot.first, -slot.last))
+    while pending:
+        outer, inner = pending.pop(0), []
+        end = outer.last + 1
+        while True:
+            # What an assertion establishes is known only within its own scope.
+            if any(isinstance(stmt, Assert | Assume) for stmt in statements[outer.first : end]):
+                end = stop
+            if not pending or pending[0].first >= end:
+                break
+            inner.append(pending.pop(0))
+            end = max(end, inner[-1].last + 1)
+        body = _scoped(inner, statements, outer.first, end)
+        parts += [*statements[start : outer.first], replace(outer.allocation, body=body)]
+        start = end
+    return seq([*parts, *statements[start:stop]])
