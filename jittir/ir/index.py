@@ -275,6 +275,9 @@ def _divide(dividend: Index, divisor: int) -> Index:
     quotient, remainder = divmod(dividend.constant, divisor)
     if not rest:
         return Index(quotient, whole)
+    if max(rest.values()) < 0:
+        # One form for rounding up, in which the quotient of a size is never negative.
+        return Index(quotient, whole) - _divide(divisor - 1 - Index(remainder, rest), divisor)
     common = gcd(divisor, *rest.values())
     inner = Index(remainder // common, {atom: k // common for atom, k in rest.items()})
     divisor //= common

@@ -1,0 +1,151 @@
+"""numpy's functions that make a larger array: joining, padding and filling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from jittir.ir.expr import Expr
+from jittir.ir.index import Index
+from jittir.ir.logic import ge
+from jittir.trace import borders, movement
+from jittir.trace.array import Traced
+from jittir.trace.dtypes import scalar_constant
+from jittir.trace.elementwise import astype, delivered
+from jittir.trace.operands import as_traced, as_type, as_value, program_of
+from jittir.trace.refusals import refusal
+from jittir.trace.shaping import at_least, expand_dims, ravel
+from jittir.trace.size import Size, as_extent, as_extents
+
+
+def _all_traced(arrays: Any) -> list[Traced]:
+    arrays = list(arrays)
+    program = program_of(arrays)
+    return [as_traced(program, array) for array in arrays]
+
+
+def concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Traced:
+    parts = [ravel(part) if axis is None else part for part in _all_traced(arrays)]
+    if not parts[0].ndim:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    if any(part.ndim != parts[0].ndim for part in parts):
+        raise ValueError("all the input arrays must have same number of dimensions")
+    dtype = np.result_type(*[part.dtype for part in parts]) if dtype is None else dtype
+    values = [astype(part, dtype, casting=casting).value for part in parts]
+    return delivered(movement.concatenate(values, normalize_axis_index(int(axis or 0), parts[0].ndim)), out)
+
+
+def stack(arrays: Any, axis: int = 0, out: Any = None, **conversion: Any) -> Traced:
+    parts = _all_traced(arrays)
+    if any(part.shape != parts[0].shape for part in parts):
+        raise ValueError("all input arrays must have the same shape")
+    return concatenate([expand_dims(part, axis) for part in parts], axis, out, **conversion)
+
+
+def hstack(tup: Any, **conversion: Any) -> Traced:
+    parts = [at_least(part, 1) for part in _all_traced(tup)]
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1, **conversion)
+
+
+def vstack(tup: Any, **conversion: Any) -> Traced:
+    return concatenate([at_least(part, 2) for part in _all_traced(tup)], 0, **conversion)
+
+
+def dstack(tup: Any) -> Traced:
+    return concatenate([at_least(part, 3) for part in _all_traced(tup)], 2)
+
+
+def full_like(
+    a: Traced, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+) -> Traced:
+    dtype = a.dtype if dtype is None else np.dtype(dtype)
+    if type(fill_value) in (int, float, complex):
+        fill_value = np.full_like(np.empty((), dtype), fill_value)
+    extents = a.value.shape if shape is None else as_extents(shape)
+    return Traced(movement.broadcast_to(as_type(a.program, fill_value, dtype), extents))
+
+
+def zeros_like(
+    a: Traced, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+) -> Traced:
+    return full_like(a, np.zeros((), a.dtype if dtype is None else dtype), dtype, shape=shape)
+
+
+def ones_like(
+    a: Traced, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+) -> Traced:
+    return full_like(a, np.ones((), a.dtype if dtype is None else dtype), dtype, shape=shape)
+
+
+def full(like: Traced, /, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Traced:
+    dtype = as_value(like.program, fill_value).dtype if dtype is None else dtype
+    return full_like(like, fill_value, dtype, shape=shape)
+
+
+def pad(array: Traced, pad_width: Any, mode: Any = "constant", **keywords: Any) -> Traced:
+    if mode not in ("constant", "empty", *borders.INDEX_MODES):
+        if not callable(mode):
+            np.pad([0], 0, mode)
+        raise refusal(f"np.pad with mode {mode!r} cannot be traced", "pad outside the jitted function")
+    allowed = {"constant": {"constant_values"}, "reflect": {"reflect_type"}, "symmetric": {"reflect_type"}}
+    if unsupported := keywords.keys() - allowed.get(mode, set()):
+        raise ValueError(f"unsupported keyword arguments for mode '{mode}': {unsupported}")
+    if keywords.get("reflect_type", "even") == "odd":
+        raise refusal("reflect_type='odd' cannot be traced", "pad outside the jitted function")
+    widths = pad_widths(array, pad_width)
+    if mode in borders.INDEX_MODES:
+        return Traced(borders.pad_by_mode(array.value, widths, mode))
+    values = keywords.get("constant_values", np.zeros((), array.dtype) if mode == "empty" else 0)
+    return Traced(borders.pad_with_constants(array.value, widths, _fills(array, values)))
+
+
+def pad_widths(array: Traced, pad_width: Any) -> list[tuple[Index, Index]]:
+    if isinstance(pad_width, dict):
+        by_axis = {normalize_axis_index(axis, array.ndim): width for axis, width in pad_width.items()}
+        pad_width = [_pairs(by_axis.get(axis, 0), 1)[0] for axis in range(array.ndim)]
+    pairs = _pairs(pad_width, array.ndim)
+    if not all(isinstance(w, int | np.integer) and not isinstance(w, bool) for pair in pairs for w in pair):
+        raise TypeError("`pad_width` must be of integral type.")
+    widths = [(as_extent(before), as_extent(after)) for before, after in pairs]
+    if not all(array.program.guards.holds(ge(width, 0)) for pair in widths for width in pair):
+        raise ValueError("index can't contain negative values")
+    return widths
+
+
+def _fills(array: Traced, values: Any) -> list[tuple[Expr, Expr]]:
+    leaves: list[Any] = []
+    _positions(values, leaves)
+    if any(isinstance(leaf, Traced | Size) for leaf in leaves):
+        pairs = _pairs(values, array.ndim)
+        return [(_fill(array, before), _fill(array, after)) for before, after in pairs]
+    # numpy casts its fills in ways that depend on how they are spelled, so it is asked.
+    fills: list[tuple[Expr, Expr]] = []
+    for axis in range(array.ndim if len(leaves) > 1 else min(array.ndim, 1)):
+        widths = [(int(k == axis),) * 2 for k in range(array.ndim)]
+        probe = np.pad(np.zeros((1,) * array.ndim, array.dtype), widths, constant_values=values).reshape(3)
+        fills.append((scalar_constant(probe[:1]), scalar_constant(probe[2:])))
+    return fills if len(leaves) > 1 else fills * array.ndim
+
+
+def _fill(array: Traced, value: Any) -> Expr:
+    return as_type(array.program, value, array.dtype).at(())
+
+
+def _pairs(given: Any, ndim: int) -> list[Sequence[Any]]:
+    """A scalar, a pair or a pair for each axis, as a pair for each axis."""
+    leaves: list[Any] = []
+    positions = np.array(_positions(given, leaves), np.intp)
+    return [[leaves[k] for k in pair] for pair in np.broadcast_to(positions, (ndim, 2))]
+
+
+def _positions(given: Any, leaves: list[Any]) -> Any:
+    """`given` with each scalar replaced by its position in `leaves`, which numpy can then broadcast."""
+    if isinstance(given, list | tuple | range) or (isinstance(given, np.ndarray) and given.ndim):
+        return [_positions(item, leaves) for item in given]
+    leaves.append(given[()] if isinstance(given, np.ndarray) else given)
+    return len(leaves) - 1

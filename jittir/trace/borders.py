@@ -1,0 +1,92 @@
+"""What lies beyond the edge of an array: padding, and windows that cross the edge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jittir.ir.expr import Expr
+from jittir.ir.index import ZERO, Index
+from jittir.ir.logic import all_of, choice, ge, le, lt, maximum, minimum, select
+from jittir.trace.guards import Guards
+from jittir.trace.program import Point, Value
+
+INDEX_MODES = ("edge", "reflect", "symmetric", "wrap")
+
+
+def pad_with_constants(
+    value: Value, widths: Sequence[tuple[Index, Index]], fills: Sequence[tuple[Expr, Expr]]
+) -> Value:
+    """A negative width crops. In a corner, the later axis wins."""
+
+    def formula(point: Point) -> Expr:
+        inside = [index - before for index, (before, _) in zip(point, widths, strict=True)]
+        sides: list[tuple[Expr, Expr]] = []
+        for index, extent, (before, after), (low, high) in zip(
+            inside, value.shape, widths, fills, strict=True
+        ):
+            sides += [(ge(index, 0), low)] * (before != ZERO) + [(lt(index, extent), high)] * (after != ZERO)
+        element = value.at(inside)
+        if len({fill for _, fill in sides}) == 1:
+            return select(all_of([test for test, _ in sides]), element, sides[0][1])
+        for test, fill in sides:
+            element = select(test, element, fill)
+        return element
+
+    return value.program.stage("pad", _padded_shape(value, widths), value.dtype, formula)
+
+
+def pad_by_mode(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) -> Value:
+    """A negative width crops."""
+    guards = value.program.guards
+    for axis, (extent, pair) in enumerate(zip(value.shape, widths, strict=True)):
+        if (
+            pair != (ZERO, ZERO)
+            and not guards.holds(ge(extent, 1))
+            and guards.holds(ge(pair[0] + pair[1], 1))
+        ):
+            raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
+
+    def origin(point: Point) -> list[Index]:
+        axes = zip(point, value.shape, widths, strict=True)
+        return [
+            folded(index - before, extent, mode, guards, (before, after))
+            for index, extent, (before, after) in axes
+        ]
+
+    return value.moved("pad", _padded_shape(value, widths), origin)
+
+
+def _padded_shape(value: Value, widths: Sequence[tuple[Index, Index]]) -> list[Index]:
+    pairs = zip(value.shape, widths, strict=True)
+    return [value.program.guards.for_shape(before + extent + after) for extent, (before, after) in pairs]
+
+
+def folded(
+    index: Index, extent: Index, mode: str, guards: Guards, reach: tuple[Index, Index] | None = None
+) -> Index:
+    """The position in `range(extent)` that stands in for `index`.
+
+    `reach` is how far `index` can lie before and after that range, where that is known. Within one
+    period no division is needed.
+    """
+    if reach == (ZERO, ZERO) or not guards.holds(ge(extent, 1)):
+        return index
+    below, above = (width != ZERO for width in reach) if reach else (True, True)
+    if mode == "edge":
+        index = maximum(index, 0) if below else index
+        return minimum(index, extent - 1) if above else index
+    limit = extent - 1 if mode == "reflect" else extent
+    is_near = reach is not None and guards.holds(all_of([le(width, limit) for width in reach]))
+    if mode == "wrap":
+        if not is_near:
+            return index % extent
+        high = choice(lt(index, extent), index, index - extent) if above else index
+        return choice(ge(index, 0), high, index + extent) if below else high
+    mirror = 0 if mode == "reflect" else -1
+    if is_near:
+        index = maximum(index, mirror - index) if below else index
+    elif guards.holds(ge(limit, 1)):
+        index, above = index % (2 * limit), True
+    else:
+        return ZERO
+    return minimum(index, 2 * limit + mirror - index) if above else index

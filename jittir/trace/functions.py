@@ -1,0 +1,147 @@
+"""Which numpy functions are traced, and by what. To add one, write it under numpy's signature and list it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from jittir.trace import assembling, elementwise, indexing, shaping, statistics
+from jittir.trace.array import Traced
+from jittir.trace.operands import as_traced, common_type, program_of
+from jittir.trace.program import Program
+from jittir.trace.refusals import refusal
+
+
+def _at_least(ndim: int, *arrays: Any) -> Any:
+    results = [shaping.at_least(as_traced(program_of(arrays), array), ndim) for array in arrays]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _result_type(*operands: Any) -> np.dtype[Any]:
+    program = program_of(operands)
+    return np.result_type(
+        *[common_type(program, [x]) if isinstance(x, np.ndarray | np.generic) else x for x in operands]
+    )
+
+
+FUNCTIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(
+    {
+        np.shape: lambda a: a.shape,
+        np.ndim: lambda a: a.ndim,
+        np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+        np.result_type: _result_type,
+        np.copy: lambda a, order="K", subok=False: Traced(a.value),
+        np.transpose: shaping.transpose,
+        np.matrix_transpose: lambda x: x.mT,
+        np.swapaxes: shaping.swapaxes,
+        np.moveaxis: shaping.moveaxis,
+        np.reshape: shaping.reshape,
+        np.ravel: shaping.ravel,
+        np.squeeze: shaping.squeeze,
+        np.expand_dims: shaping.expand_dims,
+        np.atleast_1d: partial(_at_least, 1),
+        np.atleast_2d: partial(_at_least, 2),
+        np.atleast_3d: partial(_at_least, 3),
+        np.flip: shaping.flip,
+        np.flipud: lambda m: shaping.flip(m, 0),
+        np.fliplr: lambda m: shaping.flip(m, 1),
+        np.rot90: shaping.rot90,
+        np.roll: shaping.roll,
+        np.broadcast_to: shaping.broadcast_to,
+        np.tile: shaping.tile,
+        np.repeat: shaping.repeat,
+        np.lib.stride_tricks.sliding_window_view: shaping.sliding_window_view,
+        np.split: shaping.split,
+        np.array_split: shaping.array_split,
+        np.vsplit: lambda ary, indices_or_sections: shaping.split(ary, indices_or_sections, 0),
+        np.hsplit: lambda ary, indices_or_sections: shaping.split(
+            ary, indices_or_sections, min(ary.ndim - 1, 1)
+        ),
+        np.dsplit: lambda ary, indices_or_sections: shaping.split(ary, indices_or_sections, 2),
+        getattr(np, "unstack", None): shaping.unstack,
+        np.take: indexing.take,
+        np.pad: assembling.pad,
+        np.concatenate: assembling.concatenate,
+        np.stack: assembling.stack,
+        np.hstack: assembling.hstack,
+        np.vstack: assembling.vstack,
+        np.dstack: assembling.dstack,
+        np.full_like: assembling.full_like,
+        np.zeros_like: assembling.zeros_like,
+        np.empty_like: assembling.zeros_like,
+        np.ones_like: assembling.ones_like,
+        np.astype: elementwise.astype,
+        np.where: elementwise.where,
+        np.clip: elementwise.clip,
+        np.round: elementwise.rounded,
+        np.around: elementwise.rounded,
+        np.sum: partial(statistics.reduce_by, np.add),
+        np.prod: partial(statistics.reduce_by, np.multiply),
+        np.min: partial(statistics.extreme_by, np.minimum),
+        np.amin: partial(statistics.extreme_by, np.minimum),
+        np.max: partial(statistics.extreme_by, np.maximum),
+        np.amax: partial(statistics.extreme_by, np.maximum),
+        np.any: partial(statistics.extreme_by, np.logical_or),
+        np.all: partial(statistics.extreme_by, np.logical_and),
+        np.mean: statistics.mean,
+        np.var: statistics.var,
+        np.std: statistics.std,
+    }
+)
+
+_MADE_LIKE: Mapping[Any, Callable[..., Any]] = MappingProxyType(
+    {
+        np.full: assembling.full,
+        np.zeros: lambda like, shape, dtype=float, order="C": assembling.zeros_like(
+            like, dtype or float, shape=shape
+        ),
+        np.empty: lambda like, shape, dtype=float, order="C": assembling.zeros_like(
+            like, dtype or float, shape=shape
+        ),
+        np.ones: lambda like, shape, dtype=float, order="C": assembling.ones_like(
+            like, dtype or float, shape=shape
+        ),
+    }
+)
+"""These reach a traced array through `like=`, which numpy does not pass on."""
+
+
+def apply_function(array: Traced, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    name = f"np.{function.__name__}"
+    if function in _MADE_LIKE:
+        return call(name, _MADE_LIKE[function], (array, *args), keywords)
+    if function not in FUNCTIONS:
+        raise refusal(
+            f"{name} cannot be traced", "call it outside the jitted function, and pass in its result"
+        )
+    return call(name, FUNCTIONS[function], args, keywords)
+
+
+def apply_ufunc(
+    program: Program, ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: Mapping[str, Any]
+) -> Any:
+    name = f"np.{ufunc.__name__}"
+    if method == "__call__":
+        return call(name, elementwise.call_ufunc, (program, ufunc, inputs), keywords)
+    if method == "reduce":
+        return call(f"{name}.reduce", statistics.reduce_by, (ufunc, *inputs), {"axis": 0, **keywords})
+    raise refusal(f"{name}.{method} cannot be traced", "call it outside the jitted function")
+
+
+def call(name: str, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """An argument that numpy takes and the traced version does not is a refusal, not a TypeError."""
+    try:
+        return function(*args, **keywords)
+    except TypeError:
+        try:
+            inspect.signature(function).bind(*args, **keywords)
+        except TypeError as mismatch:
+            raise refusal(
+                f"this call of {name} cannot be traced ({mismatch})", "leave that argument out"
+            ) from None
+        raise

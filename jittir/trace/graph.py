@@ -1,0 +1,174 @@
+"""One trace, from its parameters to the finished function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jittir.ir.buffer import Buffer, new_buffer
+from jittir.ir.dtype import FLOAT64, INT32, INT64
+from jittir.ir.expr import Expr, Var
+from jittir.ir.func import Param, PrimFunc
+from jittir.ir.index import IndexVar, as_index
+from jittir.ir.logic import TRUE
+from jittir.ir.stmt import Assert, Stmt
+from jittir.ir.traverse import replace_nodes, substitute
+from jittir.ir.values import cast
+from jittir.limits import deep_recursion
+from jittir.trace.array import Traced
+from jittir.trace.dtypes import NumpyType, ir_type
+from jittir.trace.guards import as_bindings
+from jittir.trace.operands import as_value
+from jittir.trace.program import Program, Value, block, store
+from jittir.trace.scalars import PythonFloat
+from jittir.trace.size import Size
+from jittir.trace.views import Array, ViewStep
+
+_current: ContextVar[Graph | None] = ContextVar("graph", default=None)
+
+
+def current_graph() -> Graph | None:
+    return _current.get()
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """An output that is only slices, transposes and reshapes of the parameter at `position`."""
+
+    position: int
+    steps: tuple[ViewStep, ...]
+
+    def apply(
+        self, arrays: Sequence[Any] | Mapping[int, Any], values: Mapping[IndexVar, int]
+    ) -> Array | None:
+        """The output as a view, or None if these strides do not allow one."""
+        bindings = as_bindings(values)
+        array: Array | None = arrays[self.position].view()
+        for step in self.steps:
+            if array is not None:
+                array = step.on(array, lambda index: substitute(index, bindings).constant)
+        return array
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    func: PrimFunc
+    """Takes the parameters in the order they were made, then the outputs. It first asserts the guards."""
+    dtypes: tuple[NumpyType, ...]
+    guards: tuple[Expr, ...]
+    """In order: one may divide by what an earlier one shows is not zero."""
+    views: tuple[View | None, ...]
+    are_scalars: tuple[bool, ...]
+    """For each output, whether numpy would give a scalar and not an array without axes."""
+
+    def holds(self, values: Mapping[IndexVar, int]) -> bool:
+        bindings = as_bindings(values)
+        return all(substitute(guard, bindings) == TRUE for guard in self.guards)
+
+    def shapes(self, values: Mapping[IndexVar, int]) -> tuple[tuple[int, ...], ...]:
+        bindings = as_bindings(values)
+        outputs = self.func.buffers[len(self.func.buffers) - len(self.dtypes) :]
+        return tuple(tuple(substitute(extent, bindings).constant for extent in out.shape) for out in outputs)
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.program = Program()
+        self._params: list[Param] = []
+        self._symbols: list[IndexVar] = []
+
+    def symbol(self, name: str, example: int) -> Size:
+        """A size, to use in the shapes of arrays."""
+        self._symbols.append(var := IndexVar(name))
+        self.program.guards.declare(var, example, least=0)
+        return Size(self.program, var.index)
+
+    def integer(self, name: str, example: int, static_shapes: bool = False) -> Size:
+        """An int64 parameter. With `static_shapes`, using it as an extent, width or subscript pins it."""
+        self._params.append(var := IndexVar(name))
+        self.program.guards.declare(var, example, INT64.limits[0], static_shapes)
+        return Size(self.program, var.index)
+
+    def array(self, name: str, shape: Sequence[Size | int], dtype: Any) -> Traced:
+        extents = [extent.index if type(extent) is Size else as_index(int(extent)) for extent in shape]
+        self._params.append(buffer := new_buffer(name, ir_type(dtype := np.dtype(dtype)), extents))
+        return Traced(Value(self.program, buffer.shape, dtype, buffer), len(self._params) - 1)
+
+    def scalar(self, name: str, example: float | np.generic) -> Traced:
+        """A parameter of the type of `example`: a Python float, or a numpy scalar."""
+        if not isinstance(example, np.generic):
+            self._params.append(var := Var(name, FLOAT64))
+            return PythonFloat(self.program, var)
+        dtype = ir_type(example.dtype)
+        param = IndexVar(name, dtype) if dtype in (INT32, INT64) else Var(name, dtype)
+        self._params.append(param)
+        element = cast(dtype, param.index) if isinstance(param, IndexVar) else param
+        return Traced(self.program.uniform((), example.dtype, element), is_scalar=True)
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            with deep_recursion():
+                yield
+        finally:
+            _current.reset(token)
+
+    @deep_recursion()
+    def finish(self, name: str, outputs: Sequence[Any]) -> Trace:
+        program = self.program
+        values = [as_value(program, output) for output in outputs]
+        names = _unused_names([param.name for param in self._params], len(values))
+        buffers = [new_buffer(name, ir_type(v.dtype), v.shape) for name, v in zip(names, values, strict=True)]
+        statements = program.live_statements(
+            [name for value in values for name in value.at(value.shape).free]
+        )
+        # Outputs are written last, after every check.
+        for position, (buffer, value) in enumerate(zip(buffers, values, strict=True)):
+            is_needed_again = any(other.source is value.source for other in values[position + 1 :])
+            statements = _writing(buffer, value, statements, is_needed_again)
+        guards = tuple(program.guards.conditions)
+        message = (f"{name} was traced for other sizes than these",)
+        checks: list[Stmt] = [Assert(guard, message, "ValueError") for guard in guards]
+        func = PrimFunc(
+            name, (*self._params, *buffers), program.allocated(checks + statements), tuple(self._symbols)
+        )
+        views = tuple(_as_view(output) for output in outputs)
+        are_scalars = tuple(not isinstance(output, np.ndarray) for output in outputs)
+        program.is_open = False
+        return Trace(func, tuple(value.dtype for value in values), guards, views, are_scalars)
+
+
+def _unused_names(taken: list[str], count: int) -> list[str]:
+    stem = "out"
+    while any(name.rstrip("0123456789") == stem for name in taken):
+        stem += "_"
+    return [stem] if count == 1 else [f"{stem}{k}" for k in range(count)]
+
+
+def _writing(output: Buffer, value: Value, statements: list[Stmt], is_needed_again: bool) -> list[Stmt]:
+    """`statements`, ending with some that fill `output`: the ones that compute it, or else a copy."""
+    source = value.source
+    if isinstance(source, Buffer) and value.program.is_computed(source) and not is_needed_again:
+        writers = [stmt for stmt in statements if source.storage in stmt.writes]
+        others = [stmt for stmt in statements if source.storage not in stmt.writes]
+        # An inlined kernel may raise half way, or count on the zeros that a temporary starts with.
+        are_stages = writers and not any(value.program.may_raise(stmt) for stmt in writers)
+        if are_stages and not any(source.storage in stmt.free for stmt in others):
+            return others + [replace_nodes(stmt, {source: output}) for stmt in writers]
+    target = Value(value.program, value.shape, value.dtype, output)
+    return [*statements, block("copy", value.shape, lambda point: store(target, point, value.at(point)))]
+
+
+def _as_view(output: Any) -> View | None:
+    steps: list[ViewStep] = []
+    while isinstance(output, Traced) and output.step is not None:
+        steps.insert(0, output.step)
+        output = output.parent
+    is_input = isinstance(output, Traced) and output.parameter is not None
+    return View(output.parameter, tuple(steps)) if is_input else None

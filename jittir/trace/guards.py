@@ -1,0 +1,67 @@
+"""What a trace has assumed about its symbolic sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from jittir.arith.facts import Facts
+from jittir.arith.simplifier import simplify
+from jittir.ir.expr import Expr
+from jittir.ir.index import Index, IndexVar, as_index
+from jittir.ir.logic import TRUE, all_of, eq, ge, le, negate
+from jittir.ir.traverse import substitute
+
+
+class Guards:
+    """Each symbol has an example value. A question is answered for the examples, and the answer is kept."""
+
+    def __init__(self) -> None:
+        self.conditions: list[Expr] = []
+        self._facts = Facts()
+        self._examples: dict[IndexVar, Index] = {}
+        self._pinned: dict[IndexVar, Index] = {}
+        self._never_shapes: list[IndexVar] = []
+
+    def declare(self, var: IndexVar, example: int, least: int, never_shapes: bool = False) -> None:
+        self._examples[var] = as_index(example)
+        self._facts = self._facts.assume(all_of([ge(var, least), le(var, var.declared.limits[1])]))
+        self._never_shapes += [var] * never_shapes
+
+    def example(self, index: Index) -> int:
+        """For choosing a way to go on, which must then be guarded, and for error messages."""
+        return substitute(index, self._examples).constant
+
+    def holds(self, condition: Expr) -> bool:
+        outcome = substitute(condition, self._examples) == TRUE
+        assumed = condition if outcome else negate(condition)
+        if not self._facts.proves(assumed):
+            self.conditions.append(assumed)
+            self._facts = self._facts.assume(assumed)
+        return outcome
+
+    def agree(self, left: Index, right: Index | int) -> bool:
+        """Whether two sizes are equal. A no is not guarded: ask only where the other way is always right."""
+        return left == right or (self.example(left - right) == 0 and self.holds(eq(left, right)))
+
+    def pin(self, index: Index) -> int:
+        value = self.example(index)
+        self.holds(eq(index, value))
+        if isinstance(var := index.atom, IndexVar):
+            self._pinned[var] = as_index(value)
+        return value
+
+    def for_shape(self, index: Index) -> Index:
+        """`index` at its simplest, as an extent, a width or a subscript."""
+        if not index.terms:
+            return index
+        for var in self._never_shapes:
+            if var in index.free:
+                self.pin(var.index)
+        return simplify(substitute(index, self._pinned), self._facts)
+
+    def show(self, shape: tuple[Index, ...]) -> tuple[int, ...]:
+        return tuple(self.example(extent) for extent in shape)
+
+
+def as_bindings(values: Mapping[IndexVar, int]) -> dict[IndexVar, Index]:
+    return {var: as_index(value) for var, value in values.items()}

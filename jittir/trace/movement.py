@@ -1,0 +1,137 @@
+"""Ops that only move elements. Each is a few lines of index mapping."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jittir.ir.expr import Expr
+from jittir.ir.index import ONE, ZERO, Index
+from jittir.ir.logic import choice, ge, le, lt, select
+from jittir.trace.dtypes import NumpyType, converted
+from jittir.trace.program import Point, Program, Shape, Value
+
+
+def replaced(indices: Sequence[Index], axis: int, index: Index) -> Point:
+    return *indices[:axis], index, *indices[axis + 1 :]
+
+
+def astype(value: Value, dtype: NumpyType) -> Value:
+    if dtype == value.dtype:
+        return value
+    return value.program.stage(
+        "cast", value.shape, dtype, lambda p: converted(value.at(p), value.dtype, dtype)
+    )
+
+
+def broadcast_shape(values: Sequence[Value]) -> Shape:
+    guards = values[0].program.guards
+    shape = [ONE] * max(value.ndim for value in values)
+    for value in values:
+        for axis, extent in enumerate(value.shape, len(shape) - value.ndim):
+            if extent == ONE or (shape[axis] != ONE and guards.agree(extent, shape[axis])):
+                continue
+            if guards.agree(shape[axis], 1):
+                shape[axis] = extent
+            elif not guards.agree(extent, 1):
+                shapes = " ".join(str(guards.show(other.shape)) for other in values)
+                raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
+    return tuple(shape)
+
+
+def broadcast_point(value: Value, shape: Shape, point: Point) -> list[Index]:
+    """Where an element of `value`, broadcast to `shape`, comes from."""
+    guards, skipped = value.program.guards, len(shape) - value.ndim
+    axes = zip(value.shape, shape[skipped:], point[skipped:], strict=True)
+    return [index if own != ONE and guards.agree(own, extent) else ZERO for own, extent, index in axes]
+
+
+def broadcast_to(value: Value, shape: Shape) -> Value:
+    guards = value.program.guards
+    require_nonnegative(value.program, shape)
+    pairs = zip(value.shape[::-1], shape[::-1], strict=False)
+    if value.ndim > len(shape) or not all(
+        own == ONE or guards.agree(own, to) or guards.agree(own, 1) for own, to in pairs
+    ):
+        shapes = guards.show(value.shape), guards.show(shape)
+        raise ValueError("could not broadcast input array from shape {} into shape {}".format(*shapes))
+    if shape == value.shape:
+        return value
+    return value.moved("broadcast", shape, lambda point: broadcast_point(value, shape, point))
+
+
+def require_nonnegative(program: Program, extents: Sequence[Index]) -> None:
+    if not all(program.guards.holds(ge(extent, 0)) for extent in extents):
+        raise ValueError("negative dimensions are not allowed")
+
+
+def concatenate(values: Sequence[Value], axis: int) -> Value:
+    first, guards = values[0], values[0].program.guards
+    starts = [ZERO]
+    for position, value in enumerate(values):
+        starts.append(starts[-1] + value.shape[axis])
+        for other in range(first.ndim):
+            if other != axis and not guards.agree(value.shape[other], first.shape[other]):
+                raise ValueError(
+                    "the input array dimensions must match but for the concatenation axis, and array "
+                    f"{position} has shape {guards.show(value.shape)}, not {guards.show(first.shape)}"
+                )
+
+    def among(point: Point, low: int, high: int) -> Expr:
+        if high - low == 1:
+            return values[low].at(replaced(point, axis, point[axis] - starts[low]))
+        middle = (low + high) // 2
+        return select(lt(point[axis], starts[middle]), among(point, low, middle), among(point, middle, high))
+
+    shape = replaced(first.shape, axis, starts[-1])
+    return first.program.stage("concatenate", shape, first.dtype, lambda point: among(point, 0, len(values)))
+
+
+def roll(value: Value, shift: Index, axis: int) -> Value:
+    guards, extent = value.program.guards, value.shape[axis]
+    if not guards.holds(ge(extent, 1)):
+        return value
+    if guards.holds(ge(shift, -extent)) and guards.holds(le(shift, extent)):
+        shift = shift + extent if guards.holds(lt(shift, 0)) else shift
+    else:
+        shift = guards.for_shape(shift % extent)
+
+    def origin(point: Point) -> Point:
+        back = point[axis] - shift
+        return replaced(point, axis, choice(lt(back, 0), back + extent, back))
+
+    return value.moved("roll", value.shape, origin)
+
+
+def tile(value: Value, counts: Shape) -> Value:
+    require_nonnegative(value.program, counts)
+    guards = value.program.guards
+
+    def wrapped(index: Index, extent: Index, count: Index) -> Index:
+        return index if count == ONE or not guards.holds(ge(extent, 1)) else index % extent
+
+    shape = [extent * count for extent, count in zip(value.shape, counts, strict=True)]
+    return value.moved("tile", shape, lambda point: list(map(wrapped, point, value.shape, counts)))
+
+
+def repeat(value: Value, count: Index, axis: int) -> Value:
+    require_nonnegative(value.program, [count])
+    divisor = count if value.program.guards.holds(ge(count, 1)) else ONE
+    shape = replaced(value.shape, axis, value.shape[axis] * count)
+    return value.moved("repeat", shape, lambda point: replaced(point, axis, point[axis] // divisor))
+
+
+def sliding_windows(value: Value, window: Shape, axes: Sequence[int]) -> Value:
+    guards, shape = value.program.guards, list(value.shape)
+    require_nonnegative(value.program, window)
+    for axis, length in zip(axes, window, strict=True):
+        if not guards.holds(le(length, shape[axis])):
+            raise ValueError("window shape cannot be larger than input array shape")
+        shape[axis] -= length - 1
+
+    def origin(point: Point) -> list[Index]:
+        indices = list(point[: value.ndim])
+        for axis, offset in zip(axes, point[value.ndim :], strict=True):
+            indices[axis] += offset
+        return indices
+
+    return value.moved("windows", (*shape, *window), origin)

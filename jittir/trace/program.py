@@ -1,0 +1,141 @@
+"""The function being recorded, and the immutable arrays that its stages define."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from jittir.ir.buffer import Buffer, new_buffer
+from jittir.ir.expr import Expr, Load
+from jittir.ir.index import ZERO, Index, IndexVar, as_index
+from jittir.ir.node import Name
+from jittir.ir.stmt import NO_ATTRIBUTES, Allocate, Axis, Block, Stmt, Store, loop_nest, seq
+from jittir.trace.dtypes import NumpyType, ir_type, scalar_constant
+from jittir.trace.guards import Guards
+
+Shape: TypeAlias = tuple[Index, ...]
+Point: TypeAlias = tuple[Index, ...]
+Formula: TypeAlias = Callable[[Point], Expr]
+
+_VOUCHED_FOR = NO_ATTRIBUTES.set("in_bounds", True)
+"""Every op keeps its reads in range and its divisors from zero, or checks them beforehand."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Value:
+    """An array that never changes: a buffer, or one scalar everywhere."""
+
+    program: Program
+    shape: Shape
+    dtype: NumpyType
+    source: Buffer | Expr
+
+    def at(self, point: Sequence[Index]) -> Expr:
+        return Load(self.source, tuple(point)) if isinstance(self.source, Buffer) else self.source
+
+    def moved(self, name: str, shape: Iterable[Index], origin: Callable[[Point], Sequence[Index]]) -> Value:
+        """An array whose element at each point is this one's at `origin(point)`."""
+        if not isinstance(self.source, Buffer):
+            return Value(self.program, tuple(shape), self.dtype, self.source)
+        return self.program.stage(name, shape, self.dtype, lambda point: self.at(origin(point)))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+class Program:
+    def __init__(self) -> None:
+        self.guards = Guards()
+        self.is_open = True
+        self._statements: list[Stmt] = []
+        self._checks: set[Stmt] = set()
+        self._temporaries: dict[Buffer, bytes | None] = {}
+
+    def temporary(self, name: str, shape: Iterable[Index], dtype: NumpyType) -> Value:
+        """Zeros, until statements that are emitted next fill it."""
+        buffer = new_buffer(name, ir_type(dtype), shape)
+        self._temporaries[buffer] = None
+        return Value(self, buffer.shape, dtype, buffer)
+
+    def stage(self, name: str, shape: Iterable[Index], dtype: NumpyType, formula: Formula) -> Value:
+        result = self.temporary(name, shape, dtype)
+        self.emit(block(name, result.shape, lambda point: store(result, point, formula(point))))
+        return result
+
+    def uniform(self, shape: Iterable[Index], dtype: NumpyType, element: Expr) -> Value:
+        return Value(self, tuple(shape), dtype, element)
+
+    def constant(self, array: np.ndarray[Any, Any]) -> Value:
+        shape, dtype = tuple(map(as_index, array.shape)), array.dtype
+        ir_type(dtype)
+        data = array.tobytes()
+        first = data[: dtype.itemsize] or bytes(dtype.itemsize)
+        if data == first * array.size:
+            return self.uniform(shape, dtype, scalar_constant(np.frombuffer(first, dtype)))
+        result = self.temporary("constant", shape, dtype)
+        assert isinstance(result.source, Buffer)
+        self._temporaries[result.source] = data
+        return result
+
+    def emit(self, stmt: Stmt, may_raise: bool = False) -> None:
+        """A statement that may raise stays even if nothing uses what it writes."""
+        self._statements.append(stmt)
+        if may_raise:
+            self._checks.add(stmt)
+
+    def live_statements(self, needed: Iterable[Name]) -> list[Stmt]:
+        """In order, the checks and whatever the storage in `needed` is computed by."""
+        live, kept = set(needed), []
+        for stmt in reversed(self._statements):
+            if stmt in self._checks or not live.isdisjoint(stmt.writes):
+                kept.append(stmt)
+                live |= stmt.free
+        return kept[::-1]
+
+    def inputs_of(self, value: Value) -> frozenset[Name]:
+        """The parameters and sizes that `value` is computed from."""
+        live = set(value.at([ZERO] * value.ndim).free)
+        for stmt in reversed(self._statements):
+            if not live.isdisjoint(stmt.writes):
+                live |= stmt.free
+        return frozenset(live - {buffer.storage for buffer in self._temporaries})
+
+    def may_raise(self, stmt: Stmt) -> bool:
+        return stmt in self._checks
+
+    def is_computed(self, buffer: Buffer) -> bool:
+        return self._temporaries.get(buffer, b"") is None
+
+    def allocated(self, statements: list[Stmt]) -> Stmt:
+        body = seq(statements)
+        for buffer, contents in reversed(self._temporaries.items()):
+            if buffer.storage in body.free or buffer.storage in body.writes:
+                body = Allocate(buffer, body, "zeros" if contents is None else contents)
+        return body
+
+
+def store(target: Value, point: Sequence[Index], element: Expr) -> Store:
+    assert isinstance(target.source, Buffer)
+    return Store(target.source, tuple(point), element)
+
+
+def block(
+    name: str,
+    extents: Sequence[Index],
+    body: Callable[[Point], Stmt],
+    reduced: Iterable[int] = (),
+    init: Callable[[Point], Stmt] | None = None,
+) -> Stmt:
+    """A loop nest around one block. `reduced` are the positions of its reduce axes."""
+    loops, reduced = [IndexVar(f"i{k}") for k in range(len(extents))], set(reduced)
+    axes = tuple(
+        Axis(IndexVar(f"v{k}"), "reduce" if k in reduced else "spatial", ZERO, extent, loop.index)
+        for k, (loop, extent) in enumerate(zip(loops, extents, strict=True))
+    )
+    point = tuple(axis.var.index for axis in axes)
+    inner = Block(name, axes, body(point), init=init(point) if init else None, annotations=_VOUCHED_FOR)
+    return loop_nest(loops, extents, inner)

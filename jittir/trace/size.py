@@ -1,0 +1,182 @@
+"""Symbolic Python integers: the extents of dynamic arrays, and integer arguments."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from jittir.ir.expr import Expr
+from jittir.ir.index import Index, IndexVar, as_index
+from jittir.ir.logic import eq, ge, gt, le, lt, maximum, ne
+from jittir.trace.program import Program
+
+
+def _index_of(integer: Any) -> Index:
+    return integer.index if type(integer) is Size else as_index(int(integer))
+
+
+def _arithmetic(apply: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Size, Any], Any]:
+    def method(size: Size, other: Any) -> Any:
+        if isinstance(other, float) and not isinstance(other, np.generic):
+            left, right = size.as_float(), other
+            return apply(right, left) if reflected else apply(left, right)
+        if not isinstance(other, int):
+            return NotImplemented
+        operands = [size.index, _index_of(other)]
+        first, second = operands[::-1] if reflected else operands
+        guards = size.program.guards
+        if apply in (operator.floordiv, operator.mod) and not guards.holds(ge(second, 1)):
+            second = as_index(guards.pin(second))
+            if second.value == 0:
+                raise ZeroDivisionError("integer division or modulo by zero")
+        return as_size(size.program, apply(first, second))
+
+    return method
+
+
+def _comparison(
+    build: Callable[[Index, Index], Expr], plain: Callable[[Any, Any], Any]
+) -> Callable[[Size, Any], Any]:
+    def method(size: Size, other: Any) -> Any:
+        if isinstance(other, int):
+            return size.program.guards.holds(build(size.index, _index_of(other)))
+        return plain(int(size), other) if isinstance(other, float) else NotImplemented
+
+    return method
+
+
+def _on_the_value(apply: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Size, Any], Any]:
+    def method(size: Size, other: Any) -> Any:
+        if not isinstance(other, int | float):
+            return NotImplemented
+        return apply(other, int(size)) if reflected else apply(int(size), other)
+
+    return method
+
+
+class Size:
+    """Acts as an int. Whatever Python learns about its value becomes a guard.
+
+    It is no subclass of int, since C code would then read the value unseen.
+    """
+
+    __slots__ = ("index", "program")
+
+    def __init__(self, program: Program, index: Index) -> None:
+        self.program = program
+        self.index = index
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(n, int)` takes the branch that it takes without the decorator."""
+        return int
+
+    @property
+    def var(self) -> IndexVar:
+        assert isinstance(self.index.atom, IndexVar)
+        return self.index.atom
+
+    def as_float(self) -> Any:
+        from jittir.trace.scalars import python_float
+
+        return python_float(self)
+
+    def __index__(self) -> int:
+        return self.program.guards.pin(self.index)
+
+    __int__ = __index__
+
+    def __float__(self) -> float:
+        return float(int(self))
+
+    def __bool__(self) -> bool:
+        return self.program.guards.holds(ne(self.index, 0))
+
+    def __repr__(self) -> str:
+        return repr(int(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(int(self), spec)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(int, name):
+            raise AttributeError(f"'int' object has no attribute {name!r}")
+        return getattr(int(self), name)
+
+    def __neg__(self) -> Size | int:
+        return as_size(self.program, -self.index)
+
+    def __invert__(self) -> Size | int:
+        return as_size(self.program, -1 - self.index)
+
+    def __abs__(self) -> Size | int:
+        return as_size(self.program, maximum(self.index, -self.index))
+
+    def __pos__(self) -> Size:
+        return self
+
+    __ceil__ = __floor__ = __trunc__ = __pos__
+
+    def __round__(self, digits: int | None = None) -> Size | int:
+        return self if digits is None else round(int(self), digits)
+
+    def __truediv__(self, other: Any) -> Any:
+        from jittir.trace.scalars import Ratio
+
+        if type(other) is int and other > 0:
+            return Ratio(self, other)
+        return self.as_float() / other if isinstance(other, int | float) else NotImplemented
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return other / self.as_float() if isinstance(other, int | float) else NotImplemented
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        from jittir.trace.scalars import apply_ufunc_to_size
+
+        return apply_ufunc_to_size(self, ufunc, method, inputs, keywords)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(int(self), dtype)
+
+    __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, True)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, True)
+    __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
+    __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv), _arithmetic(operator.floordiv, True)
+    __mod__, __rmod__ = _arithmetic(operator.mod), _arithmetic(operator.mod, True)
+    __pow__, __rpow__ = _on_the_value(operator.pow), _on_the_value(operator.pow, True)
+    __and__, __rand__ = _on_the_value(operator.and_), _on_the_value(operator.and_, True)
+    __or__, __ror__ = _on_the_value(operator.or_), _on_the_value(operator.or_, True)
+    __xor__, __rxor__ = _on_the_value(operator.xor), _on_the_value(operator.xor, True)
+    __lshift__, __rlshift__ = _on_the_value(operator.lshift), _on_the_value(operator.lshift, True)
+    __rshift__, __rrshift__ = _on_the_value(operator.rshift), _on_the_value(operator.rshift, True)
+    __lt__, __le__ = _comparison(lt, operator.lt), _comparison(le, operator.le)
+    __gt__, __ge__ = _comparison(gt, operator.gt), _comparison(ge, operator.ge)
+    __eq__, __ne__ = _comparison(eq, operator.eq), _comparison(ne, operator.ne)
+    # Unhashable, so that caches keyed on sizes step aside instead of pinning them.
+    __hash__ = None  # type: ignore[assignment]
+
+
+def as_size(program: Program, index: Index) -> Size | int:
+    return Size(program, index) if index.terms else index.constant
+
+
+def as_extent(value: SupportsIndex) -> Index:
+    """An integer that the user gave as an extent, a width or a subscript."""
+    if type(value) is Size:
+        return value.program.guards.for_shape(value.index)
+    return as_index(operator.index(value))
+
+
+def as_extents(values: Any) -> tuple[Index, ...]:
+    """One integer, or several."""
+    several = isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
+    return tuple(map(as_extent, values)) if several else (as_extent(values),)

@@ -1,0 +1,219 @@
+"""The ops for which numpy returns a view. Each can be traced, written through, and run on a real array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from jittir.ir.expr import Expr
+from jittir.ir.index import ONE, ZERO, Index, ceil_div, product
+from jittir.ir.logic import all_of, eq, ge, in_range, le, lt, select
+from jittir.trace.guards import Guards
+from jittir.trace.program import Point, Shape, Value
+from jittir.trace.size import as_extent
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Evaluate: TypeAlias = Callable[[Index], int]
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    start: Index
+    count: Index
+    step: int
+
+
+@dataclass(frozen=True, slots=True)
+class Subscript:
+    """Basic indexing: for each axis a range or one position, with None where an axis is added."""
+
+    items: tuple[Range | Index | None, ...]
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(
+            ONE if item is None else item.count for item in self.items if not isinstance(item, Index)
+        )
+
+    def of(self, whole: Value) -> Value:
+        def origin(point: Point) -> list[Index]:
+            indices, remaining = [], iter(point)
+            for item in self.items:
+                index = item if isinstance(item, Index) else next(remaining)
+                if item is not None:
+                    indices.append(item.start + index * item.step if isinstance(item, Range) else index)
+            return indices
+
+        if self.items == tuple(Range(ZERO, extent, 1) for extent in whole.shape):
+            return whole
+        return whole.moved("slice", self.shape, origin)
+
+    def written(self, whole: Value, part: Value) -> Value:
+        def formula(point: Point) -> Expr:
+            inside, position, remaining = [], [], iter(point)
+            for item in self.items:
+                if item is None:
+                    position.append(ZERO)
+                elif isinstance(item, Index):
+                    inside.append(eq(next(remaining), item))
+                else:
+                    distance = (next(remaining) - item.start) * (1 if item.step > 0 else -1)
+                    position.append(distance // abs(item.step))
+                    inside += [in_range(position[-1], item.count), le(distance % abs(item.step), 0)]
+            return select(all_of(inside), part.at(position), whole.at(point))
+
+        return whole.program.stage("assign", whole.shape, whole.dtype, formula)
+
+    def on(self, array: Array, evaluate: Evaluate) -> Array | None:
+        key: list[Any] = []
+        for item in self.items:
+            if isinstance(item, Range):
+                start, count = evaluate(item.start), evaluate(item.count)
+                stop = start + count * item.step
+                key.append(slice(start, stop if stop >= 0 else None, item.step) if count else slice(0, 0))
+            else:
+                key.append(item and evaluate(item))
+        return array[(*key, ...)]
+
+
+@dataclass(frozen=True, slots=True)
+class Transpose:
+    axes: tuple[int, ...]
+
+    def of(self, whole: Value) -> Value:
+        if self.axes == tuple(range(whole.ndim)):
+            return whole
+        shape = [whole.shape[axis] for axis in self.axes]
+        return whole.moved("transpose", shape, lambda point: [point[k] for k in self._inverse])
+
+    def written(self, whole: Value, part: Value) -> Value:
+        return Transpose(self._inverse).of(part)
+
+    def on(self, array: Array, evaluate: Evaluate) -> Array | None:
+        return array.transpose(self.axes)
+
+    @property
+    def _inverse(self) -> tuple[int, ...]:
+        return tuple(self.axes.index(axis) for axis in range(len(self.axes)))
+
+
+@dataclass(frozen=True, slots=True)
+class Reshape:
+    """Whether numpy gives a view depends on strides, so nothing can be written through it."""
+
+    shape: Shape
+
+    def of(self, whole: Value) -> Value:
+        guards = whole.program.guards
+        if self.shape == whole.shape:
+            return whole
+        if not all(guards.holds(ge(extent, 1)) for extent in whole.shape):
+            return whole.moved("reshape", self.shape, lambda point: [ZERO] * whole.ndim)
+
+        def origin(point: Point) -> list[Index]:
+            indices = [ZERO] * whole.ndim
+            for old, new in _matching_groups(whole.shape, self.shape, guards):
+                flat = ZERO
+                for axis in new:
+                    flat = flat * self.shape[axis] + point[axis]
+                for axis in old[:0:-1]:
+                    indices[axis], flat = flat % whole.shape[axis], flat // whole.shape[axis]
+                if old:
+                    indices[old[0]] = flat
+            return indices
+
+        return whole.moved("reshape", self.shape, origin)
+
+    def on(self, array: Array, evaluate: Evaluate) -> Array | None:
+        shape = [evaluate(extent) for extent in self.shape]
+        if np.lib.NumpyVersion(np.__version__) < "2.1.0":
+            reshaped = array.reshape(shape)
+            return reshaped if np.may_share_memory(reshaped, array) else None
+        try:
+            return array.reshape(shape, copy=False)
+        except ValueError:
+            return None
+
+
+ViewStep: TypeAlias = Subscript | Transpose | Reshape
+
+
+def _matching_groups(old: Shape, new: Shape, guards: Guards) -> list[tuple[list[int], list[int]]]:
+    """Runs of old and new axes with the same number of elements. Indices in different runs do not mix."""
+    pending = [[axis for axis, extent in enumerate(shape) if extent != ONE] for shape in (old, new)]
+    groups = []
+    while pending[0] or pending[1]:
+        group: tuple[list[int], list[int]] = [], []
+        counts = [ONE, ONE]
+        while (pending[0] or pending[1]) and (counts[0] != counts[1] or not (group[0] or group[1])):
+            is_behind = guards.example(counts[0]) <= guards.example(counts[1])
+            side = 0 if pending[0] and (is_behind or not pending[1]) else 1
+            group[side].append(pending[side].pop(0))
+            counts[side] *= (old, new)[side][group[side][-1]]
+        groups.append(group)
+    return groups
+
+
+def reshape_to(value: Value, requested: Sequence[Index]) -> Reshape:
+    """With -1 worked out, and checked as numpy checks it."""
+    guards, total = value.program.guards, product(value.shape)
+    unknown = [axis for axis, extent in enumerate(requested) if guards.holds(lt(extent, 0))]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    shape = list(requested)
+    known = [extent for axis, extent in enumerate(requested) if axis not in unknown]
+    if unknown and all(guards.holds(ge(extent, 1)) for extent in known):
+        remaining, divisors = list(value.shape), []
+        for extent in known:
+            remaining.remove(extent) if extent in remaining else divisors.append(extent)
+        shape[unknown[0]] = guards.for_shape(product(remaining) // product(divisors))
+    elif unknown:
+        total = -ONE
+    if not guards.agree(product(shape), total):
+        size = guards.example(product(value.shape))
+        raise ValueError(f"cannot reshape array of size {size} into shape {guards.show(tuple(requested))}")
+    return Reshape(tuple(shape))
+
+
+def subscript_of(value: Value, key: Sequence[Any]) -> Subscript:
+    """`key` has no ellipsis, and an integer or a slice for every axis."""
+    guards, axes = value.program.guards, iter(enumerate(value.shape))
+    items: list[Range | Index | None] = []
+    for item in key:
+        if item is None:
+            items.append(None)
+            continue
+        axis, extent = next(axes)
+        if isinstance(item, slice):
+            items.append(_range(item, extent, guards))
+            continue
+        index = as_extent(item)
+        position = index + extent if guards.holds(lt(index, 0)) else index
+        if not guards.holds(in_range(position, extent)):
+            shown, size = guards.show((index, extent))
+            raise IndexError(f"index {shown} is out of bounds for axis {axis} with size {size}")
+        items.append(position)
+    return Subscript(tuple(items))
+
+
+def _range(item: slice, extent: Index, guards: Guards) -> Range:
+    step = 1 if item.step is None else guards.pin(as_extent(item.step))
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    least, most = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
+
+    def end(given: Any, default: Index) -> Index:
+        if given is None:
+            return default
+        index = as_extent(given)
+        if guards.holds(lt(index, 0)):
+            return index + extent if guards.holds(ge(index + extent, least)) else least
+        return index if guards.holds(le(index, most)) else most
+
+    start, stop = end(item.start, least if step > 0 else most), end(item.stop, most if step > 0 else least)
+    distance = stop - start if step > 0 else start - stop
+    count = guards.for_shape(ceil_div(distance, abs(step))) if guards.holds(ge(distance, 0)) else ZERO
+    return Range(start, count, 1 if count.value in (0, 1) else step)
