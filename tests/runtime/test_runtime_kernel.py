@@ -84,7 +84,7 @@ def f(A: T.Buffer((16,), "int32"), B: T.Buffer((16,), "int32"), n: T.int32):
     for i in T.vectorized(16):
         C[i + 1] = C[i] + A[i]
     for j in T.parallel(n):
-        B[j] = C[A[j]] // A[j]
+        B[0] = B[0] + C[A[j]] // A[j]
 """).explain()
     for expected in [
         "passes over memory: 2, writing B, C",
