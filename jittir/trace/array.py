@@ -195,7 +195,7 @@ class Traced(NDArrayOperatorsMixin):
         self._refuse_value(
             "numpy asks for the contents of a traced array, as np.asarray, np.array, np.ascontiguousarray, "
             "np.float32(x), and indexing or assigning into a plain array all do",
-            "use x itself, x.copy(), x.astype(...), np.take(table, x) or np.zeros_like(x, shape=...)",
+            "use x itself, x.copy(), x.astype(...), np.array(table, like=x) or np.zeros(shape, like=x)",
         )
 
     def _refuse_value(

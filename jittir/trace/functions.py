@@ -12,7 +12,7 @@ import numpy as np
 
 from jittir.trace import assembling, elementwise, indexing, shaping, statistics
 from jittir.trace.array import Traced
-from jittir.trace.operands import as_traced, common_type, program_of
+from jittir.trace.operands import as_traced, as_type, as_value, common_type, program_of
 from jittir.trace.program import Program
 from jittir.trace.refusals import refusal
 
@@ -26,6 +26,14 @@ def _result_type(*operands: Any) -> np.dtype[Any]:
     program = program_of(operands)
     return np.result_type(
         *[common_type(program, [x]) if isinstance(x, np.ndarray | np.generic) else x for x in operands]
+    )
+
+
+def _array_like(like: Traced, contents: Any, dtype: Any = None) -> Traced:
+    return Traced(
+        as_value(like.program, contents)
+        if dtype is None
+        else as_type(like.program, contents, np.dtype(dtype))
     )
 
 
@@ -96,6 +104,8 @@ FUNCTIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(
 
 _MADE_LIKE: Mapping[Any, Callable[..., Any]] = MappingProxyType(
     {
+        np.array: _array_like,
+        np.asarray: _array_like,
         np.full: assembling.full,
         np.zeros: lambda like, shape, dtype=float, order="C": assembling.zeros_like(
             like, dtype or float, shape=shape
