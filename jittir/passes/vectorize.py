@@ -10,14 +10,12 @@ A loop around a reduction is vectorized across its outputs, which keeps the orde
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 
 from jittir.arith.facts import Facts
 from jittir.arith.scope import map_in_scope
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
-from jittir.ir.traverse import map_substatements
 from jittir.options import Options
 from jittir.passes.dependence import INDEPENDENT
 from jittir.passes.vector.loops import pack_tile, unroll_factor, vector_loop
@@ -63,9 +61,4 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
             raise NotVectorizable("its stores are not next to each other")
         return vector_loop(loop, factor, facts, machine)
 
-    return func.with_body(_unmarked(visit(func.body, Facts.at_entry(func))), notes)
-
-
-def _unmarked(stmt: Stmt) -> Stmt:
-    stmt = map_substatements(stmt, _unmarked) if stmt.traits & Trait.LOOP else stmt
-    return replace(stmt, annotations=stmt.annotations.without(INDEPENDENT)) if isinstance(stmt, For) else stmt
+    return func.with_body(visit(func.body, Facts.at_entry(func)), notes)

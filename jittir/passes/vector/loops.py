@@ -106,6 +106,7 @@ def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
         return repeated(extent // factor, var.index * factor)
     if loop.writes.isdisjoint(loop.free):
         # Nothing accumulates, so the last vector may step back over work already done.
+        # Even two threads may overlap so, since they would store the same bytes.
         if isinstance(tile, Store):
             steps = seq([repeated((extent - 1) // factor, var.index * factor), at(extent - factor)])
         else:
