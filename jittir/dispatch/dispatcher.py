@@ -1,0 +1,157 @@
+"""The general path of a call: take it apart, find or make its specialization, and run that."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from jittir.dispatch.captures import Captures
+from jittir.dispatch.family import Family
+from jittir.dispatch.inlining import inline
+from jittir.dispatch.native import Chain
+from jittir.dispatch.outputs import Finished, assemble, prepare, views
+from jittir.dispatch.request import Request
+from jittir.dispatch.shipping import Shipment, unpack
+from jittir.dispatch.specialization import Plan, Specialization
+from jittir.dispatch.tables import remember
+from jittir.dispatch.tracing import specialize
+from jittir.dispatch.trees import Arguments
+from jittir.errors import CompileError, InternalError
+from jittir.kernel import Kernel
+from jittir.options import Options
+from jittir.trace import current_graph
+
+MAX_FAMILIES = 256
+_MAX_CAPTURES = 64
+
+
+class Settings(NamedTuple):
+    """The keyword arguments of `jit`."""
+
+    options: Options
+    dynamic: bool | None
+    copy: bool | None
+
+
+class Dispatcher:
+    """All that a jitted function remembers. Lookups take no lock; tracing and compiling do."""
+
+    def __init__(self, function: Callable[..., Any], settings: Settings, chain: Chain) -> None:
+        self.function = function
+        self.settings = settings
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+        self.parameters, self.has_own_out = _parameters(function)
+        self.compilations = 0
+        self.families: dict[Hashable, Family] = {}
+        self.shipped: Shipment | None = None
+        """The traces that came in a pickle."""
+        self._chain = chain
+        self._captures: dict[tuple[int, ...], Captures] = {}
+        self._kernels: WeakValueDictionary[int, Kernel] = WeakValueDictionary()
+        self._locks: dict[int, threading.RLock] = {}
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Where the chain of native entries ends."""
+        arguments, out = self.arguments(args, kwargs)
+        if arguments.traced or current_graph() is not None:
+            return inline(self.name, self.function, args, arguments.kwargs, out)
+        request = self.request(arguments)
+        family = self.family(request)
+        plan = self.plan(family, request)
+        specialization = plan.specialization
+        may_view = self.settings.copy is None and out is None and any(specialization.trace.views)
+        shared = views(plan, request) if may_view else []
+        if shared and not specialization.written and all(view is not None for view in shared):
+            return assemble(specialization.result, shared, [None] * len(shared))
+        values, results, given, copied = prepare(plan, request, out)
+        kernel = specialization.kernel or self.kernel(specialization)
+        # Not through the kernel's own call, which would make native entries that nothing enters.
+        bound = kernel._family.bind(values, {})
+        route = kernel._family.run(bound)
+        for position, view in enumerate(shared):
+            if view is not None and given[position] is None:
+                results[position] = view
+        if route is not None and not copied and not shared:
+            finished = Finished(plan, request, kwargs, kernel, bound, route, family.specializations)
+            self._chain.note(finished, self.call)
+        return assemble(specialization.result, results, given)
+
+    def arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Arguments, Any]:
+        """The function's arguments, and what was given for jit's `out`."""
+        if "out" not in kwargs or self.has_own_out:
+            return Arguments(args, kwargs, self.parameters), None
+        rest = dict(kwargs)
+        out = rest.pop("out")
+        return Arguments(args, rest, self.parameters), out
+
+    def request(self, arguments: Arguments) -> Request:
+        objects = tuple(arguments.objects)
+        captures = self._captures.get(objects)
+        if captures is None or not captures.watches.hold():
+            captures = Captures([(self.name, self.function), *arguments.objects.values()], captures)
+            remember(self._captures, objects, captures, _MAX_CAPTURES)
+        return Request(self.function, arguments, captures, arguments.leaves + captures.leaves)
+
+    def family(self, request: Request) -> Family:
+        kinds = [(leaf.dtype, leaf.ndim) for leaf in request.captures.leaves if type(leaf) is np.ndarray]
+        key = request.arguments.key, request.captures.key, *kinds
+        if (family := self.families.get(key)) is not None:
+            return family
+        with self._lock():
+            family = self.families.get(key) or (self.shipped and unpack(self.shipped, key))
+            return remember(self.families, key, family or Family(self.settings.dynamic), MAX_FAMILIES)
+
+    def plan(self, family: Family, request: Request) -> Plan:
+        if plan := family.find(request):
+            return plan
+        with self._lock():
+            return family.find(request) or self._extend(family, request)
+
+    def kernel(self, specialization: Specialization) -> Kernel:
+        """Traces that come out the same, as when a captured value made no difference, share a kernel."""
+        with self._lock():
+            if specialization.kernel is None:
+                func = specialization.func
+                kernel = self._kernels.get(hash(func))
+                if kernel is None or kernel._func != func:
+                    kernel = self._kernels[hash(func)] = Kernel(func, self.settings.options)
+                    self.compilations += 1
+                specialization.kernel = kernel
+            return specialization.kernel
+
+    def _extend(self, family: Family, request: Request) -> Plan:
+        symbolic = family.symbolic_for(request)
+        specialization = specialize(request, symbolic)
+        if specialization.symbolic and self.settings.copy:
+            try:
+                self.kernel(specialization)
+            except CompileError:  # Symbolic sizes can take a program past the compiler's limits.
+                specialization = specialize(request, frozenset())
+        plan = specialization.plan(request.sizes)
+        if plan is None:
+            raise InternalError(
+                "a trace does not hold for the sizes it was made from", str(specialization.func)
+            )
+        family.add(specialization, request.sizes, symbolic)
+        return plan
+
+    def _lock(self) -> threading.RLock:
+        # A lock for each process, since a fork can leave the parent's locked for ever.
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, ...], bool]:
+    """The names of the positional parameters, and whether any parameter is called `out`."""
+    with suppress(ValueError, TypeError):
+        if not isinstance(function, np.ufunc):
+            found = inspect.signature(function).parameters.values()
+            names = [p.name for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+            return tuple(names), any(p.name == "out" and p.kind != p.VAR_POSITIONAL for p in found)
+    return (), False

@@ -1,0 +1,89 @@
+"""The specializations for one kind of call, and the policy that says which sizes are symbolic.
+
+(480, 640, 3)     static
+(720, 640, 3)     (h, 640, 3)
+(720, 960, 3)     (h, w, 3), which answers every later size; the first still gets its static code
+"""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import replace
+
+from jittir.dispatch.request import Place, Request, Sizes
+from jittir.dispatch.specialization import Plan, Specialization
+from jittir.dispatch.tables import remember
+
+MAX_SPECIALIZATIONS = 64
+_MAX_PLANS = 1024
+
+_CAUTIOUS_WIDENINGS = 2
+"""After this many, the sizes that have not changed yet are not waited for, unless they are small."""
+
+_SMALL = 16
+"""Channels and tiles, which gain most from being constants."""
+
+
+class Family:
+    """`find` may run beside anything. The other methods need the function's lock."""
+
+    def __init__(self, dynamic: bool | None) -> None:
+        self._dynamic = dynamic
+        self._first: Sizes | None = None
+        self._symbolic: frozenset[Place] = frozenset()
+        self._widenings = 0
+        self.specializations: tuple[Specialization, ...] = ()
+        """In the order to try them: the static ones, then the others, each newest first."""
+        self._plans: dict[Sizes, Plan] = {}
+
+    def find(self, request: Request) -> Plan | None:
+        sizes = request.sizes
+        plan = self._plans.get(sizes)
+        if plan is not None and plan.specialization.has_values_of(request.leaves):
+            return plan
+        for specialization in self.specializations:
+            if specialization.has_values_of(request.leaves) and (plan := specialization.plan(sizes)):
+                return remember(self._plans, sizes, plan, _MAX_PLANS)
+        return None
+
+    def without_code(self) -> Family:
+        """A copy that another process can use."""
+        twin = copy(self)
+        portable = [each for each in self.specializations if not each.unseen]
+        twin.specializations = tuple([replace(each, kernel=None) for each in portable])
+        twin._plans = {}
+        return twin
+
+    def symbolic_for(self, request: Request) -> frozenset[Place]:
+        """The sizes to leave open in a trace for `request`."""
+        sizes = request.sizes
+        places = [(leaf, axis) for leaf, shape in enumerate(sizes) for axis in range(len(shape))]
+        if self._dynamic is False:
+            return frozenset()
+        first = self._first or sizes
+        symbolic = self._symbolic.union([(k, axis) for k, axis in places if sizes[k][axis] != first[k][axis]])
+        # A captured array is a table or a vector of weights, whose shape belongs to the code.
+        passed = [(leaf, axis) for leaf, axis in places if not request.is_captured(leaf)]
+        if self._dynamic:
+            return symbolic.union(passed)
+        if symbolic != self._symbolic and self._widenings >= _CAUTIOUS_WIDENINGS:
+            return symbolic.union([(k, a) for k, a in passed if request.is_array(k) and sizes[k][a] > _SMALL])
+        return symbolic
+
+    def add(self, specialization: Specialization, sizes: Sizes, symbolic: frozenset[Place]) -> None:
+        """`symbolic` is what `symbolic_for` said. A call that failed leaves no mark on the policy."""
+        self._first = self._first or sizes
+        self._widenings += symbolic != self._symbolic
+        self._symbolic = symbolic
+        kept = self.specializations
+        if len(kept) >= MAX_SPECIALIZATIONS:
+            # Within the larger of the two groups, the oldest goes.
+            static = sum(map(_is_static, kept))
+            oldest = kept[static - 1 if 2 * static > len(kept) else -1]
+            kept = tuple([each for each in kept if each is not oldest])
+            self._plans = {}
+        self.specializations = tuple(sorted([specialization, *kept], key=lambda each: not _is_static(each)))
+
+
+def _is_static(specialization: Specialization) -> bool:
+    return not specialization.symbolic

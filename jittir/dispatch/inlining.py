@@ -1,0 +1,48 @@
+"""A jitted function that is called inside a trace becomes part of that trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jittir.dispatch.tracing import note_inlined
+from jittir.dispatch.trees import map_leaves
+from jittir.trace import Traced
+from jittir.trace.scalars import is_python_number
+
+
+def inline(
+    name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: object
+) -> Any:
+    """As outside a trace, each array in the result is a fresh one or the `out` given for it."""
+    note_inlined(name, function)
+    # All are copied before any is stored, since `out` may be what another is a view of.
+    result = map_leaves(function(*args, **kwargs), lambda part: part.copy() if _is_array(part) else part)
+    if out is None:
+        return result
+    targets = list(out) if isinstance(out, tuple) else [out]
+    arrays: list[Any] = []
+    map_leaves(result, lambda part: arrays.append(part) if _is_array(part) else None)
+    if len(targets) != len(arrays):
+        raise ValueError(
+            f"argument out: expected {len(arrays)} arrays, one for each result, got {len(targets)}"
+        )
+    for target, array in zip(targets, arrays, strict=True):
+        if target is not None and target.dtype != array.dtype:
+            raise TypeError(f"argument out: expected dtype {array.dtype}, got {target.dtype}")
+        if target is not None and target.shape != array.shape:
+            raise ValueError(f"argument out: expected shape {array.shape}, got {target.shape}")
+
+    def store(part: Any) -> Any:
+        if not _is_array(part) or (target := targets.pop(0)) is None:
+            return part
+        target[...] = part
+        return target
+
+    return map_leaves(result, store)
+
+
+def _is_array(value: Any) -> bool:
+    return issubclass(type(value), Traced | np.ndarray) and not is_python_number(value)

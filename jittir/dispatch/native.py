@@ -1,0 +1,67 @@
+"""Puts native entries in front of the dispatcher, for the forms of call that repeat.
+
+An entry checks the arguments and the captures itself, and hands any call that differs on down the chain.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from jittir.dispatch.outputs import Finished
+from jittir.dispatch.tables import remember
+from jittir.dispatch.watches import Watches
+from jittir.variant import reporting_bugs
+
+MAX_ENTRIES = 16
+_MAX_FORMS = 256
+
+
+class Chain:
+    """The entries that `owner.__call__` leads through. Nothing here keeps `owner` alive.
+
+    If two threads add an entry at once, one may be lost. Its calls then stay on the Python path.
+    """
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = weakref.ref(owner)
+        self._watches: list[Watches] = []
+        """Those of each entry."""
+        self._calls: dict[Hashable, int] = {}
+        self._threshold = 2
+        """Calls of one form that earn it an entry, which takes milliseconds to make."""
+
+    def note(self, call: Finished, python_path: Callable[..., Any]) -> None:
+        """Count a call that no entry took."""
+        out = call.keywords.get("out")
+        form = (
+            id(call.plan.specialization),  # So that counting keeps no code alive.
+            call.request.captures.identity,
+            tuple(call.keywords),
+            tuple(map(type, out)) if type(out) is tuple else type(out),
+            tuple(map(type, call.request.arguments.sources)),
+            call.route,
+        )
+        if remember(self._calls, form, self._calls.get(form, 0) + 1, _MAX_FORMS) == self._threshold:
+            with reporting_bugs("generating the native entry", call.plan.specialization.func):
+                self._add(call, python_path)
+
+    def _add(self, call: Finished, python_path: Callable[..., Any]) -> None:
+        from jittir.dispatch.describing import describe
+        from jittir.runtime.fastcall import native_entry
+
+        owner, description = self._owner(), describe(call)
+        if owner is None or description is None:
+            return
+        # Starting afresh drops the entries that are no longer used. Each time it takes more calls.
+        afresh = len(self._watches) >= MAX_ENTRIES or not all(each.hold() for each in self._watches)
+        fallback = python_path if afresh else owner.__call__
+        entry = native_entry(description, fallback, cache=call.kernel._options.cache)
+        if entry is None:
+            return
+        if afresh:
+            self._watches, self._calls = [], {}
+            self._threshold = min(self._threshold * 8, 1 << 16)
+        self._watches.append(call.request.captures.watches)
+        owner.__call__ = entry

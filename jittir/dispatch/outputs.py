@@ -1,0 +1,115 @@
+"""Where a call's results go: `out=`, fresh arrays or views."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jittir.arguments import Array, as_array
+from jittir.dispatch.request import Request
+from jittir.dispatch.specialization import Output, Plan, Specialization
+from jittir.dispatch.trees import map_leaves
+from jittir.family import Route
+from jittir.kernel import Kernel
+from jittir.runtime.allocation import dense_copy, new_array
+from jittir.runtime.overlap import may_overlap
+from jittir.signature import Call
+
+
+class Launch(NamedTuple):
+    """A call of a kernel that has passed every check."""
+
+    arguments: list[Any]
+    results: list[Any]
+    """For each output: the object that the caller gave for it, or the fresh array."""
+    given: Sequence[Any]
+    """For each output: the object that the caller gave for it, or None."""
+    copied: bool
+    """Whether an input overlapped an output, and was copied."""
+
+
+class Finished(NamedTuple):
+    """A call that the kernel took as it came."""
+
+    plan: Plan
+    request: Request
+    keywords: Mapping[str, Any]
+    """As the caller wrote them, `out` included."""
+    kernel: Kernel
+    bound: Call
+    route: Route
+    siblings: Sequence[Specialization]
+
+
+def prepare(plan: Plan, request: Request, out: object) -> Launch:
+    """Raises TypeError or ValueError for a bad `out`, and writes nothing."""
+    specialization = plan.specialization
+    dtypes = specialization.trace.dtypes
+    inputs = [request.leaves[leaf] for leaf in specialization.inputs]
+    given = _given(specialization, request, out)
+    arrays, results, written = [], [], {}
+    for position, (value, shape, dtype) in enumerate(zip(given, plan.shapes, dtypes, strict=True)):
+        if value is None:
+            array = value = new_array(shape, dtype, zeroed=False)
+        else:
+            name = "out" if len(given) == 1 else f"out[{position}]"
+            array = written[name] = _checked(name, value, shape, dtype)
+        arrays.append(array)
+        results.append(value)
+    for left, right in combinations(written, 2):
+        if may_overlap(written[left], written[right]):
+            raise ValueError(f"arguments {left} and {right} share memory; each output needs its own")
+    copied = False
+    for array in written.values():
+        for position, value in enumerate(inputs):
+            if type(value) is np.ndarray and may_overlap(value, array):
+                inputs[position], copied = dense_copy(value).view(value.dtype), True
+    return Launch(inputs + arrays, results, given, copied)
+
+
+def views(plan: Plan, request: Request) -> list[Array | None]:
+    """For each output, a view of an input that holds it, if there is one."""
+    specialization = plan.specialization
+    inputs = [request.leaves[leaf] for leaf in specialization.traced]
+    return [view and view.apply(inputs, plan.values) for view in specialization.trace.views]
+
+
+def assemble(template: Any, results: Sequence[Any], given: Sequence[Any]) -> Any:
+    """What the function returns, with `results` for its outputs."""
+
+    def fill(part: Any) -> Any:
+        if type(part) is not Output:
+            return part
+        value = results[part.position]
+        if part.form == "array" or given[part.position] is not None:
+            return value
+        return value[()] if part.form == "numpy scalar" else value.item()
+
+    return fill(template) if type(template) is Output else map_leaves(template, fill)
+
+
+def _given(specialization: Specialization, request: Request, out: object) -> Sequence[Any]:
+    count = len(specialization.trace.dtypes)
+    if out is None:
+        own = [request.arguments.sources[leaf] for leaf in specialization.written.values()]
+        return own + [None] * (count - len(own))
+    given = out if isinstance(out, tuple) else (out,)
+    if len(given) != count:
+        expected = "one array" if count == 1 else f"a tuple of {count} arrays"
+        got = f"a tuple of {len(given)}" if given is out else f"one {type(out).__name__}"
+        raise ValueError(f"argument out: expected {expected}, one for each result, got {got}")
+    return given
+
+
+def _checked(name: str, value: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    array = as_array(name, value)
+    if array.dtype != dtype:
+        raise TypeError(f"argument {name}: expected dtype {dtype}, got {array.dtype}")
+    if array.shape != shape:
+        raise ValueError(f"argument {name}: expected shape {shape}, got {array.shape}")
+    if not array.flags.writeable:
+        raise ValueError(f"argument {name}: expected a writable array, got a read-only one")
+    return array

@@ -1,0 +1,95 @@
+"""A jitted function pickles as its Python function and its traces. Code is compiled where it arrives.
+
+Format 1 is the function, by name or by value, the keywords of `jit`, and the traces. The traces are only a
+head start: they are used if the versions match and the function captures the same there as here.
+
+Stored pickles name the `load_` functions, so these stay here and read every format there has been.
+"""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from contextvars import ContextVar
+from importlib import import_module
+from importlib.util import find_spec
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from jittir.dispatch.shipping import pack
+from jittir.interop.pickling import chosen_options
+
+if TYPE_CHECKING:
+    from jittir.dispatch.function import Jitted
+
+FORMAT = 1
+
+_in_cloudpickle: ContextVar[bool] = ContextVar("in_cloudpickle", default=False)
+
+
+def reduce_jitted(jitted: Jitted) -> tuple[object, ...]:
+    dispatcher = jitted._dispatcher
+    module, name = getattr(jitted, "__module__", ""), getattr(jitted, "__qualname__", "")
+    is_named = _named(module, name) is jitted
+    # The receiver's __main__ may be another program.
+    has_cloudpickle = _in_cloudpickle.get() or find_spec("cloudpickle") is not None
+    if is_named and not (has_cloudpickle and _goes_by_value(module)):
+        return load_by_name, (FORMAT, module, name, pack(dispatcher.families))
+    if has_cloudpickle and not _in_cloudpickle.get():
+        outer = _in_cloudpickle.set(True)
+        try:
+            return pickle.loads, (import_module("cloudpickle").dumps(jitted),)
+        finally:
+            _in_cloudpickle.reset(outer)
+    options, dynamic, copy = dispatcher.settings
+    keywords = chosen_options(options) | {"dynamic": dynamic, "copy": copy}
+    # The function comes as state, since it may refer back to `jitted`.
+    return (
+        load_blank,
+        (FORMAT,),
+        (dispatcher.function, keywords, pack(dispatcher.families)),
+        None,
+        None,
+        load_state,
+    )
+
+
+def load_by_name(version: int, module: str, name: str, traces: Any) -> Any:
+    _check(version)
+    jitted = attrgetter(name)(import_module(module))
+    jitted._dispatcher.shipped = traces
+    return jitted
+
+
+def load_blank(version: int) -> Jitted:
+    from jittir.dispatch.function import Jitted
+
+    _check(version)
+    return Jitted.__new__(Jitted)
+
+
+def load_state(jitted: Jitted, state: tuple[Any, ...]) -> None:
+    from jittir.dispatch.function import settings_of
+
+    function, keywords, traces = state
+    type(jitted).__init__(jitted, function, settings_of(**keywords))
+    jitted._dispatcher.shipped = traces
+
+
+def _named(module: str, name: str) -> object:
+    try:
+        return attrgetter(name)(sys.modules[module])
+    except (KeyError, AttributeError):
+        return None
+
+
+def _goes_by_value(module: str) -> bool:
+    registered = import_module("cloudpickle").list_registry_pickle_by_value()
+    return module == "__main__" or any(f"{module}.".startswith(f"{each}.") for each in registered)
+
+
+def _check(version: int) -> None:
+    if version != FORMAT:
+        raise pickle.UnpicklingError(
+            f"this was pickled in format {version!r}, and this jittir reads format {FORMAT}; upgrade jittir"
+        )

@@ -1,0 +1,84 @@
+"""Carries a function's traces to another process, under keys that mean the same there."""
+
+from __future__ import annotations
+
+import io
+import marshal
+import pickle
+import sys
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from dataclasses import fields
+from types import CodeType, MappingProxyType, ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from jittir import __version__
+from jittir.dispatch.family import Family
+from jittir.dispatch.values import Identity
+from jittir.ir.func import PrimFunc
+
+Shipment: TypeAlias = tuple[tuple[str, ...], list[tuple[bytes, bytes]]]
+"""The versions that made it, then a pickled key and family for each kind of call."""
+
+_VERSIONS = __version__, np.__version__, sys.version
+
+
+class _NotPortableError(Exception):
+    """An object that has no name by which another process could know it."""
+
+
+def pack(families: Mapping[Hashable, Family]) -> Shipment:
+    packed = []
+    for key, family in list(families.items()):
+        # What cannot go is traced again.
+        with suppress(_NotPortableError, pickle.PicklingError, AttributeError, TypeError, RecursionError):
+            stream = io.BytesIO()
+            _NodePickler(stream).dump(family.without_code())
+            packed.append((pickle.dumps(_portable(key)), stream.getvalue()))
+    return _VERSIONS, packed
+
+
+def unpack(shipment: Shipment, key: Hashable) -> Family | None:
+    """The family for `key`, if it was sent."""
+    versions, packed = shipment
+    for label, stored in packed if versions == _VERSIONS else ():
+        with suppress(_NotPortableError, ImportError, AttributeError):
+            if pickle.loads(label) == _portable(key):
+                family: Family = pickle.loads(stored)
+                return family
+    return None
+
+
+class _NodePickler(pickle.Pickler):
+    """A function's own pickle is text, whose variables would not be those that the guards use."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is PrimFunc:
+            return PrimFunc, tuple([getattr(value, field.name) for field in fields(value)])
+        if type(value) is MappingProxyType:
+            return _read_only, (dict(value),)
+        return NotImplemented
+
+
+def _read_only(mapping: dict[Any, Any]) -> Mapping[Any, Any]:
+    return MappingProxyType(mapping)
+
+
+def _portable(key: Any) -> Hashable:
+    if type(key) is tuple or type(key) is frozenset:
+        return type(key)(map(_portable, key))
+    if type(key) is not Identity:
+        return key  # type: ignore[no-any-return]
+    value = key.value
+    if type(value) is CodeType:
+        return marshal.dumps(value, 2)  # Later versions depend on reference counts.
+    if type(value) is dict:  # A function's globals. What it reads of them is in the key.
+        return str(value.get("__name__"))
+    if type(value) is ModuleType:
+        return value.__name__
+    module, name = getattr(value, "__module__", ""), getattr(value, "__name__", "")
+    if getattr(sys.modules.get(module), name, None) is not value:
+        raise _NotPortableError
+    return module, name
