@@ -21,7 +21,9 @@ from jittir.codegen.cpu_level import CPU_LEVEL_IR
 from jittir.codegen.dltensor import READ_TENSOR_IR
 from jittir.codegen.failure import MAX_DETAILS, Failure
 from jittir.codegen.module import Module, generate
+from jittir.codegen.pool import MAX_THREADS, has_threads, pool_ir
 from jittir.codegen.target import Target, export_targets
+from jittir.errors import CompileError
 from jittir.ir.func import PrimFunc
 from jittir.ir.stmt import PASS, seq
 from jittir.limits import deep_recursion
@@ -47,7 +49,7 @@ def export_library(
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
         raise ValueError(f"cannot tell what to write to {str(path)!r}: end it in {', '.join(_SUFFIXES)}")
-    threads = Options().updated(target=target, threads=threads).threads or 1
+    threads = min(Options().updated(target=target, threads=threads).threads or 1, MAX_THREADS)
     functions = _named(functions, path)
     targets = export_targets(_common_target(functions) if target is None else target)
     baseline, first = targets[0], next(iter(functions))
@@ -55,7 +57,10 @@ def export_library(
         archiver(baseline) if suffix in _STATIC else linker(baseline, threads) if suffix in _SHARED else None
     )
 
-    parts = [Part(READ_TENSOR_IR, baseline), *[Part(CPU_LEVEL_IR, baseline)] * (len(targets) > 1)]
+    if threads > 1 and not has_threads(baseline):
+        raise CompileError(f"threads={threads} needs POSIX threads, which {baseline.triple} does not have")
+
+    parts = [Part(text, baseline) for text in _support(targets, threads)]
     for name, (func, options) in functions.items():
         with reporting_bugs("exporting", func):
             parts += _kernel_parts(name, func, replace(options, threads=threads), targets)
@@ -93,6 +98,15 @@ def _common_target(functions: Mapping[str, tuple[PrimFunc, Options]]) -> str | N
     if len(named) > 1:
         raise ValueError("the kernels were compiled for different targets; give the one to export for")
     return next(iter(named), None)
+
+
+def _support(targets: Sequence[Target], threads: int) -> Iterator[str]:
+    """What the kernels of one object share. Whatever none of them calls is dropped."""
+    yield READ_TENSOR_IR
+    if len(targets) > 1:
+        yield CPU_LEVEL_IR
+    if threads > 1:
+        yield pool_ir(targets[0])
 
 
 def _kernel_parts(name: str, func: PrimFunc, options: Options, targets: Sequence[Target]) -> Iterator[Part]:

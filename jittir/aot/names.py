@@ -32,7 +32,7 @@ _C_LIBRARY = re.compile(
     "l{0,2}round|sincos|sqrt|trunc|conj|[jy][01n])[fl]?|l{0,2}(abs|div)|is(nan|inf|finite)|signbit|"
     "(m|c|re|aligned_)alloc|free|mem(cpy|move|set|cmp|chr)|str(n?(cpy|cat|cmp)|len|r?chr|str)|r?index|"
     "(f|s|sn)?(printf|scanf)|puts|f?(open|close|read|write)|main|abort|exit|assert|qsort|s?rand(om)?|time|"
-    r"clock|sleep|select|signal|system|remove|rename|truncate|getenv|getpid|sysconf|syscall|(pthread|sched)_\w+"
+    r"clock(_gettime)?|sleep|select|signal|system|remove|rename|truncate|getenv|getpid|sysconf|syscall|(pthread|sched)_\w+"
 )
 
 

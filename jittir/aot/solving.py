@@ -105,7 +105,8 @@ def _solve(
         if not clues[size]:
             given.append(size)
         value = clues[size][0][1] if clues[size] else size.index
-        for when, candidate in sorted(reversed(clues[size]), key=lambda clue: clue[0] == TRUE):
+        # The earliest clue that holds wins, and an unconditional one before all.
+        for when, candidate in sorted(clues[size], key=lambda clue: clue[0] != TRUE)[::-1]:
             value = choice(when, candidate, value)
         known[size] = value
     return known, tuple(given)

@@ -1,0 +1,107 @@
+"""Arguments to time a function on, from the sizes and values given and defaults for the rest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from jittir.arguments import Array, as_scalar, numpy_dtype
+from jittir.cli.values import literal, mapped, named
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Var
+from jittir.ir.func import PrimFunc
+from jittir.ir.index import IndexVar, as_index
+from jittir.ir.traverse import substitute
+from jittir.runtime.allocation import new_array
+from jittir.sizes import Measured, SizeSolver
+
+_DEFAULT_ELEMENTS = 1 << 22
+"""Sizes that nobody gave are the greatest power of two that keeps every array within this."""
+
+
+def example_arguments(func: PrimFunc, settings: Sequence[str], defaults: Mapping[str, str]) -> list[Any]:
+    """A value for every parameter. A setting is NAME=VALUE, or several with commas between."""
+    chosen = {**defaults, **_read(func, settings)}
+    arrays = {p: np.array(mapped(chosen[p.name])) for p in func.buffers if p.name in chosen}
+    scalars = [p for p in (*func.params, *func.sizes) if not isinstance(p, Buffer)]
+    numbers = {p: _number(p, chosen[p.name]) for p in scalars if p.name in chosen}
+    in_shapes = [p for p in scalars if any(p in extent.free for b in func.buffers for extent in b.shape)]
+    sizes = _sizes(func, in_shapes, numbers, arrays)
+    solver = SizeSolver(sizes)
+    values: list[Any] = []
+    for position, param in enumerate(func.params):
+        if not isinstance(param, Buffer):
+            values.append(sizes.get(param, numbers.get(param, 1)))
+        elif param in arrays:
+            values.append(arrays[param])
+        else:
+            values.append(_filled(param, solver.shape_of(param), {**numbers, **sizes}, seed=position))
+    return values
+
+
+def _read(func: PrimFunc, settings: Sequence[str]) -> dict[str, str]:
+    words = [word for text in settings for word in ([text] if text.endswith(".npy") else text.split(","))]
+    plain, chosen = named([word.strip() for word in words])
+    if plain:
+        raise ValueError(f"expected NAME=VALUE, got {plain[0]!r}")
+    names = [param.name for param in (*func.params, *func.sizes)]
+    if unknown := sorted(chosen.keys() - set(names)):
+        raise ValueError(f"{func.name} has no size or parameter {unknown[0]}; it has {', '.join(names)}")
+    return chosen
+
+
+def _number(param: IndexVar | Var, word: str) -> Any:
+    dtype = param.declared if isinstance(param, IndexVar) else param.dtype
+    return as_scalar(param.name, literal(word), dtype).item()
+
+
+def _sizes(
+    func: PrimFunc,
+    symbols: Sequence[IndexVar | Var],
+    numbers: Mapping[IndexVar | Var, Any],
+    arrays: Mapping[Buffer, Array],
+) -> dict[IndexVar | Var, int]:
+    known = {symbol: numbers[symbol] for symbol in symbols if symbol in numbers}
+    solver = SizeSolver(known)
+    for buffer, array in arrays.items():
+        if array.ndim != len(buffer.shape):
+            raise ValueError(f"argument {buffer.name}: expected rank {len(buffer.shape)}, got {array.ndim}")
+        solver.add([Measured(buffer, array.shape, array.strides)])
+    for symbol in symbols:
+        if isinstance(symbol, IndexVar) and symbol not in known:
+            with suppress(ValueError):
+                [known[symbol]] = solver.finish([symbol])
+    open_ended = [buffer for buffer in func.buffers if buffer.size.free - known.keys()]
+
+    def fits(default: int) -> bool:
+        sizes = SizeSolver(dict.fromkeys(symbols, default) | known)
+        return all(math.prod(sizes.shape_of(buffer)) <= _DEFAULT_ELEMENTS for buffer in open_ended)
+
+    default = _DEFAULT_ELEMENTS
+    while default > 8 and not fits(default):
+        default //= 2
+    return dict.fromkeys(symbols, default) | known
+
+
+def _filled(buffer: Buffer, shape: tuple[int, ...], numbers: Mapping[Any, Any], seed: int) -> Array:
+    """Wide integers are ones, since they may be indices or divisors."""
+    dtype = numpy_dtype(buffer.dtype)
+    array = new_array(shape, dtype, zeroed=True)
+    known = {var: as_index(value) for var, value in numbers.items() if isinstance(var, IndexVar)}
+    if buffer.strides and array.size:
+        declared = [substitute(stride, known).value for stride in buffer.strides]
+        strides = [dense if own is None else own for own, dense in zip(declared, array.strides, strict=True)]
+        reach = [stride * (extent - 1) for stride, extent in zip(strides, shape, strict=True)]
+        memory = new_array((sum(map(abs, reach)) + dtype.itemsize,), np.dtype(np.uint8), zeroed=True)
+        array = np.ndarray(shape, dtype, memory, -sum(min(each, 0) for each in reach), strides)
+    random = np.random.default_rng(seed)
+    if dtype.kind == "f":
+        array[...] = random.random(shape, np.float32) + 0.5
+    elif dtype.kind in "biu":
+        low, high = (0, 2) if dtype.kind == "b" else (1, 128) if dtype.itemsize == 1 else (1, 2)
+        array[...] = random.integers(low, high, shape, np.uint8)
+    return array

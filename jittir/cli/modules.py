@@ -1,0 +1,75 @@
+"""Runs the user's Python, and turns its tracebacks into one place in the user's file."""
+
+from __future__ import annotations
+
+import importlib
+import linecache
+import os
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+import jittir
+from jittir.errors import InternalError, ParseError, TraceError
+
+
+def import_object(module: str, name: str) -> object:
+    """From a module's name, looked for in the working folder first, or from the path of a .py file."""
+    is_file = module.endswith(".py")
+    sys.path.insert(0, os.path.dirname(os.path.abspath(module)) if is_file else os.getcwd())
+    with blaming_user_code():
+        found: object = _run_file(Path(module)) if is_file else importlib.import_module(module)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise ValueError(f"{module} defines no {name}")
+        found = getattr(found, part)
+    return found
+
+
+def _run_file(path: Path) -> ModuleType:
+    # The file may be called like a module that is in use.
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+@contextmanager
+def blaming_user_code() -> Iterator[None]:
+    try:
+        yield
+    except (ParseError, InternalError, BrokenPipeError):
+        raise
+    except SyntaxError as error:
+        place = error.filename or "<input>", error.lineno or 1, max(error.offset or 1, 1), error.text or ""
+        raise ParseError(error.msg, *place) from None
+    except (Exception, SystemExit) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
+        if frames:
+            raise _located(error, frames[-1]) from None
+        if isinstance(error, OSError):
+            raise
+        raise ValueError(str(error) or type(error).__name__) from None
+
+
+def _is_users(file: str) -> bool:
+    libraries = [*jittir.__path__, *[sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")]]
+    return os.path.isfile(file) and not any(Path(file).is_relative_to(folder) for folder in libraries)
+
+
+def _located(error: BaseException, frame: traceback.FrameSummary) -> ParseError:
+    number = frame.lineno or 1
+    line = linecache.getline(frame.filename, number)
+    # Python counts columns in UTF-8 bytes.
+    column = len(line.encode()[: frame.colno or 0].decode(errors="ignore")) + 1
+    message = f"{type(error).__name__}: {error}"
+    if isinstance(error, TraceError):
+        # It names the place and quotes the line itself.
+        said = [part for part in str(error).splitlines() if part.strip(" ^") not in ("", line.strip())]
+        message = "\n".join(said).removeprefix(f"{frame.filename}:{number}: ")
+    return ParseError(message, frame.filename, number, column, line)

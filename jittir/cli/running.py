@@ -1,0 +1,113 @@
+"""`jittir run`: calls on memory-mapped .npy files. Results go to drafts, so a failure changes no file."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jittir.aot.files import replacing
+from jittir.arguments import Array
+from jittir.cli.values import leaves, literal, mapped, named
+from jittir.ir.buffer import Buffer
+from jittir.ir.func import PrimFunc
+from jittir.kernel import Kernel
+from jittir.options import Options
+from jittir.signature import Signature
+
+
+def run_kernel(func: PrimFunc, options: Options, words: Sequence[str], outputs: Sequence[str]) -> None:
+    """A written buffer goes to its -o file, or else back to the file given for it, or else is printed."""
+    signature = Signature(func)
+    given = _by_position(func, signature, words)
+    places = _places(signature, given, outputs)
+    kernel = Kernel(func, options)
+    with replacing([Path(path) for path in places.values()]) as files:
+        drafts = {func.params[k].name: draft for k, draft in zip(places, files, strict=True)}
+        values: dict[str, Any] = {}
+        for k, word in given.items():
+            name = func.params[k].name
+            if k not in signature.buffers:
+                values[name] = literal(word)
+            elif k not in signature.written:
+                values[name] = mapped(word)
+            elif os.path.exists(word) or places[k] != word or k not in signature._optional:
+                mapped(word)
+                values[name] = np.load(shutil.copyfile(word, drafts[name]), mmap_mode="r+")
+
+        def allocate(buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+            return (
+                _new_file(drafts[buffer.name], shape, dtype)
+                if buffer.name in drafts
+                else np.zeros(shape, dtype)
+            )
+
+        call = signature.bind((), values, allocate)
+        kernel(*call.values)
+    for k in sorted(signature.written.difference(places)):
+        print(f"{func.params[k].name} = {call.values[k]!r}")
+
+
+def run_function(function: Callable[..., Any], words: Sequence[str], outputs: Sequence[str]) -> None:
+    """A numpy function, on whatever shapes and types the files have."""
+    plain, by_name = named(words)
+    results = list(leaves(function(*map(_value, plain), **{k: _value(word) for k, word in by_name.items()})))
+    if not outputs:
+        print("\n".join(map(repr, results)))
+        return
+    _check_count(outputs, [f"result {k}" for k in range(len(results))])
+    with replacing([Path(path) for path in outputs]) as drafts:
+        for draft, result in zip(drafts, results, strict=True):
+            with draft.open("wb") as file:
+                np.save(file, result, allow_pickle=False)
+
+
+def _by_position(func: PrimFunc, signature: Signature, words: Sequence[str]) -> dict[int, str]:
+    """With too few words for every parameter, they pass over the outputs that may be left out."""
+    plain, by_name = named(words)
+    names = [param.name for param in func.params]
+    if unknown := sorted(by_name.keys() - set(names)):
+        raise TypeError(f"{signature} has no parameter {unknown[0]}")
+    free = [k for k, name in enumerate(names) if name not in by_name]
+    if len(plain) > len(free):
+        raise TypeError(f"too many arguments for {signature}: {' '.join(plain[len(free) :])}")
+    skipped = [k for k in reversed(free) if k in signature._optional][: len(free) - len(plain)]
+    in_order = dict(zip([k for k in free if k not in skipped], plain, strict=False))
+    return in_order | {names.index(name): word for name, word in by_name.items()}
+
+
+def _places(signature: Signature, given: Mapping[int, str], outputs: Sequence[str]) -> dict[int, str]:
+    """The file for each written buffer. -o is for all of them, or for those that were left out."""
+    written = sorted(signature.written)
+    places = {k: given[k] for k in written if k in given}
+    if outputs:
+        left_out = [k for k in written if k not in given]
+        takers = left_out if len(outputs) == len(left_out) else written
+        _check_count(outputs, [signature.buffers[k].name for k in takers])
+        places.update(zip(takers, outputs, strict=True))
+    return places
+
+
+def _check_count(outputs: Sequence[str], results: Sequence[str]) -> None:
+    if len(outputs) != len(results):
+        raise ValueError(f"give -o once for each result ({', '.join(results) or 'none'}); got {len(outputs)}")
+
+
+def _new_file(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    array: Array = np.lib.format.open_memmap(path, "w+", dtype, shape)
+    if hasattr(os, "posix_fallocate"):
+        # A full disk is an error now, and would be a fatal signal once the kernel writes.
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+    return array
+
+
+def _value(word: str) -> Any:
+    try:
+        return literal(word)
+    except ValueError:
+        return mapped(word) if word.lower().endswith(".npy") or os.path.exists(word) else word
