@@ -57,7 +57,7 @@ def python(*arguments):
 def test_every_stage_can_be_shown(pad):
     assert "if_then_else" in pad.script(after="simplify")
     assert "if_then_else" not in pad.script(after="partition")
-    assert pad.script() == pad.script(after="vectorize")
+    assert pad.script() == pad.script(after="parallelize")
     assert "x float>" in pad.llvm_ir()
     assert "kernel_detail:" in pad.asm()
     assert repr(pad) == "<jittir.Kernel pad(X: float32[n], Y: float32[n + 4])>"
@@ -73,7 +73,7 @@ def test_explain_a_clean_kernel(pad):
         f"vector width: {resolve_target().machine.vector_bytes // 4} x float32",
         "run-time checks: none",
     ]
-    assert "loop i is cut into 3 pieces" in lines[5]
+    assert any("loop i is cut into 3 pieces" in line for line in lines[5:])
 
 
 def test_explain_what_is_left():
