@@ -19,7 +19,7 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, For, If, Stmt, Store, branch, seq, statements_of
 from jittir.ir.traverse import substitute, walk, walk_statements
 from jittir.options import Options
-from jittir.passes.blocking import block_transpose
+from jittir.passes.blocking import Transpose
 from jittir.passes.dependence import is_independent
 from jittir.passes.nests import map_inner_nests, map_nests, perfect_nest, rebuild_nest
 from jittir.passes.simplify import simplified
@@ -37,7 +37,7 @@ def arrange_loops(func: PrimFunc, options: Options) -> PrimFunc:
         band = _independent_band(loop, facts)
         if len(band) < 2 or band[-1].body.traits & Trait.LOOP:
             return map_inner_nests(loop, facts, arranged)
-        return _arranged(band, facts, options)
+        return _arranged(band, facts)
 
     body = map_nests(func.body, facts, _without_first_iteration_test)
     return func.with_body(body if options.overlapping else map_nests(body, facts, arranged))
@@ -73,7 +73,7 @@ def _independent_band(loop: For, facts: Facts) -> list[For]:
     return band
 
 
-def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
+def _arranged(band: list[For], facts: Facts) -> Stmt:
     body, inside = band[-1].body, facts
     for loop in band:
         inside = inside.inside(loop)
@@ -97,7 +97,7 @@ def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
             short = moved + short
             if across is not None:
                 outer = [loop for loop in order[:-1] if loop is not across]
-                blocked = block_transpose(across, order[-1], short, body, load, options)
+                blocked = Transpose(across, order[-1], short, body, load).blocked(inside)
                 return simplified(rebuild_nest(outer, blocked), facts)
             if moved:
                 break

@@ -1,29 +1,113 @@
-"""Blocks a transpose for registers and for the cache."""
+"""Blocks a transpose: into strips that fill registers, and where the cache needs it, through scratch memory.
+
+A strip reads a little from every input row. That is fine while the lines stay cached until the next
+strip, but rows whose stride is a power of two all fall into a few cache sets, and very many rows do not
+fit at all. Then each block is first copied, row by row, to a scratch block with an odd pitch.
+"""
 
 from __future__ import annotations
 
-from jittir.ir.expr import Load
-from jittir.ir.index import IndexVar, as_index, ceil_div
-from jittir.ir.logic import lt, minimum
-from jittir.ir.stmt import For, Stmt, branch
-from jittir.ir.traverse import substitute
-from jittir.options import Options
+from dataclasses import dataclass
+from math import prod
+
+from jittir.arith.facts import Facts
+from jittir.arith.scope import may_trap
+from jittir.ir.buffer import new_buffer
+from jittir.ir.expr import Expr, Load
+from jittir.ir.index import Index, IndexVar, as_index, ceil_div, coefficient_of
+from jittir.ir.logic import ge, minimum
+from jittir.ir.node import Trait
+from jittir.ir.stmt import Allocate, For, Stmt, Store, branch, seq
+from jittir.ir.traverse import replace_nodes, substitute, walk
 from jittir.passes.nests import rebuild_nest
+from jittir.passes.vector.shuffles import CHUNK_BYTES
+from jittir.passes.vector.streaming import CACHE_LINE
 
-BLOCK = 64
+BLOCK_BYTES = 256
+"""Of each input row that a scratch block holds."""
+BLOCK_ROWS = 64
+CONFLICTING_STRIDE = 512
+MAX_CACHED_ROWS = 4096
 
 
-def block_transpose(
-    across: For, along: For, short: list[For], body: Stmt, load: Load, options: Options
-) -> Stmt:
-    """The loops `across`, dense in the input, and `along`, dense in the output, around the `short` ones."""
-    rows = max(16 // load.dtype.itemsize, 8)
-    strip, row = IndexVar(f"{across.var.name}_0"), IndexVar(f"{across.var.name}_1")
-    block, column = IndexVar(f"{along.var.name}_0"), IndexVar(f"{along.var.name}_1")
-    i, j = strip.index * rows + row.index, block.index * BLOCK + column.index
-    body = branch(lt(i, across.stop), substitute(body, {across.var: i, along.var: j}))
-    tile = For(row, as_index(rows), rebuild_nest(short, body))
-    width = minimum(BLOCK, along.stop - block.index * BLOCK)
-    return For(
-        block, ceil_div(along.stop, BLOCK), For(strip, ceil_div(across.stop, rows), For(column, width, tile))
-    )
+@dataclass(frozen=True, slots=True)
+class Transpose:
+    """`body` under loops that may run in any order. `load` is the access that runs against the grain."""
+
+    across: For
+    """Dense in the input."""
+    along: For
+    """Dense in the output."""
+    short: list[For]
+    """Constant loops inside both, such as the channels of a pixel."""
+    body: Stmt
+    load: Load
+
+    def blocked(self, facts: Facts) -> Stmt:
+        """`facts` are those inside all the loops."""
+        staged = self._to_stage(facts) if self._is_hard_on_the_cache(facts) else None
+        itemsize = (staged or self.load).dtype.itemsize
+        width = max(CHUNK_BYTES // itemsize, 4 if staged or self.short else 8)
+        strips = self.across.stop // width
+        whole = (
+            self._through_scratch(staged, strips, width)
+            if staged
+            else self._strips(self.body, strips, self.along.stop, width)
+        )
+        leftover = substitute(self.body, {self.across.var: strips * width + self.across.var.index})
+        rest = self.across.over(self.across.stop % width, rebuild_nest([self.along, *self.short], leftover))
+        return branch(ge(self.across.stop, 0), seq([whole, rest]))
+
+    def _strips(self, body: Stmt, count: Index, length: Index, width: int) -> Stmt:
+        strip, lane = IndexVar(f"{self.across.var.name}_strip"), IndexVar(f"{self.across.var.name}_lane")
+        body = substitute(body, {self.across.var: strip.index * width + lane.index})
+        return For(
+            strip, count, self.along.over(length, For(lane, as_index(width), rebuild_nest(self.short, body)))
+        )
+
+    def _is_hard_on_the_cache(self, facts: Facts) -> bool:
+        rows = facts.bounds(self.along.stop)[1]
+        stride = coefficient_of(self.load.buffer.byte_offset(self.load.indices), self.along.var)
+        if (
+            stride is None
+            or rows <= BLOCK_ROWS
+            or facts.bounds(self.across.stop)[1] * self._pixel_bytes < BLOCK_BYTES
+        ):
+            return rows > MAX_CACHED_ROWS
+        return rows > MAX_CACHED_ROWS or bool(stride.terms) or stride.constant % CONFLICTING_STRIDE == 0
+
+    @property
+    def _pixel_bytes(self) -> int:
+        return self.load.dtype.itemsize * prod(loop.stop.constant for loop in self.short)
+
+    def _to_stage(self, facts: Facts) -> Expr | None:
+        """The load if it is safe anywhere in the block, or else the whole value, with its guards."""
+        if not isinstance(self.body, Store) or not self.body.writes.isdisjoint(self.body.free):
+            return None
+        if not may_trap(self.load, facts):
+            return self.load
+        loads = [node for node in walk(self.body.value, Trait.LOAD) if isinstance(node, Load)]
+        return self.body.value if loads == [self.load] else None
+
+    def _through_scratch(self, staged: Expr, strips: Index, width: int) -> Stmt:
+        across, along = self.across.var, self.along.var
+        pixel = [loop.stop for loop in self.short]
+        pixel_bytes = staged.dtype.itemsize * prod(extent.constant for extent in pixel)
+        block_strips = max(BLOCK_BYTES // (pixel_bytes * width), 1)
+        pitch = block_strips * width + max(CACHE_LINE // pixel_bytes, 1)
+        scratch = new_buffer("scratch", staged.dtype, (BLOCK_ROWS, pitch, *pixel))
+        cell = (along.index, across.index, *[loop.var.index for loop in self.short])
+
+        across_block, along_block = IndexVar(f"{across.name}_block"), IndexVar(f"{along.name}_block")
+        count = minimum(block_strips, strips - across_block.index * block_strips)
+        length = minimum(BLOCK_ROWS, self.along.stop - along_block.index * BLOCK_ROWS)
+        in_block = {
+            across: across_block.index * (block_strips * width) + across.index,
+            along: along_block.index * BLOCK_ROWS + along.index,
+        }
+        source, body = substitute(staged, in_block), substitute(self.body, in_block)
+        copy = self.across.over(count * width, rebuild_nest(self.short, Store(scratch, cell, source)))
+        drain = self._strips(replace_nodes(body, {source: Load(scratch, cell)}), count, length, width)
+        block = Allocate(scratch, seq([self.along.over(length, copy), drain]), "unset")
+        blocks = For(along_block, ceil_div(self.along.stop, BLOCK_ROWS), block)
+        return For(across_block, ceil_div(strips, block_strips), blocks)

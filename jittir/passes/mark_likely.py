@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Likely, NonNegative
 from jittir.ir.func import PrimFunc
@@ -14,6 +15,7 @@ from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, Assume, For
 from jittir.ir.traverse import map_children, walk_statements
 from jittir.options import Options
+from jittir.passes.nests import LONG_RUN
 
 
 def mark_likely(func: PrimFunc, options: Options) -> PrimFunc:
@@ -24,9 +26,16 @@ def mark_likely(func: PrimFunc, options: Options) -> PrimFunc:
         if not node.traits & Trait.TEST or isinstance(node, Likely | Buffer | Assert | Assume):
             return node
         if (result := done.get(node)) is None:
+            if isinstance(node, For) and not _is_short_and_innermost(node):
+                # A long loop loses nothing by an end that varies.
+                return node.over(node.stop, visit(node.body))
             result = map_children(node, visit)
             varies = not loop_vars.isdisjoint(node.free) and not node.traits & Trait.LOAD
             result = done[node] = Likely(result) if isinstance(result, NonNegative) and varies else result
         return result
 
     return func.with_body(visit(func.body))
+
+
+def _is_short_and_innermost(loop: For) -> bool:
+    return not loop.body.traits & Trait.LOOP and Facts().bounds(loop.stop)[1] < LONG_RUN

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from math import gcd
 
 from jittir.arith.facts import Facts
 from jittir.ir.expr import Expr, Load, Var
-from jittir.ir.index import Index, IndexVar, ceil_div
-from jittir.ir.logic import ge, minimum
+from jittir.ir.index import ZERO, IndexVar
+from jittir.ir.logic import ge
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import PASS, Assert, For, If, Let, Seq, Stmt, Store, branch, seq
-from jittir.ir.traverse import map_substatements, substitute, walk, walk_statements
+from jittir.ir.stmt import Assert, For, If, Let, Seq, Stmt, Store, branch, seq
+from jittir.ir.traverse import map_substatements, walk, walk_statements
 from jittir.options import Machine
 from jittir.passes.vector.pack import Packer
 from jittir.passes.vector.shuffles import CHUNK_BYTES
+from jittir.passes.vector.steps import Steps
+from jittir.passes.vector.streaming import streamed_if_large
 from jittir.passes.vector.tile import Addresses, Cell, NotVectorizable, cells_of, runs_of
 
 MAX_TILE_CELLS = 512
@@ -80,48 +83,23 @@ def _step(access: Load | Store, var: IndexVar) -> int | None:
 
 def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
     """`loop`, `factor` iterations at a time. Its iterations must be independent."""
-    extent, var = loop.stop, loop.var
-    most = facts.bounds(extent)[1]
+    most = facts.bounds(loop.stop)[1]
     if most < factor:
         factor = 1 << max(most, 1).bit_length() - 1
     if factor < 2:
         raise NotVectorizable("it is too short")
-    tile = _widened(loop.body, var, factor, {}, facts.inside(loop), machine)
-
-    def at(position: Index) -> Stmt:
-        return substitute(tile, {var: position})
-
-    def repeated(count: Index, position: Index) -> Stmt:
-        if count.value in (0, 1):
-            return substitute(at(position), {var: count - 1}) if count.value else PASS
-        return For(
-            var,
-            count,
-            at(position),
-            kind="parallel" if loop.kind == "parallel" else "serial",
-            annotations=loop.annotations,
-        )
-
-    if (extent % factor).value == 0:
-        return repeated(extent // factor, var.index * factor)
+    steps = Steps(loop, _widened(loop.body, loop.var, factor, {}, facts.inside(loop), machine), factor)
     if loop.writes.isdisjoint(loop.free):
-        # Nothing accumulates, so the last vector may step back over work already done.
-        # Even two threads may overlap so, since they would store the same bytes.
-        if isinstance(tile, Store):
-            steps = seq([repeated((extent - 1) // factor, var.index * factor), at(extent - factor)])
-        else:
-            steps = repeated(ceil_div(extent, factor), minimum(var.index * factor, extent - factor))
-        return steps if facts.proves(ge(extent, factor)) else branch(ge(extent, factor), steps, loop)
-    done = extent // factor * factor
-    tail = loop.over(extent - done, substitute(loop.body, {var: var.index + done}))
-    narrower = factor // ACCUMULATORS if extent.terms else factor
-    try:
-        is_worthwhile = not extent.terms or (loop.body.traits & Trait.LOOP and narrower >= 4)
-        rest = vector_loop(tail, narrower, facts, machine) if is_worthwhile else tail
-    except NotVectorizable:
-        rest = tail
-    whole = seq([repeated(extent // factor, var.index * factor), rest])
-    return whole if facts.proves(ge(extent, 0)) else branch(ge(extent, 0), whole)
+        return streamed_if_large(steps, steps.overlapping(facts), facts, machine)
+    done = loop.stop // factor * factor
+    tail: Stmt = steps.scalar(done, loop.stop - done)
+    # A constant tail takes ever narrower vectors. One of unknown length is worth them only for a reduction.
+    narrower = factor // ACCUMULATORS if loop.stop.terms else factor
+    if isinstance(tail, For) and (not loop.stop.terms or (loop.body.traits & Trait.LOOP and narrower >= 4)):
+        with suppress(NotVectorizable):
+            tail = vector_loop(tail, narrower, facts, machine)
+    whole = seq([steps.repeated(ZERO, loop.stop // factor), tail])
+    return whole if facts.proves(ge(loop.stop, 0)) else branch(ge(loop.stop, 0), whole)
 
 
 def _widened(

@@ -1,0 +1,47 @@
+"""Stores that bypass the cache, for outputs that would not stay in it anyway.
+
+They save reading each line before it is overwritten, but only if the whole line is written that way:
+one ordinary store into it costs more than streaming gains. So a row streams from its first cache line
+boundary to its last, and its ends are written apart.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from jittir.arith.estimate import Estimate
+from jittir.arith.facts import Facts
+from jittir.arith.simplifier import simplify
+from jittir.ir.index import ONE, ZERO, ToAlignment, as_index, coefficient_of
+from jittir.ir.logic import FALSE, all_of, ge
+from jittir.ir.stmt import Stmt, Store, branch, seq
+from jittir.ir.traverse import substitute
+from jittir.options import Machine
+from jittir.passes.vector.steps import Steps
+
+CACHE_LINE = 64
+SHORTEST_ROW_BYTES = 2048
+
+
+def streamed_if_large(steps: Steps, ordinary: Stmt, facts: Facts, machine: Machine) -> Stmt:
+    loop, tile = steps.loop, steps.tile
+    if not isinstance(tile, Store) or coefficient_of(tile.indices[-1], loop.var) != ONE:
+        return ordinary
+    buffer, itemsize = tile.buffer, tile.buffer.dtype.itemsize
+    # With its input, an output of half the cache fills it.
+    is_large = [
+        ge(buffer.size * itemsize, machine.cache_bytes // 2),
+        ge(loop.stop * itemsize, SHORTEST_ROW_BYTES),
+    ]
+    pays = simplify(all_of(is_large), facts)
+    if pays == FALSE or steps.factor * itemsize != machine.vector_bytes:
+        return ordinary
+    typical = Estimate(facts)
+    if 8 * typical.trips([*facts.loops, loop]) < typical.of(buffer.size):
+        return ordinary
+    first = tuple(substitute(index, {loop.var: ZERO}) for index in tile.indices)
+    head, line = as_index(ToAlignment(buffer, first, CACHE_LINE)), CACHE_LINE // itemsize
+    lines = (loop.stop - head) // line
+    body = replace(steps, tile=replace(tile, streaming=True)).repeated(head, lines, line // steps.factor)
+    done = head + lines * line
+    return branch(pays, seq([steps.scalar(ZERO, head), body, steps.scalar(done, loop.stop - done)]), ordinary)
