@@ -76,7 +76,8 @@ class Variant:
         code, symbol, failures = cached(self._compile, self._options, *inputs)
         with reporting_bugs("linking", self._func):
             # No pass changes the parameters or the sizes.
-            return Entry(self._func, code, symbol, [Failure(*failure) for failure in failures])
+            known = [Failure(*failure) for failure in failures]
+            return Entry(self._func, code, symbol, known, cache=self._options.cache)
 
     def _compile(self) -> tuple[bytes, str, list[Any]]:
         """All that an `Entry` needs, as plain data."""

@@ -1,0 +1,234 @@
+"""The code of one call from numba to a kernel:
+
+    if sizes or scalars look wrong:   ask Python for the outputs' shapes, or for the error
+    allocate the outputs
+    if all is right, contiguous and disjoint:   enter the kernel's machine code, without the GIL
+    else:                                       make the call in Python
+
+numba compiles only this glue, never the kernel.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+from numba.core import cgutils, types
+from numba.np.arrayobj import populate_array
+from numba.np.numpy_support import from_dtype
+
+from jittir.arguments import numpy_dtype
+from jittir.family import Family
+from jittir.interop.numba_bridge import DETAILS, RESULT, Bridge, PendingError
+from jittir.interop.numba_sizes import WORD, Sizes
+from jittir.ir.buffer import Buffer
+from jittir.ir.dtype import DType
+from jittir.ir.index import IndexVar
+from jittir.runtime.allocation import ALIGNMENT, LARGE
+
+
+class CallEmitter:
+    def __init__(self, context: Any, builder: Any, family: Family, bridge: Bridge, typed: list[Any]) -> None:
+        self._context = context
+        self._builder = builder
+        self._family = family
+        self._func = family.func
+        self._buffers = family.signature.buffers
+        self._bridge = bridge
+        self._types = typed
+        """numba's type for each parameter."""
+        self._frame = cgutils.alloca_once(builder, WORD, bridge.offsets[-1])
+        self._values: dict[int, Any] = {}
+        self._allocated: list[int] = []
+        self._conditions: list[Any] = []
+        """What must hold to enter the machine code directly."""
+
+    def emit(self, given: dict[int, Any]) -> list[Any]:
+        """Call with these arguments, by position. Returns the outputs that were left out."""
+        builder = self._builder
+        self._values.update(given)
+        scalars = {k: self._scalar(k) for k in given if k not in self._buffers}
+        sizes, shapes = self._solve(scalars)
+        if shapes:
+            self._allocate(shapes)
+        self._require_dense_and_disjoint()
+        with builder.if_else(self._all_is_well(), likely=True) as (directly, in_python):
+            with directly:
+                passed = [scalars[k] if k in scalars else self._array(k).data for k in sorted(self._values)]
+                self._enter([*passed, *sizes])
+            with in_python:
+                self._describe_arguments()
+                self._ask("run")
+        return [self._values[k] for k in shapes]
+
+    def _scalar(self, position: int) -> Any:
+        """The argument as the C entry takes it."""
+        builder, param = self._builder, self._func.params[position]
+        dtype: DType = param.declared if isinstance(param, IndexVar) else param.dtype
+        value, source = self._values[position], self._types[position]
+        if dtype.kind == "float" and dtype.bits == 16:  # numba has no such type.
+            self._conditions.append(cgutils.false_bit)
+            return WORD(0)
+        target = types.uint8 if dtype.kind == "bool" else from_dtype(numpy_dtype(dtype))
+        result = self._context.cast(builder, value, source, target)
+        if dtype.kind == "float":
+            # Python tells an infinity from a value that is out of range.
+            infinities = [result.type(float("inf")), result.type(float("-inf"))]
+            self._conditions += [builder.fcmp_unordered("!=", result, each) for each in infinities]
+        elif source != types.boolean:
+            low, high = dtype.limits
+            compare = builder.icmp_signed if source.signed else builder.icmp_unsigned
+            self._conditions.append(compare(">=", value, value.type(max(low, source.minval))))
+            self._conditions.append(compare("<=", value, value.type(min(high, source.maxval))))
+        return result
+
+    def _solve(self, scalars: dict[int, Any]) -> tuple[list[Any], dict[int, list[Any]]]:
+        """The symbolic sizes, and the shapes of the outputs that were left out."""
+        builder, buffers = self._builder, self._buffers
+        integers = {
+            param: builder.sext(scalars[k], WORD)
+            for k, param in enumerate(self._func.params)
+            if isinstance(param, IndexVar)
+        }
+        solver = Sizes(builder, [extent for buffer in buffers.values() for extent in buffer.shape], integers)
+        given = [k for k in buffers if k in self._values]
+        solver.solve([pair for k in given for pair in zip(buffers[k].shape, self._shape(k), strict=True)])
+        shapes = {k: [solver.of(extent) for extent in buffers[k].shape] for k in self._bridge.left_out}
+        sizes = [solver.of(size.index) for size in self._func.sizes]
+        self._conditions += solver.conditions
+        self._conditions += [
+            builder.icmp_signed(">=", n, WORD(0)) for shape in shapes.values() for n in shape
+        ]
+        if any(buffer.strides for buffer in buffers.values()):
+            self._conditions.append(cgutils.false_bit)
+        return sizes, shapes
+
+    def _allocate(self, shapes: dict[int, list[Any]]) -> None:
+        builder = self._builder
+        for k, shape in shapes.items():
+            self._store(self._bridge.offsets[k] + 1, shape)
+        with cgutils.if_unlikely(builder, builder.not_(self._all_is_well())):
+            self._describe_arguments()
+            self._ask("measure")
+        for k, shape in shapes.items():
+            start = self._bridge.offsets[k] + 1
+            extents = [builder.load(self._word(start + axis)) for axis in range(len(shape))]
+            self._values[k] = self._new_array(self._buffers[k], self._types[k], extents)
+            self._allocated.append(k)
+
+    def _new_array(self, buffer: Buffer, typed: Any, extents: list[Any]) -> Any:
+        context, builder, itemsize = self._context, self._builder, buffer.dtype.itemsize
+        strides, size, too_large = [], WORD(itemsize), cgutils.false_bit
+        for extent in reversed(extents):
+            strides.insert(0, size)
+            size, overflowed = cgutils.muladd_with_overflow(builder, size, extent, WORD(0))
+            too_large = builder.or_(too_large, overflowed)
+        size = builder.select(too_large, WORD(2**62), size)  # Which no allocator grants.
+        alignment = builder.select(
+            builder.icmp_signed("<", size, WORD(LARGE)), cgutils.int32_t(16), cgutils.int32_t(ALIGNMENT)
+        )
+        memory = context.nrt.meminfo_alloc_aligned_unchecked(builder, size, alignment)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, memory)):
+            self._release_outputs()
+            context.call_conv.return_user_exc(builder, MemoryError, (f"cannot allocate {buffer.name}",))
+        data = context.nrt.meminfo_data(builder, memory)
+        if self._family.needs_zeroing(buffer):
+            cgutils.memset(builder, data, size, 0)
+        array = context.make_array(typed)(context, builder)
+        data = builder.bitcast(data, array.data.type)
+        populate_array(array, data, extents, strides, itemsize, memory)
+        return array._getvalue()
+
+    def _require_dense_and_disjoint(self) -> None:
+        builder, spans = self._builder, {}
+        for k, buffer in self._buffers.items():
+            array, size = self._array(k), WORD(buffer.dtype.itemsize)
+            axes = zip(self._shape(k), cgutils.unpack_tuple(builder, array.strides), strict=True)
+            for extent, stride in reversed(list(axes)):
+                unused = builder.icmp_signed("<=", extent, WORD(1))
+                self._conditions.append(builder.or_(unused, builder.icmp_signed("==", stride, size)))
+                size = builder.mul(size, extent)
+            start = builder.ptrtoint(array.data, WORD)
+            spans[k] = start, builder.add(start, size)
+        for written in self._family.signature.written.difference(self._allocated):
+            start, end = spans[written]
+            for other, (other_start, other_end) in spans.items():
+                if other != written:
+                    before = builder.icmp_unsigned("<=", end, other_start)
+                    self._conditions.append(
+                        builder.or_(before, builder.icmp_unsigned("<=", other_end, start))
+                    )
+
+    def _enter(self, arguments: list[Any]) -> None:
+        builder, module = self._builder, self._builder.module
+        known = cgutils.add_global_variable(module, WORD, module.get_unique_name("jittir.entry"))
+        known.linkage, known.initializer = "internal", WORD(0)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load_atomic(known, "acquire", 8))):
+            self._ask("load")
+            builder.store_atomic(builder.load(self._word(RESULT)), known, "release", 8)
+        arguments = [*arguments, self._word(DETAILS)]
+        entry_type = cgutils.ir.FunctionType(cgutils.int32_t, [argument.type for argument in arguments])
+        entry = builder.inttoptr(builder.load_atomic(known, "acquire", 8), entry_type.as_pointer())
+        code = builder.call(entry, arguments)
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, code)):
+            self._store(RESULT, [builder.sext(code, WORD)])
+            self._ask("explain")
+
+    def _ask(self, step: str) -> None:
+        """Run this method of the bridge, holding the GIL, and raise what it reports."""
+        context, builder = self._context, self._builder
+        python = context.get_python_api(builder)
+        reply, gil = cgutils.alloca_once(builder, python.pyobj), python.gil_ensure()
+        bridge = python.unserialize(python.serialize_object(self._bridge))
+        builder.store(python.get_null_object(), reply)
+        with cgutils.if_likely(builder, cgutils.is_not_null(builder, bridge)):
+            name = context.insert_const_string(builder.module, step)
+            address = builder.ptrtoint(self._frame, WORD)
+            arguments = [python.string_from_string(name), python.long_from_ssize_t(address)]
+            builder.store(python.call_function_objargs(bridge, arguments), reply)
+            for reference in (bridge, *arguments):
+                python.decref(reference)
+        answer = builder.load(reply)
+        broke = cgutils.is_null(builder, answer)
+        failed = builder.icmp_unsigned("!=", answer, python.borrow_none())
+        python.decref(answer)
+        python.gil_release(gil)
+        with cgutils.if_unlikely(builder, broke):
+            self._release_outputs()
+            context.call_conv.return_exc(builder)
+        with cgutils.if_unlikely(builder, failed):
+            self._release_outputs()
+            context.call_conv.return_user_exc(builder, PendingError, ())
+
+    def _describe_arguments(self) -> None:
+        builder = self._builder
+        for k, value in self._values.items():
+            start = self._bridge.offsets[k]
+            if k in self._buffers:
+                array = self._array(k)
+                strides = cgutils.unpack_tuple(builder, array.strides)
+                self._store(start, [builder.ptrtoint(array.data, WORD), *self._shape(k), *strides])
+            else:
+                stored = self._context.get_value_as_data(builder, self._types[k], value)
+                builder.store(stored, builder.bitcast(self._word(start), stored.type.as_pointer()))
+
+    def _release_outputs(self) -> None:
+        for k in self._allocated:
+            self._context.nrt.decref(self._builder, self._types[k], self._values[k])
+
+    def _all_is_well(self) -> Any:
+        return reduce(self._builder.and_, self._conditions)
+
+    def _array(self, position: int) -> Any:
+        make = self._context.make_array(self._types[position])
+        return make(self._context, self._builder, self._values[position])
+
+    def _shape(self, position: int) -> list[Any]:
+        return list(cgutils.unpack_tuple(self._builder, self._array(position).shape))
+
+    def _word(self, offset: int) -> Any:
+        return self._builder.gep(self._frame, [WORD(offset)])
+
+    def _store(self, offset: int, words: list[Any]) -> None:
+        for k, word in enumerate(words):
+            self._builder.store(word, self._word(offset + k))
