@@ -6,8 +6,6 @@ change; a key, which is equal whenever a trace would be; and the arrays, which b
 
 from __future__ import annotations
 
-import os
-import sys
 from collections import deque
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property, partial
@@ -18,6 +16,7 @@ import numpy as np
 
 from jittir.arguments import as_array
 from jittir.dispatch.bytecode import Path, Step, Variable, reads_of
+from jittir.dispatch.libraries import Libraries
 from jittir.dispatch.values import Identity, is_array, is_number, token
 from jittir.dispatch.watches import ABSENT, Watches
 from jittir.errors import TraceError
@@ -27,7 +26,6 @@ _WRITING_METHODS = ("append", "extend", "add")
 _READING_ANY_ATTRIBUTE = frozenset({"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"})
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _BOOKKEEPING = ("__repr__", "__str__", "__hash__", "__setattr__", "__delattr__", "__getstate__", "__del__")
-_NUMBER_TYPES = frozenset({"int", "float"})
 
 
 class Slot(NamedTuple):
@@ -77,15 +75,14 @@ class Captures:
         self._pending: deque[tuple[Any, Path]] = deque()
         self._loose: list[Any] = []
         self._attributes: set[str] = set()
-        self._names: set[str] = set()
+        self.spelled: set[str] = set()
+        """Every name and attribute in the code that was searched."""
         self._assigned: set[str] = set()
         self._search(list(roots))
         self.key = frozenset(self._facts)
-        self.tests_number_types = "type" in self._names and not self._names.isdisjoint(_NUMBER_TYPES)
-        """Whether the code may ask `type(k) is int`, which a stand-in would deny."""
 
     def _search(self, roots: list[tuple[str, Any]]) -> None:
-        self._home = _package_of(getattr(roots[0][1], "__module__", None))
+        self._libraries = Libraries(getattr(roots[0][1], "__module__", None))
         for position, (name, root) in enumerate(roots):
             self._facts.add((position, self._reach(root, name, ())))
         while self._pending:
@@ -117,7 +114,7 @@ class Captures:
                 self._link(parent, slot, value, (Step(False, key),))
             return
         self.children.setdefault(id(parent), {})[slot] = value
-        fact = token(value)
+        fact: Any = token(value)
         if fact is not None and is_number(value) and self._is_changing((number, slot), fact):
             if (id(parent), slot) not in self.leaf_places:
                 self.leaf_places[id(parent), slot] = self._add_leaf(name, value)
@@ -167,7 +164,7 @@ class Captures:
                 self._link(value, Slot("part", part), getattr(value, part))
         elif issubclass(kind, tuple | list | dict | deque | set | frozenset | MappingProxyType):
             self._visit_container(value, path)
-        elif issubclass(kind, Traced | Size) or self._is_foreign(value):
+        elif issubclass(kind, Traced | Size) or self._libraries.hide(value):
             pass
         elif path and path[0].is_attribute and path[0].key != "__dict__":
             self._visit_attribute(value, path[0].key, path[1:])
@@ -176,10 +173,10 @@ class Captures:
 
     def _visit_function(self, function: FunctionType) -> None:
         reads = reads_of(function.__code__)
-        is_library = self._is_library(function.__globals__.get("__name__"))
+        is_library = function.__globals__.get("__name__") in self._libraries
         if not is_library:
             self._attributes |= reads.attributes
-            self._names |= reads.names
+            self.spelled |= reads.names
         self._assigned.update(variable.name for variable in reads.assigned)
         for variable, path in reads.paths:
             if variable.scope == "cell" or not is_library:
@@ -240,7 +237,7 @@ class Captures:
         can_copy = isinstance(container, list | dict | deque) or kind is tuple or hasattr(kind, "_make")
         for key, item in zip(keys, items, strict=True):
             self._link(container, Slot("item" if can_copy else "attribute", key), item)
-        if not self._is_library(kind.__module__):
+        if kind.__module__ not in self._libraries:
             self._loose.append(container)
             self._link(container, Slot("attribute", "__class__"), kind)
 
@@ -255,7 +252,7 @@ class Captures:
                 if type(owner) is ModuleType or not hasattr(type(owner), name):
                     return
         for base in owner.__mro__ if is_class else type(owner).__mro__:
-            if name not in vars(base) or self._is_library(base.__module__):
+            if name not in vars(base) or base.__module__ in self._libraries:
                 continue
             value = self.watches.reading((id(base), name), partial(vars(base).get, name, ABSENT))
             if type(value) is MemberDescriptorType and not is_class:
@@ -273,10 +270,10 @@ class Captures:
     def _attributes_read(self, value: Any) -> list[str]:
         is_class = isinstance(value, type)
         bases = [
-            b for b in (value if is_class else type(value)).__mro__ if not self._is_library(b.__module__)
+            b for b in (value if is_class else type(value)).__mro__ if b.__module__ not in self._libraries
         ]
-        own = getattr(value, "__dict__", ())
-        reads_any = bool(self._names & _READING_ANY_ATTRIBUTE)
+        own = getattr(value, "__dict__", {})
+        reads_any = bool(self.spelled & _READING_ANY_ATTRIBUTE)
         names = []
         for holder in [own, *map(vars, bases)]:
             for name in list(holder):
@@ -290,31 +287,6 @@ class Captures:
                 if wanted:
                     names.append(name)
         return names
-
-    def _is_foreign(self, value: Any) -> bool:
-        """A module or a class of a library, or an object of the libraries that a trace is made of."""
-        if isinstance(value, ModuleType):
-            return self._is_library(value.__name__)
-        if isinstance(value, type):
-            return self._is_library(value.__module__)
-        return _package_of(type(value).__module__) in ("numpy", "jittir", "logging")
-
-    def _is_library(self, module: object) -> bool:
-        """Installed code, other than the function's own package, is trusted not to change its globals."""
-        package = _package_of(module)
-        if package in ("numpy", "jittir"):
-            return True
-        if package == self._home and package not in ("functools", "builtins"):
-            return False
-        file = getattr(sys.modules.get(package), "__file__", None)
-        if file is None:
-            return package in sys.stdlib_module_names
-        is_standard = package in sys.stdlib_module_names and file.startswith(os.path.dirname(os.__file__))
-        return is_standard or "site-packages" in file or "dist-packages" in file
-
-
-def _package_of(module: object) -> str:
-    return module.partition(".")[0] if isinstance(module, str) else ""
 
 
 def _parts_of(value: Any) -> tuple[str, ...]:
@@ -335,7 +307,7 @@ def _parts_of(value: Any) -> tuple[str, ...]:
 
 def _fingerprint(value: Any) -> Hashable:
     """What tells `value` from another whose children are the same."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is FunctionType:
         return Identity(value.__code__), Identity(value.__globals__)
     return kind if kind in (tuple, list, dict) or _parts_of(value) else Identity(value)

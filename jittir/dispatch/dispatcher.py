@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -14,14 +15,14 @@ import numpy as np
 
 from jittir.dispatch.captures import Captures
 from jittir.dispatch.family import Family
+from jittir.dispatch.generality import specialize
 from jittir.dispatch.inlining import inline
-from jittir.dispatch.native import Chain
+from jittir.dispatch.native import Chain, form_of
 from jittir.dispatch.outputs import Finished, assemble, prepare, views
 from jittir.dispatch.request import Request
 from jittir.dispatch.shipping import Shipment, unpack
 from jittir.dispatch.specialization import Plan, Specialization
 from jittir.dispatch.tables import remember
-from jittir.dispatch.tracing import specialize
 from jittir.dispatch.trees import Arguments
 from jittir.errors import CompileError, InternalError
 from jittir.kernel import Kernel
@@ -72,15 +73,18 @@ class Dispatcher:
             return assemble(specialization.result, shared, [None] * len(shared))
         values, results, given, copied = prepare(plan, request, out)
         kernel = specialization.kernel or self.kernel(specialization)
-        # Not through the kernel's own call, which would make native entries that nothing enters.
-        bound = kernel._family.bind(values, {})
-        route = kernel._family.run(bound)
+        form = form_of(plan, request, kwargs)
+        if copied or shared or not self._chain.might_take(form):
+            kernel(*values)
+        else:
+            # Not through the kernel's own call, which would make a native entry that ours is about to bypass.
+            bound = kernel._family.bind(values, {})
+            if (route := kernel._family.run(bound)) is not None:
+                finished = Finished(plan, request, kwargs, kernel, bound, route, family.specializations)
+                self._chain.note(form, finished, self.call)
         for position, view in enumerate(shared):
             if view is not None and given[position] is None:
                 results[position] = view
-        if route is not None and not copied and not shared:
-            finished = Finished(plan, request, kwargs, kernel, bound, route, family.specializations)
-            self._chain.note(finished, self.call)
         return assemble(specialization.result, results, given)
 
     def arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Arguments, Any]:
@@ -132,7 +136,13 @@ class Dispatcher:
         if specialization.symbolic and self.settings.copy:
             try:
                 self.kernel(specialization)
-            except CompileError:  # Symbolic sizes can take a program past the compiler's limits.
+            except (CompileError, InternalError) as error:
+                # Symbolic sizes can take a program past the compiler's limits, or into a bug.
+                if isinstance(error, InternalError):
+                    message = (
+                        f"{self.name} is compiled for each shape, after a bug in jittir: {error.message}"
+                    )
+                    warnings.warn(message, RuntimeWarning, stacklevel=4)
                 specialization = specialize(request, frozenset())
         plan = specialization.plan(request.sizes)
         if plan is None:

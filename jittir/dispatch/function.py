@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, update_wrapper
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
 from jittir.dispatch.captures import Wrapper
@@ -71,7 +71,7 @@ class Jitted(Wrapper):
             function = function.__wrapped__
         if not callable(function):
             raise TypeError(f"jit expected a function, got {type(function).__name__}; options go by keyword")
-        update_wrapper(self, function, updated=())
+        update_wrapper(self, function, updated=("__dict__",) if type(function) is FunctionType else ())
         self._dispatcher = Dispatcher(function, settings, Chain(self))
         self.__call__ = self._dispatcher.call
 

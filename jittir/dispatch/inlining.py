@@ -22,7 +22,7 @@ def inline(
     result = map_leaves(function(*args, **kwargs), lambda part: part.copy() if _is_array(part) else part)
     if out is None:
         return result
-    targets = list(out) if isinstance(out, tuple) else [out]
+    targets: list[Any] = list(out) if isinstance(out, tuple) else [out]
     arrays: list[Any] = []
     map_leaves(result, lambda part: arrays.append(part) if _is_array(part) else None)
     if len(targets) != len(arrays):

@@ -74,7 +74,7 @@ def views(plan: Plan, request: Request) -> list[Array | None]:
     """For each output, a view of an input that holds it, if there is one."""
     specialization = plan.specialization
     inputs = [request.leaves[leaf] for leaf in specialization.traced]
-    return [view and view.apply(inputs, plan.values) for view in specialization.trace.views]
+    return [view.apply(inputs, plan.values) if view else None for view in specialization.trace.views]
 
 
 def assemble(template: Any, results: Sequence[Any], given: Sequence[Any]) -> Any:

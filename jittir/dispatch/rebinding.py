@@ -17,13 +17,18 @@ from jittir.errors import TraceError
 
 
 class Rebinding:
-    """Call it on any object that the search found. What leads to no leaf is returned as it is."""
+    """Call it on any object that the search found. What leads to no replaced leaf is returned as it is."""
 
     def __init__(self, captures: Captures, leaves: Sequence[Any]) -> None:
         self._captures = captures
         self._leaves = leaves
         self._copies: dict[int, Any] = {}
-        self._leading = _leading_to_leaves(captures)
+        self._places = {
+            place: leaf
+            for place, leaf in captures.leaf_places.items()
+            if leaves[leaf] is not captures.leaves[leaf]
+        }
+        self._leading = _leading_to({parent for parent, _ in self._places}, captures)
 
     def __call__(self, value: Any) -> Any:
         if id(value) not in self._leading:
@@ -31,6 +36,10 @@ class Rebinding:
         if id(value) not in self._copies:
             self._copies[id(value)] = self._copy(value)
         return self._copies[id(value)]
+
+    def knows(self, value: object) -> bool:
+        """Whether the search found `value`, or what it is a copy of."""
+        return id(value) in self._captures.found or any(value is twin for twin in self._copies.values())
 
     def _copy(self, value: Any) -> Any:
         if isinstance(value, FunctionType):
@@ -59,7 +68,7 @@ class Rebinding:
 
     def _copy_function(self, function: FunctionType) -> FunctionType:
         code, children = function.__code__, self._captures.children[id(function)]
-        changed = [slot for slot, child in children.items() if self._leaf_behind(function, slot, child) >= 0]
+        changed = [slot for slot, child in children.items() if self._is_changed(function, slot, child)]
         has_globals = any(slot.kind == "global" for slot in changed)
         for variable in reads_of(code).assigned:
             if has_globals if variable.scope == "global" else Slot(*variable) in changed:
@@ -89,40 +98,43 @@ class Rebinding:
     def _changes(self, parent: Any) -> dict[Slot, Any]:
         changes = {}
         for slot, child in self._captures.children[id(parent)].items():
-            if self._leaf_behind(parent, slot, child) >= 0:
-                leaf = self._captures.leaf_places.get((id(parent), slot))
+            if self._is_changed(parent, slot, child):
+                leaf = self._places.get((id(parent), slot))
                 changes[slot] = self(child) if leaf is None else self._leaves[leaf]
         return changes
 
-    def _leaf_behind(self, parent: Any, slot: Slot, child: Any) -> int:
-        """The position of a leaf that `slot` holds or leads to, or -1."""
-        return self._captures.leaf_places.get((id(parent), slot), self._leading.get(id(child), -1))
+    def _is_changed(self, parent: Any, slot: Slot, child: Any) -> bool:
+        return (id(parent), slot) in self._places or id(child) in self._leading
 
 
-def out_of_reach(captures: Captures) -> list[tuple[str, int]]:
-    """The leaves that lie behind an attribute, which no copy can replace, each with the owner's name."""
-    leading = _leading_to_leaves(captures)
-    found = []
-    for parent, children in captures.children.items():
-        for slot, child in children.items():
-            leaf = captures.leaf_places.get((parent, slot), leading.get(id(child)))
-            if slot.kind == "attribute" and leaf is not None:
-                found.append((captures.found[parent][1], leaf))
-    return found
+def out_of_reach(captures: Captures) -> dict[int, str]:
+    """The leaves that lie behind an attribute, where no copy can replace them, with its owner's name."""
+    pending = [
+        (parent, slot, captures.found[parent][1])
+        for parent, children in captures.children.items()
+        for slot in children
+        if slot.kind == "attribute"
+    ]
+    leaves: dict[int, str] = {}
+    seen = set()
+    for parent, slot, owner in pending:
+        if (leaf := captures.leaf_places.get((parent, slot))) is not None:
+            leaves.setdefault(leaf, owner)
+        elif (child := id(captures.children[parent][slot])) not in seen:
+            seen.add(child)
+            pending += [(child, inner, owner) for inner in captures.children.get(child, ())]
+    return leaves
 
 
-def _leading_to_leaves(captures: Captures) -> dict[int, int]:
-    """The id of each object from which a leaf can be reached, with the position of one such leaf."""
+def _leading_to(targets: set[int], captures: Captures) -> set[int]:
+    """The ids of the objects from which one of `targets` can be reached, themselves included."""
     parents: dict[int, list[int]] = {}
     for parent, children in captures.children.items():
         for child in children.values():
             parents.setdefault(id(child), []).append(parent)
-    leading = {parent: leaf for (parent, _), leaf in captures.leaf_places.items()}
-    pending = list(leading)
+    leading, pending = set(targets), list(targets)
     while pending:
-        child = pending.pop()
-        for parent in parents.get(child, ()):
-            if parent not in leading:
-                leading[parent] = leading[child]
-                pending.append(parent)
+        new = set(parents.get(pending.pop(), ())) - leading
+        leading |= new
+        pending += new
     return leading

@@ -66,6 +66,11 @@ def _read_only(mapping: dict[Any, Any]) -> Mapping[Any, Any]:
     return MappingProxyType(mapping)
 
 
+def _without_file(code: CodeType) -> CodeType:
+    constants = [_without_file(each) if type(each) is CodeType else each for each in code.co_consts]
+    return code.replace(co_filename="", co_consts=tuple(constants))
+
+
 def _portable(key: Any) -> Hashable:
     if type(key) is tuple or type(key) is frozenset:
         return type(key)(map(_portable, key))
@@ -73,7 +78,7 @@ def _portable(key: Any) -> Hashable:
         return key  # type: ignore[no-any-return]
     value = key.value
     if type(value) is CodeType:
-        return marshal.dumps(value, 2)  # Later versions depend on reference counts.
+        return marshal.dumps(_without_file(value), 2)  # Later versions depend on reference counts.
     if type(value) is dict:  # A function's globals. What it reads of them is in the key.
         return str(value.get("__name__"))
     if type(value) is ModuleType:

@@ -1,9 +1,8 @@
-"""Runs a function on stand-ins, fixing as few of its sizes and values as it can do with."""
+"""Runs a function once, on stand-ins for its arguments and for what it captures."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jittir.dispatch.captures import Captures
-from jittir.dispatch.rebinding import Rebinding, out_of_reach
+from jittir.dispatch.libraries import package_of
+from jittir.dispatch.rebinding import Rebinding
 from jittir.dispatch.request import Place, Request
 from jittir.dispatch.specialization import Output, Specialization, Unseen
 from jittir.dispatch.trees import map_leaves
@@ -20,16 +20,13 @@ from jittir.errors import TraceError
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar
-from jittir.trace import Graph, Size, Traced, ValueNeeded
+from jittir.trace import Graph, Size, Traced
 from jittir.trace.scalars import is_python_number
 
-_PINNABLE_BYTES = 4096
+PINNABLE_BYTES = 4096
 """A captured array up to this size may become a constant, at the price of comparing it in each call."""
 
 _FEW_CAPTURES = 8
-
-_SINGLE_TRIALS = 12
-"""Up to this many sizes or leaves are tried one by one for whether they are what a trace trips over."""
 
 
 class Generality(NamedTuple):
@@ -42,112 +39,14 @@ class Generality(NamedTuple):
 
 
 class _Running(NamedTuple):
-    captures: Captures
+    rebinding: Rebinding
     unseen: list[Unseen]
 
 
 _running: ContextVar[_Running | None] = ContextVar("running", default=None)
 
 
-def specialize(request: Request, symbolic: frozenset[Place]) -> Specialization:
-    """Raises what the function raises when only its arrays are traced."""
-    _refuse_out_of_reach(request)
-    numbers = frozenset(leaf for leaf in range(len(request.leaves)) if not request.is_array(leaf))
-    wanted = Generality(symbolic, numbers if request.captures.tests_number_types else frozenset())
-    outcome = _attempt(request, wanted)
-    if isinstance(outcome, Specialization):
-        return outcome
-    settled = Generality(frozenset(), numbers)
-    if settled != wanted:
-        outcome = _attempt(request, settled)
-    if isinstance(outcome, Exception):
-        settled, outcome = _with_constant_arrays(request, settled, outcome)
-    for wider in _widenings(wanted, settled):
-        candidate = Generality(settled.symbolic | wider.symbolic, settled.pinned - wider.pinned)
-        if candidate != wanted and isinstance(trial := _attempt(request, candidate), Specialization):
-            settled, outcome = candidate, trial
-    return outcome
-
-
-def note_inlined(name: str, function: Callable[..., Any]) -> None:
-    """Make the running trace depend on what `function` captures, if the search has not seen to that."""
-    running = _running.get()
-    if running is not None and id(function) not in running.captures.found:
-        captures = Captures([(name, function)])
-        for leaf, label in zip(captures.leaves, captures.names, strict=True):
-            if leaf.nbytes > _PINNABLE_BYTES:
-                raise TraceError(
-                    f"{name} captures the array {label}, and is called in a way that hides it from jit; "
-                    "call it by a global or enclosing name, or pass the array as an argument"
-                )
-        running.unseen.append(Unseen(captures, list(map(contents, captures.leaves))))
-
-
-def _refuse_out_of_reach(request: Request) -> None:
-    for owner, leaf in out_of_reach(request.captures):
-        name = request.captures.names[leaf]
-        code = getattr(request.function, "__code__", None)
-        where = f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
-        if type(request.captures.leaves[leaf]) is np.ndarray:
-            raise TraceError(
-                f"{where}the array {name} is reached through an attribute of {owner}, where changes to it "
-                "cannot be followed; pass it as an argument, or bind it to a global or enclosing name"
-            )
-
-
-def _with_constant_arrays(
-    request: Request, settled: Generality, error: Exception
-) -> tuple[Generality, Specialization]:
-    """Widths and shapes may be captured as arrays, while a table that is indexed has to stay traced."""
-    small = [
-        leaf
-        for leaf, value in enumerate(request.leaves)
-        if request.is_captured(leaf) and request.is_array(leaf) and value.nbytes <= _PINNABLE_BYTES
-    ]
-    few = small[:_SINGLE_TRIALS]
-    groups = [small, *[[leaf] for leaf in few], *[[k for k in small if k != leaf] for leaf in few]]
-    for group in dict.fromkeys(frozenset(group) for group in groups if group):
-        candidate = settled._replace(pinned=settled.pinned | group)
-        if isinstance(outcome := _attempt(request, candidate), Specialization):
-            return candidate, outcome
-    raise error
-
-
-def _widenings(wanted: Generality, settled: Generality) -> Iterator[Generality]:
-    """Steps from `settled` back towards `wanted`: sizes to make symbolic, and leaves to unpin."""
-    if len(pinned := settled.pinned - wanted.pinned) <= _SINGLE_TRIALS:
-        yield from (Generality(pinned=frozenset({leaf})) for leaf in sorted(pinned))
-    if wanted.symbolic:
-        yield Generality(wanted.symbolic)
-    if 1 < len(wanted.symbolic) <= _SINGLE_TRIALS:
-        yield from (Generality(frozenset({place})) for place in sorted(wanted.symbolic))
-
-
-def _attempt(request: Request, generality: Generality) -> Specialization | Exception:
-    names = _parameter_names(request.names)
-    while True:
-        try:
-            return _trace(request, generality, names)
-        except ValueNeeded as error:
-            needed = {names.index(name) for name in error.names if name in names}
-            if needed <= generality.pinned:
-                return error
-            generality = generality._replace(pinned=generality.pinned | needed)
-        except Exception as error:
-            return error
-
-
-def _parameter_names(spellings: Sequence[str]) -> list[str]:
-    names: dict[str, None] = {}
-    for spelling in spellings:
-        name = stem = re.sub(r"\W+", "_", spelling).rstrip("_") or "array"
-        while name in names:
-            name = f"{stem}_{len(names)}" if name == stem else f"{name}_"
-        names[name] = None
-    return list(names)
-
-
-def _trace(request: Request, generality: Generality, names: Sequence[str]) -> Specialization:
+def trace_once(request: Request, generality: Generality, names: Sequence[str]) -> Specialization:
     graph = Graph()
     variables: dict[IndexVar, Place] = {}
     fixed: dict[Place, int] = {}
@@ -175,7 +74,7 @@ def _trace(request: Request, generality: Generality, names: Sequence[str]) -> Sp
     stand_ins = [stand_in(leaf, value) for leaf, value in enumerate(request.leaves)]
     count = len(request.arguments.leaves)
     rebound = Rebinding(request.captures, stand_ins[count:])
-    running = _Running(request.captures, [])
+    running = _Running(rebound, [])
     outer = _running.set(running)
     try:
         with graph.tracing():
@@ -210,6 +109,21 @@ def _trace(request: Request, generality: Generality, names: Sequence[str]) -> Sp
         result,
         written,
     )
+
+
+def note_inlined(name: str, function: Callable[..., Any]) -> None:
+    """Make the running trace depend on what `function` captures, if the search has not seen to that."""
+    running = _running.get()
+    is_ours = package_of(getattr(function, "__module__", None)) == "jittir"
+    if running is not None and not is_ours and not running.rebinding.knows(function):
+        captures = Captures([(name, function)])
+        for leaf, label in zip(captures.leaves, captures.names, strict=True):
+            if leaf.nbytes > PINNABLE_BYTES:
+                raise TraceError(
+                    f"{name} captures the array {label}, and is called in a way that hides it from jit; "
+                    "call it by a global or enclosing name, or pass the array as an argument"
+                )
+        running.unseen.append(Unseen(captures, list(map(contents, captures.leaves))))
 
 
 def _frozen(value: Any) -> Any:

@@ -60,14 +60,14 @@ class Arguments:
         return values[: len(self.args)], dict(zip(self.kwargs, values[len(self.args) :], strict=True))
 
     def _flatten(self, value: Any, name: str, static: tuple[type, ...] = ()) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         leaf = value
         if kind is np.ndarray:
             key: Hashable = Role.LEAF, value.dtype, value.ndim
         elif kind not in static and is_number(value):
             key = Role.LEAF, kind
-        elif (key := token(value)) is not None:
-            return key
+        elif kind is not bytes and (constant := token(value)) is not None:
+            return constant
         elif _is_mapping(kind):
             items = tuple([self._flatten(item, name) for item in value.values()])
             return Role.BRANCH, kind, items, tuple([token(label) or Identity(label) for label in value])

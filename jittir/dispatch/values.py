@@ -33,7 +33,7 @@ class Identity:
 
 def token(value: Any) -> Hashable | None:
     """A key for an immutable value, or None for any other. It tells 1 from 1.0 and 0.0 from -0.0."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _PLAIN:
         return kind, value
     if kind is float or kind is complex:
@@ -71,4 +71,4 @@ def is_array(value: object) -> bool:
         memoryview(value).release()  # type: ignore[arg-type]
     except (TypeError, ValueError, BufferError):
         return False
-    return not issubclass(kind, bytes | np.generic)
+    return not issubclass(kind, np.generic)

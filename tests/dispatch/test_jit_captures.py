@@ -1,0 +1,269 @@
+"""What a function reads besides its arguments never goes stale."""
+
+import functools
+import sys
+import types
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import jittir
+from tests.support.jitted import assert_same, check, is_native, ramp
+
+STD = np.array([1, 2, 4], "f4")
+GAIN = 2.0
+X = ramp(4, 3)
+HERE = sys.modules[__name__]
+
+
+def scaled(x):
+    return x * (1 / STD) * GAIN
+
+
+@pytest.fixture(autouse=True)
+def own_globals(monkeypatch):
+    monkeypatch.setattr(HERE, "STD", STD.copy())
+    monkeypatch.setattr(HERE, "GAIN", GAIN)
+
+
+def recursive(x, n=(2,)):
+    return recursive(x, (n[0] - 1,)) + 1 if n[0] else scaled(x)
+
+
+TABLE = {"scaled": (lambda xp, x: xp.abs(scaled(x)), "unused"), "other": (None, np.zeros(3))}
+NAME = "scaled"
+LISTED = [scaled]
+PARTIAL = functools.partial(lambda f, x, g: g(f(x)), scaled, g=scaled)
+INNER = jittir.jit(scaled)
+
+ROUTES = {
+    "itself": scaled,
+    "helper": lambda x: scaled(x) + 1,
+    "comprehension": lambda x: sum([x * STD * GAIN for _ in range(2)]),
+    "recursion": recursive,
+    "table": lambda x: TABLE[NAME][0](np, x),
+    "dict method": lambda x: TABLE.get("scaled")[0](np, x),
+    "list": lambda x: next(iter(LISTED))(x),
+    "default": lambda x, f=scaled, *, g=scaled: g(f(x)),
+    "partial": PARTIAL,
+    "captured partial": lambda x: PARTIAL(x),
+    "module": lambda x: HERE.scaled(x) + HERE.STD,
+    "jitted": lambda x: INNER(x) + 1,
+    "jitted within": lambda x: jittir.jit(scaled)(x),
+    "jitted out of sight": lambda x: globals()["INNER"](x),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_changes_show_through_every_route(route):
+    f = jittir.jit(ROUTES[route])
+    check(f, X)
+    STD[1] = 8
+    check(f, X)
+    HERE.STD = STD * 2
+    check(f, X)
+    if route != "jitted out of sight":
+        assert f.compilations == 1
+    HERE.GAIN = 3.0
+    check(f, X)
+    HERE.STD = np.array([2.0])
+    check(f, X)
+    assert type(STD) is np.ndarray
+
+
+@pytest.mark.parametrize("route", ["helper", "table", "list", "default", "partial", "module", "jitted"])
+def test_common_routes_are_checked_natively(route):
+    f = jittir.jit(ROUTES[route])
+    check(f, X)
+    assert is_native(f)
+
+
+def test_a_function_passed_as_an_argument_is_followed():
+    f = jittir.jit(lambda g, x: g(x))
+    for k in range(3):
+        STD[0] += 1
+        check(f, lambda x: scaled(x), X)
+        check(f, lambda x, k=k % 2: x + k, X)
+    assert f.compilations == 3
+
+
+def test_a_closure_array_can_be_indexed():
+    lut = np.arange(256, dtype="uint8")
+    f = jittir.jit(lambda x: lut[x])
+    check(f, ramp(9, dtype="uint8"))
+    lut = lut[::-1]
+    check(f, ramp(9, dtype="uint8"))
+
+
+def test_a_number_that_keeps_changing_becomes_an_argument():
+    f = jittir.jit(lambda x: x * rate + step)
+    for step in range(12):
+        rate = 0.5**step
+        check(f, X)
+    assert f.compilations == 2
+
+
+def test_names_and_containers_are_watched():
+    helper, widths, settings = np.negative, [1, 2], {"mode": "edge"}
+    f = jittir.jit(lambda x: helper(np.pad(x, widths, **settings)))
+    check(f, X)
+    helper = lambda x: x + 1  # noqa: E731
+    check(f, X)
+    widths[1] = 0
+    check(f, X)
+    widths.pop()
+    check(f, X)
+    settings["mode"] = "constant"
+    check(f, X)
+    settings["constant_values"] = 5
+    check(f, X)
+
+
+def test_two_names_for_one_array_may_part():
+    first = second = ramp(3)
+    f = jittir.jit(lambda x: x * first + second)
+    check(f, X)
+    second = first * 2
+    check(f, X)
+
+
+def test_small_arrays_work_as_widths_beside_a_table():
+    widths, shape, lut = np.array([1, 2]), np.array([-1, 1]), ramp(200)
+    f = jittir.jit(lambda x: np.pad(lut[x], widths).reshape(shape))
+    x = ramp(5, dtype="int32")
+    check(f, x)
+    widths[0] = 3
+    lut *= 2
+    check(f, x)
+
+
+def test_only_the_used_array_of_a_large_table_is_passed():
+    bank = [ramp(3) * k for k in range(20)]
+    f = jittir.jit(lambda x, k: x + bank[k])
+    check(f, X, 4)
+    bank[4] += 1
+    check(f, X, 4)
+    assert len(f._lowering(X, 4).arguments) == 4
+
+
+@dataclass
+class Plain:
+    gain: object
+    offset = 1
+
+    @property
+    def doubled(self):
+        return self.gain * 2
+
+    def __call__(self, x):
+        return x * self.doubled + self.offset
+
+
+@dataclass(slots=True)
+class Slotted:
+    gain: object
+
+
+READERS = [
+    (types.SimpleNamespace, lambda c: lambda x: x * c.gain),
+    (Slotted, lambda c: lambda x: x * c.gain),
+    (Plain, lambda c: lambda x: x * c.doubled),
+    (Plain, lambda c: lambda x: c(x)),
+    (Plain, lambda c: c),
+    (Plain, lambda c: c.__call__),
+    (Plain, lambda c: lambda x: (lambda config: x * config.gain)(c)),
+    (Plain, lambda c: lambda x, name="gain": x * getattr(c, name)),
+]
+
+
+@pytest.mark.parametrize(("kind", "reader"), READERS)
+def test_behind_an_attribute_a_scalar_is_watched_and_an_array_refused(kind, reader):
+    config = kind(gain=2.0)
+    f = jittir.jit(reader(config))
+    check(f, X)
+    config.gain = 3.0
+    check(f, X)
+    config.gain = ramp(3)
+    with pytest.raises(jittir.TraceError, match=r"gain.*attribute.*pass it as an argument"):
+        f(X)
+
+
+def test_class_attributes_are_watched(monkeypatch):
+    config = Plain(2.0)
+    f = jittir.jit(config)
+    check(f, X)
+    monkeypatch.setattr(Plain, "offset", 5)
+    check(f, X)
+    config.offset = 7
+    check(f, X)
+
+
+def test_an_array_attribute_that_is_not_read_is_no_obstacle():
+    config = types.SimpleNamespace(gain=2.0, T=ramp(3))
+    check(jittir.jit(lambda x: x.T * config.gain), X)
+
+
+def test_a_captured_array_is_never_written():
+    def write(x):
+        STD[...] = 0
+        return x
+
+    with pytest.raises(jittir.TraceError, match="cannot write"):
+        jittir.jit(write)(X)
+    assert STD.all()
+
+
+def test_assigning_to_a_captured_array_s_name_is_refused():
+    total = ramp(3)
+
+    def accumulate(x):
+        nonlocal total
+        total = total + x
+        return total
+
+    with pytest.raises(jittir.TraceError, match="total"):
+        jittir.jit(accumulate)(ramp(3))
+    assert_same(total, ramp(3))
+
+
+def test_a_counter_counts_as_it_does_without_jit():
+    calls = 0
+
+    def counted(x):
+        nonlocal calls
+        calls += 1
+        return x + calls
+
+    f = jittir.jit(counted)
+    for expected in range(1, 5):
+        assert_same(f(X), X + expected)
+
+
+def test_a_log_is_written_once_a_trace():
+    log = []
+    f = jittir.jit(lambda x: log.append(x.ndim) or x * STD)
+    for _ in range(4):
+        f(X)
+    assert log == [2]
+
+
+class Amplifier:
+    def run(self, x):
+        return x * GAIN
+
+
+def test_a_changing_number_that_a_method_reads():
+    amplifier = Amplifier()
+    f = jittir.jit(lambda x: amplifier.run(x) + STD)
+    for gain in (1.0, 2.0, 3.0, 2.0):
+        HERE.GAIN = gain
+        check(f, X)
+
+
+def test_drawing_random_numbers_is_refused():
+    rng = np.random.default_rng(0)
+    for draw in (lambda x: x + rng.random(3), lambda x: x + np.random.rand(3)):
+        with pytest.raises(jittir.TraceError, match="same numbers"):
+            jittir.jit(draw)(X)
+    check(jittir.jit(lambda x: x + np.random.default_rng(1).random(3)), X)
