@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from jittir.codegen.pool import MAX_THREADS
@@ -39,7 +40,12 @@ def _positive(text: str) -> int | None:
 def _usable_cpus() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # Rounded down: threads that outrun a quota are all stopped until its next period.
-    return max(1, min([allowed, *map(math.floor, cpu_quotas(Path("/")))]))
+    return max(1, math.floor(min(allowed, _quota() or allowed)))
+
+
+@cache
+def _quota() -> float | None:
+    return min(cpu_quotas(Path("/")), default=None)
 
 
 def cpu_quotas(root: Path) -> Iterator[float]:

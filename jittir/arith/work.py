@@ -125,8 +125,10 @@ class WorkModel:
                 return body.repeated(span if stmt.is_normal else span // (stmt.step.value or 1))
             case While():
                 return self.of(stmt.body).repeated(_UNKNOWN_TRIPS)
-            case Let(var, value, inner):
+            case Let(var, Index() as value, inner):
                 return self.of(inner).outside(var, lambda: rewrite(value, _as_if_aligned))
+            case Let(var, other, inner):
+                return self.of(inner).outside(var, lambda: other)
             case If(_, then, otherwise):
                 # Scalar code beside vector code is there for short rows.
                 sides = [s for s in (then, otherwise) if s.traits & Trait.VECTOR] or [then, otherwise]
