@@ -11,7 +11,6 @@ from functools import cache
 
 import numpy as np
 
-import jittir
 from jittir.codegen.llvm import binding
 from jittir.ir.node import Name, Node
 from jittir.limits import deep_recursion
@@ -22,6 +21,8 @@ except ImportError:
     from hashlib import blake2b
 
 DIGEST_BYTES = 32
+
+_package = sys.modules["jittir"]  # Only for its version and its place: it is the top layer.
 
 
 def digest(data: bytes, key: bytes = b"") -> bytes:
@@ -47,8 +48,10 @@ class _Transcript:
         self._references: dict[int, str] = {}
 
     def describe(self, value: object) -> str:
-        if value is None or isinstance(value, int | str):
+        if value is None or isinstance(value, bool | str):
             return ascii(value)
+        if isinstance(value, int):
+            return hex(value)  # An opaque constant can have more digits than Python prints in decimal.
         if isinstance(value, Node):
             return self._references.get(id(value)) or self._add(value)
         if isinstance(value, tuple | list):
@@ -77,7 +80,7 @@ class _Transcript:
 def _compiler() -> bytes:
     with binding() as llvm:
         versions = llvm.llvm_version_info, sys.modules["llvmlite"].__version__
-    return digest(ascii((jittir.__version__, versions, sys.version, np.__version__)).encode(), _SOURCES)
+    return digest(ascii((_package.__version__, versions, sys.version, np.__version__)).encode(), _SOURCES)
 
 
 def source_fingerprint(root: str) -> bytes:
@@ -103,4 +106,4 @@ def _source_files(folder: str) -> Iterator[tuple[str, int, int]]:
 
 
 # Taken at import: later it could describe files that are newer than the code that this process runs.
-_SOURCES = source_fingerprint(os.path.dirname(jittir.__file__))
+_SOURCES = source_fingerprint(_package.__path__[0])

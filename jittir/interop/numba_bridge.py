@@ -18,7 +18,7 @@ import threading
 from functools import cache
 from itertools import accumulate
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -34,6 +34,9 @@ FORMAT = 1
 RESULT = 0
 DETAILS = 1
 
+_pending: dict[int, BaseException] = {}
+"""By thread. Not a `threading.local`: prange's threads get a new Python state each time they take the GIL."""
+
 
 class PendingError(Exception):
     """Compiled code can only raise what was fixed when it was compiled, so it raises this.
@@ -41,11 +44,8 @@ class PendingError(Exception):
     numba makes the instance as the error reaches Python, and making it raises the real one.
     """
 
-    by_thread: ClassVar[dict[int, BaseException]] = {}
-    """Not a `threading.local`: prange's threads get a new Python state each time they take the GIL."""
-
     def __new__(cls) -> NoReturn:
-        error = cls.by_thread.pop(threading.get_ident(), None) or RuntimeError("a kernel failed")
+        error = _pending.pop(threading.get_ident(), None) or RuntimeError("a kernel failed")
         if sys._getframe().f_back is None:
             # No Python called this: it is one of prange's own threads, whose exceptions numba drops.
             logging.getLogger("jittir").error("a kernel failed under prange: %r", error)
@@ -86,7 +86,7 @@ class Bridge(NamedTuple):
         except BaseException as error:
             # A traceback would keep views of memory that numba is about to free.
             error.__traceback__ = error.__cause__ = error.__context__ = None
-            PendingError.by_thread[threading.get_ident()] = error
+            _pending[threading.get_ident()] = error
             return True
         return None
 

@@ -118,7 +118,8 @@ class CallEmitter:
 
     def _new_array(self, buffer: Buffer, typed: Any, extents: list[Any]) -> Any:
         context, builder, itemsize = self._context, self._builder, buffer.dtype.itemsize
-        strides, size, too_large = [], WORD(itemsize), cgutils.false_bit
+        strides: list[Any] = []
+        size, too_large = WORD(itemsize), cgutils.false_bit
         for extent in reversed(extents):
             strides.insert(0, size)
             size, overflowed = cgutils.muladd_with_overflow(builder, size, extent, WORD(0))

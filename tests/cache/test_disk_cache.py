@@ -102,7 +102,7 @@ def test_keys_differ_for_whatever_could_change_the_code():
         *[Options(**{flag.name: not flag.default}) for flag in flags],
         *[Options(), Options(threads=2), Options(machine=Machine(cache_bytes=1))],
         *[host, replace(host, features=host.features + ",+x"), replace(host, cpu="other")],
-        *[(i, i), (i, twin), 1, True, 1.0, "1", b"1", (1,), ("a,b",), ("a", "b")],
+        *[(i, i), (i, twin), 1, 1 << 20000, True, 1.0, "1", b"1", (1,), ("a,b",), ("a", "b")],
     ]
     assert len({cache_key.cache_key(value) for value in inputs}) == len(inputs)
     assert cache_key.cache_key(shift()) == cache_key.cache_key(shift())

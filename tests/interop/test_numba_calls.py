@@ -117,7 +117,7 @@ def test_sizes_are_solved_as_in_python(steps):
         function(
             "A: uint8[2 * n + 1, m * n]; k: int64; M: uint8[m]; B: int32[(n - 3) // 2 + k]; C: uint8[m]",
             "for i in range((n - 3) // 2 + k):\n    B[i] = i\nfor i in range(m):\n    C[i] = M[i]",
-        )
+        ).script()  # So that messages list terms in the printer's order, as they do after pickling.
     )
     call = numba.njit(lambda a, k, m: kernel(a, k, m))
     for shape, k, m in [((9, 8), 1, 2), ((5, 4), 3, 2), ((1, 0), 2, 0)]:

@@ -94,3 +94,14 @@ def test_kernels_run_in_other_processes(method):
             pool.submit(kernel, np.zeros(3)).result(120)
     for result, x in zip(results, inputs, strict=True):
         np.testing.assert_array_equal(result, np.pad(x, 1))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:.*os.fork:RuntimeWarning")
+def test_jitted_functions_run_in_other_processes(method):
+    pytest.importorskip("cloudpickle")  # No other process can import a lambda.
+    jitted, inputs = jittir.jit(lambda x: np.pad(x, 1)), [X, X[:7], filled(3, 4, dtype="uint8")]
+    jitted(X)
+    with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
+        for result, x in zip(pool.map(jitted, inputs, timeout=120), inputs, strict=True):
+            np.testing.assert_array_equal(result, np.pad(x, 1), strict=True)
