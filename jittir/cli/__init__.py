@@ -15,6 +15,7 @@ __all__ = ["main"]
 _USER_ERRORS = (
     JittirError,
     OSError,
+    ImportError,
     # What a bad call raises, and what a running kernel does.
     TypeError,
     ValueError,

@@ -11,9 +11,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 
-import jittir
 from jittir.errors import InternalError, ParseError, TraceError
 
 
@@ -49,7 +48,10 @@ def blaming_user_code() -> Iterator[None]:
         place = error.filename or "<input>", error.lineno or 1, max(error.offset or 1, 1), error.text or ""
         raise ParseError(error.msg, *place) from None
     except (Exception, SystemExit) as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
+        steps = zip(
+            traceback.walk_tb(error.__traceback__), traceback.extract_tb(error.__traceback__), strict=False
+        )
+        frames = [summary for (frame, _), summary in steps if _is_users(frame)]
         if frames:
             raise _located(error, frames[-1]) from None
         if isinstance(error, OSError):
@@ -57,9 +59,13 @@ def blaming_user_code() -> Iterator[None]:
         raise ValueError(str(error) or type(error).__name__) from None
 
 
-def _is_users(file: str) -> bool:
-    libraries = [*jittir.__path__, *[sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")]]
-    return os.path.isfile(file) and not any(Path(file).is_relative_to(folder) for folder in libraries)
+def _is_users(frame: FrameType) -> bool:
+    package, file = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_filename
+    if package == "jittir" or not os.path.isfile(file):
+        return False
+    return not any(
+        Path(file).is_relative_to(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")
+    )
 
 
 def _located(error: BaseException, frame: traceback.FrameSummary) -> ParseError:

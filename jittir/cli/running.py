@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -102,7 +103,11 @@ def _new_file(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array
     if hasattr(os, "posix_fallocate"):
         # A full disk is an error now, and would be a fatal signal once the kernel writes.
         with path.open("r+b") as file:
-            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+            try:
+                os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):  # Not every file system can.
+                    raise
     return array
 
 

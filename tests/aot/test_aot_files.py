@@ -45,6 +45,16 @@ def test_targets_give_small_objects_of_their_format(tmp_path, target, place, mag
     assert len((tmp_path / "k.h").read_text().splitlines()) <= 30
 
 
+def test_a_large_frame_is_probed_the_windows_way(tmp_path):
+    body = """
+    t = T.alloc_buffer((9000,), "int32")
+    t[a[0]] = 1
+    a[0] = t[a[1]]
+    """
+    jittir.export(tmp_path / "k.s", {"k": function("a: int32[2]", body)}, "x86_64-windows x86-64")
+    assert "__chkstk" in (tmp_path / "k.s").read_text()
+
+
 def test_without_a_cpu_x86_gets_three_versions(tmp_path):
     def registers(target):
         jittir.export(tmp_path / "k.s", {"pad": PAD}, target)

@@ -1,11 +1,16 @@
 """C programs that are linked with exported code and run, here and under emulation."""
 
+import ctypes
 import platform
 import re
 
 import pytest
 
 import jittir
+from jittir.codegen.backend import Part, linked
+from jittir.codegen.cpu_level import CPU_LEVEL, CPU_LEVEL_IR
+from jittir.codegen.target import resolve_target
+from jittir.runtime.linker import link
 from tests.aot.exported import GATHER, PAD, needs, run
 
 pytestmark = pytest.mark.skipif(
@@ -93,14 +98,17 @@ def test_threads_are_used_only_when_asked_for(tmp_path):
     assert run("nm", "-u", tmp_path / "pad.o") == ""
 
 
-@needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
-@pytest.mark.parametrize(("suffix", "threads"), [(".o", 1), (".a", 2)])
-def test_aarch64_runs(tmp_path, suffix, threads):
+@pytest.mark.parametrize(
+    ("target", "suffix", "threads"),
+    [
+        pytest.param(target, suffix, threads, marks=needs(f"{target}-linux-gnu-gcc", f"qemu-{target}"))
+        for target, suffix, threads in [("aarch64", ".o", 1), ("aarch64", ".a", 2), ("riscv64", ".o", 2)]
+    ],
+)
+def test_other_architectures_run(tmp_path, target, suffix, threads):
     flags = ["-static", "-pthread"]
-    assert_runs(
-        "qemu-aarch64",
-        build(tmp_path, "aarch64-linux-gnu-gcc", suffix, flags, target="aarch64", threads=threads),
-    )
+    program = build(tmp_path, f"{target}-linux-gnu-gcc", suffix, flags, target=target, threads=threads)
+    assert_runs(f"qemu-{target}", program)
 
 
 @needs("gcc", "qemu-x86_64")
@@ -116,3 +124,23 @@ def test_each_cpu_gets_the_newest_version_that_it_can_run(tmp_path):
     ]:
         assert_runs("qemu-x86_64", "-cpu", cpu, "-d", "in_asm", "-D", log, program)
         assert set(re.findall(r"IN: pad_jittir_x86_64(_v\d|)", log.read_text())) == {level}, cpu
+
+
+@pytest.mark.parametrize(
+    ("leaf7", "saved", "level"),
+    [(0xD0030128, 0xE7, 2), (0xD0030128, 0x07, 1), (0x10010128, 0xE7, 1), (0xD0030128, 0x03, 0)],
+)
+def test_avx512_needs_both_the_cpu_and_the_system(leaf7, saved, level):
+    """No emulator here has AVX-512, so the probe is given the answers of CPUs that do."""
+    fakes = f"""
+define x86_64_sysvcc void @jittir_cpuid(i32 %leaf, ptr %to) {{
+  store [3 x i32] [i32 13, i32 u0x{leaf7:X}, i32 -1], ptr %to
+  ret void
+}}
+define x86_64_sysvcc i32 @jittir_xgetbv() {{ ret i32 {saved} }}
+"""
+    target = resolve_target("x86-64")
+    text = re.sub(r".* naked .*", "", CPU_LEVEL_IR) + fakes
+    library = link(linked([Part(text, target)], [CPU_LEVEL], target, "object"), [CPU_LEVEL])
+    probe = ctypes.CFUNCTYPE(ctypes.c_int)(library.address(CPU_LEVEL))
+    assert [probe(), probe()] == [level, level]

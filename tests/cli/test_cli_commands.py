@@ -216,6 +216,17 @@ def test_run_maps_its_files(cli, monkeypatch):
     assert cli("run pad.py x.npy nan").startswith("y = array([nan, nan,")
 
 
+def test_run_on_empty_and_scalar_arrays(cli):
+    Path("copy.py").write_text(
+        function("a: int8[n]; b: int8[n]", "for i in range(n):\n    b[i] = a[i]").script()
+    )
+    Path("one.py").write_text('def f(b: T.Buffer((), "int8")):\n    b[()] = 7')
+    np.save("a.npy", np.int8([]))
+    cli("run copy.py a.npy -o b.npy")
+    cli("run one.py -o c.npy")
+    assert (np.load("b.npy").tolist(), np.load("c.npy").tolist()) == ([], 7)
+
+
 def test_run_updates_a_file_or_writes_its_update_elsewhere(cli):
     np.save("at.npy", np.int32([1, 1, 3]))
     np.save("total.npy", np.int32([5, 5, 5, 5]))
