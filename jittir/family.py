@@ -28,9 +28,9 @@ from jittir.runtime.threads import thread_count
 from jittir.signature import Call, Signature
 from jittir.specialization import (
     Specialization,
-    channel_counts,
     pinned_sizes,
     pinning_conditions,
+    short_extents,
     specialized,
 )
 from jittir.variant import Arrangement, Variant, build_variant, needing_dense_memory, reporting_bugs
@@ -62,7 +62,7 @@ class Family:
         self.signature = Signature(func)
         self._variants: dict[Route, Variant] = {}
         self._locks: dict[int, threading.Lock] = {}
-        self._channel_counts = channel_counts(func)
+        self._short_extents = short_extents(func)
         self.contiguous = self._variant(PLAIN)
 
     def bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
@@ -92,7 +92,7 @@ class Family:
         )
         chains = tuple([(k, dense_chain(values[k])) for k in strided if not values[k].flags.c_contiguous])
         strides = [stride for k, chain in chains for stride in free_strides(values[k], chain)]
-        pinned = () if shared else pinned_sizes(self._channel_counts, call)
+        pinned = () if shared else pinned_sizes(self._short_extents, call)
         route = Route(Arrangement(chains, bool(shared)), Specialization(tuple(flipped.items()), pinned))
         self.entry(route).run(values, (*call.sizes, *strides))
         return None if shared else route

@@ -8,7 +8,7 @@ The specialized function has the same C entry as the original.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,9 +23,19 @@ from jittir.ir.traverse import rewrite, substitute
 from jittir.limits import deep_recursion
 from jittir.signature import Call
 
-SHORT_EXTENT = 4
-LARGE_ELEMENTS = 1 << 14
-"""Below this, a call does not gain enough to pay for another variant."""
+_CHANNELS = (4, 1 << 14)
+_TILES = (16, 1 << 18)
+"""The longest extent to pin, and the elements below which a call gains too little to pay for a variant."""
+
+
+class ShortExtent(NamedTuple):
+    """A symbolic extent of the array at `position`, compiled in when it is short and the array large."""
+
+    position: int
+    axis: int
+    size: IndexVar
+    longest: int
+    least_elements: int
 
 
 class Specialization(NamedTuple):
@@ -51,29 +61,33 @@ def specialized(func: PrimFunc, specialization: Specialization) -> PrimFunc:
     return func
 
 
-def channel_counts(func: PrimFunc) -> dict[int, IndexVar]:
-    """By position, the symbols that are the last of several extents."""
-    lasts = {k: p.shape[-1].atom for k, p in enumerate(func.params) if isinstance(p, Buffer) and p.shape[1:]}
-    return {k: last for k, last in lasts.items() if isinstance(last, IndexVar) and last in func.sizes}
+def short_extents(func: PrimFunc) -> list[ShortExtent]:
+    """Any axis of several may be the channels, and the inner axes of three or more may be a tile."""
+    return [
+        ShortExtent(position, axis, size, *limits)
+        for position, param in enumerate(func.params)
+        if isinstance(param, Buffer) and len(param.shape) > 1
+        for axis, extent in enumerate(param.shape)
+        if isinstance(size := extent.atom, IndexVar) and size in func.sizes
+        for limits in ((_CHANNELS, _TILES) if axis and len(param.shape) > 2 else (_CHANNELS,))
+    ]
 
 
-def pinned_sizes(counts: Mapping[int, IndexVar], call: Call) -> tuple[tuple[IndexVar, int], ...]:
+def pinned_sizes(candidates: Sequence[ShortExtent], call: Call) -> tuple[tuple[IndexVar, int], ...]:
     pinned = {}
-    for k, size in counts.items():
-        array = call.values[k]
-        if array.shape[-1] <= SHORT_EXTENT and array.size >= LARGE_ELEMENTS:
-            pinned[size] = array.shape[-1]
+    for candidate in candidates:
+        array = call.values[candidate.position]
+        if array.shape[candidate.axis] <= candidate.longest and array.size >= candidate.least_elements:
+            pinned[candidate.size] = array.shape[candidate.axis]
     return tuple(pinned.items())
 
 
 def pinning_conditions(func: PrimFunc, specialization: Specialization) -> list[Expr]:
     """True where the pinned sizes have their values, and `pinned_sizes` would pin no others."""
-    pinned, conditions = dict(specialization.pinned), []
-    for k, size in channel_counts(func).items():
-        buffer = func.params[k]
-        assert isinstance(buffer, Buffer)
-        if size in pinned:
-            conditions.append(eq(size, pinned[size]))
-        else:
-            conditions.append(any_of([gt(size, SHORT_EXTENT), lt(buffer.size, LARGE_ELEMENTS)]))
+    pinned = dict(specialization.pinned)
+    conditions = [eq(size, value) for size, value in pinned.items()]
+    for position, _, size, longest, least_elements in short_extents(func):
+        buffer = func.params[position]
+        if size not in pinned and isinstance(buffer, Buffer):
+            conditions.append(any_of([gt(size, longest), lt(buffer.size, least_elements)]))
     return conditions

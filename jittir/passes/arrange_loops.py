@@ -21,11 +21,13 @@ from jittir.ir.traverse import substitute, walk, walk_statements
 from jittir.options import Options
 from jittir.passes.blocking import Transpose
 from jittir.passes.dependence import is_independent
+from jittir.passes.jamming import jammed
 from jittir.passes.nests import map_inner_nests, map_nests, perfect_nest, rebuild_nest
 from jittir.passes.simplify import simplified
 
 MAX_SHORT_CELLS = 16
 """Elements that the short axes of one side may hold between them."""
+MAX_STREAMS = 16
 LONG_ENOUGH_BYTES = 48
 """A dense run of this length uses most of a cache line."""
 
@@ -101,6 +103,11 @@ def _arranged(band: list[For], facts: Facts) -> Stmt:
                 return simplified(rebuild_nest(outer, blocked), facts)
             if moved:
                 break
+            if len(order) > 2 and _reads_better_swapped(*order[-3:], steps, typical):
+                order[-3], order[-2] = order[-2], order[-3]
+                break
+    if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, inside)):
+        return simplified(rebuild_nest(order[:-2], rows), facts)
     return band[0] if order + short == band else rebuild_nest(order + short, body)
 
 
@@ -119,6 +126,18 @@ def _dense_axes(
             moved.insert(0, loop)
         run = strides[loop] * loop.stop.constant
     return moved, None
+
+
+def _reads_better_swapped(
+    outer: For, middle: For, inner: For, strides: dict[For, int], typical: Estimate
+) -> bool:
+    """Whether a few large tiles lie side by side in the input, so that it is better read row by row.
+
+    The prefetcher follows a few output streams, but not an input that jumps after every short row.
+    """
+    row = strides[inner] * typical.of(inner.stop)
+    is_few = typical.of(outer.stop) <= MAX_STREAMS < typical.of(middle.stop)
+    return is_few and strides[outer] <= row < strides[middle]
 
 
 def _is_short(loops: list[For], limit: int = MAX_SHORT_CELLS) -> bool:

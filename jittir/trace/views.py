@@ -163,6 +163,10 @@ def reshape_to(value: Value, requested: Sequence[Index]) -> Reshape:
     unknown = [axis for axis, extent in enumerate(requested) if guards.holds(lt(extent, 0))]
     if len(unknown) > 1:
         raise ValueError("can only specify one unknown dimension")
+    if not unknown and not any(extent.terms for extent in requested):
+        # Such code serves one size, so it may as well be compiled for it.
+        for extent in value.shape:
+            guards.pin(extent)
     shape = list(requested)
     known = [extent for axis, extent in enumerate(requested) if axis not in unknown]
     if unknown and all(guards.holds(ge(extent, 1)) for extent in known):

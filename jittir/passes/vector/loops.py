@@ -18,7 +18,7 @@ from jittir.passes.vector.pack import Packer
 from jittir.passes.vector.shuffles import CHUNK_BYTES
 from jittir.passes.vector.steps import Steps
 from jittir.passes.vector.streaming import streamed_if_large
-from jittir.passes.vector.tile import Addresses, Cell, NotVectorizable, cells_of, runs_of
+from jittir.passes.vector.tile import Addresses, Cell, NotVectorizable, cells_of, runs_of, step_along
 
 MAX_TILE_CELLS = 512
 MAX_TILE_VECTORS = 24
@@ -34,6 +34,13 @@ def pack_tile(
     if not all(addresses.is_regular(store, frozenset((*point, *vectors))) for store, point in stores.items()):
         raise NotVectorizable("it scatters to indices that are not linear")
     runs = runs_of(cells, addresses)
+    for storage in {run.row.buffer.storage for run in runs}:
+        rows = {run.row for run in runs if run.row.buffer.storage is storage}
+        if (
+            len(rows) > 1
+            and len({(store, tuple(point)) for store, point in cells if storage in store.writes}) > 1
+        ):
+            raise NotVectorizable("its stores may overlap")
     if 2 * len(runs) > len(cells):
         raise NotVectorizable("its stores are not next to each other")
     may_overlap = all(store.writes.isdisjoint(store.free) for store in stores)
@@ -46,7 +53,7 @@ def unroll_factor(loop: For, machine: Machine) -> int:
     if cells is None:
         stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
         lanes = max(machine.vector_bytes // store.buffer.dtype.itemsize for store in stores)
-        is_dense = all(_step(load, loop.var) in (-1, 0, 1) for load in _loads(loop.body))
+        is_dense = all(step_along(load, loop.var) in (-1, 0, 1) for load in _loads(loop.body))
         return lanes * ACCUMULATORS if loop.body.traits & Trait.LOOP and is_dense else lanes
     addresses = Addresses(None)
     factor, stored_bytes = 1, 0
@@ -54,12 +61,12 @@ def unroll_factor(loop: For, machine: Machine) -> int:
         length, itemsize = len(run.cells), run.row.buffer.dtype.itemsize
         lanes = machine.vector_bytes // itemsize
         stored_bytes += length * itemsize
-        if length < lanes and _step(run.cells[0][0], loop.var) in (length, -length):
+        if length < lanes and step_along(run.cells[0][0], loop.var) in (length, -length):
             factor = max(factor, lanes // gcd(lanes, length))
     for store, example in dict(cells).items():
         points = [point for other, point in cells if other == store and point.keys() == example.keys()]
         for load in _loads(store):
-            step, itemsize = abs(_step(load, loop.var) or 0), load.dtype.itemsize
+            step, itemsize = abs(step_along(load, loop.var) or 0), load.dtype.itemsize
             # Several short streams, as in an interleave: each should be loaded a vector at a time.
             if 0 < step * itemsize < CHUNK_BYTES and len(set(addresses.of(load, points))) > step:
                 factor = max(factor, machine.vector_bytes // itemsize)
@@ -69,16 +76,6 @@ def unroll_factor(loop: For, machine: Machine) -> int:
 
 def _loads(stmt: Stmt) -> list[Load]:
     return [node for node in walk(stmt, Trait.LOAD) if isinstance(node, Load)]
-
-
-def _step(access: Load | Store, var: IndexVar) -> int | None:
-    """Elements from one iteration to the next, if that is a constant."""
-    if var not in access.free:
-        return 0
-    *leading, last = access.indices or (None,)
-    if last is None or any(var in index.free for index in leading):
-        return None
-    return None if any(var in atom.free for atom in last.terms if atom is not var) else last.terms.get(var, 0)
 
 
 def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeAlias
 
 from jittir.arith.facts import Facts
@@ -25,10 +26,10 @@ from jittir.ir.expr import (
 from jittir.ir.index import Choice, Index, IndexVar
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import Stmt, Store, seq
-from jittir.ir.traverse import map_children, substitute
+from jittir.ir.traverse import map_children, substitute, walk
 from jittir.ir.values import binary, broadcast, cast, compare, concatenate, const, reinterpret, shuffle
-from jittir.passes.vector.shuffles import Wanted, plan
-from jittir.passes.vector.tile import Addresses, Cell, NotVectorizable, Point, Run, is_vector_type
+from jittir.passes.vector.shuffles import Computed, Wanted, plan
+from jittir.passes.vector.tile import Addresses, Cell, NotVectorizable, Point, Run, is_vector_type, step_along
 
 Lanes: TypeAlias = Sequence[Point | None]
 """A point for each lane, or None where any value will do."""
@@ -52,14 +53,39 @@ class Packer:
         self._wanted: dict[tuple[_Guards, DType], dict[Wanted, Var]] = {}
 
     def stores(self, runs: list[Run], may_overlap: bool) -> Stmt:
-        stores: list[Stmt] = []
-        for run in runs:
+        pieces = [
+            (run.row, run.start + start, run.cells[start : start + count])
+            for run in runs
             for start, count in _spans(
                 len(run.cells), self._vector_bytes // run.row.buffer.dtype.itemsize, may_overlap
-            ):
-                value = self._of_cells(run.cells[start : start + count])
-                stores.append(Store(run.row.buffer, run.row.at(run.start + start), value))
+            )
+        ]
+        wanted = [cells for *_, cells in pieces]
+        moving = self._addresses.moving
+        if may_overlap and moving is not None and _is_cheaper_in_streams(wanted, moving):
+            values = self._from_streams(wanted, moving)
+        else:
+            values = [self._of_cells(cells) for cells in wanted]
+        stores = [
+            Store(row.buffer, row.at(start), value)
+            for (row, start, _), value in zip(pieces, values, strict=True)
+        ]
         return substitute(seq(stores), self._planned())
+
+    def _from_streams(self, wanted: list[list[Cell]], moving: IndexVar) -> list[Expr]:
+        """Compute each interleaved stream as a vector along the loop, and only then shuffle them together."""
+        count = 1 + max(point[moving] for cells in wanted for _, point in cells)
+        streams: dict[Hashable, Computed] = {}
+
+        def address(store: Store, point: Point) -> tuple[Computed, int]:
+            key = store, *[entry for entry in point.items() if entry[0] is not moving]
+            if key not in streams:
+                lanes = [{**point, moving: k} for k in range(count)]
+                streams[key] = Computed(_Widening(self, lanes, ()).of(store.value))
+            return streams[key], point[moving]
+
+        vectors = [[address(*cell) for cell in cells] for cells in wanted]
+        return plan(vectors, wanted[0][0][0].buffer.dtype.itemsize, self._vector_bytes)
 
     def value(self, expr: Expr, lanes: Lanes) -> Expr:
         return substitute(_Widening(self, lanes, ()).of(expr), self._planned())
@@ -203,6 +229,25 @@ class _Widening:
 
     def _each_lane(self, scalar: Callable[[Point], Expr]) -> Expr:
         return concatenate([scalar(self._first if point is None else point) for point in self._lanes])
+
+
+def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
+    """Whether computing in the order of the stores would waste lanes, or shuffle data before narrowing it."""
+    shares = Counter([store for cells in wanted for store, _ in cells])
+    are_interleaved = any(len({point[moving] for _, point in cells}) < len(cells) for cells in wanted)
+    if not are_interleaved or len({store.buffer.dtype for store in shares}) > 1:
+        return False
+    work = {
+        store: sum(isinstance(node, Unary | Binary | Cast) for node in walk(store.value)) for store in shares
+    }
+    if sum(work.values()) * shares.total() >= 2 * sum(work[store] * shares[store] for store in shares) > 0:
+        return True
+    loads = [(store, node) for store in shares for node in walk(store.value) if isinstance(node, Load)]
+    streamed = [(store, load) for store, load in loads if moving in load.free]
+    return bool(streamed) and all(
+        step_along(load, moving) == 1 and load.dtype.bits > store.buffer.dtype.bits
+        for store, load in streamed
+    )
 
 
 def _spans(length: int, lanes: int, may_overlap: bool) -> list[tuple[int, int]]:

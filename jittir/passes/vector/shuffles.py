@@ -10,14 +10,28 @@ No load reaches outside the span of addresses wanted from its row, so none can f
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from jittir.ir.expr import Expr, Load, Shuffle
 from jittir.ir.values import broadcast, concatenate, shuffle
-from jittir.passes.vector.tile import Address, Row
+from jittir.passes.vector.tile import Row
 
 CHUNK_BYTES = 16
 
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Computed:
+    """A vector to pick lanes from, as if it were a row of memory."""
+
+    vector: Expr
+
+    def load(self, offset: int, lanes: int) -> Expr:
+        return shuffle([self.vector], range(offset, offset + lanes))
+
+
+Source: TypeAlias = Row | Computed
+Address: TypeAlias = tuple[Source, int]
 Wanted: TypeAlias = Sequence[Address | None]
 """An address for each lane, or None where any value will do."""
 
@@ -40,7 +54,7 @@ def plan(wanted: Sequence[Wanted], itemsize: int, vector_bytes: int) -> list[Exp
 class _Loads:
     def __init__(self, wanted: Sequence[Wanted], width: int) -> None:
         self.width = width
-        offsets: dict[Row, list[int]] = {}
+        offsets: dict[Source, list[int]] = {}
         for vector in wanted:
             for address in vector:
                 if address:
@@ -51,7 +65,7 @@ class _Loads:
         """The vector as one plain or broadcast load, if it is one."""
         lanes = [(lane, *address) for lane, address in enumerate(vector) if address]
         first, row, offset = lanes[0]
-        if any(other is not row for _, other, _ in lanes):
+        if isinstance(row, Computed) or any(other is not row for _, other, _ in lanes):
             return None
         low, high = self._spans[row]
         start = offset - first
@@ -89,15 +103,17 @@ class _Loads:
             return None
         return shuffle([row.load(start, width)], [address[1] - start if address else -1 for address in chunk])
 
-    def _window(self, row: Row, offset: int) -> tuple[int, int]:
+    def _window(self, row: Source, offset: int) -> tuple[int, int]:
         """The start and width of the widest load that has `offset` as early in it as the span allows."""
         low, high = self._spans[row]
         width = min(self.width, 1 << (high - low).bit_length() - 1)
-        return min(offset, high - width), width
+        # Memory can be read from anywhere for free, but a register only in whole chunks.
+        start = offset if isinstance(row, Row) else offset - offset % width
+        return min(start, high - width), width
 
     def _windows(self, addresses: list[Address]) -> tuple[list[Expr], dict[Address, _Lane]]:
         """Few loads that cover `addresses`, and the lane in which each address is found."""
-        by_row: dict[Row, set[int]] = {}
+        by_row: dict[Source, set[int]] = {}
         for row, offset in addresses:
             by_row.setdefault(row, set()).add(offset)
         sources: list[Expr] = []

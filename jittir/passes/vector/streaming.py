@@ -12,9 +12,9 @@ from dataclasses import replace
 from jittir.arith.estimate import Estimate
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
-from jittir.ir.index import ONE, ZERO, ToAlignment, as_index, coefficient_of
+from jittir.ir.index import ONE, ZERO, IndexVar, ToAlignment, as_index, coefficient_of
 from jittir.ir.logic import FALSE, all_of, ge
-from jittir.ir.stmt import Stmt, Store, branch, seq
+from jittir.ir.stmt import Let, Stmt, Store, branch, seq
 from jittir.ir.traverse import substitute
 from jittir.options import Machine
 from jittir.passes.vector.steps import Steps
@@ -40,8 +40,10 @@ def streamed_if_large(steps: Steps, ordinary: Stmt, facts: Facts, machine: Machi
     if 8 * typical.trips([*facts.loops, loop]) < typical.of(buffer.size):
         return ordinary
     first = tuple(substitute(index, {loop.var: ZERO}) for index in tile.indices)
-    head, line = as_index(ToAlignment(buffer, first, CACHE_LINE)), CACHE_LINE // itemsize
+    first_line, line = IndexVar("first_line"), CACHE_LINE // itemsize
+    head = first_line.index
     lines = (loop.stop - head) // line
     body = replace(steps, tile=replace(tile, streaming=True)).repeated(head, lines, line // steps.factor)
     done = head + lines * line
-    return branch(pays, seq([steps.scalar(ZERO, head), body, steps.scalar(done, loop.stop - done)]), ordinary)
+    row = seq([steps.scalar(ZERO, head), body, steps.scalar(done, loop.stop - done)])
+    return branch(pays, Let(first_line, as_index(ToAlignment(buffer, first, CACHE_LINE)), row), ordinary)

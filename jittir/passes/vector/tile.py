@@ -52,6 +52,16 @@ def cells_of(stmt: Stmt) -> list[Cell] | None:
             return None
 
 
+def step_along(access: Load | Store, var: IndexVar) -> int | None:
+    """Elements from one iteration to the next, if that is a constant."""
+    if var not in access.free:
+        return 0
+    *leading, last = access.indices or (None,)
+    if last is None or any(var in index.free for index in leading):
+        return None
+    return None if any(var in atom.free for atom in last.terms if atom is not var) else last.terms.get(var, 0)
+
+
 def is_vector_type(buffer: Buffer) -> bool:
     return buffer.dtype.itemsize in (1, 2, 4, 8)
 
@@ -151,10 +161,6 @@ def runs_of(cells: list[Cell], addresses: Addresses) -> list[Run]:
         row, offset = located[position]
         # Of two stores to one place, the later wins.
         rows.setdefault(row, {})[offset] = cell
-    for storage in {row.buffer.storage for row in rows}:
-        is_scattered = sum(row.buffer.storage is storage for row in rows) > 1
-        if is_scattered and sum(storage in store.writes for store, _ in by_store) > 1:
-            raise NotVectorizable("its stores may overlap")
     runs: list[Run] = []
     for row, by_offset in rows.items():
         for offset in sorted(by_offset):
