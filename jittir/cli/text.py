@@ -12,7 +12,10 @@ from jittir.ir.func import PrimFunc
 from jittir.limits import MAX_SOURCE_CHARACTERS
 from jittir.script import parse
 
-_MLIR = re.compile(r"^\s*(\"?(func\.func|builtin\.module)\b|module\b.*\{|%[\w.$#:]+.*=)", re.MULTILINE)
+_MLIR = re.compile(
+    r"^[ \t\ufeff]*(\"?(func\.func|builtin\.module)\b|module\b.*\{|%[\w.$#:]+.*=)", re.MULTILINE
+)
+_NUMPY = re.compile(r"^(import|from) .*\bnumpy\b", re.MULTILINE)
 _PYTHON = re.compile(r"^[ \t]*def \w", re.MULTILINE)
 
 
@@ -20,6 +23,8 @@ def read_function(source: str, name: str | None) -> PrimFunc:
     """`name` picks one of several functions. In MLIR they are picked by number."""
     file = "<stdin>" if source == "-" else source
     text = _decoded(_contents(source), file)
+    if _NUMPY.search(text) and "prim_func" not in text:
+        raise ValueError("this is numpy code; name a function and give specs, as in file.py:name 'u8[h,w,3]'")
     if Path(source).suffix.lower() != ".mlir" and (_PYTHON.search(text) or not _MLIR.search(text)):
         return parse(text, file, name)
     from jittir.mlir import read

@@ -117,6 +117,18 @@ def test_text_in_any_unicode_encoding(cli, encoding):
     assert cli("show", stdin=PAD.replace("\n", "\r\n").encode(encoding)) == cli("show pad.py")
 
 
+def test_mlir_goes_to_its_reader(cli, monkeypatch):
+    calls = []
+    reader = SimpleNamespace(read=lambda *given: calls.append(given) or jittir.parse(PAD))
+    monkeypatch.setitem(sys.modules, "jittir.mlir", reader)
+    texts = ["// def f\nfunc.func @f() {}", "module {\n}", "  %0 = tensor.pad %x"]
+    for text in texts:
+        cli("show --after input", stdin=text.encode())
+    Path("k.mlir").write_text("?")
+    cli("show k.mlir --after input --function 2")
+    assert calls == [*[(text, "<stdin>", None) for text in texts], ("?", "k.mlir", 2)]
+
+
 def test_errors_point_at_their_place(cli):
     Path("bad.py").write_text(PAD.replace("x[i - 2]", "z[i - 2]"), encoding="utf-8")
     heading, line, caret = cli("show bad.py", 1).splitlines()
@@ -137,6 +149,7 @@ def test_errors_point_at_their_place(cli):
         ("show pad.py --after nothing", "the passes are input, normalize"),
         ("show pad.py --threads 0", "positive integer"),
         ("show pad.py u8[n]", "only a Python function"),
+        ("show cli_sample.py", "as in file.py:name"),
         ("show absent_module:f", "No module named"),
         ("show cli_sample:absent", "defines no absent"),
         ("show cli_sample:MEAN", "got ndarray"),
