@@ -14,37 +14,67 @@ __all__ = [
     "Kernel",
     "ParseError",
     "PrimFunc",
+    "Tiling",
     "TraceError",
     "compile",
+    "copy",
+    "crop",
+    "crops",
+    "export",
+    "from_mlir",
+    "hoist_layout",
     "interpret",
+    "jit",
+    "load",
+    "pad",
+    "pad_stack",
+    "pad_to",
     "parse",
     "passes",
+    "relayout",
+    "tile",
     "tir",
+    "transform_layout",
+    "untile",
 ]
 
 if TYPE_CHECKING:
     from jittir import passes, tir
+    from jittir.aot.loading import load
+    from jittir.dispatch import jit
+    from jittir.interop.exporting import export
     from jittir.interpreter import interpret
     from jittir.ir.func import PrimFunc
     from jittir.kernel import Kernel, compile
+    from jittir.layout import hoist_layout
+    from jittir.mlir import from_mlir
+    from jittir.ops import copy, crop, pad, pad_to, relayout, tile, transform_layout, untile
     from jittir.script import parse
+    from jittir.tiling import Tiling, crops, pad_stack
 else:
+    _NAMES_BY_MODULE = {
+        "aot.loading": ("load",),
+        "dispatch": ("jit",),
+        "interop.exporting": ("export",),
+        "interpreter": ("interpret",),
+        "ir.func": ("PrimFunc",),
+        "kernel": ("Kernel", "compile"),
+        "layout": ("hoist_layout",),
+        "mlir": ("from_mlir",),
+        "ops": ("copy", "crop", "pad", "pad_to", "relayout", "tile", "transform_layout", "untile"),
+        "script": ("parse",),
+        "tiling": ("Tiling", "crops", "pad_stack"),
+    }
 
     def __getattr__(name: str) -> object:
         """Loads each part on first use, so that importing jittir costs next to nothing."""
         if name in ("passes", "tir"):
             return _import_module(f"jittir.{name}")
-        homes = {
-            "Kernel": "kernel",
-            "PrimFunc": "ir.func",
-            "compile": "kernel",
-            "interpret": "interpreter",
-            "parse": "script",
-        }
-        if name not in homes:
-            raise AttributeError(f"module 'jittir' has no attribute {name!r}")
-        value = globals()[name] = getattr(_import_module(f"jittir.{homes[name]}"), name)
-        return value
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                value = globals()[name] = getattr(_import_module(f"jittir.{module}"), name)
+                return value
+        raise AttributeError(f"module 'jittir' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
