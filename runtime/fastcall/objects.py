@@ -54,7 +54,9 @@ def _look_up(frame: Frame, source: Item | Cell) -> Value:
         return frame.load(POINTER, frame.known(source.cell), Field.VALUE)
     if type(source.mapping) is not dict:
         raise UnsupportedError("only a plain dict is read natively")
-    return frame.call(POINTER, "PyDict_GetItem", frame.known(source.mapping), frame.known(source.key))
+    # Looking up a string raises nothing, so it can skip saving and restoring the error state.
+    get = "PyDict_GetItemWithError" if type(source.key) is str else "PyDict_GetItem"
+    return frame.call(POINTER, get, frame.known(source.mapping), frame.known(source.key))
 
 
 def _items(frame: Frame, sequence: Value, kind: type, length: int) -> Value:
