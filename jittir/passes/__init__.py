@@ -20,6 +20,7 @@ hoist = _by_name["hoist"]
 check_bounds = _by_name["check_bounds"]
 merge_loops = _by_name["merge_loops"]
 vectorize = _by_name["vectorize"]
+parallelize = _by_name["parallelize"]
 
 __all__ = [
     "arrange_loops",
@@ -31,6 +32,7 @@ __all__ = [
     "mark_likely",
     "merge_loops",
     "normalize",
+    "parallelize",
     "partition",
     "remove_likely",
     "share_storage",

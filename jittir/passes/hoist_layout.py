@@ -24,6 +24,7 @@ from jittir.passes.layout.census import census, counted
 from jittir.passes.layout.contents import Contents
 from jittir.passes.layout.guards import remove_guards
 from jittir.passes.layout.program import Program, is_assumption
+from jittir.passes.sequence import flatten
 
 
 def hoist_layout(func: PrimFunc, options: Options) -> PrimFunc:
@@ -32,7 +33,7 @@ def hoist_layout(func: PrimFunc, options: Options) -> PrimFunc:
     def visit(scope: Stmt, facts: Facts) -> Stmt:
         if not _is_of_interest(scope):
             return scope
-        program = Program(scope, facts)
+        program = Program(*flatten(scope), facts)
         original = list(program.statements)
         for position, stmt in enumerate(original):
             if stmt.writes:

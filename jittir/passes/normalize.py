@@ -3,14 +3,16 @@
     for i in range(3, 12, 2):         for i in range(5):
         B[i] = A[i]              ->       B[2 * i + 3] = A[2 * i + 3]
 
-Afterwards no loop bound reads memory or can trap: one that did is bound by a let first.
+Afterwards no loop bound reads memory or can trap: one that did is bound by a let first. Lets that
+merely name an index or a condition are gone, so that every pass sees what they stand for.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from jittir.ir.expr import Load
+from jittir.ir.dtype import BOOL, INDEX
+from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Index, IndexVar, ceil_div
 from jittir.ir.logic import all_of, choice, eq, gt, ne
@@ -32,12 +34,18 @@ def normalize(func: PrimFunc, options: Options) -> PrimFunc:
             case Allocate(buffer, body, "unset"):
                 # What the input claims about itself is worked out again, not trusted.
                 return Allocate(buffer, body)
+            case Let(var, value, body) if _is_only_a_name(value):
+                return substitute(body, {var: value})
             case Assume() if options.check_assumptions:
                 return _checked(stmt)
             case _:
                 return stmt
 
     return func.with_body(visit(func.body))
+
+
+def _is_only_a_name(value: Index | Expr) -> bool:
+    return value.dtype in (INDEX, BOOL) and not value.traits & (Trait.LOAD | Trait.TRAP)
 
 
 def _normal_loop(loop: For) -> Stmt:
@@ -73,12 +81,16 @@ def _normal_loop(loop: For) -> Stmt:
 
 
 def _checked(assumption: Assume) -> Assert:
-    message: list[str | Index] = ["an assumption is false"]
+    """The message names the first element that the assumption reads, or else its variables."""
+    message: list[str | Index] = []
     for node in walk(assumption.condition, Trait.LOAD):
         if isinstance(node, Load) and not any(
             index.traits & (Trait.LOAD | Trait.TRAP) for index in node.indices
         ):
             separated = [part for index in node.indices for part in (", ", index)]
-            message += [f" at {node.buffer.name}[", *separated[1:], "]"]
+            message = [f" at {node.buffer.name}[", *separated[1:], "]"]
             break
-    return Assert(assumption.condition, tuple(message))
+    else:
+        for var in [node for node in walk(assumption.condition) if isinstance(node, IndexVar)]:
+            message += [f"{', ' if message else ' for '}{var.name} = ", var.index]
+    return Assert(assumption.condition, ("an assumption is false", *message))

@@ -19,6 +19,7 @@ from jittir.passes.hoist_layout import hoist_layout
 from jittir.passes.mark_likely import mark_likely
 from jittir.passes.merge_loops import merge_loops
 from jittir.passes.normalize import normalize
+from jittir.passes.parallelize import parallelize
 from jittir.passes.partition import partition
 from jittir.passes.remove_likely import remove_likely
 from jittir.passes.share_storage import share_storage
@@ -71,6 +72,7 @@ PIPELINE = (
     Pass(check_bounds, needs=(*_LOOPS, remove_likely)),
     Pass(merge_loops, needs=_LOOPS),
     Pass(vectorize, lambda options: options.vectorize, (*_LOOPS, remove_likely, merge_loops)),
+    Pass(parallelize),
 )
 
 

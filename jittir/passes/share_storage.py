@@ -10,10 +10,13 @@ from math import prod
 
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
+from jittir.ir.index import IndexVar
 from jittir.ir.stmt import Allocate, Assert, Assume, Stmt, seq
 from jittir.ir.traverse import map_substatements, replace_nodes, walk_statements
+from jittir.ir.values import const
 from jittir.options import Options
 from jittir.passes.sequence import flatten, is_used_whole, uses
+from jittir.passes.stages import Stage
 
 MIN_SHARED_BYTES = 256
 """Less than this may end up in registers, which sharing would prevent."""
@@ -40,7 +43,8 @@ def share_storage(func: PrimFunc, options: Options) -> PrimFunc:
         slots = _slots(allocations, statements)
         for slot in slots:
             if len(slot.tenants) > 1:
-                notes.append(f"{', '.join(tenant.name for tenant in slot.tenants)} share their storage")
+                names = ", ".join(dict.fromkeys(tenant.name for tenant in slot.tenants))
+                notes.append(f"{len(slot.tenants)} temporaries share one storage: {names}")
                 _move_in(slot, statements)
         result = _scoped(slots, statements, 0, len(statements))
         return scope if result == scope else result
@@ -49,6 +53,7 @@ def share_storage(func: PrimFunc, options: Options) -> PrimFunc:
 
 
 def _slots(allocations: list[Allocate], statements: list[Stmt]) -> list[_Slot]:
+    """A later tenant that counts on starting as zeros gets a loop in `statements` that clears it."""
     lifetimes = [
         _Slot(allocation, users[0], users[-1], [allocation.buffer])
         for allocation in allocations
@@ -62,8 +67,9 @@ def _slots(allocations: list[Allocate], statements: list[Stmt]) -> list[_Slot]:
         vacant = [
             slot for slot in shareable if slot.last < new.first and _fits(buffer, slot.allocation.buffer)
         ]
-        # What the last tenant left behind would show in a buffer that relies on starting as zeros.
-        if can_share and vacant and new.allocation.contents == "unset":
+        if can_share and vacant:
+            if new.allocation.contents == "zeros":
+                statements[new.first] = seq([_cleared(buffer), statements[new.first]])
             slot = min(vacant, key=lambda slot: abs(_bytes(slot.allocation.buffer) - _bytes(buffer)))
             slot.last = new.last
             slot.tenants.append(buffer)
@@ -73,6 +79,11 @@ def _slots(allocations: list[Allocate], statements: list[Stmt]) -> list[_Slot]:
             slots.append(new)
             shareable += [new] if can_share else []
     return slots
+
+
+def _cleared(buffer: Buffer) -> Stmt:
+    axes = tuple(IndexVar(f"i{k}") for k in range(len(buffer.shape)))
+    return Stage(buffer, axes, const(buffer.dtype, 0)).as_loops()
 
 
 def _bytes(buffer: Buffer) -> int:
@@ -106,17 +117,23 @@ def _scoped(slots: list[_Slot], statements: list[Stmt], start: int, stop: int) -
     parts: list[Stmt] = []
     pending = sorted(slots, key=lambda slot: (slot.first, -slot.last))
     while pending:
-        outer, inner = pending.pop(0), []
-        end = outer.last + 1
+        group = [pending.pop(0)]
+        first, end = group[0].first, group[0].last + 1
         while True:
             # What an assertion establishes is known only within its own scope.
-            if any(isinstance(stmt, Assert | Assume) for stmt in statements[outer.first : end]):
+            if any(isinstance(stmt, Assert | Assume) for stmt in statements[first:end]):
                 end = stop
             if not pending or pending[0].first >= end:
                 break
-            inner.append(pending.pop(0))
-            end = max(end, inner[-1].last + 1)
-        body = _scoped(inner, statements, outer.first, end)
-        parts += [*statements[start : outer.first], replace(outer.allocation, body=body)]
+            group.append(pending.pop(0))
+            end = max(end, group[-1].last + 1)
+        outer = _outermost(group, (first + end - 1) / 2)
+        body = _scoped([slot for slot in group if slot is not outer], statements, first, end)
+        parts += [*statements[start:first], replace(outer.allocation, body=body)]
         start = end
     return seq([*parts, *statements[start:stop]])
+
+
+def _outermost(group: list[_Slot], middle: float) -> _Slot:
+    """The longest-lived, and of equals the one in the middle: the two halves then follow each other."""
+    return min(group, key=lambda slot: (slot.first - slot.last, abs((slot.first + slot.last) / 2 - middle)))

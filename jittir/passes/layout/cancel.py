@@ -12,14 +12,15 @@ from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load, Select, Undef
 from jittir.ir.logic import all_of, eq, negate, select
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import PASS, Stmt
+from jittir.ir.stmt import PASS
 from jittir.ir.traverse import replace_nodes, rewrite
 from jittir.options import Options
 from jittir.passes.layout.contents import Contents
-from jittir.passes.layout.program import MAX_MOVE_DEPTH, Program, inside, leaves
+from jittir.passes.layout.embed import embed, fits_in
+from jittir.passes.layout.program import MAX_MOVE_DEPTH, Move, Program, inside, leaves
 from jittir.passes.layout.refill import refill
 from jittir.passes.sequence import is_used_whole, uses
-from jittir.passes.stages import Stage
+from jittir.passes.stages import Stage, as_stage
 
 
 class Canceller:
@@ -42,42 +43,69 @@ class Canceller:
         return moves - sum(program.move(position) is not None for position in positions)
 
     def _cancel(self, position: int) -> bool:
-        program = self._program
-        chain = self._chain(position)
-        stage = program.stage(position) if chain is not None else None
-        if chain is None or stage is None or not (found := self._composed(stage, chain, position)):
+        if not (last := self._program.move(position)):
             return False
-        source, value = found
-        if program.may_trap(position):
-            return False
-        cell = Load(source, tuple(axis.index for axis in stage.axes))
-        if self._can_share(stage.buffer, source, position, value == cell):
-            self._share(stage.buffer, Stage(source, stage.axes, value), position)
-        elif value != stage.value:
-            program.statements[position] = Stage(stage.buffer, stage.axes, value).as_loops()
-        else:
-            return False
-        return True
+        chain, sources = self._chain(position, last)
+        alike = [k for k, source in enumerate(sources) if _looks_like(source, last.target)]
+        stage = self._program.stage(position) if alike else None
+        found = self._composed(stage, chain[: alike[-1]], position) if stage else None
+        if stage and found and not self._program.may_trap(position):
+            source, value = found
+            cell = Load(source, tuple(axis.index for axis in stage.axes))
+            if self._can_share(stage.buffer, source, position, value == cell):
+                self._share(stage.buffer, Stage(source, stage.axes, value), position)
+                return True
+            if value != stage.value:
+                self._program.statements[position] = Stage(stage.buffer, stage.axes, value).as_loops()
+                self._embed(position)
+                return True
+        return self._embed(position)
 
-    def _chain(self, position: int) -> list[int] | None:
-        """The moves before this one, last first, back to the earliest buffer that looks like its target."""
+    def _chain(self, position: int, last: Move) -> tuple[list[int], list[Buffer]]:
+        """The moves that lead to this one, last first, and the sources of all, which are still intact."""
         program = self._program
-        if not (last := program.move(position)):
-            return None
-        chain: list[int] = []
-        source, longest = last.source, None
-        while True:
-            writer = program.last_writer(source.storage, position)
-            if chain and writer > chain[-1]:
+        chain, sources = [], [last.source]
+        while (writer := program.last_writer(sources[-1].storage, position)) >= 0:
+            move = program.move(writer)
+            if not move or move.target != sources[-1]:
                 break
-            if _looks_like(source, last.target):
-                longest = len(chain)
-            move = program.move(writer) if writer >= 0 else None
-            if move is None or move.target != source:
+            if program.last_writer(move.source.storage, position) > writer:
                 break
             chain.append(writer)
-            source = move.source
-        return None if longest is None else chain[:longest]
+            sources.append(move.source)
+        return chain, sources
+
+    def _embed(self, position: int) -> bool:
+        """For a chain from something that fusion cannot inline, to a buffer that is not moved further."""
+        program = self._program
+        if not (last := program.move(position)):
+            return False
+        chain, sources = self._chain(position, last)
+        writer = program.last_writer(sources[-1].storage, position)
+        if writer < 0 or not fits_in(sources[-1], last.target) or self._is_fused(writer):
+            return False
+        readers = program.readers(last.target.storage, position)
+        if program.is_temporary(last.target) and all(program.move(reader) for reader in readers):
+            return False
+        stage, producers = program.stage(position), [program.stage(earlier) for earlier in chain]
+        if stage is None or program.may_trap(position):
+            return False
+        facts = inside(stage, program.facts[position])
+        value = simplify(stage.value, facts)
+        for producer in producers:
+            if (
+                producer is None
+                or (value := simplify(inlined(producer, value), facts)).depth > MAX_MOVE_DEPTH
+            ):
+                return False
+        if not embed(program, position, Stage(stage.buffer, stage.axes, value)):
+            return False
+        self.notes.append(f"{sources[-1].name} is computed straight into {stage.buffer.name}")
+        return True
+
+    def _is_fused(self, writer: int) -> bool:
+        """Small reductions count too: fusion may dissolve their layout altogether."""
+        return self._will_fuse and writer >= 0 and as_stage(self._program.statements[writer]) is not None
 
     def _composed(self, stage: Stage, chain: list[int], position: int) -> tuple[Buffer, Expr] | None:
         """The earliest buffer of which `stage` is a copy but for padding, and its value in those terms."""
@@ -93,7 +121,7 @@ class Canceller:
                     best = source, value
             if earlier is None or not (producer := self._program.stage(earlier)):
                 break
-            if (value := _inlined(producer, value)).depth > MAX_MOVE_DEPTH:
+            if (value := inlined(producer, value)).depth > MAX_MOVE_DEPTH:
                 break
         return best
 
@@ -119,14 +147,14 @@ class Canceller:
         readers = program.readers(target.storage, position)
         writer = program.last_writer(source.storage, position)
         # Fusion folds an elementwise producer into the move for free, which is the better place for it.
-        is_free = self._will_fuse and writer >= 0 and program.stage(writer) and not program.move(writer)
+        is_free = self._is_fused(writer) and not program.move(writer)
         if is_free and not all(program.stage(reader) for reader in readers):
             return False
         if is_copy and not program.is_written_after(target.storage, position):
             return True
         if not is_copy and all(program.move(reader) for reader in readers):
             return False  # The chain goes on, and is composed again from its end.
-        if self._will_fuse and writer >= 0 and program.stage(writer):
+        if self._is_fused(writer):
             return False
         return program.is_temporary(source) and not program.readers(source.storage, position)
 
@@ -139,7 +167,7 @@ class Canceller:
         if position in program.refills or program.is_written_after(target.storage, position):
             program.forget(source.storage, position)
         for later in range(position + 1, len(program.statements)):
-            stmt: Stmt = program.statements[later]
+            stmt = program.statements[later]
             if uses(stmt, target.storage):
                 program.statements[later] = replace_nodes(stmt, {target: source})
 
@@ -157,7 +185,7 @@ def _looks_like(source: Buffer, target: Buffer) -> bool:
     return (source.shape, source.dtype) == (target.shape, target.dtype)
 
 
-def _inlined(producer: Stage, value: Expr) -> Expr:
+def inlined(producer: Stage, value: Expr) -> Expr:
     def rule(node: Node) -> Expr | None:
         return (
             producer.at(node.indices) if isinstance(node, Load) and node.buffer == producer.buffer else None

@@ -9,10 +9,8 @@ The same goes for a guard around the update, and for one that picks between the 
 
 from __future__ import annotations
 
-import math
-
 from jittir.arith.facts import Facts
-from jittir.arith.scope import children_in_scope, may_trap
+from jittir.arith.scope import children_in_scope, map_in_scope, may_trap
 from jittir.ir.expr import Binary, Const, Expr, Load, Select
 from jittir.ir.index import Index
 from jittir.ir.logic import all_of, ge, in_range, negate
@@ -24,6 +22,7 @@ from jittir.options import Options
 from jittir.passes.blocks_to_opaque import without_blocks
 from jittir.passes.coverage import is_written_before_read
 from jittir.passes.layout.contents import UNKNOWN, Contents, Values
+from jittir.passes.layout.lanes import by_vectors, identity
 from jittir.passes.layout.program import Program, is_positional, leaves
 
 MAX_EXTRA_ITERATIONS = 64
@@ -88,7 +87,7 @@ class _Reduction:
         self._facts = program.facts[position]
         self._contents = contents
         self._position = position
-        self._fastmath = options.fastmath
+        self._options = options
         self._stores = [stmt for stmt in walk_statements(nest) if isinstance(stmt, Store)]
         self._changing = frozenset(store.buffer.storage for store in self._stores)
         self._done: dict[tuple[Node, Facts], Node] = {}
@@ -96,7 +95,13 @@ class _Reduction:
     def unguarded(self) -> Stmt:
         result = self._visit(self._nest, self._facts)
         assert isinstance(result, Stmt)
-        return result
+        is_ready = result != self._nest and self._options.vectorize
+        return self._by_vectors(result, self._facts) if is_ready else result
+
+    def _by_vectors(self, stmt: Stmt, facts: Facts) -> Stmt:
+        if isinstance(stmt, For) and not stmt.body.traits & Trait.LOOP:
+            return by_vectors(stmt, facts, self._options)
+        return map_in_scope(stmt, facts, self._by_vectors)
 
     def _visit(self, node: Node, facts: Facts) -> Node:
         if node.free.isdisjoint(self._padded) or isinstance(node, Load | Index):
@@ -180,13 +185,11 @@ class _Reduction:
     def _is_neutral(self, term: Const, op: str, total: Load, facts: Facts) -> bool:
         dtype = term.dtype
         is_float = dtype.kind == "float"
-        low, high = (-math.inf, math.inf) if is_float else dtype.limits
-        identities = {"add": -0.0, "sub": 0, "mul": 1, "min": high, "max": low, "or": 0, "xor": 0, "and": -1}
-        if op in identities and term == const(dtype, identities[op]):
+        if term == identity(op, dtype):
             return True
         if op == "add" and term.value == 0:
             # Adding 0.0 changes only -0.0, which a sum cannot reach unless it starts there.
-            return self._fastmath or all(
+            return self._options.fastmath or all(
                 start and start != const(dtype, -0.0) for start in self._starts(total, op, facts)
             )
         if op in ("min", "max") and (term.value or not is_float):

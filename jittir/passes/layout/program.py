@@ -11,7 +11,7 @@ from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Load, Select, Undef, Var
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import PASS, Allocate, Assert, Assume, Block, For, If, Stmt, Store
-from jittir.passes.sequence import flatten, unflatten
+from jittir.passes.sequence import unflatten
 from jittir.passes.stages import Stage, as_one_store, as_stage, is_vouched_for
 
 MAX_MOVE_DEPTH = 24
@@ -29,8 +29,8 @@ class Move(NamedTuple):
 class Program:
     """A statement that is removed becomes PASS, so positions never change."""
 
-    def __init__(self, scope: Stmt, facts: Facts) -> None:
-        allocations, self.statements = flatten(scope)
+    def __init__(self, allocations: list[Allocate], statements: list[Stmt], facts: Facts) -> None:
+        self.statements = statements
         self.allocations: dict[Name, Allocate] = {a.buffer.storage: a for a in allocations}
         self.facts = [facts]
         """What holds before each statement."""
