@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from jittir.arith.elimination import Effort, Row, is_infeasible
 from jittir.arith.interval import HUGE, Intervals
 from jittir.ir.expr import And, Const, Expr, Likely, NonNegative, Or
-from jittir.ir.index import Atom, Checked, Choice, FloorDiv, Index, Product, as_index, product
+from jittir.ir.index import Atom, Checked, Choice, FloorDiv, Index, Product, as_index, ceil_div, product
 from jittir.ir.logic import extremum, negate
-from jittir.ir.node import Name
+from jittir.ir.node import Name, Trait
 
 MAX_CASES = 96
 MAX_PRODUCT_ROWS = 48
@@ -39,6 +39,15 @@ def split_condition(condition: Expr) -> tuple[list[Index], list[Or]]:
     return rows, clauses
 
 
+def without_quotient(margin: Index, quotient: FloorDiv) -> Index:
+    """An equivalent of `margin >= 0` with `x // d >= y` written as `x >= d * y`. The divisor is positive."""
+    k = margin.terms[quotient]
+    rest = margin - as_index(quotient) * k
+    if k > 0:
+        return quotient.dividend - ceil_div(-rest, k) * quotient.divisor
+    return (rest // -k + 1) * quotient.divisor - 1 - quotient.dividend
+
+
 class Refutation:
     """One attempt to show that a condition cannot hold, given `rows >= 0` and `clauses`."""
 
@@ -60,9 +69,24 @@ class Refutation:
 
     def refutes(self, condition: Expr) -> bool:
         rows, clauses = split_condition(condition)
+        rows += [cleared for row in rows if (cleared := self._cleared(row)) is not row]
+        self._rows = [
+            *self._rows,
+            *[cleared for row in self._rows if (cleared := self._cleared(row)) is not row],
+        ]
         names = set(condition.free)
         related = [clause for clause in self._clauses if not names.isdisjoint(clause.free)]
         return self._refutes(rows, clauses + related, frozenset())
+
+    def _cleared(self, row: Index) -> Index:
+        """`row` multiplied through by symbolic divisors, which elimination cannot do for itself."""
+        while row.traits & Trait.TRAP:
+            match [(atom, k) for atom, k in row.terms.items() if atom.traits & Trait.TRAP]:
+                case [(FloorDiv(_, divisor) as quotient, 1 | -1)] if self._is_positive(divisor):
+                    row = without_quotient(row, quotient)
+                case _:
+                    break
+        return row
 
     def _refutes(self, rows: list[Index], clauses: list[Or], settled: frozenset[Choice]) -> bool:
         self._cases_left -= 1
@@ -71,8 +95,9 @@ class Refutation:
         atoms: dict[Atom, int] = {}
         system = self._with_definitions(rows, atoms)
         choices = [atom for atom in atoms if isinstance(atom, Choice) and atom not in settled]
-        has_products = any(isinstance(atom, Product) for atom in atoms)
+        asked = set(atoms)
         system += self._with_definitions(self._related(system), atoms)
+        has_products = any(isinstance(a, Product) and not asked.isdisjoint((a, *a.factors)) for a in atoms)
         if self._is_infeasible(system, atoms) or (
             has_products and self._is_infeasible_multiplied(system, atoms)
         ):

@@ -24,6 +24,8 @@ from jittir.passes.dependence import is_independent
 from jittir.passes.jamming import jammed
 from jittir.passes.nests import map_inner_nests, map_nests, perfect_nest, rebuild_nest
 from jittir.passes.simplify import simplified
+from jittir.passes.vector.shuffles import CHUNK_BYTES
+from jittir.passes.vector.tile import MAX_CELLS
 
 MAX_SHORT_CELLS = 16
 """Elements that the short axes of one side may hold between them."""
@@ -117,11 +119,15 @@ def _dense_axes(
     """The other loops along which `load` is dense: short ones, and then a long one, if there is one."""
     moved: list[For] = []
     run = load.dtype.itemsize
+    # The few rows of a tile stay in the cache, so there it is enough to fill a register.
+    enough = CHUNK_BYTES if _is_short([along], MAX_CELLS) else LONG_ENOUGH_BYTES
     for loop in sorted(strides, key=strides.__getitem__):
-        if loop is along or run >= LONG_ENOUGH_BYTES or strides[loop] >= LONG_ENOUGH_BYTES:
+        if loop is along or run >= enough or strides[loop] >= LONG_ENOUGH_BYTES:
+            break
+        if loop not in short and run > load.dtype.itemsize and _is_short([along, *moved, *short], MAX_CELLS):
             break
         if loop not in short:
-            if not _is_short([loop, *moved]) or not _is_short([loop, *moved, *short], 4 * MAX_SHORT_CELLS):
+            if not _is_short([loop, *moved]) or not _is_short([loop, *moved, *short], MAX_CELLS):
                 return moved, loop
             moved.insert(0, loop)
         run = strides[loop] * loop.stop.constant

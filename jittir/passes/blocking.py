@@ -22,6 +22,7 @@ from jittir.ir.traverse import replace_nodes, substitute, walk
 from jittir.passes.nests import rebuild_nest
 from jittir.passes.vector.shuffles import CHUNK_BYTES
 from jittir.passes.vector.streaming import CACHE_LINE
+from jittir.passes.vector.tile import MAX_CELLS
 
 BLOCK_BYTES = 256
 """Of each input row that a scratch block holds."""
@@ -48,6 +49,7 @@ class Transpose:
         staged = self._to_stage(facts) if self._is_hard_on_the_cache(facts) else None
         itemsize = (staged or self.load).dtype.itemsize
         width = max(CHUNK_BYTES // itemsize, 4 if staged or self.short else 8)
+        width = min(width, 1 << (MAX_CELLS * self.load.dtype.itemsize // self._pixel_bytes).bit_length() - 1)
         strips = self.across.stop // width
         whole = (
             self._through_scratch(staged, strips, width)

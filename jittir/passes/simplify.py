@@ -14,7 +14,7 @@ from jittir.arith.simplifier import simplify_node
 from jittir.ir.expr import Const
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Index, IndexVar
-from jittir.ir.logic import FALSE, TRUE, le, negate
+from jittir.ir.logic import FALSE, TRUE, ge, le, negate
 from jittir.ir.node import Trait
 from jittir.ir.stmt import (
     PASS,
@@ -105,8 +105,8 @@ class _Simplifier:
         stop = simplify_term(loop.stop, facts)
         if facts.proves(le(stop, 0)):
             return PASS
-        if stop.value == 1 and not loop.body.traits & Trait.JUMP and loop.kind != "thread_binding":
-            return self.visit(substitute(loop.body, {loop.var: loop.start}), facts)
+        if not loop.body.traits & Trait.JUMP and not loop.thread and facts.proves(le(stop, 1)):
+            return self.visit(branch(ge(stop, 1), substitute(loop.body, {loop.var: loop.start})), facts)
         if stop != loop.stop:
             loop = loop.over(stop, loop.body)
         body = self.visit(loop.body, facts.inside(loop))

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from jittir.arith.estimate import Estimate
 from jittir.arith.facts import Facts
 from jittir.arith.interval import HUGE
+from jittir.arith.prover import without_quotient
 from jittir.arith.scope import may_trap
 from jittir.arith.simplifier import simplify
 from jittir.ir.expr import Likely, NonNegative
@@ -105,7 +106,7 @@ def _ends(
     margin: Index, loop: For, inner: Sequence[For], facts: Facts, fixed: frozenset[Name]
 ) -> list[Index]:
     """Where `margin >= 0` changes for the earliest and the latest of the inner iterations."""
-    margin = _without_quotient(margin, loop.var)
+    margin = _without_quotients(margin, loop.var)
     if margin.free <= fixed | loop.var.free:
         extremes: list[Index | None] = [margin]
     else:
@@ -124,16 +125,12 @@ def _ends(
     return ends
 
 
-def _without_quotient(margin: Index, var: IndexVar) -> Index:
-    """An equivalent margin, with `x // c >= y` written as `x >= c * y`."""
+def _without_quotients(margin: Index, var: IndexVar) -> Index:
+    """An equivalent margin in which `var` is not divided, where there is one."""
     while True:
-        match [(atom, k) for atom, k in margin.terms.items() if var in atom.free]:
-            case [(FloorDiv(dividend, divisor) as atom, k)] if divisor.value:
-                rest = margin - as_index(atom) * k
-                if k > 0:
-                    margin = dividend - ceil_div(-rest, k) * divisor
-                else:
-                    margin = (rest // -k + 1) * divisor - 1 - dividend
+        match [atom for atom in margin.terms if var in atom.free]:
+            case [FloorDiv(_, divisor) as quotient] if divisor.value:
+                margin = without_quotient(margin, quotient)
             case _:
                 return margin
 

@@ -62,8 +62,8 @@ def test_untagged_conditions_are_cut_where_they_change(value, extents):
 def test_a_symbolic_stencil_has_a_clean_interior():
     body = "for i in range(n):\n    B[i] = A[T.max(i - 1, 0)] + A[T.min(i + 1, n - 1)]"
     result = lowered(function("A: int32[n]; B: int32[n]", body), "remove_likely")
-    assert [is_clean(loop) for loop in loops(result)][1] is True
-    assert len(loops(result)) == 3
+    [interior] = loops(result)
+    assert is_clean(interior) and len(stores(result)) == 3
 
 
 def test_a_condition_on_memory_is_no_cut():

@@ -1,0 +1,15 @@
+"""Random programs mean the same after every pass, and as native code under any options."""
+
+import pytest
+
+from tests.support.fuzzing import check_native, check_passes, seeds
+
+
+@pytest.mark.parametrize("seed", seeds(8))
+def test_every_pass_keeps_the_meaning_and_round_trips(seed):
+    check_passes(seed)
+
+
+@pytest.mark.parametrize("seed", seeds(20))
+def test_native_code_agrees_with_the_interpreter(seed):
+    check_native(seed)
