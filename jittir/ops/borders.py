@@ -1,0 +1,81 @@
+"""The one op behind every pad and crop: move the edges of an array outwards or inwards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from jittir.ir.index import ZERO, Index
+from jittir.ir.logic import all_of, choice, ge, in_range, le, maximum, minimum
+from jittir.trace.borders import INDEX_MODES, pad_by_mode, pad_with_constants
+from jittir.trace.program import Point, Value
+
+MODES = ("constant", *INDEX_MODES)
+
+
+class Borders(NamedTuple):
+    mode: str
+    axes: range
+    """Those that have widths. The others are known to stay whole, so their loops can merge."""
+    may_crop: bool = False
+
+
+def check_mode(mode: Any) -> None:
+    if not isinstance(mode, str) or mode not in MODES:
+        raise ValueError(f"argument mode: expected one of {', '.join(map(repr, MODES))}, got {mode!r}")
+
+
+def spanning(mode: str, widths: Sequence[Sequence[Any]], may_crop: bool = False) -> tuple[Borders, list[Any]]:
+    """The settings and operands of `bordered`. Taking a run of axes, at least two, keeps the kernels few."""
+    moved = [axis for axis, pair in enumerate(widths) if any(type(w) is not int or w for w in pair)]
+    axes = range(max(min(moved[0], moved[-1] - 1), 0), moved[-1] + 1) if moved else range(0)
+    return Borders(mode, axes, may_crop), [width for axis in axes for width in widths[axis]]
+
+
+def bordered(value: Value, borders: Borders, *operands: Any) -> Value:
+    """Takes two widths for each of the axes; then no fill, one, or two for each of the axes."""
+    guards, count = value.program.guards, 2 * len(borders.axes)
+    given, fills = operands[:count], [fill.at(()) for fill in operands[count:]]
+    widths = [(ZERO, ZERO)] * value.ndim
+    for axis, before, after in zip(borders.axes, given[::2], given[1::2], strict=True):
+        widths[axis] = before, after
+    # The caller has checked these. As guards they become facts for the passes.
+    extents = [before + extent + after for extent, (before, after) in zip(value.shape, widths, strict=True)]
+    guards.holds(all_of([ge(size, 0) for size in (extents if borders.may_crop else given)]))
+    if borders.mode != "constant":
+        return extended(value, widths, borders.mode)
+    sides = fills * count if len(fills) == 1 else fills
+    pairs = dict(zip(borders.axes, zip(sides[::2], sides[1::2], strict=True), strict=True))
+    unused = value.at([ZERO] * value.ndim)
+    return pad_with_constants(value, widths, [pairs.get(k, (unused, unused)) for k in range(value.ndim)])
+
+
+def extended(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) -> Value:
+    """`pad_by_mode`, but each question is asked of all axes at once, so there are two traces and not 3**n."""
+    guards = value.program.guards
+    moved = {axis: pair for axis, pair in enumerate(widths) if pair != (ZERO, ZERO)}
+    if not guards.holds(all_of([ge(value.shape[axis], 1) for axis in moved])) or mode == "edge":
+        return pad_by_mode(value, widths, mode)
+    skipped = int(mode == "reflect")
+    if guards.holds(all_of([le(w, value.shape[axis] - skipped) for axis in moved for w in moved[axis]])):
+        return pad_by_mode(value, widths, mode)
+
+    def origin(point: Point) -> list[Index]:
+        return [
+            _periodic(index - moved[axis][0], value.shape[axis], mode) if axis in moved else index
+            for axis, index in enumerate(point)
+        ]
+
+    shape = [before + extent + after for extent, (before, after) in zip(value.shape, widths, strict=True)]
+    return value.moved("pad", map(guards.for_shape, shape), origin)
+
+
+def _periodic(index: Index, extent: Index, mode: str) -> Index:
+    """For any distance from the edge. The interior stays free of the division."""
+    if mode == "wrap":
+        outside = index % extent
+    else:
+        period = 2 * extent - 2 if mode == "reflect" else 2 * extent
+        phase = index % maximum(period, 1)
+        outside = minimum(phase, period - phase - int(mode == "symmetric"))
+    return choice(in_range(index, extent), index, outside)

@@ -1,0 +1,110 @@
+"""`transform_layout`: moves each element to where a function of its index says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from jittir.arguments import Array
+from jittir.ir.expr import Expr
+from jittir.ir.index import ZERO, as_index
+from jittir.ir.logic import TRUE, all_of, eq, in_range, select
+from jittir.ir.values import widen
+from jittir.ops.index_maps import IndexMap, evaluate, outputs_of, read_map
+from jittir.ops.inverse import Holds, preimage, target_shape
+from jittir.ops.running import operand, run
+from jittir.trace import Traced
+from jittir.trace.program import Point, Shape, Value
+
+
+def transform_layout(x: Any, index_map: Callable[..., Any], fill: Any = 0, *, out: Any = None) -> Any:
+    """The array with `result[index_map(*i)] == x[i]`, and `fill` wherever no element lands.
+
+    A map that sends two indices to one place raises ValueError.
+    """
+    x = operand(x)
+    if not callable(index_map):
+        raise TypeError(f"argument index_map: expected a function of the indices, got {index_map!r}")
+    mapping = read_map(index_map, x.ndim)
+    if mapping is not None and (
+        _inverts(mapping, x.value.shape, x.program.guards.holds)
+        if isinstance(x, Traced)
+        else _inverts_at(mapping, x.shape)
+    ):
+        return run(_transform, x, mapping, (), fill, out)
+    table = _sources(index_map, tuple(map(int, x.shape)), is_arithmetic=mapping is not None)
+    return run(_look_up, x.reshape(-1), None, [table], fill, out)
+
+
+def _inverts(mapping: IndexMap, shape: Shape, holds: Holds) -> bool:
+    anywhere = [ZERO] * len(mapping)
+    return (
+        target_shape(mapping, shape, holds) is not None
+        and preimage(mapping, shape, anywhere, holds) is not None
+    )
+
+
+@lru_cache(maxsize=256)
+def _inverts_at(mapping: IndexMap, shape: tuple[int, ...]) -> bool:
+    return _inverts(mapping, tuple(map(as_index, shape)), lambda condition: condition == TRUE)
+
+
+def _transform(value: Value, mapping: IndexMap, fill: Value) -> Value:
+    guards = value.program.guards
+    shape = target_shape(mapping, value.shape, guards.holds)
+    assert shape is not None
+
+    def formula(point: Point) -> Expr:
+        source = preimage(mapping, value.shape, point, guards.holds)
+        assert source is not None
+        lands_here = [eq(evaluate(total, source), index) for total, index in zip(mapping, point, strict=True)]
+        exists = [in_range(index, extent) for index, extent in zip(source, value.shape, strict=True)]
+        return select(all_of(exists + lands_here), value.at(source), fill.at(()))
+
+    return value.program.stage("transform_layout", map(guards.for_shape, shape), value.dtype, formula)
+
+
+def _look_up(flat: Value, settings: None, table: Value, fill: Value) -> Value:
+    def formula(point: Point) -> Expr:
+        source = widen(table.at(point))
+        return select(in_range(source, flat.shape[0]), flat.at([source]), fill.at(()))
+
+    return flat.program.stage("transform_layout", table.shape, flat.dtype, formula)
+
+
+def _sources(index_map: Callable[..., Any], shape: tuple[int, ...], is_arithmetic: bool) -> Array:
+    """For each place in the result, the flat index of the element that lands there, or -1."""
+    targets = _targets(index_map, shape, is_arithmetic)
+
+    def shown(flat: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return tuple(map(int, np.unravel_index(flat, shape))), tuple(targets[:, flat].tolist())
+
+    if len(negative := np.flatnonzero((targets < 0).any(axis=0))):
+        raise ValueError("the index map sends {} to {}, which is negative".format(*shown(negative[0])))
+    table = np.full(targets.max(axis=1, initial=-1) + 1, -1, np.int64)
+    sources = np.arange(targets.shape[1])
+    places = np.ravel_multi_index(tuple(targets), table.shape) if table.ndim else np.zeros_like(sources)
+    table.reshape(-1)[places] = sources
+    if len(lost := np.flatnonzero(table.reshape(-1)[places] != sources)):
+        (first, place), (second, _) = map(shown, np.flatnonzero(places == places[lost[0]])[:2])
+        raise ValueError(f"the index map is not injective: it sends both {first} and {second} to {place}")
+    return table
+
+
+def _targets(index_map: Callable[..., Any], shape: tuple[int, ...], is_arithmetic: bool) -> Array:
+    """A row for each axis of the result, and a column for each element."""
+    if is_arithmetic:
+        columns = np.indices(shape).reshape(len(shape), int(np.prod(shape)))
+        rows = outputs_of(index_map(*[column.copy() for column in columns]))
+        return np.array([np.broadcast_to(row, columns.shape[1]) for row in rows], np.int64).reshape(
+            len(rows), columns.shape[1]
+        )
+    if 0 in shape:
+        return np.empty((len(outputs_of(index_map(*[0] * len(shape)))), 0), np.int64)
+    targets = np.array([outputs_of(index_map(*index)) for index in np.ndindex(shape)])
+    if targets.ndim != 2 or targets.dtype.kind not in "iu":
+        raise TypeError("the index map must return a list of integers")
+    return targets.T.astype(np.int64)
