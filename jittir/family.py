@@ -174,6 +174,6 @@ class Family:
     @cached_property
     def _may_flip(self) -> bool:
         """Not if a message could show a reversed index, or an assumption range over one."""
-        return not any(failure.error == "IndexError" for failure in self.entry()._failures) and not any(
+        return not any(failure.error == "IndexError" for failure in self.entry().failures) and not any(
             isinstance(stmt, Assume) for stmt in walk_statements(self.func.body)
         )

@@ -50,7 +50,8 @@ class Signature:
         buffers = {k: param for k, param in enumerate(func.params) if isinstance(param, Buffer)}
         self.written = frozenset(k for k, buffer in buffers.items() if buffer.storage in func.body.writes)
         """The positions of the buffers that the function writes."""
-        self._optional = frozenset(k for k in self.written if not _reads_input(func.body, buffers[k].storage))
+        self.optional = frozenset(k for k in self.written if not _reads_input(func.body, buffers[k].storage))
+        """The positions of the outputs that a call may leave out."""
         self.buffers = buffers
         """The buffer parameters, by position."""
         symbols = {name for buffer in buffers.values() for name in buffer.free}
@@ -63,19 +64,20 @@ class Signature:
 
     def bind(self, args: Sequence[object], kwargs: Mapping[str, object], allocate: Allocator) -> Call:
         """Check a call and complete it. Raises TypeError or ValueError, and writes nothing."""
-        supplied = self._in_order(args, kwargs)
-        values = [self._convert(k, self._func.params[k], value) for k, value in enumerate(supplied)]
+        supplied = self.in_order(args, kwargs)
+        values = [self.convert(k, self._func.params[k], value) for k, value in enumerate(supplied)]
         sizes, output_shapes = self._solve(values)
         outputs = []
         for k, shape in output_shapes.items():
-            values[k] = allocate(self.buffers[k], shape, self._output_dtype(self.buffers[k], values))
+            values[k] = allocate(self.buffers[k], shape, self.output_dtype(self.buffers[k], values))
             outputs.append(values[k])
         return Call(values, sizes, outputs[0] if len(outputs) == 1 else tuple(outputs) or None)
 
     def __str__(self) -> str:
         return f"{self._func.name}({', '.join([_describe(param) for param in self._func.params])})"
 
-    def _in_order(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
+    def in_order(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
+        """An argument for each parameter, with a placeholder for an output that is left out."""
         params = self._func.params
         if len(args) == len(params) and not kwargs:
             return args
@@ -88,12 +90,13 @@ class Signature:
             if supplied[self._positions[name]] is not _ABSENT:
                 raise TypeError(f"{self} got argument {name} twice")
             supplied[self._positions[name]] = value
-        missing = [p.name for k, p in enumerate(params) if supplied[k] is _ABSENT and k not in self._optional]
+        missing = [p.name for k, p in enumerate(params) if supplied[k] is _ABSENT and k not in self.optional]
         if missing:
             raise TypeError(f"{self} is missing argument{'s' * (len(missing) > 1)} {', '.join(missing)}")
         return supplied
 
-    def _convert(self, position: int, param: Param, value: object) -> Any:
+    def convert(self, position: int, param: Param, value: object) -> Any:
+        """An item of `in_order` as an array or a numpy scalar, or None if it was left out."""
         if value is _ABSENT:
             return None
         if not isinstance(param, Buffer):
@@ -131,7 +134,7 @@ class Signature:
         solver.add([_as_allocated(self.buffers[k], shape) for k, shape in shapes.items()])
         return _Solution(solver.finish(self._func.sizes), shapes)
 
-    def _output_dtype(self, output: Buffer, values: list[Any]) -> np.dtype[Any]:
+    def output_dtype(self, output: Buffer, values: list[Any]) -> np.dtype[Any]:
         """An opaque output takes the dtype of the first array that it could have been moved from."""
         if output.dtype.kind == "opaque":
             for k, buffer in self.buffers.items():

@@ -32,7 +32,8 @@ class Entry:
         cache: bool = False,
     ) -> None:
         """`cache` lets the thread pool, if this is the first code to need it, come from the disk cache."""
-        self._failures = failures
+        self.failures = failures
+        """What error code `k + 1` stands for."""
         self._passed_as = [_passed_as(param) for param in func.params]
         types = [ctypes.c_void_p if t is None else np.ctypeslib.as_ctypes_type(t) for t in self._passed_as]
         types += [ctypes.c_int64] * len(func.sizes)
@@ -45,7 +46,8 @@ class Entry:
 
         self.plain = function(symbol, *types)
         """Returns 0 or an error code."""
-        self._with_details = function(f"{symbol}_detail", *types, ctypes.c_void_p)
+        self.with_details = function(f"{symbol}_detail", *types, ctypes.c_void_p)
+        """The same, with a last argument that receives the numbers for the message."""
 
     def run(self, values: Sequence[Any], sizes: Sequence[int]) -> None:
         """Call with an array or a numpy scalar for each parameter, and raise what the kernel reports."""
@@ -54,8 +56,8 @@ class Entry:
             for value, dtype in zip(values, self._passed_as, strict=True)
         ]
         details = _Details()
-        if code := self._with_details(*arguments, *sizes, details):
-            raise self._failures[code - 1].exception(details)
+        if code := self.with_details(*arguments, *sizes, details):
+            raise self.failures[code - 1].exception(details)
 
 
 def _passed_as(param: Param) -> np.dtype[Any] | None:

@@ -143,7 +143,7 @@ def _describe(name: str, func: PrimFunc, failures: Sequence[Failure]) -> Descrip
         details=MAX_DETAILS,
         signature=PrimFunc(name, func.params, PASS, func.sizes).script(),
         written=sorted(signature.written),
-        optional=sorted(signature._optional),
+        optional=sorted(signature.optional),
         overwritten=[k for k, buffer in signature.buffers.items() if buffer.storage in overwritten],
         failures=[(failure.error, failure.message) for failure in failures],
     )

@@ -36,7 +36,7 @@ def run_kernel(func: PrimFunc, options: Options, words: Sequence[str], outputs: 
                 values[name] = literal(word)
             elif k not in signature.written:
                 values[name] = mapped(word)
-            elif os.path.exists(word) or places[k] != word or k not in signature._optional:
+            elif os.path.exists(word) or places[k] != word or k not in signature.optional:
                 mapped(word)
                 values[name] = np.load(shutil.copyfile(word, drafts[name]), mmap_mode="r+")
 
@@ -76,7 +76,7 @@ def _by_position(func: PrimFunc, signature: Signature, words: Sequence[str]) -> 
     free = [k for k, name in enumerate(names) if name not in by_name]
     if len(plain) > len(free):
         raise TypeError(f"too many arguments for {signature}: {' '.join(plain[len(free) :])}")
-    skipped = [k for k in reversed(free) if k in signature._optional][: len(free) - len(plain)]
+    skipped = [k for k in reversed(free) if k in signature.optional][: len(free) - len(plain)]
     in_order = dict(zip([k for k in free if k not in skipped], plain, strict=False))
     return in_order | {names.index(name): word for name, word in by_name.items()}
 

@@ -45,7 +45,7 @@ class Workspace:
         for span in _spans({k: self.values[k] for k in signature.buffers}):
             if signature.written.isdisjoint(span.positions):
                 continue
-            is_output = len(span.positions) == 1 and span.positions[0] in signature._optional
+            is_output = len(span.positions) == 1 and span.positions[0] in signature.optional
             memory = self._relocate(span, keep_contents=not is_output)
             if is_output:
                 self._outputs.append(memory)

@@ -92,13 +92,13 @@ class Bridge(NamedTuple):
 
     def load(self, frame: Any) -> None:
         """Give the address of the code for contiguous, disjoint arrays."""
-        function = self._entry._with_details
+        function = self._entry.with_details
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(function))  # numba never unloads the caller either.
         frame[RESULT] = ctypes.cast(function, ctypes.c_void_p).value
 
     def explain(self, frame: Any) -> None:
         """Raise what that code's return value means."""
-        raise self._entry._failures[frame[RESULT] - 1].exception(frame[DETAILS : DETAILS + MAX_DETAILS])
+        raise self._entry.failures[frame[RESULT] - 1].exception(frame[DETAILS : DETAILS + MAX_DETAILS])
 
     def measure(self, frame: Any) -> None:
         """Check the arguments, and give the shapes of the outputs."""

@@ -75,7 +75,7 @@ def _check(kernel: Kernel, given: list[Any], keywords: list[str]) -> tuple[tuple
     signature, params = kernel._signature, kernel._func.params
     kernel._family.entry()  # Refuses a kernel for another machine.
     positional = len(given) - len(keywords)
-    order = signature._in_order(range(positional), {name: positional + k for k, name in enumerate(keywords)})
+    order = signature.in_order(range(positional), {name: positional + k for k, name in enumerate(keywords)})
     positions = tuple([list(order).index(k) for k in range(len(given))])
     samples: list[Any] = [None] * len(params)
     for position, argument in zip(positions, given, strict=True):
@@ -83,9 +83,9 @@ def _check(kernel: Kernel, given: list[Any], keywords: list[str]) -> tuple[tuple
         if not isinstance(argument, types.Array if isinstance(param, Buffer) else _SCALARS):
             expected = "an array" if isinstance(param, Buffer) else "a number"
             raise TypeError(f"argument {param.name}: expected {expected}, got {argument}")
-        samples[position] = signature._convert(position, param, _sample(argument))
+        samples[position] = signature.convert(position, param, _sample(argument))
     outputs = [
-        types.Array(from_dtype(signature._output_dtype(buffer, samples)), len(buffer.shape), "C")
+        types.Array(from_dtype(signature.output_dtype(buffer, samples)), len(buffer.shape), "C")
         for k, buffer in signature.buffers.items()
         if k not in positions
     ]

@@ -82,7 +82,7 @@ def native_entry(
     except UnsupportedError:
         return None
     code = _compiled(frame.finish(_SYMBOL), cache)
-    imports = {KERNEL: abi.address_of(entry._with_details), **abi.api_addresses(frame.builder.declarations)}
+    imports = {KERNEL: abi.address_of(entry.with_details), **abi.api_addresses(frame.builder.declarations)}
     library = link(code, [_SYMBOL], imports)
     return abi.new_builtin(description.func.name, library.address(_SYMBOL), frame.objects, (library, entry))
 
@@ -96,4 +96,4 @@ def _compiled(function: str, cache: bool) -> bytes:
 
 
 def _raise_failure(entry: Entry, code: int, details: int) -> NoReturn:
-    raise entry._failures[code - 1].exception((ctypes.c_int64 * MAX_DETAILS).from_address(details)[:])
+    raise entry.failures[code - 1].exception((ctypes.c_int64 * MAX_DETAILS).from_address(details)[:])
