@@ -1,0 +1,174 @@
+"""Stitches an image from batches of tiles, which may come in any order."""
+
+from __future__ import annotations
+
+import math
+import os
+import tempfile
+import threading
+from typing import Any
+
+import numpy as np
+
+from jittir.arguments import Array, as_array
+from jittir.ir.index import Index
+from jittir.ir.logic import negate
+from jittir.ir.stmt import Stmt, branch
+from jittir.ir.values import widen
+from jittir.tiling.axis import Spacing, covered, tiled_axes
+from jittir.tiling.blending import DOUBLE, positive
+from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
+from jittir.tiling.geometry import Geometry
+from jittir.tiling.operands import fill_array, plain_array
+from jittir.tiling.scattering import Canvas, finished, scatter
+from jittir.trace.dtypes import NumpyType
+from jittir.trace.program import Point, Value, block, store
+
+
+class Accumulator:
+    """Make one with `Tiling.accumulator`. Several threads may add to it."""
+
+    def __init__(self, grid: Geometry, out: Any, blend: Any, fill: Any, scratch: Any) -> None:
+        self._grid, self._out, self._fill, self._scratch = grid, out, fill, scratch
+        self._blend = blend if isinstance(blend, str) else plain_array("blend", blend).copy()
+        self._is_added = np.zeros(grid.counts, bool)
+        self._lock = threading.Lock()
+        self._geometry = grid
+        """Of the result. The first tiles settle it, since a model may scale them."""
+        self._tile: tuple[NumpyType, tuple[int, ...]] | None = None
+        self._canvas: list[Array] = []
+        self._is_finished = False
+
+    def add(self, indices: Any, tiles: Any) -> None:
+        """Take `tiles[k]` as the tile of the grid with the number `indices[k]`. Each is added once."""
+        numbers, tiles = plain_array("indices", indices), plain_array("tiles", tiles)
+        with self._lock:
+            numbers = self._checked(numbers, tiles)
+            if not numbers.size:
+                return
+            if self._tile is None:
+                self._start(tiles.dtype, tiles.shape[1:])
+            elif (tiles.dtype, tiles.shape[1:]) != self._tile:
+                raise ValueError(
+                    f"argument tiles: expected {self._tile[0]} tiles of shape {self._tile[1]} like the first, "
+                    f"got {tiles.dtype} tiles of shape {tiles.shape[1:]}"
+                )
+            if tiles.size:
+                self._scatter(numbers, apart(tiles, self._canvas[0]))
+            self._is_added.flat[numbers] = True
+
+    def finish(self) -> Any:
+        """The image, once every tile has been added. A memory map is flushed."""
+        with self._lock:
+            if not self._is_finished:
+                self._complete()
+                self._is_finished = True
+            return self._canvas[0] if self._out is None else self._out
+
+    def _checked(self, numbers: Array, tiles: Array) -> Array:
+        count = self._is_added.size
+        if numbers.size and numbers.dtype.kind not in "iu":
+            raise TypeError(f"argument indices: expected integers, got dtype {numbers.dtype}")
+        if numbers.ndim != 1 or tiles.shape[:1] != numbers.shape:
+            raise ValueError(f"expected an index for each tile, got shapes {numbers.shape} and {tiles.shape}")
+        if (stray := numbers[(numbers < 0) | (numbers >= count)]).size:
+            raise IndexError(f"argument indices: there is no tile {stray[0]} in a grid of {count}")
+        numbers = numbers.astype(np.int64)
+        distinct, times = np.unique(numbers, return_counts=True)
+        if (twice := distinct[times + self._is_added.flat[distinct] > 1]).size:
+            raise ValueError(f"argument indices: tile {twice[0]} is added twice")
+        return numbers
+
+    def _start(self, dtype: NumpyType, tile_shape: tuple[int, ...]) -> None:
+        geometry = self._grid.for_tiles(tile_shape)
+        blend = geometry.checked_blend(self._blend, dtype)
+        filler = fill_array(self._fill if geometry.may_leave_gaps else 0, dtype)
+        image = output(self._out, geometry.shape, dtype)
+        canvas, name = [image], blend if isinstance(blend, str) else None
+        if name == "max":
+            image[...] = -np.inf if dtype.kind == "f" else np.iinfo(dtype).min if dtype.kind != "b" else False
+        elif name != "crop":
+            plane = tuple([n if k in geometry.axes else 1 for k, n in enumerate(geometry.shape)])
+            canvas += [self._zeros(geometry.shape), self._zeros(plane)]
+        self._geometry, self._blend, self._fill, self._canvas = geometry, blend, filler, canvas
+        self._tile = dtype, tile_shape
+
+    def _zeros(self, shape: tuple[int, ...]) -> Array:
+        folder = self._scratch
+        if folder is None and isinstance(self._out, np.memmap) and self._out.filename:
+            # The system's own folder for temporary files may be in memory.
+            folder = os.path.dirname(self._out.filename)
+        if folder is None or not math.prod(shape):
+            return np.zeros(shape, DOUBLE)
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.truncate(math.prod(shape) * DOUBLE.itemsize)
+            if hasattr(os, "posix_fallocate"):  # A full disk is then an error now, and no signal later.
+                os.posix_fallocate(file.fileno(), 0, math.prod(shape) * DOUBLE.itemsize)
+            return as_array("scratch", np.memmap(file, DOUBLE, "r+", shape=shape))
+
+    def _scatter(self, numbers: Array, tiles: Array) -> None:
+        spacings, blend = self._geometry.spacings, self._blend
+        windows = {spacing.axis: spacing.window for spacing in spacings}
+        forms = self._forms()
+        tile = [windows.get(k, n) for k, n in enumerate(forms[1].shape)]
+        forms += [Form("numbers", numbers.dtype, ("batch",)), Form("tiles", tiles.dtype, ("batch", *tile))]
+        arrays = [self._is_added, *self._canvas, numbers, tiles]
+        if isinstance(blend, str):
+            kernel_for(_add, (spacings, blend), *forms)(*arrays)
+        else:
+            kernel_for(_add, (spacings, None), *forms, Form("weights", blend.dtype, blend.shape))(
+                *arrays, blend
+            )
+
+    def _complete(self) -> None:
+        if (missing := np.flatnonzero(~self._is_added)).size:
+            raise ValueError(
+                f"{missing.size} of {self._is_added.size} tiles have not been added; the first is tile {missing[0]}"
+            )
+        if self._tile is None:  # The grid has no tiles.
+            like = np.empty(0) if self._out is None else as_array("out", self._out)
+            image = output(self._out, self._grid.shape if self._out is None else like.shape, like.dtype)
+            image[...] = fill_array(self._fill, like.dtype)
+            self._canvas = [image]
+        elif self._canvas[0].size and (len(self._canvas) > 1 or self._geometry.may_leave_gaps):
+            kernel = kernel_for(
+                _finish, self._geometry.spacings, *self._forms(), Form("fill", self._fill.dtype)
+            )
+            kernel(self._is_added, *self._canvas, self._fill)
+        del self._canvas[1:]
+        if isinstance(self._out, np.memmap):
+            self._out.flush()
+
+    def _forms(self) -> list[Form]:
+        """Of an array in the shape of the grid, which tells a kernel the counts, and of the canvas."""
+        axes = self._geometry.axes
+        shape = sizes_of(self._geometry.shape, axes)
+        return [
+            Form("grid", self._is_added.dtype, tuple([f"count{axis}" for axis in axes])),
+            Form("out", self._canvas[0].dtype, shape),
+            Form("sums", DOUBLE, shape),
+            Form("totals", DOUBLE, tuple([n if k in axes else 1 for k, n in enumerate(shape)])),
+        ][: 1 + len(self._canvas)]
+
+
+def _add(settings: tuple[tuple[Spacing, ...], str | None], grid: Value, *arrays: Value) -> list[Stmt]:
+    spacings, name = settings
+    *canvas, numbers, tiles = arrays if name else arrays[:-1]
+
+    def number(row: Index) -> Index:
+        return widen(numbers.at([row]))
+
+    axes = tiled_axes(spacings, canvas[0].shape, grid.shape)
+    return scatter(Canvas(*canvas), tiles, number, axes, name or positive(arrays[-1]))
+
+
+def _finish(spacings: tuple[Spacing, ...], grid: Value, *arrays: Value) -> list[Stmt]:
+    canvas, fill = Canvas(*arrays[:-1]), arrays[-1].at(())
+    axes = tiled_axes(spacings, canvas.image.shape, grid.shape)
+
+    def write(point: Point) -> Stmt:
+        if canvas.sums is not None:
+            return store(canvas.image, point, finished(canvas, axes, fill, point))
+        return branch(negate(covered(axes, point)), store(canvas.image, point, fill))
+
+    return [block("finish", canvas.image.shape, write)]

@@ -1,0 +1,136 @@
+"""Where the tiles lie along one axis. The extent may be symbolic, and nothing here asks for its value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jittir.ir.expr import Expr
+from jittir.ir.index import ZERO, Index, ceil_div
+from jittir.ir.logic import TRUE, all_of, any_of, choice, ge, in_range, le, lt, maximum, minimum
+
+
+class Spacing(NamedTuple):
+    """What is compiled in about a tiled axis. A tile's window is its core of `size`, with a halo around."""
+
+    axis: int
+    size: int
+    halo: int
+    step: int
+    tail: str
+
+    @property
+    def window(self) -> int:
+        return self.size + 2 * self.halo
+
+    @property
+    def depth(self) -> int:
+        """The most windows that can lie over one position."""
+        return -(-self.window // self.step) + (self.tail == "shift")
+
+    @property
+    def may_leave_gaps(self) -> bool:
+        return self.tail == "drop" or self.step > self.size
+
+    def count(self, extent: Index) -> Index:
+        """Of the tiles, where there is at least one."""
+        if self.tail == "drop":
+            return (extent - self.size) // self.step + 1
+        if self.step >= self.size:
+            return ceil_div(extent, self.step)
+        return maximum(ceil_div(extent - self.size, self.step), 0) + 1
+
+
+class Place(NamedTuple):
+    """A position of the image, as an offset into the window of a tile. It is one only if `exists`."""
+
+    tile: Index
+    offset: Index
+    exists: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class TiledAxis:
+    spacing: Spacing
+    extent: Index
+    count: Index
+
+    def origin(self, tile: Index) -> Index:
+        """Where the core starts."""
+        regular = tile * self.spacing.step
+        return minimum(regular, self.extent - self.spacing.size) if self.spacing.tail == "shift" else regular
+
+    def places(self, position: Index) -> list[Place]:
+        """In every window that may hold `position`."""
+        _, _, halo, step, tail = self.spacing
+        window, shifted = self.spacing.window, tail == "shift"
+        latest, places = (position + halo) // step, []
+        for back in range(self.spacing.depth - shifted):
+            tile = latest - back
+            offset = position + halo - tile * step
+            places.append(
+                Place(tile, offset, all_of([lt(offset, window), in_range(tile, self.count - shifted)]))
+            )
+        if shifted:
+            offset = position + halo - self._last
+            places.append(Place(self.count - 1, offset, in_range(offset, window)))
+        return places
+
+    def owner(self, position: Index) -> Place:
+        """In the one core that "crop" takes `position` from."""
+        _, size, halo, step, tail = self.spacing
+        tile = (position - self._margin) // step
+        if step < size:
+            tile = minimum(maximum(tile, 0), self.count - 1)
+        elif step > size and tail == "shift":
+            tile = choice(ge(position, self._last), self.count - 1, tile)
+        return Place(tile, position - self.origin(tile) + halo, self.covers(position))
+
+    def covers(self, position: Index) -> Expr:
+        """Whether any core holds `position`."""
+        _, size, _, step, tail = self.spacing
+        in_core = lt(position % step, size) if step > size else TRUE
+        if tail == "drop":
+            return all_of([in_core, lt(position, (self.count - 1) * step + size)])
+        return any_of([in_core, in_range(position - self._last, size)]) if tail == "shift" else in_core
+
+    def owned(self, tile: Index) -> tuple[Index, Index]:
+        """The start and stop of the positions whose owner is `tile`."""
+        _, size, _, step, tail = self.spacing
+        is_last, origin = ge(tile, self.count - 1), self.origin(tile)
+        if step > size:
+            stop = minimum(origin + size, self.extent)
+            return origin, choice(is_last, stop, minimum(stop, self._last)) if tail == "shift" else stop
+        start = choice(le(tile, 0), ZERO, tile * step + self._margin)
+        return start, choice(is_last, origin + size, (tile + 1) * step + self._margin)
+
+    @property
+    def _last(self) -> Index:
+        """The origin of the last tile, for "shift". Only where cores leave gaps may it have no need to move."""
+        _, size, _, step, _ = self.spacing
+        return self.origin(self.count - 1) if step > size else self.extent - size
+
+    @property
+    def _margin(self) -> int:
+        """Cores that overlap share the overlap equally."""
+        return max(self.spacing.size - self.spacing.step, 0) // 2
+
+
+def tiled_axes(
+    spacings: Sequence[Spacing], shape: Sequence[Index], counts: Sequence[Index]
+) -> tuple[TiledAxis, ...]:
+    return tuple(TiledAxis(each, shape[each.axis], n) for each, n in zip(spacings, counts, strict=True))
+
+
+def covered(axes: Sequence[TiledAxis], point: Sequence[Index]) -> Expr:
+    return all_of([axis.covers(point[axis.spacing.axis]) for axis in axes])
+
+
+def unraveled(tile: Index, axes: tuple[TiledAxis, ...]) -> list[Index]:
+    """The position in the grid of the tile with this row-major number."""
+    position = []
+    for axis in axes[:0:-1]:
+        position.append(tile % axis.count)
+        tile //= axis.count
+    return [tile, *position[::-1]]

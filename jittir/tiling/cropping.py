@@ -1,0 +1,113 @@
+"""`crops`: many windows of one size, at origins that are known only when it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jittir.arguments import Array
+from jittir.ir.index import as_index
+from jittir.ir.stmt import Stmt
+from jittir.limits import MAX_LOADED_INDEX
+from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
+from jittir.tiling.operands import (
+    MODES,
+    any_array,
+    chosen_axes,
+    fill_array,
+    fill_element,
+    one_of,
+    per_axis,
+    program_among,
+)
+from jittir.tiling.regions import as_source, read_region
+from jittir.tiling.windows import loaded_starts, windows, write_windows
+from jittir.trace.elementwise import delivered
+from jittir.trace.movement import astype
+from jittir.trace.operands import as_value
+from jittir.trace.program import Value
+
+
+def crops(
+    x: Any,
+    origins: Any,
+    size: Any,
+    mode: str = "constant",
+    *,
+    axes: Any = None,
+    fill: Any = 0,
+    out: Any = None,
+) -> Any:
+    """A stack of windows of `size`, one for each row of `origins`.
+
+    A row has the first index along each of `axes`, by default the leading ones. A window may cross the
+    edge or lie beyond it, where `mode` and `fill` apply as in `np.pad`; negative origins do not count
+    from the end.
+    """
+    x, origins = as_source("x", x), any_array("origins", origins)
+    one_of("mode", mode, MODES)
+    if origins.dtype.kind not in "iu" and origins.size:
+        raise TypeError(f"argument origins: expected integers, got dtype {origins.dtype}")
+    columns = int(origins.shape[1]) if origins.ndim == 2 else np.size(size if axes is None else axes)
+    chosen = chosen_axes(axes, len(x.shape), columns)
+    if origins.ndim == 1 and (columns == 1 or not origins.size):
+        origins = origins.reshape(origins.shape[0], columns)
+    if origins.ndim != 2 or columns != len(chosen):
+        raise ValueError(f"argument origins: expected shape (n, {len(chosen)}), got {origins.shape}")
+    sizes = dict(zip(chosen, per_axis("size", size, chosen, 0), strict=True))
+    for axis, length in sizes.items():
+        if mode != "constant" and length and x.shape[axis] < 1 and origins.shape[0]:
+            raise ValueError(f'axis {axis}: mode="{mode}" cannot take {length} elements from a length of 0')
+    if (program := program_among([x, origins, fill])) is None:
+        return cut(x, _as_int64(origins), sizes, mode, fill, out)
+    image, starts = as_value(program, x), as_value(program, origins)
+    starts = astype(
+        starts, starts.dtype.newbyteorder("=") if starts.dtype.kind in "iu" else np.dtype(np.int64)
+    )
+    lengths = {axis: as_index(length) for axis, length in sizes.items()}
+    element = fill_element(program, fill, image.dtype)
+    stack = windows(image, starts.shape[0], lengths, partial(loaded_starts, starts, columns), mode, element)
+    return delivered(stack, out)
+
+
+def cut(source: Any, origins: Array, sizes: Mapping[int, int], mode: str, fill: Any, out: Any) -> Any:
+    """`crops` outside a trace, for arguments that have been checked."""
+    dtype = np.dtype(source.dtype)
+    filler = fill_array(fill, dtype)
+    stack = output(out, (len(origins), *[sizes.get(k, n) for k, n in enumerate(source.shape)]), dtype)
+    if stack.size:
+        shape, axes = sizes_of(source.shape, sizes), tuple(sizes)
+        kernel = kernel_for(
+            _crops,
+            (axes, mode),
+            Form("x", dtype, shape),
+            Form("origins", origins.dtype, ("count", len(axes))),
+            Form("fill", dtype),
+            Form("out", dtype, ("count", *[sizes.get(k, n) for k, n in enumerate(shape)])),
+        )
+        if type(source) is np.ndarray:
+            kernel(apart(source, stack), apart(origins, stack), filler, stack)
+        else:
+            for k, starts in enumerate(origins.tolist()):
+                region, origin = read_region(source, dict(zip(axes, starts, strict=True)), sizes, mode)
+                kernel(region, np.array([origin], np.int64), filler, stack[k : k + 1])
+    return stack if out is None else out
+
+
+def _crops(
+    settings: tuple[tuple[int, ...], str], x: Value, origins: Value, fill: Value, out: Value
+) -> list[Stmt]:
+    return [write_windows(out, x, origins, *settings, fill.at(()))]
+
+
+def _as_int64(origins: Array) -> Array:
+    if origins.size and origins.itemsize == 8:
+        farthest = max(int(origins.min()), int(origins.max()), key=abs)
+        if abs(farthest) > MAX_LOADED_INDEX // 2:
+            raise IndexError(
+                f"argument origins: expected at most {MAX_LOADED_INDEX // 2} either way, got {farthest}"
+            )
+    return np.ascontiguousarray(origins, np.int64)

@@ -1,0 +1,80 @@
+"""Compiles an op for calls on plain arrays.
+
+`jit` learns from its calls which sizes vary, and never writes in place. Here the caller says which sizes
+vary, so the first kernel serves every image, and an op may update arrays that are far larger than memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+from jittir.arguments import Array, as_array
+from jittir.ir.stmt import Stmt
+from jittir.kernel import Kernel
+from jittir.options import Options
+from jittir.runtime.allocation import dense_copy, new_array
+from jittir.runtime.overlap import may_overlap
+from jittir.trace import Graph
+from jittir.trace.dtypes import NumpyType
+from jittir.trace.program import Value, block, store
+
+Op: TypeAlias = Callable[..., Iterable[Stmt]]
+"""Takes its settings, then a value for each array. It may assume that no size is zero, and nothing else."""
+
+MAX_CHANNELS = 16
+"""Up to this many elements in the axes after the last tiled one are compiled in."""
+
+
+class Form(NamedTuple):
+    """What a kernel knows about an array. Sizes with the same name are equal."""
+
+    name: str
+    dtype: NumpyType
+    shape: tuple[int | str, ...] = ()
+
+
+@lru_cache(maxsize=256)
+def kernel_for(op: Op, settings: Hashable, *forms: Form) -> Kernel:
+    graph = Graph()
+    names = dict.fromkeys(size for form in forms for size in form.shape if isinstance(size, str))
+    symbols: dict[int | str, Any] = {name: graph.symbol(name, example=1024) for name in names}
+    arrays = [graph.array(name, [symbols.get(n, n) for n in shape], dtype) for name, dtype, shape in forms]
+    with graph.tracing():
+        for stmt in op(settings, *[array.value for array in arrays]):
+            graph.program.emit(stmt, may_raise=True)
+    return Kernel(graph.finish(op.__name__.strip("_"), []).func, Options())
+
+
+def assignment(target: Value, value: Value) -> list[Stmt]:
+    return [block("copy", target.shape, lambda point: store(target, point, value.at(point)))]
+
+
+def sizes_of(shape: Sequence[int], tiled: Collection[int]) -> tuple[int | str, ...]:
+    """A name for each size, but for a few channels at the end."""
+    sizes: list[int | str] = [f"n{k}" for k in range(len(shape))]
+    elements = 1
+    for k in reversed(range(max(tiled) + 1, len(shape))):
+        if (elements := elements * shape[k]) <= MAX_CHANNELS:
+            sizes[k] = shape[k]
+    return tuple(sizes)
+
+
+def output(out: Any, shape: tuple[int, ...], dtype: NumpyType) -> Array:
+    """The array behind `out`, or a new one."""
+    if out is None:
+        return new_array(shape, dtype, zeroed=False)
+    array = as_array("out", out)
+    if array.dtype != dtype:
+        raise TypeError(f"argument out: expected dtype {dtype}, got {array.dtype}")
+    if array.shape != shape:
+        raise ValueError(f"argument out: expected shape {shape}, got {array.shape}")
+    if not array.flags.writeable:
+        raise ValueError("argument out: expected a writable array, got a read-only one")
+    return array
+
+
+def apart(array: Array, target: Array) -> Array:
+    """`array`, or a copy if writing to `target` might change it."""
+    return dense_copy(array).view(array.dtype) if may_overlap(array, target) else array

@@ -1,0 +1,128 @@
+"""A grid over an image. Inside a trace, its sizes may be symbolic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from jittir.tiling.axis import Spacing, TiledAxis, tiled_axes
+from jittir.tiling.blending import BLENDS
+from jittir.tiling.operands import any_array, chosen_axes, integer, is_several, one_of, per_axis
+from jittir.trace import Size
+from jittir.trace.dtypes import NumpyType, is_number
+from jittir.trace.size import as_extent, as_extents, as_size
+
+TAILS = ("pad", "shift", "drop", "error")
+
+
+class Geometry(NamedTuple):
+    shape: tuple[int, ...]
+    spacings: tuple[Spacing, ...]
+    counts: tuple[int, ...]
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple([spacing.axis for spacing in self.spacings])
+
+    @property
+    def tiled_axes(self) -> tuple[TiledAxis, ...]:
+        return tiled_axes(self.spacings, as_extents(self.shape), as_extents(self.counts))
+
+    @property
+    def may_leave_gaps(self) -> bool:
+        return any(spacing.may_leave_gaps for spacing in self.spacings)
+
+    def check_image(self, shape: Sequence[int]) -> None:
+        """Only the tiled axes count, so one grid serves an image and its mask."""
+        for axis in self.axes:
+            if axis >= len(shape) or shape[axis] != self.shape[axis]:
+                raise ValueError(
+                    f"axis {axis}: the grid was made for a length of {self.shape[axis]}, "
+                    f"but the image has shape {tuple(shape)}"
+                )
+
+    def check_count(self, shape: Sequence[int]) -> None:
+        if not shape or shape[0] != math.prod(self.counts):
+            raise ValueError(
+                f"argument tiles: expected {math.prod(self.counts)} tiles along axis 0, got shape {tuple(shape)}"
+            )
+
+    def for_tiles(self, tile_shape: Sequence[int]) -> Geometry:
+        """The grid of the image that such tiles make. A model may have scaled them, or changed the channels."""
+        axes = self.axes
+        if len(tile_shape) == len(axes):
+            axes = tuple([sorted(axes).index(axis) for axis in axes])
+        elif len(tile_shape) <= max(axes):
+            raise ValueError(f"argument tiles: a tile of shape {tuple(tile_shape)} has no axis {max(axes)}")
+        shape, spacings = list(tile_shape), []
+        for axis, spacing in zip(axes, self.spacings, strict=True):
+            scaled, shape[axis] = _scaled(spacing, self.shape[spacing.axis], int(tile_shape[axis]))
+            spacings.append(scaled._replace(axis=axis))
+        return Geometry(tuple(shape), tuple(spacings), self.counts)
+
+    def checked_blend(self, blend: Any, dtype: NumpyType) -> Any:
+        """A name, or weights with only the tiled axes."""
+        blend = one_of("blend", blend, BLENDS) if isinstance(blend, str) else any_array("blend", blend)
+        if not is_number(dtype) and not (isinstance(blend, str) and blend == "crop"):
+            raise TypeError(f'argument tiles: only blend="crop" takes dtype {dtype}, which is no real number')
+        if isinstance(blend, str):
+            return blend
+        if not is_number(blend.dtype):
+            raise TypeError(f"argument blend: expected real weights, got dtype {blend.dtype}")
+        windows = {spacing.axis: spacing.window for spacing in sorted(self.spacings)}
+        expected = tuple(windows.values())
+        if blend.shape not in (expected, tuple([windows.get(k, 1) for k in range(len(self.shape))])):
+            raise ValueError(f"argument blend: expected weights of shape {expected}, got {blend.shape}")
+        return blend.reshape(expected)
+
+
+def make_geometry(shape: Any, size: Any, halo: Any, step: Any, axes: Any, tail: Any) -> Geometry:
+    given = shape if is_several(shape) else [shape]
+    extents: tuple[Any, ...] = tuple([n if type(n) is Size else integer("shape", n) for n in given])
+    for axis, extent in enumerate(extents):
+        if extent < 0:
+            raise ValueError(f"axis {axis}: the length must be at least 0, got {extent}")
+    rank = next((len(each) for each in (size, halo, step) if is_several(each)), len(extents))
+    chosen = chosen_axes(axes, len(extents), rank)
+    sizes, halos = per_axis("size", size, chosen, 1), per_axis("halo", halo, chosen, 0)
+    steps = sizes if step is None else per_axis("step", step, chosen, 1)
+    one_of("tail", tail, TAILS)
+    spacings = tuple([Spacing(*row, tail) for row in zip(chosen, sizes, halos, steps, strict=True)])
+    return Geometry(extents, spacings, tuple([_count(each, extents[each.axis]) for each in spacings]))
+
+
+def _count(spacing: Spacing, extent: Any) -> Any:
+    axis, size, _, step, tail = spacing
+    if tail in ("shift", "error") and extent < size:
+        raise ValueError(
+            f'axis {axis}: length {extent} is less than the tile size {size}; tail="{tail}" needs room for '
+            'one tile, and tail="pad" does not'
+        )
+    if tail == "error" and (over := (extent - size) % step) > max(step - size, 0):
+        raise ValueError(
+            f"axis {axis}: tiles of size {size} and step {step} do not fit length {extent} "
+            f'({over} left over); use tail="pad", "shift" or "drop"'
+        )
+    if extent < (size if tail == "drop" else 1):
+        return 0
+    count = spacing.count(as_extent(extent))
+    return as_size(extent.program, extent.program.guards.for_shape(count)) if count.terms else count.constant
+
+
+def _scaled(spacing: Spacing, extent: int, window: int) -> tuple[Spacing, int]:
+    axis, size, halo, step, tail = spacing
+    if window == spacing.window:
+        return spacing, extent
+    if window and window % spacing.window == 0:
+        up = window // spacing.window
+        return Spacing(axis, size * up, halo * up, step * up, tail), extent * up
+    problem = f"axis {axis}: the tiles have length {window}, and the grid's have {spacing.window}"
+    if not window or spacing.window % window:
+        raise ValueError(f"{problem}; one must be a whole multiple of the other")
+    down = spacing.window // window
+    lengths = {"size": size, "halo": halo, "step": step} | ({"length": extent} if tail == "shift" else {})
+    for name, length in lengths.items():
+        if length % down:
+            raise ValueError(f"{problem}, but the factor {down} does not divide the {name} {length}")
+    return Spacing(axis, size // down, halo // down, step // down, tail), (extent + down - 1) // down

@@ -1,0 +1,102 @@
+"""Checks on what the user passes, plain or traced."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jittir.arguments import Array, as_array
+from jittir.ir.expr import Expr
+from jittir.trace import Size, Traced
+from jittir.trace.borders import INDEX_MODES
+from jittir.trace.dtypes import NumpyType
+from jittir.trace.operands import as_type, as_value
+from jittir.trace.program import Program
+
+MODES = ("constant", *INDEX_MODES)
+
+
+def program_among(operands: Iterable[Any]) -> Program | None:
+    """The trace that a call belongs to, if any."""
+    return next((each.program for each in operands if isinstance(each, Traced | Size)), None)
+
+
+def plain_array(name: str, value: Any) -> Array:
+    array = np.asarray(value) if isinstance(value, list | tuple | range) else as_array(name, value)
+    require_plain_bytes(name, array.dtype)
+    return array
+
+
+def any_array(name: str, value: Any) -> Any:
+    return value if isinstance(value, Traced) else plain_array(name, value)
+
+
+def require_plain_bytes(name: str, dtype: NumpyType) -> None:
+    if dtype.hasobject or not dtype.itemsize:
+        raise TypeError(f"argument {name}: expected a dtype of plain bytes, got {dtype}")
+
+
+def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"argument {name}: expected one of {', '.join(map(repr, choices))}, got {value!r}")
+    return str(value)
+
+
+def integer(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(type(value), "__index__"):
+        raise TypeError(f"argument {name}: expected an integer, got {value!r}")
+    return operator.index(value)
+
+
+def is_several(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+
+
+def chosen_axes(axes: Any, rank: int, default_count: int) -> tuple[int, ...]:
+    """Counted from the front, in the order given. None stands for the leading ones."""
+    given = range(default_count) if axes is None else axes if is_several(axes) else [axes]
+    numbers = [integer("axes", axis) for axis in given]
+    for axis in numbers:
+        if not -rank <= axis < rank:
+            raise ValueError(f"axis {axis} is out of range for an array of {rank} dimensions")
+    chosen = tuple([axis % rank for axis in numbers])
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise ValueError(f"argument axes: expected one or more different axes, got {tuple(numbers)}")
+    return chosen
+
+
+def per_axis(name: str, value: Any, axes: Sequence[int], least: int) -> tuple[int, ...]:
+    """One integer for all axes, or one for each."""
+    given = value if is_several(value) else [value] * len(axes)
+    numbers = tuple([integer(name, number) for number in given])
+    if len(numbers) != len(axes):
+        raise ValueError(f"argument {name}: expected a value for each of the axes {axes}, got {numbers}")
+    for axis, number in zip(axes, numbers, strict=True):
+        if number < least:
+            raise ValueError(f"axis {axis}: {name} must be at least {least}, got {number}")
+    return numbers
+
+
+def fill_array(fill: Any, dtype: NumpyType) -> Array:
+    """`fill` as an array without axes. It may be rounded to a float type, and is otherwise never changed."""
+    if type(fill) is int and fill == 0:
+        return np.zeros((), dtype)
+    try:
+        with np.errstate(over="raise", invalid="raise"):
+            array = np.array(fill, dtype)
+        if array.ndim == 0 and fill is not None and (dtype.kind not in "biuSU" or array.item() == fill):
+            return array
+    except (ArithmeticError, TypeError, ValueError):
+        pass
+    raise ValueError(f"argument fill: expected one value that {dtype} can hold, got {fill!r}")
+
+
+def fill_element(program: Program, fill: Any, dtype: NumpyType) -> Expr:
+    is_traced = isinstance(fill, Traced | Size)
+    value = as_type(program, fill, dtype) if is_traced else as_value(program, fill_array(fill, dtype))
+    if value.ndim:
+        raise ValueError(f"argument fill: expected one value, got {fill!r}")
+    return value.at(())

@@ -1,0 +1,57 @@
+"""Reads what a window needs from a source that only slices, such as a zarr array or an HDF5 dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jittir.arguments import Array
+from jittir.dispatch.values import is_array
+from jittir.tiling.operands import any_array, require_plain_bytes
+from jittir.trace import Traced
+
+
+def as_source(name: str, value: Any) -> Any:
+    """An array, plain or traced, or else something that has to be read in regions."""
+    if isinstance(value, Traced) or is_array(value) or not _slices(value):
+        return any_array(name, value)
+    require_plain_bytes(name, np.dtype(value.dtype))
+    return value
+
+
+def _slices(value: Any) -> bool:
+    return all(hasattr(value, name) for name in ("shape", "dtype", "__getitem__"))
+
+
+def read_region(
+    source: Any, starts: Mapping[int, int], sizes: Mapping[int, int], mode: str
+) -> tuple[Array, list[int]]:
+    """A region, and where the window starts in it. Its border there is what it is in the whole source."""
+    pieces, origin = [[slice(0, extent)] for extent in source.shape], []
+    for axis, start in starts.items():
+        pieces[axis], shifted = _pieces(start, start + sizes[axis], source.shape[axis], mode)
+        origin.append(shifted)
+
+    def joined(key: tuple[slice, ...]) -> Array:
+        if len(key) == len(pieces):
+            return np.asarray(source[key], source.dtype)
+        parts = [joined((*key, piece)) for piece in pieces[len(key)]]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, len(key), dtype=source.dtype)
+
+    return joined(()), origin
+
+
+def _pieces(start: int, stop: int, extent: int, mode: str) -> tuple[list[slice], int]:
+    if mode == "wrap":
+        if stop - start >= extent:
+            return [slice(0, extent)], start
+        low = start % extent
+        high = low + stop - start
+        return [slice(low, high)] if high <= extent else [slice(low, extent), slice(0, high - extent)], 0
+    low, high = start, stop
+    if mode in ("reflect", "symmetric"):
+        low, high = min(start, 2 * extent - 1 - stop), max(stop, 1 - start)
+    low = max(min(low, extent - 1), 0)
+    return [slice(low, min(max(high, low + 1), extent))], start - low
