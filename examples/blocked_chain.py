@@ -34,7 +34,7 @@ def blocked_layer(channels, height, width):
         for c, i, j in T.grid(channels, height, width):
             y[c, i, j] = y_blocked[c // 8, i, j, c % 8]
 
-    return jittir.compile(layer)
+    return jittir.compile(layer, threads=1)
 
 
 def four_times(layer):
@@ -56,7 +56,7 @@ def main():
     x = rng.standard_normal((30, 56, 56), np.float32)
     weights = list(rng.standard_normal((4, 4, 8, 8), np.float32))
     network = four_times(blocked_layer(*x.shape))
-    hoisted, plain = jittir.jit(network), jittir.jit(network, hoist_layout=False)
+    hoisted, plain = (jittir.jit(network, hoist_layout=on, threads=1) for on in (True, False))
     np.testing.assert_array_equal(hoisted(x, *weights), plain(x, *weights))
     np.testing.assert_allclose(hoisted(x, *weights), reference(x, weights), rtol=1e-4, atol=1e-3)
     print(hoisted.kernel(x, *weights).explain())

@@ -18,9 +18,8 @@ from jittir.layout.recognition import recognise
 from jittir.limits import deep_recursion
 from jittir.passes.coverage import fully_written
 from jittir.passes.layout.assumptions import Padding
-from jittir.passes.layout.cancel import inlined
 from jittir.passes.layout.contents import Contents
-from jittir.passes.layout.program import Move, inside, is_assumption
+from jittir.passes.layout.program import Move, inlined, inside, is_assumption
 from jittir.passes.layout.refill import pad_values
 from jittir.passes.sequence import uses
 from jittir.signature import Signature, _reads_input
@@ -179,7 +178,7 @@ class _Hoisting:
                 buffer, copy = copy_of(buffer, [*self._owners.values(), *returned])
                 copies.append(copy)
             returned.append(buffer)
-        given = {buffer.storage for buffer in inputs}
+        given: set[Name] = {buffer.storage for buffer in inputs}
         kept = [k for k in self._assumptions if self._belongs(k, positions, given, role)]
         # An assumption about an output would count as reading it. The next part has it.
         kept = [k for k in kept if not _used(returned, self._written[k].free)]

@@ -58,7 +58,7 @@ class Pad(_LayoutStage):
 
     def __str__(self) -> str:
         paddings = _bracketed(f"({before}, {after})" for before, after in self.paddings)
-        return self._line("pad", paddings=paddings, pad_value=_shown(self.pad_value))
+        return self._line("pad", paddings=paddings, pad_value=_shown(self.pad_value, "undef"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,7 @@ class Crop(_LayoutStage):
             "crop",
             start_indices=_bracketed(self.start_indices),
             slice_sizes=_bracketed(self.slice_sizes),
-            cropped_value=_shown(self.cropped_value),
+            cropped_value=_shown(self.cropped_value, "unknown"),
         )
 
 
@@ -112,6 +112,6 @@ def _bracketed(items: Iterable[object]) -> str:
     return f"[{', '.join(map(str, items))}]"
 
 
-def _shown(value: Value) -> str:
-    text = "undef" if value is None else str(value)
+def _shown(value: Value, absent: str) -> str:
+    text = absent if value is None else str(value)
     return text.removesuffix(".0") if isinstance(value, float) and text != "-0.0" else text

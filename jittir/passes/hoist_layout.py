@@ -36,7 +36,7 @@ def hoist_layout(func: PrimFunc, options: Options) -> PrimFunc:
         program = Program(*flatten(scope), facts)
         original = list(program.statements)
         for position, stmt in enumerate(original):
-            if stmt.writes:
+            if stmt.writes and _is_of_interest(stmt):
                 program.statements[position] = map_in_scope(stmt, program.facts[position], visit)
         if len(original) > 1:
             notes.extend(_improve(program, options))

@@ -171,6 +171,19 @@ def test_kernels_of_any_size_called_in_a_traced_function():
         assert "one pack and one unpack left" in fused.kernel(filled(rows, 6), w).explain()
 
 
+def test_weights_are_counted_apart_from_the_data():
+    def weighted(tag):
+        return f"""
+w{tag} = T.alloc_buffer((2, 4), "float32")
+for i, j in T.grid(2, 4):
+    w{tag}[i, j] = x[i * 4 + j]
+{mixing(tag).rstrip()} * w{tag}[1, p]
+"""
+
+    result = hoisted(chain(*[("0", weighted, None)] * 3))
+    assert result.notes[0].endswith("one pack and one unpack left, besides three packed operands")
+
+
 def test_a_function_with_nothing_to_cancel_is_returned_as_it_is():
     func = jittir.passes.normalize(chain(("0", mixing, None)))
     assert jittir.passes.hoist_layout(func).body == func.body

@@ -5,7 +5,7 @@ import pytest
 
 import jittir
 from jittir.ir.node import Trait
-from tests.support.kernels import filled, function, loops, lowered, stores
+from tests.support.kernels import assert_matches_interpreter, filled, function, loops, lowered, stores
 
 FORMS = {
     "short loop": "for j in range({used}):\n        y[i] = {update}",
@@ -69,6 +69,23 @@ def test_long_rows_are_read_by_whole_vectors(dtype):
     assert is_unguarded(func, "0", used=29)
     reads = [store for store in stores(lowered(func)) if func.buffers[0].storage in store.free]
     assert reads[0].value.dtype.lanes == 8
+
+
+def test_a_reduction_of_a_crop():
+    body = """
+        T.assume(j < 7 or x[i, j] == 0)
+        cropped = T.alloc_buffer((9, 7), "float32")
+        for i, j in T.grid(9, 7):
+            cropped[i, j] = x[i, j]
+        for i in range(9):
+            y[i] = T.float32(0)
+            for j in range(7):
+                y[i] += cropped[i, j]
+        """
+    func = function("x: float32[9, 8]; y: float32[9]", body)
+    x = np.pad(filled(9, 7), ((0, 0), (0, 1)))
+    assert_matches_interpreter(jittir.compile(func), func, x, filled(9))
+    assert [loop.stop.value for loop in loops(lowered(func, after="simplify"))] == [9, 8]
 
 
 def test_an_assumption_licenses_no_address():

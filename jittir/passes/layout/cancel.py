@@ -11,13 +11,21 @@ from jittir.arith.simplifier import simplify
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load, Select, Undef
 from jittir.ir.logic import all_of, eq, negate, select
-from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import PASS
-from jittir.ir.traverse import replace_nodes, rewrite
+from jittir.ir.traverse import replace_nodes
 from jittir.options import Options
 from jittir.passes.layout.contents import Contents
 from jittir.passes.layout.embed import embed, fits_in
-from jittir.passes.layout.program import MAX_MOVE_DEPTH, Move, Program, inside, leaves
+from jittir.passes.layout.program import (
+    MAX_MOVE_DEPTH,
+    Move,
+    Program,
+    inlined,
+    inside,
+    is_assumption,
+    is_formula,
+    leaves,
+)
 from jittir.passes.layout.refill import refill
 from jittir.passes.sequence import is_used_whole, uses
 from jittir.passes.stages import Stage, as_stage
@@ -46,6 +54,8 @@ class Canceller:
         if not (last := self._program.move(position)):
             return False
         chain, sources = self._chain(position, last)
+        if self._is_left_to_fusion(position, last, sources):
+            return False
         alike = [k for k, source in enumerate(sources) if _looks_like(source, last.target)]
         stage = self._program.stage(position) if alike else None
         found = self._composed(stage, chain[: alike[-1]], position) if stage else None
@@ -60,6 +70,16 @@ class Canceller:
                 self._embed(position)
                 return True
         return self._embed(position)
+
+    def _is_left_to_fusion(self, position: int, last: Move, sources: list[Buffer]) -> bool:
+        """Most moves are among elementwise stages, and those should cost no compile time here."""
+        program = self._program
+        writer = program.last_writer(sources[-1].storage, position)
+        neighbours = [*program.readers(last.target.storage, position), *([writer] if writer >= 0 else [])]
+        if not self._will_fuse or not all(is_formula(program.statements[k]) for k in neighbours):
+            return False
+        is_round_trip = writer >= 0 and len(sources) > 1
+        return not is_round_trip and not any(map(is_assumption, program.statements))
 
     def _chain(self, position: int, last: Move) -> tuple[list[int], list[Buffer]]:
         """The moves that lead to this one, last first, and the sources of all, which are still intact."""
@@ -183,15 +203,6 @@ class Canceller:
 
 def _looks_like(source: Buffer, target: Buffer) -> bool:
     return (source.shape, source.dtype) == (target.shape, target.dtype)
-
-
-def inlined(producer: Stage, value: Expr) -> Expr:
-    def rule(node: Node) -> Expr | None:
-        return (
-            producer.at(node.indices) if isinstance(node, Load) and node.buffer == producer.buffer else None
-        )
-
-    return rewrite(value, rule, Trait.LOAD)
 
 
 def _reads_only(cell: Load, value: Expr, facts: Facts) -> bool:

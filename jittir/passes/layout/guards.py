@@ -22,8 +22,9 @@ from jittir.options import Options
 from jittir.passes.blocks_to_opaque import without_blocks
 from jittir.passes.coverage import is_written_before_read
 from jittir.passes.layout.contents import UNKNOWN, Contents, Values
+from jittir.passes.layout.embed import fits_in
 from jittir.passes.layout.lanes import by_vectors, identity
-from jittir.passes.layout.program import Program, is_positional, leaves
+from jittir.passes.layout.program import Program, inlined, is_positional, leaves
 
 MAX_EXTRA_ITERATIONS = 64
 """The most lanes that a vector has."""
@@ -35,19 +36,33 @@ def remove_guards(program: Program, contents: Contents, options: Options) -> lis
     for position, stmt in enumerate(program.statements):
         if stmt.writes.isdisjoint(stmt.free) and (not stmt.writes or not _has_locals(stmt)):
             continue
-        padded = {
-            name
-            for name in stmt.free - stmt.writes
-            if _has_stored_padding(name, position, program, contents, options)
-        }
+        nest = _through_crops(without_blocks(stmt), position, program)
+        sources = nest.free - nest.writes
+        padded = {name for name in sources if _has_stored_padding(name, position, program, contents, options)}
         if padded:
-            nest = without_blocks(stmt)
             unguarded = _Reduction(nest, padded, program, contents, position, options).unguarded()
             if unguarded != nest:
                 program.statements[position] = unguarded
                 names = ", ".join(sorted(name.name for name in padded))
                 notes.append(f"a reduction runs over the padding of {names}, with no guard or tail")
     return notes
+
+
+def _through_crops(nest: Stmt, position: int, program: Program) -> Stmt:
+    """`nest`, reading what a crop reads in place of what it writes."""
+    for earlier in reversed(range(position)):
+        move = program.move(earlier)
+        if (
+            not move
+            or move.pads
+            or move.target.storage not in nest.free
+            or not fits_in(move.target, move.source)
+        ):
+            continue
+        is_intact = not any(program.is_written_after(b.storage, earlier) for b in (move.source, move.target))
+        if is_intact and (crop := program.stage(earlier)) and not program.may_trap(position):
+            nest = inlined(crop, nest)
+    return nest
 
 
 def _has_locals(stmt: Stmt) -> bool:

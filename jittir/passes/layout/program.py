@@ -9,8 +9,10 @@ from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Load, Select, Undef, Var
-from jittir.ir.node import Name, Trait
+from jittir.ir.index import ZERO
+from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import PASS, Allocate, Assert, Assume, Block, For, If, Stmt, Store
+from jittir.ir.traverse import Sort, rewrite
 from jittir.passes.sequence import unflatten
 from jittir.passes.stages import Stage, as_one_store, as_stage, is_vouched_for
 
@@ -95,6 +97,13 @@ def is_assumption(stmt: Stmt) -> bool:
     return bool(stmt.traits & Trait.LOAD) and isinstance(_innermost(stmt), Assume)
 
 
+def is_formula(stmt: Stmt) -> bool:
+    """A quick guess at whether `stmt` is a stage: one store, which does not accumulate."""
+    store = _innermost(stmt)
+    is_direct = isinstance(store, Store) and all(index.atom or index == ZERO for index in store.indices)
+    return is_direct and stmt.writes.isdisjoint(stmt.free)
+
+
 def leaves(value: Expr) -> Iterator[Expr]:
     """The values among which conditions on indices choose."""
     if isinstance(value, Select) and is_positional(value.condition):
@@ -113,6 +122,15 @@ def inside(stage: Stage, facts: Facts) -> Facts:
     for axis, extent in zip(stage.axes, stage.buffer.shape, strict=True):
         facts = facts.inside(For(axis, extent, PASS))
     return facts
+
+
+def inlined(producer: Stage, root: Sort) -> Sort:
+    def rule(node: Node) -> Expr | None:
+        if isinstance(node, Load) and node.buffer == producer.buffer and node.lanes == 1:
+            return producer.at(node.indices)
+        return None
+
+    return rewrite(root, rule, Trait.LOAD)
 
 
 def _innermost(stmt: Stmt) -> Stmt:
