@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from jittir.arguments import Array
 from jittir.codegen.target import resolve_target
 from jittir.errors import CompileError
+from jittir.forking import lazy
 from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.func import PrimFunc
 from jittir.ir.stmt import Assume
@@ -161,17 +161,17 @@ class Family:
     def _allocate(self, buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return new_array(shape, dtype, zeroed=self.needs_zeroing(buffer))
 
-    @cached_property
+    @lazy
     def _overwritten(self) -> frozenset[Storage]:
         """The outputs in which nothing of the old contents can survive, or be read."""
         with reporting_bugs("finding the outputs to clear", self.func):
             return fully_written(self.func) - self.func.body.free
 
-    @cached_property
+    @lazy
     def _needing_dense_memory(self) -> frozenset[int]:
         return needing_dense_memory(self.func)
 
-    @cached_property
+    @lazy
     def _may_flip(self) -> bool:
         """Not if a message could show a reversed index, or an assumption range over one."""
         return not any(failure.error == "IndexError" for failure in self.entry().failures) and not any(

@@ -87,7 +87,10 @@ class Kernel:
     ) -> None:
         """Write an object, a library, LLVM IR or assembly, as the suffix says, and a C header beside it."""
         from jittir.aot import export_functions
+        from jittir.aot.names import check_name
 
+        if name is not None:
+            check_name(name)  # Only a default may give way to the file's name.
         export_functions(path, {name or self._func.name: (self._func, self._chosen)}, target, threads)
 
     def bind(self, **constants: object) -> Any:

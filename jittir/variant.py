@@ -12,6 +12,7 @@ from jittir.codegen.failure import Failure
 from jittir.codegen.module import Module, generate
 from jittir.codegen.target import Target
 from jittir.errors import InternalError, JittirError
+from jittir.forking import lazy
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
@@ -41,33 +42,24 @@ class Variant:
         self._func = func
         self._target = target
         self._options = options
-        self._stages: dict[str, PrimFunc] | None = None
-        self._module: Module | None = None
         self.entry = self._load() if target.runs_here else None
         """None if the target is another machine."""
         if self.entry is None:
-            self._module = self._generate()  # What cannot be compiled is refused now, for any target.
+            _ = self.module  # What cannot be compiled is refused now, for any target.
 
-    # Not `cached_property`: before Python 3.12 it holds a lock, which a fork can leave locked for ever.
-    @property
+    @lazy
     def stages(self) -> dict[str, PrimFunc]:
         """The function after each pass, in order."""
-        if self._stages is None:
-            with reporting_bugs("lowering", self._func):
-                self._stages = lower(self._func, self._options)
-        return self._stages
+        with reporting_bugs("lowering", self._func):
+            return lower(self._func, self._options)
 
     @property
     def lowered(self) -> PrimFunc:
         return next(reversed(self.stages.values()))
 
-    @property
+    @lazy
+    @deep_recursion()
     def module(self) -> Module:
-        if self._module is None:
-            self._module = self._generate()
-        return self._module
-
-    def _generate(self) -> Module:
         with reporting_bugs("code generation", self.lowered):
             return generate(self.lowered, self._target, self._options)
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from jittir.codegen.llvm import binding
 from jittir.errors import InternalError
 
@@ -16,9 +18,12 @@ class Library:
 
     def __init__(self, linker: Any, tracker: Any) -> None:
         self._tracker = tracker
+        # The collector calls back for all it tracks in a cycle before any `__del__` there, which may still
+        # run the code. It does not track an array, so this one goes only when its owner is really gone.
+        self._alive = np.empty(0)
         # The order of unloading matters, and the collector keeps none. At exit nothing is unloaded,
         # since other threads and exit handlers may still be running the code.
-        weakref.finalize(self, _unload, linker, tracker).atexit = False
+        weakref.finalize(self._alive, _unload, linker, tracker).atexit = False
 
     def address(self, name: str) -> int:
         """Of one of the symbols that `link` was asked for."""
