@@ -17,7 +17,7 @@ _LOADED_ON_FIRST_USE = ("jittir", "numpy")
 _PATIENCE_SECONDS = 10
 
 
-class lazy(Generic[Value]):  # noqa: N801 - a decorator
+class lazy(Generic[Value]):
     """`functools.cached_property` without the lock that all instances share before Python 3.12."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
