@@ -100,8 +100,9 @@ def _evaluate(scope: Scope, op: Op, type_: Type) -> Operand:
 
 
 def _memory(scope: Scope, op: Op, role: str) -> Memory:
-    memory = scope.lookup(op.operands[role])[0]
+    memory, type_ = scope.lookup(op.operands[role])
     assert isinstance(memory, Memory)
+    scope.spend(len(memory.steps) if type_.kind == "memref" else 0)
     return memory
 
 
@@ -118,9 +119,7 @@ def _require_sizes(scope: Scope, what: str, sizes: Sequence[Index], least: int =
 
 def _write(scope: Scope, dest: Memory, contents: Traced) -> None:
     scope.require_shape("the source", contents.value.shape, dest.shape)
-    view = dest
-    while view.parent:
-        view, step = view.parent
+    for step in dest.steps:
         if isinstance(step, Slice):
             strides = [stride for stride in step.strides if not stride.value]
             _require_sizes(scope, "the stride of a slice that is written to", strides, 1)
@@ -166,7 +165,7 @@ def _slice(scope: Scope, op: Op, shape: Shape, sliced: Type) -> Slice:
             items.append(Range(offset, size, 1))
             del kept[:1]
     steps = [ONE if size.value in (0, 1) else stride for size, stride in zip(sizes, strides, strict=True)]
-    return Slice(tuple(items), tuple(steps))
+    return Slice(tuple(items), strides=tuple(steps))
 
 
 def _regroup(scope: Scope, op: Op, fine: Shape, joins: bool) -> tuple[Regroup, Shape]:
@@ -178,7 +177,8 @@ def _regroup(scope: Scope, op: Op, fine: Shape, joins: bool) -> tuple[Regroup, S
     coarse = tuple([scope.product([fine[axis] for axis in group]) for group in op.groups])
     leading = {group[0] for group in op.groups}
     divisors = tuple([ONE if axis in leading else scope.divisor(size) for axis, size in enumerate(fine)])
-    return Regroup(coarse if joins else fine, tuple(map(tuple, op.groups)), divisors, joins), coarse
+    groups = tuple(map(tuple, op.groups))
+    return Regroup(coarse if joins else fine, groups=groups, divisors=divisors, joins=joins), coarse
 
 
 def _collapse(scope: Scope, op: Op, shape: Shape) -> Regroup:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from jittir.errors import ParseError
 from jittir.ir.expr import Expr
-from jittir.ir.index import ONE, Index, as_index
+from jittir.ir.index import ONE, Index, as_index, factors_of
 from jittir.ir.logic import FALSE, TRUE, eq, ge, maximum
 from jittir.ir.stmt import Assert
 from jittir.limits import MAX_PRODUCT_TERMS
@@ -15,6 +15,8 @@ from jittir.mlir.tokens import Source, Token
 from jittir.mlir.types import INDEX, Type
 from jittir.mlir.views import Memory, whole_slice
 from jittir.trace.program import Program, Value
+
+MAX_VIEW_STEPS = 10_000
 
 Operand: TypeAlias = Memory | Index | Value
 """A tensor or memref, an index, or any other scalar."""
@@ -29,6 +31,7 @@ class Scope:
         self.subject = Token("", 0)
         """The op or argument that errors are about."""
         self._source = source
+        self._view_steps = 0
 
     def require(self, condition: Expr, *message: str | Index) -> None:
         guards = self.program.guards
@@ -66,7 +69,7 @@ class Scope:
         for factor in factors:
             if (len(result.terms) + 1) * (len(factor.terms) + 1) > MAX_PRODUCT_TERMS:
                 raise self.error(f"a size has more than {MAX_PRODUCT_TERMS} terms when multiplied out")
-            result *= factor
+            result = self._within_limits(result * factor)
         return result
 
     def require_shape(
@@ -82,9 +85,22 @@ class Scope:
     def conformed(self, what: str, memory: Memory, type_: Type) -> Memory:
         """`memory`, checked against the static sizes of `type_`, which are constants from here on."""
         self.require_shape(what, memory.shape, type_.shape)
-        pairs = zip(memory.shape, type_.shape, strict=True)
+        pairs = zip(map(self._within_limits, memory.shape), type_.shape, strict=True)
         shape = tuple([extent if static is None else as_index(static) for extent, static in pairs])
         return memory if shape == memory.shape else memory.view(whole_slice(shape))
+
+    def spend(self, steps: int) -> None:
+        """Each use of a memref may go through all the views above it, so a short text can ask for much."""
+        self._view_steps += steps
+        if self._view_steps > MAX_VIEW_STEPS:
+            raise self.error(f"the uses of memrefs go through more than {MAX_VIEW_STEPS} views in all")
+
+    def _within_limits(self, size: Index) -> Index:
+        if any(len(factors_of(atom)) > MAX_PRODUCT_TERMS for atom in size.terms):
+            raise self.error(f"a size has more than {MAX_PRODUCT_TERMS} factors")
+        if any(abs(number) > 2**63 for number in (size.constant, *size.terms.values())):
+            raise self.error("a size overflows 64 bits")
+        return size
 
     def _heading(self) -> str:
         name, offset = self.subject

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from math import prod
 from types import MappingProxyType
+from typing import cast
 
 import numpy as np
 
@@ -91,19 +92,16 @@ def literal_value(literal: Token, type_: Type) -> np.generic | None:
     """None if `literal` is no value of that type."""
     dtype, text = type_.dtype, literal.text
     integer, bits = as_integer(text), 8 * dtype.itemsize
-    value: np.generic
     if type_.kind != "scalar" or dtype.kind == "c":
         return None
     if dtype.kind == "b":
         return np.bool_(text in ("true", "1", "-1")) if text in ("true", "false", "0", "1", "-1") else None
     if dtype.kind not in "iu" and _FLOAT.fullmatch(text):
         with np.errstate(over="ignore"):
-            value = dtype.type(float(text))
-        return value
+            return cast(np.generic, dtype.type(float(text)))
     # What is left is a pattern of bits: an integer of either sign, or a float in hexadecimal.
     if integer is None or not (dtype.kind in "iu" or text.startswith("0x")):
         return None
     if not -(2 ** (bits - 1)) <= integer < 2**bits:
         return None
-    value = np.array(integer % 2**bits, f"uint{bits}").view(dtype)[()]
-    return value
+    return cast(np.generic, np.array(integer % 2**bits, f"uint{bits}").view(dtype)[()])

@@ -16,7 +16,7 @@ from jittir.trace.program import Point, Shape, Value
 from jittir.trace.views import Array, Evaluate, Range, Reshape, Subscript
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Slice(Subscript):
     """Its ranges have step 1, which `strides` scale."""
 
@@ -64,10 +64,10 @@ class Slice(Subscript):
 
 
 def whole_slice(shape: Shape) -> Slice:
-    return Slice(tuple([Range(ZERO, extent, 1) for extent in shape]), (ONE,) * len(shape))
+    return Slice(tuple([Range(ZERO, extent, 1) for extent in shape]), strides=(ONE,) * len(shape))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Regroup(Reshape):
     """Joins each group of axes into one, or splits each axis into a group."""
 
@@ -105,6 +105,8 @@ class Memory:
     def __init__(self, contents: Traced, parent: tuple[Memory, Step] | None = None) -> None:
         self.shape = contents.value.shape
         self.parent = parent
+        self.steps: tuple[Step, ...] = (*parent[0].steps, parent[1]) if parent else ()
+        """The views that lead to it."""
         self._contents = contents
         self._derived_from = parent and parent[0].read()
 
