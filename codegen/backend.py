@@ -99,9 +99,6 @@ def _target_machine(llvm: Any, target: Target) -> Any:
 @contextmanager
 def _prepared(llvm: Any, context: Any, machine: Any, text: str, optimize: bool) -> Iterator[Any]:
     """LLVM ends the process on invalid IR, and on a module that outlives its context."""
-    if "-windows" in machine.triple:
-        # There LLVM takes this for the name of a function to call, and probes the stack unasked.
-        text = text.replace('"probe-stack"="inline-asm"', "")
     with ExitStack() as owner:
         try:
             parsed = owner.enter_context(llvm.parse_assembly(text, context))

@@ -95,9 +95,11 @@ def _passed_as(param: Param) -> DType:
 
 def _attributes(target: Target) -> str:
     vector_bits = 8 * target.machine.vector_bytes
+    # For Windows, LLVM takes this value for a function to call, and probes the stack unasked.
+    probe = "" if "-windows" in target.triple else '"probe-stack"="inline-asm" '
     return (
         # Without builtins a loop stays a loop, and no call of libm is folded with other rounding.
-        f'nounwind "no-builtins" "probe-stack"="inline-asm" "tune-cpu"="{target.cpu}" '
+        f'nounwind "no-builtins" {probe}"tune-cpu"="{target.cpu}" '
         f'"min-legal-vector-width"="{vector_bits}" "prefer-vector-width"="{vector_bits}"'
     )
 

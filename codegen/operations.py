@@ -63,7 +63,9 @@ class Operations:
             wins = self.compare("le" if op == "min" else "ge", x, y)
         else:
             wins = x < y if op == "min" else x > y
-        return self._computable(x).is_nan().select(x, wins.select(x, y))
+        # All ones is a NaN. Selecting x instead would let LLVM make a slow masked store of `x = max(x, y)`.
+        bits = wins.select(x, y).as_unsigned()
+        return (bits | self._computable(x).is_nan().convert("sext", bits.dtype)).as_float()
 
     def _binary(self, op: BinaryOp, x: Value, y: Value) -> Value:
         is_float = x.dtype.kind == "float"

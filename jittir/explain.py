@@ -29,7 +29,8 @@ def explain(stages: Mapping[str, PrimFunc], options: Options) -> list[str]:
         f"vector width: {_vectors(final.body)}",
         f"run-time checks: {_listed(_checks(final.body))}",
         *_threads(final, options),
-        *(final.notes or ["no loop is cut into pieces"]),
+        *_abridged([note for note in final.notes if " is cut " in note] or ["no loop is cut into pieces"]),
+        *_abridged([note for note in final.notes if " is cut " not in note]),
         *dict.fromkeys(_ignored_hints(source, final, options)),
     ]
 
@@ -39,6 +40,12 @@ def _listed(items: Iterable[str]) -> str:
     if len(distinct) > _MAX_LISTED:
         distinct[_MAX_LISTED - 1 :] = [f"and {len(distinct) - _MAX_LISTED + 1} more"]
     return ", ".join(distinct) or "none"
+
+
+def _abridged(lines: list[str]) -> list[str]:
+    if len(lines) <= _MAX_LISTED:
+        return lines
+    return [*lines[: _MAX_LISTED - 1], f"and {len(lines) - _MAX_LISTED + 1} more of that kind"]
 
 
 def _passes(body: Stmt) -> str:

@@ -12,14 +12,16 @@ from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Likely, NonNegative
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import Assert, Assume, For
+from jittir.ir.stmt import Assert, Assume, Block, For
 from jittir.ir.traverse import map_children, walk_statements
 from jittir.options import Options
 from jittir.passes.nests import LONG_RUN
 
 
 def mark_likely(func: PrimFunc, options: Options) -> PrimFunc:
-    loop_vars = frozenset(stmt.var for stmt in walk_statements(func.body) if isinstance(stmt, For))
+    statements = list(walk_statements(func.body))
+    loop_vars = {stmt.var for stmt in statements if isinstance(stmt, For)}
+    loop_vars |= {axis.var for stmt in statements if isinstance(stmt, Block) for axis in stmt.axes}
     done: dict[Node, Node] = {}
 
     def visit(node: Node) -> Any:

@@ -85,9 +85,17 @@ def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
         factor = 1 << max(most, 1).bit_length() - 1
     if factor < 2:
         raise NotVectorizable("it is too short")
-    steps = Steps(loop, _widened(loop.body, loop.var, factor, {}, facts.inside(loop), machine), factor)
+    inside = facts.inside(loop)
+
+    def steps_of(count: int) -> Steps:
+        return Steps(loop, _widened(loop.body, loop.var, count, {}, inside, machine), count)
+
+    steps = steps_of(factor)
     if loop.writes.isdisjoint(loop.free):
-        return streamed_if_large(steps, steps.overlapping(facts), facts, machine)
+        # A row of bytes is often shorter than a vector, and then still too long to move one by one.
+        has_short_rows = factor >= 16 and steps.is_light and not facts.proves(ge(loop.stop, factor))
+        ordinary = steps.overlapping(facts, steps_of(factor // 4) if has_short_rows else None)
+        return streamed_if_large(steps, ordinary, facts, machine)
     done = loop.stop // factor * factor
     tail: Stmt = steps.scalar(done, loop.stop - done)
     # A constant tail takes ever narrower vectors. One of unknown length is worth them only for a reduction.

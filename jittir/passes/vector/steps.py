@@ -8,8 +8,7 @@ from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.ir.expr import Binary, Cast, Load, Shuffle, Unary
 from jittir.ir.index import ZERO, Index, ceil_div
-from jittir.ir.logic import ge, maximum, minimum
-from jittir.ir.node import Node
+from jittir.ir.logic import ge, maximum, minimum, negate
 from jittir.ir.stmt import PASS, For, Stmt, Store, branch, seq
 from jittir.ir.traverse import substitute, walk
 
@@ -39,40 +38,45 @@ class Steps:
             PASS if count == ZERO else For(var, count, substitute(self.loop.body, {var: start + var.index}))
         )
 
-    def overlapping(self, facts: Facts) -> Stmt:
+    def overlapping(self, facts: Facts, narrower: Steps | None = None) -> Stmt:
         """For a loop in which nothing accumulates, so that the last step may go back over work already done.
 
-        Even two threads may overlap so, since they would store the same bytes.
+        Even two threads may overlap so, since they would store the same bytes. An extent that turns out
+        shorter than one step takes the `narrower` steps, or else scalar ones.
         """
         extent, factor = self.loop.stop, self.factor
         is_long_enough = ge(extent, factor)
-        if isinstance(self.tile, Store):
-            tiles = 2 if _operations(self.tile) <= LIGHT_TILE and facts.bounds(extent)[1] >= 8 * factor else 1
-            span = tiles * factor
-            if (extent % span).value == 0:
-                return self.repeated(ZERO, extent // span, tiles)
-            needed = tiles if extent.terms else -(-(extent.constant % span) // factor)
-            known = facts.assume(is_long_enough)
-            last = [self.at(simplify(maximum(extent - k * factor, 0), known)) for k in range(needed, 0, -1)]
-            steps = seq([self.repeated(ZERO, (extent - 1) // span, tiles), *last])
-        elif (extent % factor).value == 0:
-            return self.repeated(ZERO, extent // factor)
-        else:
-            # One copy of a large tile is enough.
-            position = minimum(self.loop.var.index * factor, extent - factor)
-            steps = self._loop(ceil_div(extent, factor), self.at(position))
-        return (
-            steps
-            if facts.proves(is_long_enough)
-            else branch(is_long_enough, steps, self.scalar(ZERO, extent))
+        steps = self._covering(facts.assume(is_long_enough))
+        if (extent % factor).value == 0 or facts.proves(is_long_enough):
+            return steps
+        too_short = facts.assume(negate(is_long_enough))
+        return branch(
+            is_long_enough, steps, narrower.overlapping(too_short) if narrower else self.scalar(ZERO, extent)
         )
+
+    @property
+    def is_light(self) -> bool:
+        operations = sum(isinstance(node, Load | Binary | Unary | Cast | Shuffle) for node in walk(self.tile))
+        return isinstance(self.tile, Store) and operations <= LIGHT_TILE
+
+    def _covering(self, facts: Facts) -> Stmt:
+        extent, factor = self.loop.stop, self.factor
+        may_be_long = facts.bounds(extent)[1] >= 8 * factor
+        tiles = 2 if self.is_light and may_be_long else 1
+        for span in (tiles * factor, factor) if extent.terms else (tiles * factor,):
+            if (extent % span).value == 0:
+                return self.repeated(ZERO, extent // span, span // factor)
+        if not isinstance(self.tile, Store) or (extent.terms and not may_be_long):
+            # One copy of the tile is enough.
+            position = minimum(self.loop.var.index * factor, extent - factor)
+            return self._loop(ceil_div(extent, factor), self.at(position))
+        span = tiles * factor
+        needed = tiles if extent.terms else -(-(extent.constant % span) // factor)
+        last = [self.at(simplify(maximum(extent - k * factor, 0), facts)) for k in range(needed, 0, -1)]
+        return seq([self.repeated(ZERO, (extent - 1) // span, tiles), *last])
 
     def _loop(self, count: Index, body: Stmt) -> Stmt:
         if count.value in (0, 1):
             return substitute(body, {self.loop.var: ZERO}) if count.value else PASS
         kind = self.loop.kind if self.loop.kind == "parallel" else "serial"
         return For(self.loop.var, count, body, kind=kind, annotations=self.loop.annotations)
-
-
-def _operations(tile: Node) -> int:
-    return sum(isinstance(node, Load | Binary | Unary | Cast | Shuffle) for node in walk(tile))
