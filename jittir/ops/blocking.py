@@ -46,7 +46,7 @@ def tile(
 ) -> Any:
     """Cut `axes` into tiles of `size`, padding the tails: (H, W) becomes (rows, columns, *size).
 
-    By default `axes` are the last ones. The axes of a tile follow the last axis that was cut.
+    By default `axes` are the leading ones. The axes of a tile follow the last axis that was cut.
     """
     x = operand(x)
     check_mode(mode)

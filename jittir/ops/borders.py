@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from jittir.ir.index import ZERO, Index
-from jittir.ir.logic import all_of, choice, ge, in_range, le, maximum, minimum
-from jittir.trace.borders import INDEX_MODES, pad_by_mode, pad_with_constants
-from jittir.trace.program import Point, Value
+from jittir.ir.logic import all_of, ge, le, maximum, minimum
+from jittir.trace.borders import INDEX_MODES, folded, pad_by_mode, pad_with_constants
+from jittir.trace.program import Value
 
 MODES = ("constant", *INDEX_MODES)
 
@@ -51,31 +52,37 @@ def bordered(value: Value, borders: Borders, *operands: Any) -> Value:
 
 
 def extended(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) -> Value:
-    """`pad_by_mode`, but each question is asked of all axes at once, so there are two traces and not 3**n."""
+    """`pad_by_mode`, with a few traces in all and not a few for each axis.
+
+    Only on the innermost axis does a division cost enough to be worth a trace of its own.
+    """
     guards = value.program.guards
-    moved = {axis: pair for axis, pair in enumerate(widths) if pair != (ZERO, ZERO)}
-    if not guards.holds(all_of([ge(value.shape[axis], 1) for axis in moved])) or mode == "edge":
-        return pad_by_mode(value, widths, mode)
-    skipped = int(mode == "reflect")
-    if guards.holds(all_of([le(w, value.shape[axis] - skipped) for axis in moved for w in moved[axis]])):
+    moved = [axis for axis, pair in enumerate(widths) if pair != (ZERO, ZERO)]
+
+    def are_near(axes: Sequence[int]) -> bool:
+        limits = [extent - int(mode == "reflect") for extent in value.shape]
+        return guards.holds(all_of([le(width, limits[axis]) for axis in axes for width in widths[axis]]))
+
+    is_empty = not guards.holds(all_of([ge(value.shape[axis], 1) for axis in moved]))
+    if is_empty or mode == "edge" or (are_near(moved[-1:]) and are_near(moved[:-1])):
         return pad_by_mode(value, widths, mode)
 
-    def origin(point: Point) -> list[Index]:
-        return [
-            _periodic(index - moved[axis][0], value.shape[axis], mode) if axis in moved else index
-            for axis, index in enumerate(point)
-        ]
+    def position(axis: int, index: Index) -> Index:
+        index, extent = index - widths[axis][0], value.shape[axis]
+        if axis in moved[:-1]:
+            return _periodic(index, extent, mode)
+        return folded(index, extent, mode, guards, widths[axis])
 
     shape = [before + extent + after for extent, (before, after) in zip(value.shape, widths, strict=True)]
-    return value.moved("pad", map(guards.for_shape, shape), origin)
+    return value.moved("pad", map(guards.for_shape, shape), lambda p: list(starmap(position, enumerate(p))))
 
 
 def _periodic(index: Index, extent: Index, mode: str) -> Index:
-    """For any distance from the edge. The interior stays free of the division."""
+    """For any distance from the edge, and any extent but 0."""
     if mode == "wrap":
-        outside = index % extent
-    else:
-        period = 2 * extent - 2 if mode == "reflect" else 2 * extent
-        phase = index % maximum(period, 1)
-        outside = minimum(phase, period - phase - int(mode == "symmetric"))
-    return choice(in_range(index, extent), index, outside)
+        return index % extent
+    period = 2 * extent - 2 if mode == "reflect" else 2 * extent
+    phase = index % maximum(period, 1)
+    mirrored = minimum(phase, period - phase - int(mode == "symmetric"))
+    # Changes nothing, but shows the prover that the read is in bounds.
+    return minimum(maximum(mirrored, 0), extent - 1)

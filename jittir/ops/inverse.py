@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index
-from jittir.ir.logic import all_of, ge, lt
+from jittir.ir.logic import all_of, eq, ge, lt
 from jittir.ops.index_maps import Digit, IndexMap, Sum, Term, bounds, term_bounds
 
 Holds: TypeAlias = Callable[[Expr], bool]
@@ -47,7 +47,8 @@ def _unfused(total: Sum, value: Index, shape: Sequence[Index], holds: Holds) -> 
     terms = sorted(total.terms, key=lambda pair: abs(pair[1]))
     reach = ZERO
     for term, times in terms:
-        if not holds(lt(reach, abs(times))):
+        # A fuse without gaps gets a trace of its own, in which the divisions cancel.
+        if not (holds(eq(reach + 1, abs(times))) or holds(lt(reach, abs(times)))):
             return {}
         low, high = term_bounds(term, shape)
         reach += (high - low) * abs(times)

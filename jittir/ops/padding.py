@@ -52,6 +52,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, out: Any = None, 
         is_shared = isinstance(array, np.ndarray) or hasattr(array, "__dlpack__")
         array = as_array("array", array) if is_shared else np.asarray(array)
     dtype = array.dtype
+    if type(pad_width) is np.ndarray and pad_width.dtype.kind == "i" and pad_width.size:
+        pad_width = pad_width.tolist()
     try:
         spelling = marshal.dumps((pad_width, mode, kwargs), _PLAIN_MARSHAL)
         key = spelling, dtype, array.ndim, type(kwargs.get("constant_values"))
@@ -79,15 +81,19 @@ def _overrides_numpy(array: Any) -> bool:
 def _find_plan(
     key: Hashable, array: Array, pad_width: Any, mode: Any, kwargs: dict[str, Any]
 ) -> _Plan | None:
-    """marshal writes numpy's objects as bare bytes, so a spelling that has any is keyed in another way."""
+    """marshal writes numpy's objects as bare bytes, so a spelling that has any needs more of a key."""
     try:
-        if not (_is_plain(pad_width) and type(mode) is str and all(map(_is_keyed, kwargs.values()))):
-            key = _exact(pad_width), _exact(mode), *kwargs, *map(_exact, kwargs.values())
-            key = *key, array.dtype, array.ndim
+        widths = _exact(pad_width)
+        if plan := _plans.get((key, widths)):
+            return plan
+        if key is None or type(mode) is not str or not all(map(_is_keyed, kwargs.values())):
+            key = widths, _exact(mode), *kwargs, *map(_exact, kwargs.values()), array.dtype, array.ndim
+        elif not _is_plain(pad_width):
+            key = key, widths
         plan = _plans.get(key) or _new_plan(array.dtype, array.ndim, pad_width, mode, kwargs)
     except (TypeError, ValueError, LookupError, ArithmeticError):
         return None
-    return plan if plan is None or key is None else remember(_plans, key, plan, _MAX_SPELLINGS)
+    return plan and remember(_plans, key, plan, _MAX_SPELLINGS)
 
 
 def _is_plain(value: Any) -> bool:
@@ -144,7 +150,7 @@ def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
 def _fills(values: Any, dtype: NumpyType, ndim: int) -> list[list[Array]]:
     """Cast as numpy casts them. A cast that would warn raises, so that numpy gets to warn in each call."""
     given = np.array(values)
-    if given.dtype.kind in "OV" and given.dtype != dtype or (given.dtype.kind == "c" and dtype.kind != "c"):
+    if (given.dtype.kind in "OV" and given.dtype != dtype) or (given.dtype.kind == "c" and dtype.kind != "c"):
         raise TypeError("the cast may warn")
     pairs = _pairs(given, ndim)
     cells = np.zeros((ndim, 2, 1), dtype)

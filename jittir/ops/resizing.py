@@ -23,7 +23,7 @@ def pad_to(
 ) -> Any:
     """Pad `axes` up to `shape`, or to the next `multiple`. None in either leaves that axis alone.
 
-    `align` puts the data at the "start", "center" or "end". By default `axes` are the last ones.
+    `align` puts the data at the "start", "center" or "end". By default `axes` are the leading ones.
     """
     if (shape is None) == (multiple is None):
         raise TypeError("pad_to takes either shape or multiple")
@@ -50,7 +50,7 @@ def crop(
 ) -> Any:
     """The box of `size` at `start`, with whatever lies beyond the edge made up as `mode` says.
 
-    A negative start lies before the edge. By default `axes` are the last ones.
+    A negative start lies before the edge. By default `axes` are the leading ones.
     """
     x = operand(x)
     if is_several(start):

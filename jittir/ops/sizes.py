@@ -31,12 +31,12 @@ def integer(name: str, given: Any, least: int | None = None) -> Any:
 
 
 def chosen_axes(axes: Any, ndim: int, name: str, count: int) -> tuple[int, ...]:
-    """`axes`, or else the last `count`, which is how many values the argument `name` has."""
+    """`axes`, or else the first `count`, which is how many values the argument `name` has."""
     if axes is not None:
         return normalize_axis_tuple(axes, ndim, "axes")
     if count > ndim:
         raise ValueError(f"argument {name}: expected at most {ndim} values, one for each axis, got {count}")
-    return tuple(range(ndim - count, ndim))
+    return tuple(range(count))
 
 
 def one_each(name: str, given: Any, axes: Sequence[int]) -> list[Any]:
@@ -48,7 +48,7 @@ def one_each(name: str, given: Any, axes: Sequence[int]) -> list[Any]:
 
 
 def by_axis(name: str, given: Any, axes: Any, ndim: int) -> dict[int, Any]:
-    """Without `axes`, several values go to the last axes and a single one to all."""
+    """Without `axes`, several values go to the leading axes and a single one to all."""
     given = list(given) if is_several(given) else given
     chosen = chosen_axes(axes, ndim, name, len(given) if is_several(given) else ndim)
     return dict(zip(chosen, one_each(name, given, chosen), strict=True))
