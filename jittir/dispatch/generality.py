@@ -49,8 +49,8 @@ def _held_constant(specialization: Specialization, request: Request) -> frozense
 def _most_general(request: Request, symbolic: frozenset[Place]) -> Specialization:
     numbers = frozenset(leaf for leaf in range(len(request.leaves)) if not request.is_array(leaf))
     spelled = request.captures.spelled
-    # A stand-in passes `isinstance(k, int)`, but not `type(k) is int`.
-    tests_types = "type" in spelled and not spelled.isdisjoint(("int", "float"))
+    # A stand-in passes `isinstance(k, int)`, but not `type(k) is int`, and it has an array's attributes.
+    tests_types = "hasattr" in spelled or ("type" in spelled and not spelled.isdisjoint(("int", "float")))
     wanted = Generality(symbolic, _numbers_out_of_reach(request) | (numbers if tests_types else frozenset()))
     outcome = _attempt(request, wanted)
     if isinstance(outcome, Specialization):

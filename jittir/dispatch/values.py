@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from jittir.trace import dtypes
+
 _PLAIN = frozenset({type(None), type(...), bool, int, str, bytes})
 
 RUN_TIME_INTEGERS = 1 << 32
@@ -58,7 +60,7 @@ def is_number(value: Any) -> bool:
     kind = type(value)
     if kind is int:
         return bool(-RUN_TIME_INTEGERS < value < RUN_TIME_INTEGERS)
-    return kind is float or (issubclass(kind, np.generic) and value.dtype.char in "bBhHiIlLqQefd")
+    return kind is float or (issubclass(kind, np.generic) and value.dtype.kind != "b" and dtypes.is_number(value.dtype))
 
 
 def is_array(value: object) -> bool:

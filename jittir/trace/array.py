@@ -13,15 +13,17 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from jittir.ir.buffer import Storage
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import product
-from jittir.trace.dtypes import NumpyType
+from jittir.trace.dtypes import NumpyType, in_native_order
+from jittir.trace.movement import astype
 from jittir.trace.program import Program, Value
 from jittir.trace.refusals import refusal, value_needed
 from jittir.trace.size import Size, as_size
-from jittir.trace.views import Reshape, Subscript, Transpose, ViewStep
+from jittir.trace.views import Reshape, Retype, Subscript, ViewStep
 
 _SAME_AS_FUNCTIONS = frozenset(
-    "all any clip max mean min prod ravel repeat round squeeze std sum swapaxes take var".split()  # noqa: SIM905
+    "all any max mean min prod ravel repeat round squeeze std sum swapaxes take var".split()  # noqa: SIM905
 )
+_SETTABLE_IN_NUMPY = frozenset(("dtype", "flat", "imag", "real", "shape", "strides"))
 
 
 def _ops(name: str) -> ModuleType:
@@ -33,7 +35,7 @@ class Traced(NDArrayOperatorsMixin):
     """Writing to it replaces its value, and the values of the arrays that it shares memory with."""
 
     def __init__(self, value: Value, parameter: int | None = None, is_scalar: bool = False) -> None:
-        self._value = value
+        self._value = astype(value, in_native_order(value.dtype)) if is_scalar else value
         self.program: Program = value.program
         self.parameter = parameter
         """Its position, if it is an input."""
@@ -44,6 +46,7 @@ class Traced(NDArrayOperatorsMixin):
         self._derive: Callable[[Value], Value] | None = None
         self._derived_from: Value | None = None
         self._is_unknown = False
+        self._writes_seen = self.program.writes
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -54,13 +57,11 @@ class Traced(NDArrayOperatorsMixin):
     def value(self) -> Value:
         if not self.program.is_open:
             raise refusal("a traced array has outlived its trace", "return it instead of storing it")
-        if (
-            self.parent is not None
-            and self._derive
-            and (whole := self.parent.value) is not self._derived_from
-        ):
-            self._is_unknown |= isinstance(self.step, Reshape)
-            self._value, self._derived_from = self._derive(whole), whole
+        if self.parent is not None and self._derive and self._writes_seen != self.program.writes:
+            if (whole := self.parent.value) is not self._derived_from:
+                self._is_unknown |= isinstance(self.step, Reshape)
+                self._value, self._derived_from = self._derive(whole), whole
+            self._writes_seen = self.program.writes
         if self._is_unknown:
             raise refusal(
                 "this array may share memory with a reshape of it, and one of the two was written to",
@@ -73,6 +74,9 @@ class Traced(NDArrayOperatorsMixin):
         whole = self.value
         derive = step.of if isinstance(step, ViewStep) else step
         view = Traced(derive(whole))
+        if self.is_scalar:  # Nothing shares memory with a scalar.
+            stays_scalar = not view.ndim and isinstance(step, ViewStep) and not isinstance(step, Subscript)
+            return Traced(view.value, is_scalar=stays_scalar)
         view.parent, view._derive, view._derived_from = self, derive, whole
         view.step = step if isinstance(step, ViewStep) else None
         return view
@@ -86,13 +90,14 @@ class Traced(NDArrayOperatorsMixin):
         if self.parent is not None:
             if self.step is None:
                 raise ValueError("assignment destination is read-only")
-            if isinstance(self.step, Subscript | Transpose) and value is not None:
+            if not isinstance(self.step, Reshape) and value is not None:
                 self.parent.write(self.step.written(self.parent.value, value))
                 self._derived_from = self.parent.value
             else:
                 self.parent.write(None)
                 self._derive = None
         self._value, self._is_unknown = value or self._value, value is None
+        self.program.writes += 1
 
     @property
     def dtype(self) -> NumpyType:
@@ -126,10 +131,53 @@ class Traced(NDArrayOperatorsMixin):
     def mT(self) -> Any:
         return self.swapaxes(-1, -2)
 
+    @property
+    def real(self) -> Traced:
+        self._require_real("real")
+        return self
+
+    @property
+    def imag(self) -> Any:
+        self._require_real("imag")
+        zeros = _ops("assembling").zeros_like(self)
+        return zeros[()] if self.is_scalar else zeros.view_by(lambda value: value)
+
+    def conj(self) -> Traced:
+        self._require_real("conj")
+        return self
+
+    conjugate = conj
+
+    def _require_real(self, name: str) -> None:
+        if self.dtype.kind not in "biuf":
+            raise refusal(
+                f"ndarray.{name} cannot be traced for {self.dtype}", "use it outside the jitted function"
+            )
+
+    def view(self, dtype: Any = None) -> Traced:
+        is_class = isinstance(dtype, type) and issubclass(dtype, np.ndarray)
+        target = self.dtype if dtype is None or is_class else np.dtype(dtype)
+        is_retyped = target != self.dtype
+        if (
+            is_class
+            or target.itemsize != self.itemsize
+            or (is_retyped and "b" in target.kind + self.dtype.kind)
+        ):
+            raise refusal(
+                "only a view as another dtype of the same size, bool aside, can be traced",
+                "take the view outside the jitted function",
+            )
+        return self.view_by(Retype(target))
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Any:
+        return self.__array_function__(np.clip, (), (self, min, max, out), keywords)
+
     def transpose(self, *axes: Any) -> Any:
         return _ops("shaping").transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def reshape(self, *shape: Any, **keywords: Any) -> Any:
+        if not shape:
+            raise TypeError("reshape() takes exactly 1 argument (0 given)")
         return _ops("shaping").reshape(self, shape[0] if len(shape) == 1 else shape, **keywords)
 
     def flatten(self, order: str = "C") -> Any:
@@ -150,7 +198,14 @@ class Traced(NDArrayOperatorsMixin):
         return _ops("elementwise").astype(self, dtype, casting=casting, copy=copy)
 
     def fill(self, value: Any) -> None:
+        if np.ndim(value):
+            raise ValueError("setting an array element with a sequence.")
         self[...] = value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _SETTABLE_IN_NUMPY:
+            raise refusal(f"setting ndarray.{name} cannot be traced", "use reshape, view or x[...] = value")
+        object.__setattr__(self, name, value)
 
     def __getattr__(self, name: str) -> Any:
         if name in _SAME_AS_FUNCTIONS:
@@ -203,10 +258,12 @@ class Traced(NDArrayOperatorsMixin):
         what: str = "Python needs the value of a traced array, which has none until the kernel runs",
         instead: str = "use np.where in place of a branch, and x.astype(...) in place of a conversion",
     ) -> NoReturn:
-        inputs = self.program.inputs_of(self.value)
-        if any(isinstance(name, Storage) for name in inputs):
+        if self._comes_from_an_array():
             raise refusal(what, instead)
-        raise value_needed(frozenset(name.name for name in inputs))
+        raise value_needed(frozenset(name.name for name in self.program.inputs_of(self.value)))
+
+    def _comes_from_an_array(self) -> bool:
+        return any(isinstance(name, Storage) for name in self.program.inputs_of(self.value))
 
     def __bool__(self) -> NoReturn:
         self._refuse_value()
@@ -220,4 +277,6 @@ class Traced(NDArrayOperatorsMixin):
         return self._refuse_value() if self.is_scalar else repr(self)
 
     def __repr__(self) -> str:
+        if self.is_scalar and self.program.is_open and not self._comes_from_an_array():
+            self._refuse_value()  # The text of a number may end up in the result.
         return f"<traced {self.dtype}{list(self.program.guards.show(self._value.shape))}>"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,16 @@ from jittir.ir.logic import ge
 from jittir.trace import borders, movement
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import scalar_constant
-from jittir.trace.elementwise import astype, delivered
-from jittir.trace.operands import as_traced, as_type, as_value, program_of
+from jittir.trace.elementwise import astype, delivered_whole
+from jittir.trace.operands import (
+    as_assigned,
+    as_traced,
+    as_type,
+    as_value,
+    common_type,
+    program_of,
+    stretched,
+)
 from jittir.trace.refusals import refusal
 from jittir.trace.shaping import at_least, expand_dims, ravel
 from jittir.trace.size import Size, as_extent, as_extents
@@ -30,14 +38,27 @@ def _all_traced(arrays: Any) -> list[Traced]:
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Traced:
+    arrays = list(arrays)
     parts = [ravel(part) if axis is None else part for part in _all_traced(arrays)]
     if not parts[0].ndim:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     if any(part.ndim != parts[0].ndim for part in parts):
         raise ValueError("all the input arrays must have same number of dimensions")
-    dtype = np.result_type(*[part.dtype for part in parts]) if dtype is None else dtype
-    values = [astype(part, dtype, casting=casting).value for part in parts]
-    return delivered(movement.concatenate(values, normalize_axis_index(int(axis or 0), parts[0].ndim)), out)
+    if isinstance(out, Traced):
+        if dtype is not None:
+            raise TypeError(
+                "concatenate() only takes `out` or `dtype` as an argument, but both were provided."
+            )
+        dtype = out.dtype
+    if dtype is None:
+        dtype = common_type(program_of(arrays), arrays)
+    # A Python scalar, which only axis=None admits, has had no say in the type.
+    rules = [
+        "unsafe" if isinstance(x, int | float) and not isinstance(x, np.generic) else casting for x in arrays
+    ]
+    values = [astype(part, dtype, casting=rule).value for part, rule in zip(parts, rules, strict=True)]
+    axis = normalize_axis_index(0 if axis is None else axis, parts[0].ndim)
+    return delivered_whole(movement.concatenate(values, axis), out)
 
 
 def stack(arrays: Any, axis: int = 0, out: Any = None, **conversion: Any) -> Traced:
@@ -61,30 +82,48 @@ def dstack(tup: Any) -> Traced:
 
 
 def full_like(
-    a: Traced, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+    a: Traced,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Traced:
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     if type(fill_value) in (int, float, complex):
         fill_value = np.full_like(np.empty((), dtype), fill_value)
     extents = a.value.shape if shape is None else as_extents(shape)
-    return Traced(movement.broadcast_to(as_type(a.program, fill_value, dtype), extents))
+    return Traced(stretched(as_type(a.program, fill_value, dtype), extents))
 
 
-def zeros_like(
-    a: Traced, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+def zeros_like(a: Traced, dtype: Any = None, *layout: Any, **keywords: Any) -> Traced:
+    return full_like(a, np.zeros((), a.dtype if dtype is None else dtype), dtype, *layout, **keywords)
+
+
+def ones_like(a: Traced, dtype: Any = None, *layout: Any, **keywords: Any) -> Traced:
+    return full_like(a, np.ones((), a.dtype if dtype is None else dtype), dtype, *layout, **keywords)
+
+
+def full(
+    like: Traced, /, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", device: Any = None
 ) -> Traced:
-    return full_like(a, np.zeros((), a.dtype if dtype is None else dtype), dtype, shape=shape)
-
-
-def ones_like(
-    a: Traced, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
-) -> Traced:
-    return full_like(a, np.ones((), a.dtype if dtype is None else dtype), dtype, shape=shape)
-
-
-def full(like: Traced, /, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Traced:
     dtype = as_value(like.program, fill_value).dtype if dtype is None else dtype
     return full_like(like, fill_value, dtype, shape=shape)
+
+
+def filled_by(
+    make: Callable[..., Any],
+    like: Traced,
+    /,
+    shape: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    device: Any = None,
+) -> Traced:
+    """`np.zeros` or `np.ones`, with `like=`."""
+    return full(like, shape, make((), dtype))
 
 
 def pad(array: Traced, pad_width: Any, mode: Any = "constant", **keywords: Any) -> Traced:
@@ -108,9 +147,12 @@ def pad_widths(array: Traced, pad_width: Any) -> list[tuple[Index, Index]]:
     if isinstance(pad_width, dict):
         by_axis = {normalize_axis_index(axis, array.ndim): width for axis, width in pad_width.items()}
         pad_width = [_pairs(by_axis.get(axis, 0), 1)[0] for axis in range(array.ndim)]
-    pairs = _pairs(pad_width, array.ndim)
-    if not all(isinstance(w, int | np.integer) and not isinstance(w, bool) for pair in pairs for w in pair):
+    leaves: list[Any] = []
+    _positions(pad_width, leaves)
+    kinds = [np.dtype(int) if type(leaf) is Size else getattr(leaf, "dtype", type(leaf)) for leaf in leaves]
+    if not kinds or np.result_type(*kinds).kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
+    pairs = _pairs(pad_width, array.ndim)
     widths = [(as_extent(before), as_extent(after)) for before, after in pairs]
     if not all(array.program.guards.holds(ge(width, 0)) for pair in widths for width in pair):
         raise ValueError("index can't contain negative values")
@@ -133,7 +175,7 @@ def _fills(array: Traced, values: Any) -> list[tuple[Expr, Expr]]:
 
 
 def _fill(array: Traced, value: Any) -> Expr:
-    return as_type(array.program, value, array.dtype).at(())
+    return as_assigned(array.program, value, array.dtype).at(())
 
 
 def _pairs(given: Any, ndim: int) -> list[Sequence[Any]]:

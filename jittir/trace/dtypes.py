@@ -13,10 +13,24 @@ from jittir.trace.refusals import refusal
 
 NumpyType: TypeAlias = np.dtype[Any]
 
+_USER_DEFINED = 2
+
 
 def is_number(dtype: NumpyType) -> bool:
-    """In either byte order."""
-    return dtype.char in "?bBhHiIlLqQefd"
+    """In either byte order. The dtypes of other packages reuse some of numpy's letters."""
+    return dtype.char in "?bBhHiIlLqQefd" and dtype.isbuiltin != _USER_DEFINED
+
+
+def in_native_order(dtype: NumpyType) -> NumpyType:
+    """The type of a scalar taken from such an array, as far as `converted` can produce it."""
+    return dtype.newbyteorder("=") if not dtype.isnative and _swap_unit(dtype) else dtype
+
+
+def _swap_unit(dtype: NumpyType) -> int | None:
+    """The bytes in each part of an element that a change of byte order reverses, if a word holds them all."""
+    if dtype.itemsize not in (2, 4, 8) or dtype.kind not in "iufmMcU":
+        return None
+    return 4 if dtype.kind in "cU" else dtype.itemsize
 
 
 def ir_type(dtype: NumpyType) -> DType:
@@ -29,33 +43,38 @@ def ir_type(dtype: NumpyType) -> DType:
     return DType("float" if dtype.kind == "f" else "int" if dtype.kind == "i" else "uint", 8 * dtype.itemsize)
 
 
-def scalar_constant(scalar: np.ndarray[Any, Any]) -> Const:
+def scalar_constant(scalar: np.ndarray[Any, Any]) -> Expr:
     """The one element of `scalar`, bit for bit."""
-    dtype = ir_type(scalar.dtype)
-    return Const(
-        dtype, int.from_bytes(scalar.tobytes(), "little") if dtype.kind == "opaque" else scalar.item()
-    )
+    dtype, bits = ir_type(scalar.dtype), int.from_bytes(scalar.tobytes(), "little")
+    if dtype.kind == "opaque":
+        return Const(dtype, bits)
+    if np.isnan(scalar).any() and scalar.tobytes() != scalar.dtype.type("nan").tobytes():
+        # The payload may not survive the way through a Python float.
+        return reinterpret(dtype, const(DType("uint", dtype.bits), bits))
+    return Const(dtype, scalar.item())
 
 
 def converted(element: Expr, source: NumpyType, target: NumpyType) -> Expr:
     """numpy's `astype`."""
     if source == target:
         return element
+    if source == target.newbyteorder() and (unit := _swap_unit(source)):
+        return _byte_swapped(element, ir_type(target), unit)
     if not (is_number(source) and is_number(target)):
         raise refusal(
             f"{source} cannot be converted to {target}: only bools, integers and floats are computed on",
             "convert outside the jitted function",
         )
     if not source.isnative:
-        element = _byte_swapped(element, ir_type(source.newbyteorder()))
+        element = _byte_swapped(element, ir_type(source.newbyteorder()), source.itemsize)
     element = cast(ir_type(target.newbyteorder("=")), element)
-    return element if target.isnative else _byte_swapped(element, ir_type(target))
+    return element if target.isnative else _byte_swapped(element, ir_type(target), target.itemsize)
 
 
-def _byte_swapped(element: Expr, dtype: DType) -> Expr:
+def _byte_swapped(element: Expr, dtype: DType, unit: int) -> Expr:
     bits = DType("uint", dtype.bits)
     word, swapped = reinterpret(bits, element), const(bits, 0)
     for shift in range(0, dtype.bits, 8):
         byte = binary("and", binary("shr", word, const(bits, shift)), const(bits, 255))
-        swapped = binary("or", swapped, binary("shl", byte, const(bits, dtype.bits - 8 - shift)))
+        swapped = binary("or", swapped, binary("shl", byte, const(bits, shift ^ 8 * (unit - 1))))
     return reinterpret(dtype, swapped)

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from jittir.trace import assembling, elementwise, indexing, shaping, statistics
+from jittir.trace import assembling, composites, elementwise, indexing, shaping, statistics
 from jittir.trace.array import Traced
-from jittir.trace.operands import as_traced, as_type, as_value, common_type, program_of
+from jittir.trace.operands import as_traced, as_type, as_value, program_of
 from jittir.trace.program import Program
 from jittir.trace.refusals import refusal
 
@@ -22,19 +22,14 @@ def _at_least(ndim: int, *arrays: Any) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _result_type(*operands: Any) -> np.dtype[Any]:
-    program = program_of(operands)
-    return np.result_type(
-        *[common_type(program, [x]) if isinstance(x, np.ndarray | np.generic) else x for x in operands]
-    )
+def _array_like(like: Traced, /, object: Any, dtype: Any = None) -> Traced:
+    program = like.program
+    return Traced(as_value(program, object) if dtype is None else as_type(program, object, np.dtype(dtype)))
 
 
-def _array_like(like: Traced, contents: Any, dtype: Any = None) -> Traced:
-    return Traced(
-        as_value(like.program, contents)
-        if dtype is None
-        else as_type(like.program, contents, np.dtype(dtype))
-    )
+def _asarray_like(like: Traced, /, a: Any, dtype: Any = None) -> Traced:
+    is_ready = isinstance(a, Traced) and not a.is_scalar and (dtype is None or a.dtype == dtype)
+    return a if is_ready else _array_like(like, a, dtype)
 
 
 FUNCTIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(
@@ -42,7 +37,22 @@ FUNCTIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(
         np.shape: lambda a: a.shape,
         np.ndim: lambda a: a.ndim,
         np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
-        np.result_type: _result_type,
+        np.result_type: composites.result_type,
+        np.can_cast: lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting),
+        np.iscomplexobj: lambda x: x.dtype.kind == "c",
+        np.isrealobj: lambda x: x.dtype.kind != "c",
+        np.real: lambda val: val.real,
+        np.imag: lambda val: val.imag,
+        np.rollaxis: composites.rollaxis,
+        np.broadcast_arrays: composites.broadcast_arrays,
+        np.column_stack: composites.column_stack,
+        np.append: composites.append,
+        np.diff: composites.diff,
+        np.copyto: composites.copyto,
+        np.nan_to_num: composites.nan_to_num,
+        np.ptp: composites.ptp,
+        np.count_nonzero: composites.count_nonzero,
+        np.fix: lambda x, out=None: np.trunc(x, out=out),
         np.copy: lambda a, order="K", subok=False: Traced(a.value),
         np.transpose: shaping.transpose,
         np.matrix_transpose: lambda x: x.mT,
@@ -66,11 +76,9 @@ FUNCTIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(
         np.lib.stride_tricks.sliding_window_view: shaping.sliding_window_view,
         np.split: shaping.split,
         np.array_split: shaping.array_split,
-        np.vsplit: lambda ary, indices_or_sections: shaping.split(ary, indices_or_sections, 0),
-        np.hsplit: lambda ary, indices_or_sections: shaping.split(
-            ary, indices_or_sections, min(ary.ndim - 1, 1)
-        ),
-        np.dsplit: lambda ary, indices_or_sections: shaping.split(ary, indices_or_sections, 2),
+        np.vsplit: partial(shaping.split_along, 0, 2),
+        np.hsplit: partial(shaping.split_along, 1, 1),
+        np.dsplit: partial(shaping.split_along, 2, 3),
         getattr(np, "unstack", None): shaping.unstack,
         np.take: indexing.take,
         np.pad: assembling.pad,
@@ -105,20 +113,17 @@ FUNCTIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(
 _MADE_LIKE: Mapping[Any, Callable[..., Any]] = MappingProxyType(
     {
         np.array: _array_like,
-        np.asarray: _array_like,
+        np.asarray: _asarray_like,
         np.full: assembling.full,
-        np.zeros: lambda like, shape, dtype=float, order="C": assembling.zeros_like(
-            like, dtype or float, shape=shape
-        ),
-        np.empty: lambda like, shape, dtype=float, order="C": assembling.zeros_like(
-            like, dtype or float, shape=shape
-        ),
-        np.ones: lambda like, shape, dtype=float, order="C": assembling.ones_like(
-            like, dtype or float, shape=shape
-        ),
+        np.zeros: partial(assembling.filled_by, np.zeros),
+        np.empty: partial(assembling.filled_by, np.zeros),
+        np.ones: partial(assembling.filled_by, np.ones),
     }
 )
 """These reach a traced array through `like=`, which numpy does not pass on."""
+
+_OF_ONE_ARRAY = frozenset({np.tile, np.split, np.array_split, np.sum, np.mean, np.min, np.max, np.round})
+"""numpy also asks the other arguments of these, so the array itself may be a plain one."""
 
 
 def apply_function(array: Traced, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -129,6 +134,8 @@ def apply_function(array: Traced, function: Any, args: Sequence[Any], keywords: 
         raise refusal(
             f"{name} cannot be traced", "call it outside the jitted function, and pass in its result"
         )
+    if function in _OF_ONE_ARRAY and args:
+        args = (as_traced(array.program, args[0]), *args[1:])
     return call(name, FUNCTIONS[function], args, keywords)
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from jittir.ir.index import Index
 from jittir.ir.logic import all_of, choice, ge, lt
-from jittir.ir.stmt import Assert, Stmt
+from jittir.ir.stmt import Assert
 from jittir.ir.values import widen
-from jittir.trace.movement import broadcast_point, broadcast_shape
-from jittir.trace.program import Point, Value, block
+from jittir.trace.movement import astype, broadcast_point, broadcast_shape
+from jittir.trace.program import Point, Value
 
 
 def gather(value: Value, arrays: Mapping[int, Value], position: int) -> Value:
@@ -18,8 +20,11 @@ def gather(value: Value, arrays: Mapping[int, Value], position: int) -> Value:
         common = broadcast_shape(list(arrays.values()))
     except ValueError as error:
         raise IndexError(f"shape mismatch: indexing arrays: {error}") from None
-    for axis, indices in arrays.items():
-        _check(indices, value.shape[axis], axis)
+    arrays = {axis: _as_indices(array) for axis, array in arrays.items()}
+    # Broadcasting against an empty array leaves no index to check.
+    if len(arrays) == 1 or all(value.program.guards.holds(ge(extent, 1)) for extent in common):
+        for axis, indices in arrays.items():
+            _check(indices, value.shape[axis], axis)
     others = [extent for axis, extent in enumerate(value.shape) if axis not in arrays]
 
     def origin(point: Point) -> list[Index]:
@@ -30,11 +35,26 @@ def gather(value: Value, arrays: Mapping[int, Value], position: int) -> Value:
             if (array := arrays.get(axis)) is None:
                 indices.append(next(remaining))
                 continue
-            index = widen(array.at(broadcast_point(array, common, chosen)))
-            indices.append(choice(lt(index, 0), index + extent, index) if array.dtype.kind == "i" else index)
+            indices.append(_position(array, broadcast_point(array, common, chosen), extent))
         return indices
 
     return value.moved("gather", (*others[:position], *common, *others[position:]), origin)
+
+
+def checked_position(index: Value, extent: Index, axis: int) -> Index:
+    """Where an integer that is known only at run time points to."""
+    _check(index := _as_indices(index), extent, axis)
+    return _position(index, (), extent)
+
+
+def _as_indices(array: Value) -> Value:
+    """numpy indexes by int64, so the largest uint64 is -1."""
+    return astype(array, np.dtype(np.int64) if array.dtype.itemsize == 8 else array.dtype.newbyteorder("="))
+
+
+def _position(indices: Value, point: Sequence[Index], extent: Index) -> Index:
+    index = widen(indices.at(point))
+    return choice(lt(index, 0), index + extent, index) if indices.dtype.kind == "i" else index
 
 
 def _check(indices: Value, extent: Index, axis: int) -> None:
@@ -44,9 +64,9 @@ def _check(indices: Value, extent: Index, axis: int) -> None:
         if guards.example(extent) >= covering and guards.holds(ge(extent, covering)):
             return
 
-    def check(point: Point) -> Stmt:
+    def check(point: Point) -> Assert:
         index = widen(indices.at(point))
         message = ("index ", index, f" is out of bounds for axis {axis} with size ", extent)
         return Assert(all_of([ge(index, -extent), lt(index, extent)]), message, "IndexError")
 
-    indices.program.emit(block("check_indices", indices.shape, check), may_raise=True)
+    indices.program.require("check_indices", indices.shape, check)

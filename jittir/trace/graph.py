@@ -25,9 +25,10 @@ from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.guards import as_bindings
 from jittir.trace.operands import as_value
 from jittir.trace.program import Program, Value, block, store
+from jittir.trace.refusals import insisting
 from jittir.trace.scalars import PythonFloat
 from jittir.trace.size import Size
-from jittir.trace.views import Array, ViewStep
+from jittir.trace.views import Array, Subscript, ViewStep
 
 _current: ContextVar[Graph | None] = ContextVar("graph", default=None)
 
@@ -114,7 +115,7 @@ class Graph:
     def tracing(self) -> Iterator[None]:
         token = _current.set(self)
         try:
-            with deep_recursion():
+            with insisting():
                 yield
         finally:
             _current.reset(token)
@@ -168,6 +169,8 @@ def _writing(output: Buffer, value: Value, statements: list[Stmt], is_needed_aga
 def _as_view(output: Any) -> View | None:
     steps: list[ViewStep] = []
     while isinstance(output, Traced) and output.step is not None:
+        if isinstance(output.step, Subscript) and output.step.depends_on_data:
+            return None
         steps.insert(0, output.step)
         output = output.parent
     is_input = isinstance(output, Traced) and output.parameter is not None

@@ -2,38 +2,49 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from jittir.ir.index import ONE
 from jittir.trace import movement
 from jittir.trace.array import Traced
-from jittir.trace.elementwise import delivered, where
+from jittir.trace.elementwise import delivered, delivered_whole, where
 from jittir.trace.gather import gather
-from jittir.trace.operands import as_traced, as_type, as_value, program_of
-from jittir.trace.program import Program, Value
+from jittir.trace.operands import (
+    as_assigned,
+    as_traced,
+    as_type,
+    as_value,
+    holds_traced,
+    program_of,
+    stretched,
+)
+from jittir.trace.program import Value
 from jittir.trace.refusals import refusal
 from jittir.trace.size import Size
-from jittir.trace.views import Reshape, subscript_of
+from jittir.trace.views import subscript_of
 
 _ALL = slice(None)
 
 
 def get_item(array: Traced, key: Any) -> Traced:
-    given = _items(array.program, key)
+    given = _items(array, key)
     items = _for_every_axis(given, array.ndim)
-    if not any(isinstance(item, Value) for item in items):
+    if not any(map(_is_array, items)):
         view = array.view_by(subscript_of(array.value, items))
-        is_element = not view.ndim and not any(item is Ellipsis for item in given)
-        return Traced(view.value, is_scalar=True) if is_element else view
+        if not view.ndim and not any(item is Ellipsis for item in given):
+            return Traced(view.value, is_scalar=True)
+        # An array without axes picks what an integer would, but gives a copy.
+        parts = key if isinstance(key, tuple) else (key,)
+        return view.copy() if any(isinstance(part, np.ndarray) for part in parts) else view
     # Beside an array, an integer counts as one too, and that decides where the indexed axes go.
     advanced = [
         k for k, item in enumerate(given) if not (item is None or item is Ellipsis or isinstance(item, slice))
     ]
-    basic = subscript_of(array.value, [_ALL if isinstance(item, Value) else item for item in items])
-    kept = [item for item in items if item is None or isinstance(item, slice | Value)]
+    basic = subscript_of(array.value, [_ALL if _is_array(item) else item for item in items])
+    kept = [item for item in items if item is None or isinstance(item, slice) or _is_array(item)]
     arrays = {axis: item for axis, item in enumerate(kept) if isinstance(item, Value)}
     are_adjacent = advanced[-1] - advanced[0] < len(advanced)
     return delivered(gather(basic.of(array.value), arrays, min(arrays) if are_adjacent else 0))
@@ -49,62 +60,89 @@ def set_item(array: Traced, key: Any, new: Any) -> None:
             mask = as_traced(program, key)[(..., *[None] * (array.ndim - key.ndim))]
             array.write(movement.astype(where(mask, Traced(value), array).value, array.dtype))
             return
-    items = _for_every_axis(_items(program, key), array.ndim)
-    if any(isinstance(item, Value) for item in items):
+    items = _for_every_axis(_items(array, key), array.ndim)
+    if any(map(_is_array, items)):
         raise refusal(
             "assigning through an index array cannot be traced", "assign to slices, or use np.where"
         )
     target = subscript_of(array.value, items)
     if isinstance(new, Traced) and new.parent is array and new.step == target and array.parameter is None:
         return  # The second half of `x[key] += y`.
-    value = as_type(program, new, array.dtype)
-    extra = value.ndim - len(target.shape)
-    if extra > 0 and all(program.guards.agree(extent, ONE) for extent in value.shape[:extra]):
-        value = Reshape(value.shape[extra:]).of(value)
-    array.write(target.written(array.value, movement.broadcast_to(value, target.shape)))
+    value = stretched(as_assigned(program, new, array.dtype), target.shape)
+    array.write(target.written(array.value, value))
 
 
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Traced:
     program = program_of([a, indices])
-    source = as_traced(program, a).ravel() if axis is None else as_traced(program, a)
+    source = as_traced(program, a)
+    source = source.ravel() if axis is None or not source.ndim else source
     axis = normalize_axis_index(0 if axis is None else axis, source.ndim)
-    positions = as_traced(program, indices)
-    if positions.dtype.kind not in "biu" and positions.size != 0:
+    is_typed = isinstance(indices, np.ndarray)
+    positions = Traced(
+        as_value(program, indices) if is_typed else as_type(program, indices, np.dtype(np.intp))
+    )
+    if positions.dtype.kind not in "biu":
         raise TypeError(f"indices must be integers, not {positions.dtype}")
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
-    if mode != "raise" or positions.dtype.kind not in "iu" or not positions.dtype.isnative:
+    if mode != "raise" or positions.dtype.kind not in "iu":
         positions = positions.astype(np.intp)
     if mode != "raise":
         positions = (
             positions % source.shape[axis] if mode == "wrap" else positions.clip(0, source.shape[axis] - 1)
         )
-    return delivered(gather(source.value, {axis: positions.value}, axis), out)
+    if any(extent == 0 for extent in source.shape[:axis]):  # numpy then looks at no index.
+        shape = (*source.value.shape[:axis], *positions.value.shape, *source.value.shape[axis + 1 :])
+        return delivered_whole(program.temporary("gather", shape, source.dtype), out)
+    return delivered_whole(gather(source.value, {axis: positions.value}, axis), out)
 
 
-def _items(program: Program, key: Any) -> list[Any]:
-    """The parts of a key, with each array as a value."""
-    items = []
-    for item in key if isinstance(key, tuple) else (key,):
-        is_plain = item is None or item is Ellipsis or isinstance(item, slice)
-        if (
-            is_plain
-            or type(item) in (int, Size)
-            or (isinstance(item, np.integer) and not isinstance(item, Traced))
-        ):
-            items.append(item)
-            continue
-        value = as_value(
-            program, np.array(item, np.intp) if isinstance(item, list | tuple) and not item else item
-        )
-        if value.dtype.kind == "b":
-            if isinstance(item, Traced):
-                raise refusal("the shape of x[mask] depends on the data", "use np.where(mask, x, fill)")
-            raise refusal("a mask cannot be traced as an index", "index by np.flatnonzero(mask)")
-        if value.dtype.kind not in "iu":
-            raise IndexError("only integers, slices, an ellipsis, None and integer arrays are valid indices")
-        items.append(movement.astype(value, value.dtype.newbyteorder("=")))
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Value) and item.ndim > 0
+
+
+def _items(array: Traced, key: Any) -> list[Any]:
+    """The parts of a key, with each array as a value, and each mask as the indices that it picks."""
+    if array.dtype.names and isinstance(key, str | list) and all(isinstance(name, str) for name in key):
+        raise refusal("a field of a structured array cannot be traced", "pass the field as an argument")
+    parts = [_item(part) for part in (key if isinstance(key, tuple) else (key,))]
+    axes_used = [part.ndim if _is_mask(part) else int(part is not None and part is not ...) for part in parts]
+    items: list[Any] = []
+    for k, part in enumerate(parts):
+        if _is_mask(part):
+            is_from_end = any(earlier is ... for earlier in parts[:k])
+            first = array.ndim - sum(axes_used[k:]) if is_from_end else sum(axes_used[:k])
+            if part.shape != array.shape[first : first + part.ndim]:
+                raise IndexError(f"a boolean index of shape {part.shape} does not match axis {first}")
+            items += [as_value(array.program, indices) for indices in np.nonzero(part)]
+        elif isinstance(part, Traced | np.ndarray | list | tuple):
+            items.append(_as_integers(as_value(array.program, part)))
+        else:
+            items.append(part)
     return items
+
+
+def _item(part: Any) -> Any:
+    if part is None or part is ... or isinstance(part, slice | Traced) or type(part) in (int, Size):
+        return part
+    if isinstance(part, list | tuple) and holds_traced(part):
+        return part
+    array = np.asarray(part)
+    if not array.ndim and array.dtype.kind != "b" and hasattr(part, "__index__") and array is not part:
+        return operator.index(part)
+    return array.astype(np.intp) if not array.size and array is not part else array
+
+
+def _is_mask(part: Any) -> bool:
+    return type(part) is np.ndarray and part.dtype == bool and part.ndim > 0
+
+
+def _as_integers(value: Value) -> Value:
+    if value.dtype.kind == "b":
+        raise refusal("the shape of x[mask] depends on the data", "use np.where(mask, x, fill)")
+    if value.dtype.kind not in "iu":
+        raise IndexError("only integers, slices, an ellipsis, None and integer arrays are valid indices")
+    return value
 
 
 def _for_every_axis(items: list[Any], ndim: int) -> list[Any]:

@@ -15,6 +15,7 @@ from jittir.ir.logic import TRUE
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Block
 from jittir.ir.traverse import rewrite, substitute
+from jittir.limits import deep_recursion
 from jittir.signature import Signature
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import ir_type
@@ -25,6 +26,7 @@ from jittir.trace.refusals import refusal
 from jittir.trace.size import as_extent
 
 
+@deep_recursion()
 def call(program: Program, func: PrimFunc, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     supplied = _by_position(func, args, kwargs)
     bindings: dict[IndexVar | Var, Index | Expr] = {}

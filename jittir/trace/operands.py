@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from jittir.ir.dtype import FLOAT64, INT64
+from jittir.ir.expr import Expr
 from jittir.ir.logic import all_of, ge, le
-from jittir.ir.values import cast
+from jittir.ir.stmt import Assert
+from jittir.ir.values import cast, compare, const, unary
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, converted, ir_type, is_number
-from jittir.trace.movement import astype
-from jittir.trace.program import Program, Value
+from jittir.trace.movement import astype, broadcast_to
+from jittir.trace.program import Program, Shape, Value
 from jittir.trace.refusals import refusal
 from jittir.trace.scalars import PythonFloat
 from jittir.trace.size import Size
+from jittir.trace.views import Reshape
 
 
 def program_of(operands: Iterable[Any]) -> Program:
@@ -40,14 +43,14 @@ def as_value(program: Program, operand: Any) -> Value:
         return as_type(program, operand, np.dtype(np.int64))
     if isinstance(operand, np.ma.MaskedArray | np.matrix):
         raise refusal(f"the meaning of a {type(operand).__name__} would be lost", "use a plain array")
-    if isinstance(operand, list | tuple) and _holds_traced(operand):
+    if isinstance(operand, list | tuple) and holds_traced(operand):
         return as_value(program, np.stack([as_traced(program, item) for item in operand]))
     return program.constant(np.asarray(operand))
 
 
-def _holds_traced(items: Any) -> bool:
+def holds_traced(items: Any) -> bool:
     return any(
-        _holds_traced(x) if isinstance(x, list | tuple) else isinstance(x, Traced | Size) for x in items
+        holds_traced(x) if isinstance(x, list | tuple) else isinstance(x, Traced | Size) for x in items
     )
 
 
@@ -76,7 +79,7 @@ def fits(operand: Any, dtype: NumpyType) -> bool:
 
 
 def as_type(program: Program, operand: Any, dtype: NumpyType) -> Value:
-    """What assigning it into an array of `dtype` would store. A Python scalar that does not fit raises."""
+    """What `np.asarray(operand, dtype)` would hold. A Python scalar that does not fit raises."""
     if type(operand) is Size:
         if not is_number(dtype) or (dtype.kind in "iu" and not fits(operand, dtype)):
             return as_type(program, int(operand), dtype)
@@ -86,6 +89,37 @@ def as_type(program: Program, operand: Any, dtype: NumpyType) -> Value:
         if dtype.kind not in "fb" or not is_number(dtype):
             operand._refuse_value()
         return program.uniform((), dtype, converted(operand.element, operand.dtype, dtype))
-    if isinstance(operand, Traced) or (isinstance(operand, list | tuple) and _holds_traced(operand)):
+    if isinstance(operand, Traced) or (isinstance(operand, list | tuple) and holds_traced(operand)):
         return astype(as_value(program, operand), dtype)
     return as_value(program, np.asanyarray(operand, dtype))
+
+
+def as_assigned(program: Program, operand: Any, dtype: NumpyType) -> Value:
+    """What assigning it would store. A numpy scalar too has to fit, but only a signed integer type."""
+    if dtype.kind == "i" and isinstance(operand, np.integer | np.floating) and is_number(operand.dtype):
+        if not isinstance(operand, Traced):
+            return as_type(program, int(operand), dtype)
+        if not np.can_cast(operand.dtype, dtype):
+            _require_in_range(program, operand.value.at(()), dtype)
+    return as_type(program, operand, dtype)
+
+
+def _require_in_range(program: Program, number: Expr, dtype: NumpyType) -> None:
+    low, high = ir_type(dtype.newbyteorder("=")).limits
+    if number.dtype.kind == "float":
+        is_no_nan = compare("eq", number, number)
+        program.emit(
+            Assert(is_no_nan, ("cannot convert float NaN to integer",), "ValueError"), may_raise=True
+        )
+        number = unary("trunc", cast(FLOAT64, number))
+    least = const(number.dtype, 0 if number.dtype.kind == "uint" else low)
+    inside = all_of([compare("ge", number, least), compare("lt", number, const(number.dtype, high + 1))])
+    program.emit(Assert(inside, (f"a scalar is out of bounds for {dtype}",), "OverflowError"), may_raise=True)
+
+
+def stretched(value: Value, shape: Shape) -> Value:
+    """Broadcast as the source of an assignment is, which may have more axes if they are of size one."""
+    extra = value.ndim - len(shape)
+    if extra > 0 and all(value.program.guards.agree(extent, 1) for extent in value.shape[:extra]):
+        value = Reshape(value.shape[extra:]).of(value)
+    return broadcast_to(value, shape)

@@ -12,7 +12,7 @@ from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
 from jittir.ir.node import Name
-from jittir.ir.stmt import NO_ATTRIBUTES, Allocate, Axis, Block, Stmt, Store, loop_nest, seq
+from jittir.ir.stmt import NO_ATTRIBUTES, Allocate, Assert, Axis, Block, Stmt, Store, loop_nest, seq
 from jittir.trace.dtypes import NumpyType, ir_type, scalar_constant
 from jittir.trace.guards import Guards
 
@@ -51,6 +51,8 @@ class Program:
     def __init__(self) -> None:
         self.guards = Guards()
         self.is_open = True
+        self.writes = 0
+        """How many times an array has been written to, so that a view can tell that it is up to date."""
         self._statements: list[Stmt] = []
         self._checks: set[Stmt] = set()
         self._temporaries: dict[Buffer, bytes | None] = {}
@@ -86,6 +88,10 @@ class Program:
         self._statements.append(stmt)
         if may_raise:
             self._checks.add(stmt)
+
+    def require(self, name: str, shape: Sequence[Index], check: Callable[[Point], Assert]) -> None:
+        """Make a check at every point of `shape`, before any output is written."""
+        self.emit(block(name, shape, check), may_raise=True)
 
     def live_statements(self, needed: Iterable[Name]) -> list[Stmt]:
         """In order, the checks and whatever the storage in `needed` is computed by."""

@@ -26,15 +26,17 @@ PARTIAL_RESULTS = 16
 """Kept side by side along a long row. The number is fixed, so that results do not depend on the target."""
 
 
-def reduce(value: Value, op: Reduction, axes: Sequence[int], dtype: NumpyType) -> Value:
+def reduce(
+    value: Value, op: Reduction, axes: Sequence[int], dtype: NumpyType, may_be_empty: bool = False
+) -> Value:
     """The result has `dtype`, or a wider float type that the caller is to round from."""
     program, guards = value.program, value.program.guards
     value = astype(value, dtype)
     kept = [extent for axis, extent in enumerate(value.shape) if axis not in axes]
     if not all(guards.holds(ge(value.shape[axis], 1)) for axis in axes):
-        if op in ("min", "max"):
+        if op in ("min", "max") and not may_be_empty:
             raise ValueError(f"zero-size array to reduction operation {op}imum which has no identity")
-        return program.uniform(kept, dtype, _neutral(op, dtype))
+        return program.uniform(kept, dtype, neutral(op, dtype))
     terms = math.prod(value.shape[axis].value or FEW_TERMS + 1 for axis in axes)
     if dtype.kind == "f" and op in ("add", "mul"):
         value = astype(value, np.promote_types(dtype, "float32" if terms <= FEW_TERMS else "float64"))
@@ -59,7 +61,7 @@ def _in_registers(value: Value, op: Reduction, axes: Sequence[int]) -> Value:
         return _accumulate(result, point[:rank], op, term)
 
     def init(point: Point) -> Stmt:
-        return store(result, point[:rank], _neutral(op, value.dtype))
+        return store(result, point[:rank], neutral(op, value.dtype))
 
     value.program.emit(block(op, extents, update, range(rank, value.ndim), init))
     return result
@@ -71,7 +73,7 @@ def _streamed(value: Value, op: Reduction, axes: Sequence[int]) -> Value:
     def without(items: Sequence[Index]) -> list[Index]:
         return [item for axis, item in enumerate(items) if axis not in axes]
 
-    result = value.program.stage(op, without(value.shape), value.dtype, lambda _: _neutral(op, value.dtype))
+    result = value.program.stage(op, without(value.shape), value.dtype, lambda _: neutral(op, value.dtype))
     value.program.emit(
         block(op, value.shape, lambda p: _accumulate(result, without(p), op, value.at(p)), axes)
     )
@@ -84,7 +86,7 @@ def _in_columns(value: Value, op: Reduction) -> Value:
 
     def formula(point: Point) -> Expr:
         position = point[-2] * PARTIAL_RESULTS + point[-1]
-        return select(lt(position, length), value.at((*point[:-2], position)), _neutral(op, value.dtype))
+        return select(lt(position, length), value.at((*point[:-2], position)), neutral(op, value.dtype))
 
     shape = (*leading, ceil_div(length, PARTIAL_RESULTS), as_index(PARTIAL_RESULTS))
     return value.program.stage("columns", shape, value.dtype, formula)
@@ -97,7 +99,7 @@ def _accumulate(result: Value, point: Sequence[Index], op: Reduction, term: Expr
     )
 
 
-def _neutral(op: Reduction, dtype: NumpyType) -> Expr:
+def neutral(op: Reduction, dtype: NumpyType) -> Expr:
     kind = ir_type(dtype)
     least, most = (-math.inf, math.inf) if kind.kind == "float" else kind.limits
     return const(kind, {"add": 0, "mul": 1, "min": most, "max": least}[op])

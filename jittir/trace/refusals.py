@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import linecache
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 from jittir.errors import TraceError
 
 _LIBRARIES = ("jittir", "numpy", "einops")
+
+_made: ContextVar[list[TraceError] | None] = ContextVar("refusals", default=None)
 
 
 class ValueNeeded(TraceError):
@@ -17,15 +22,38 @@ class ValueNeeded(TraceError):
     names: frozenset[str] = frozenset()
 
 
+@contextmanager
+def insisting() -> Iterator[None]:
+    """A refusal ends the trace even if it is caught: numpy rewords some, and a handler would change the answer."""
+    made: list[TraceError] = []
+    token = _made.set(made)
+    try:
+        yield
+    except Exception as error:
+        if not made or error in made:
+            raise
+    finally:
+        _made.reset(token)
+    if made:
+        raise made[-1]
+
+
 def refusal(what: str, instead: str, kind: type[TraceError] = TraceError) -> TraceError:
+    error = kind(_at_the_users_line(f"{what}; {instead}"))
+    if (made := _made.get()) is not None:
+        made.append(error)
+    return error
+
+
+def _at_the_users_line(message: str) -> str:
     frame: FrameType | None = sys._getframe(1)
     while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
     if frame is None:
-        return kind(f"{what}; {instead}")
+        return message
     file, line = frame.f_code.co_filename, frame.f_lineno
     source = linecache.getline(file, line, frame.f_globals).strip()
-    return kind(f"{file}:{line}: {what}; {instead}" + (f"\n    {source}" if source else ""))
+    return f"{file}:{line}: {message}" + (f"\n    {source}" if source else "")
 
 
 def value_needed(names: frozenset[str]) -> ValueNeeded:

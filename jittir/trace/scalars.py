@@ -72,10 +72,13 @@ class PythonFloat(Traced):
     __mod__ = __imod__ = _needing_the_value("__mod__")
     __floordiv__ = __ifloordiv__ = _needing_the_value("__floordiv__")
     __rpow__, __rmod__, __rfloordiv__ = map(_needing_the_value, ("__rpow__", "__rmod__", "__rfloordiv__"))
+    __divmod__, __rdivmod__ = map(_needing_the_value, ("__divmod__", "__rdivmod__"))
+    __lt__, __le__, __eq__ = map(_needing_the_value, ("__lt__", "__le__", "__eq__"))
+    __gt__, __ge__, __ne__ = map(_needing_the_value, ("__gt__", "__ge__", "__ne__"))
 
 
 class Ratio(PythonFloat):
-    """`size / constant`, which stays symbolic through the usual `int(ceil(size / 8))`."""
+    """`size / constant`, which stays symbolic through `math.ceil` and `math.floor`."""
 
     def __init__(self, size: Size, divisor: int) -> None:
         super().__init__(size.program, binary("div", _as_double(size), _as_double(divisor)))
@@ -89,6 +92,21 @@ class Ratio(PythonFloat):
 
     def __trunc__(self) -> Size | int:
         return self.__floor__() if self.program.guards.holds(ge(self._dividend, 0)) else self.__ceil__()
+
+    def __int__(self) -> int:  # type: ignore[override]
+        return int(self.__trunc__())
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        rounding = {np.ceil: self.__ceil__, np.floor: self.__floor__}.get(ufunc)
+        if (
+            rounding
+            and method == "__call__"
+            and not keywords
+            and self.program.guards.holds(ge(self._dividend, 0))
+        ):
+            # On its way to `int`, which needs a real number. That fixes the quotient, and not the size.
+            return np.float64(int(rounding()))
+        return super().__array_ufunc__(ufunc, method, *inputs, **keywords)
 
 
 def is_python_number(value: object) -> bool:

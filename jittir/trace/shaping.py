@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,8 +24,15 @@ def as_axes(axes: Any, ndim: int, allow_duplicate: bool = False) -> tuple[int, .
     """None is all of them."""
     if axes is None:
         return tuple(range(ndim))
-    given = [int(axis) for axis in axes] if np.iterable(axes) else int(axes)
+    given = [operator.index(axis) for axis in axes] if np.iterable(axes) else operator.index(axes)
     return tuple(normalize_axis_tuple(given, ndim, allow_duplicate=allow_duplicate))
+
+
+def reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """As squeeze and the reductions take them: in no list, and with 0 or -1 allowed where there are none."""
+    if isinstance(axis, list):
+        raise TypeError("'list' object cannot be interpreted as an integer")
+    return () if not ndim and axis in (0, -1) else as_axes(axis, ndim)
 
 
 def transpose(a: Traced, axes: Any = None) -> Traced:
@@ -40,6 +48,8 @@ def swapaxes(a: Traced, axis1: int, axis2: int) -> Traced:
 
 
 def moveaxis(a: Traced, source: Any, destination: Any) -> Traced:
+    if source is None or destination is None:
+        raise TypeError("`source` and `destination` must be integers or sequences of them")
     sources, destinations = as_axes(source, a.ndim), as_axes(destination, a.ndim)
     if len(sources) != len(destinations):
         raise ValueError("`source` and `destination` arguments must have the same number of elements")
@@ -52,10 +62,13 @@ def reshape(
     a: Traced, /, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None
 ) -> Traced:
     extents = as_extents(newshape if shape is None else shape)
+    order = (order or "C").upper()
+    if order not in ("C", "F", "A", "K"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     if order == "F":
         flipped = transpose(a)
         result = transpose(flipped.view_by(reshape_to(flipped.value, extents[::-1])))
-    elif order in ("C", None):
+    elif order == "C":
         result = a.view_by(reshape_to(a.value, extents))
     else:
         raise refusal(f"order={order!r} depends on how the array lies in memory", "use 'C' or 'F'")
@@ -67,14 +80,18 @@ def ravel(a: Traced, order: str = "C") -> Traced:
 
 
 def squeeze(a: Traced, axis: Any = None) -> Any:
-    dropped = [k for k in as_axes(axis, a.ndim) if a.shape[k] == 1]
-    if axis is not None and len(dropped) != len(as_axes(axis, a.ndim)):
+    axes = reduced_axes(axis, a.ndim)
+    if not a.ndim:
+        return a
+    dropped = [k for k in axes if a.shape[k] == 1]
+    if axis is not None and len(dropped) != len(axes):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
     return a[(*[0 if k in dropped else _ALL for k in range(a.ndim)], ...)]
 
 
 def expand_dims(a: Traced, axis: Any) -> Any:
-    ndim = a.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
+    axis = axis if isinstance(axis, tuple | list) else (axis,)
+    ndim = a.ndim + len(axis)
     added = as_axes(axis, ndim)
     return a[(*[None if k in added else _ALL for k in range(ndim)], ...)]
 
@@ -129,7 +146,11 @@ def repeat(a: Traced, repeats: Any, axis: Any = None) -> Traced:
     return Traced(movement.repeat(a.value, as_extent(repeats), axis))
 
 
-def sliding_window_view(x: Traced, window_shape: Any, axis: Any = None, *, subok: bool = False) -> Traced:
+def sliding_window_view(
+    x: Traced, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+) -> Traced:
+    if writeable:
+        raise refusal("writing through windows cannot be traced", "leave out writeable=True")
     window, axes = as_extents(window_shape), as_axes(axis, x.ndim, allow_duplicate=True)
     if len(window) != len(axes):
         raise ValueError(f"got {len(window)} window_shape elements for {len(axes)} axes")
@@ -152,6 +173,12 @@ def split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     if not np.iterable(indices_or_sections) and ary.shape[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
     return array_split(ary, indices_or_sections, axis)
+
+
+def split_along(axis: int, least_ndim: int, ary: Traced, indices_or_sections: Any) -> list[Any]:
+    if ary.ndim < least_ndim:
+        raise ValueError(f"this split only works on arrays of {least_ndim} or more dimensions")
+    return split(ary, indices_or_sections, min(axis, ary.ndim - 1))
 
 
 def unstack(x: Traced, /, *, axis: int = 0) -> tuple[Any, ...]:

@@ -72,19 +72,20 @@ def _compare(op: CompareOp, a: Expr, b: Expr) -> Expr:
 
 def _power(base: Expr, exponent: Expr) -> Expr:
     known = exponent.value if isinstance(exponent, Const) else None
-    if _is_float(base):
-        # numpy takes the same short cuts, which differ from pow in the last bit and at infinities.
-        if known == 0.5:
-            return unary("sqrt", base)
-        if known == -1:
-            return _reciprocal(base)
-    elif known is not None and known < 0:
-        raise ValueError("Integers to negative integer powers are not allowed.")
-    elif known is None and base.dtype.kind == "int":
-        raise refusal("an integer power raises if an exponent is negative", "use floats, or an unsigned type")
     if known in (0, 1, 2) or (known in (3, 4) and not _is_float(base)):
         return reduce(_multiply, [base] * int(known)) if known else const(base.dtype, 1)
     return binary("pow", base, exponent)
+
+
+def power_by_scalar(base: Expr, exponent: Expr) -> Expr:
+    """numpy's short cuts for floats, which differ from pow in the last bit and at infinities."""
+    short_cuts = {0.5: unary("sqrt", base), -1: _reciprocal(base), 1: base, 2: _multiply(base, base)}
+    result = _power(base, exponent)
+    if isinstance(exponent, Const):
+        return short_cuts.get(exponent.value, result)
+    for known, short_cut in short_cuts.items():
+        result = select(compare("eq", exponent, const(base.dtype, known)), short_cut, result)
+    return result
 
 
 def _reciprocal(x: Expr) -> Expr:

@@ -11,6 +11,9 @@ import numpy as np
 from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index, ceil_div, product
 from jittir.ir.logic import all_of, eq, ge, in_range, le, lt, select
+from jittir.ir.values import reinterpret
+from jittir.trace.dtypes import NumpyType, ir_type
+from jittir.trace.gather import checked_position
 from jittir.trace.guards import Guards
 from jittir.trace.program import Point, Shape, Value
 from jittir.trace.size import as_extent
@@ -31,6 +34,7 @@ class Subscript:
     """Basic indexing: for each axis a range or one position, with None where an axis is added."""
 
     items: tuple[Range | Index | None, ...]
+    depends_on_data: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -138,7 +142,26 @@ class Reshape:
             return None
 
 
-ViewStep: TypeAlias = Subscript | Transpose | Reshape
+@dataclass(frozen=True, slots=True)
+class Retype:
+    """The same bytes as another dtype of the same size."""
+
+    dtype: NumpyType
+
+    def of(self, whole: Value) -> Value:
+        if self.dtype == whole.dtype:
+            return whole
+        kind = ir_type(self.dtype)
+        return whole.program.stage("view", whole.shape, self.dtype, lambda p: reinterpret(kind, whole.at(p)))
+
+    def written(self, whole: Value, part: Value) -> Value:
+        return Retype(whole.dtype).of(part)
+
+    def on(self, array: Array, evaluate: Evaluate) -> Array | None:
+        return array.view(self.dtype)
+
+
+ViewStep: TypeAlias = Subscript | Transpose | Reshape | Retype
 
 
 def _matching_groups(old: Shape, new: Shape, guards: Guards) -> list[tuple[list[int], list[int]]]:
@@ -183,7 +206,7 @@ def reshape_to(value: Value, requested: Sequence[Index]) -> Reshape:
 
 
 def subscript_of(value: Value, key: Sequence[Any]) -> Subscript:
-    """`key` has no ellipsis, and an integer or a slice for every axis."""
+    """`key` has no ellipsis, and for every axis a slice, an integer or a value without axes."""
     guards, axes = value.program.guards, iter(enumerate(value.shape))
     items: list[Range | Index | None] = []
     for item in key:
@@ -194,13 +217,16 @@ def subscript_of(value: Value, key: Sequence[Any]) -> Subscript:
         if isinstance(item, slice):
             items.append(_range(item, extent, guards))
             continue
+        if isinstance(item, Value):
+            items.append(checked_position(item, extent, axis))
+            continue
         index = as_extent(item)
         position = index + extent if guards.holds(lt(index, 0)) else index
         if not guards.holds(in_range(position, extent)):
             shown, size = guards.show((index, extent))
             raise IndexError(f"index {shown} is out of bounds for axis {axis} with size {size}")
         items.append(position)
-    return Subscript(tuple(items))
+    return Subscript(tuple(items), any(isinstance(item, Value) for item in key))
 
 
 def _range(item: slice, extent: Index, guards: Guards) -> Range:
