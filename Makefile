@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint wheel oracles
+.PHONY: run test lint wheel oracles bench bench-quick bench-report
 
 run: $(VENV)/has-jittir
 	$(BIN)/python examples/pad_tile_crop.py
@@ -25,6 +25,22 @@ wheel: $(VENV)/has-dev
 
 # TVM and isl, which some tests compare with.
 oracles: $(VENV)/has-oracles
+
+# Saves the run under .benchmarks/ and reports on it. It wants a quiet machine. ARGS go to pytest.
+bench: $(VENV)/has-bench $(VENV)/has-peers
+	$(BIN)/python -m pytest benchmarks -rs --benchmark-autosave --benchmark-columns=median,iqr,rounds $(ARGS)
+	$(BIN)/python -m benchmarks.report
+
+# Checks results and the report; its times mean little. Peers that are not installed are skipped.
+bench-quick: $(VENV)/has-bench
+	mkdir -p .benchmarks
+	$(BIN)/python -m pytest benchmarks -q --quick --benchmark-quiet --benchmark-max-time=0.05 \
+		--benchmark-json=.benchmarks/quick.json $(ARGS)
+	$(BIN)/python -m benchmarks.report .benchmarks/quick.json --html .benchmarks/quick.html
+
+# From RUN, or else the newest saved run.
+bench-report: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks.report $(RUN) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

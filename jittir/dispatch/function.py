@@ -86,6 +86,20 @@ class Jitted(Wrapper):
         request = dispatcher.request(dispatcher.arguments(args, kwargs)[0])
         return dispatcher.kernel(dispatcher.plan(dispatcher.family(request), request).specialization)
 
+    def bench(
+        self,
+        /,
+        *args: Any,
+        seconds: float | None = None,
+        rounds: int | None = None,
+        quiet: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """Time this call with each pass on and off, as `Kernel.bench` does. Other keywords go to the call."""
+        from jittir.harness import bench_kernel
+
+        return bench_kernel(*self._lowering(*args, **kwargs), seconds=seconds, rounds=rounds, quiet=quiet)
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
@@ -128,6 +142,9 @@ class _Method(Wrapper):
 
     def kernel(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__wrapped__.kernel(self.__wrapped__.__self__, *args, **kwargs)
+
+    def bench(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__.bench(self.__wrapped__.__self__, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("__wrapped__", "__deepcopy__"):

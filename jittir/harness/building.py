@@ -61,7 +61,7 @@ class Build:
         return self._count(conditions)
 
     def traffic(self) -> int:
-        """Bytes of the arguments that are read, plus those written. No array counts for more than its size."""
+        """Bytes of the arguments that are read, plus those written, each at most once."""
         total = 0.0
         for param, value in zip(self._func.params, self._workspace.values, strict=True):
             for kind in (Load, Store) if isinstance(param, Buffer) else ():

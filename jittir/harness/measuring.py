@@ -38,7 +38,7 @@ def bench_kernel(
     args: Sequence[object],
     /,
     *,
-    seconds: float = DEFAULT_SECONDS,
+    seconds: float | None = None,
     rounds: int | None = None,
     quiet: bool = False,
 ) -> BenchResult:
@@ -46,6 +46,7 @@ def bench_kernel(
 
     Unless `quiet`, it shows its progress on a terminal and prints a table. The arguments are not changed.
     """
+    seconds = DEFAULT_SECONDS if seconds is None else seconds
     if quiet:
         return measure(func, options, args, seconds, rounds, lambda task, share: None)
     from jittir.harness.tables import progress_bar, show
@@ -123,7 +124,7 @@ def _check_budget(seconds: object, rounds: object) -> None:
         raise ValueError(f"seconds must be a positive number, got {seconds!r}")
     if rounds is not None and (not isinstance(rounds, Integral) or int(rounds) < MIN_ROUNDS):
         raise ValueError(
-            f"rounds must be an integer, and a confidence interval takes at least {MIN_ROUNDS}; got {rounds!r}"
+            f"rounds must be an integer of at least {MIN_ROUNDS}, which an interval needs; got {rounds!r}"
         )
 
 
