@@ -37,14 +37,15 @@ class Scope:
         guards = self.program.guards
         if not guards.holds(condition):
             parts = [part if isinstance(part, str) else str(guards.example(part)) for part in message]
-            raise ValueError(self._heading() + "".join(parts))
+            raise self.error("".join(parts))
 
     def divisor(self, extent: Index) -> Index:
         """`extent`, unless that is 0."""
         return extent if self.program.guards.holds(ge(extent, 1)) else ONE
 
-    def error(self, message: str, at: Token | None = None) -> ParseError:
-        return self._source.error((at or self.subject).offset, f"{self.subject.text}: {message}")
+    def error(self, message: str, at: Token | None = None) -> Exception:
+        """The text has been checked by now, so the arguments are to blame."""
+        return ValueError(self._heading() + message)
 
     def define(self, name: Token, value: Operand, type_: Type) -> None:
         if name.text in self.values:
@@ -124,6 +125,9 @@ class GeneralScope(Scope):
 
     def divisor(self, extent: Index) -> Index:
         return maximum(extent, 1)
+
+    def error(self, message: str, at: Token | None = None) -> ParseError:
+        return self._source.error((at or self.subject).offset, f"{self.subject.text}: {message}")
 
 
 def _joined(message: Iterable[str | Index]) -> tuple[str | Index, ...]:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from jittir.errors import ParseError
 from jittir.limits import MAX_SOURCE_CHARACTERS
 
-STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_STRING_OR_COMMENT = re.compile(rf"{STRING}?|//.*")
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|//.*")
 _TOKEN = re.compile(
     rf"""\s*+(
-        [%^][\w$.-]+ | [@\#!]?[A-Za-z_][\w$.]* | @?{STRING} | -> | [<>]=
+        [%^][\w$.-]+ | [@\#!]?[A-Za-z_][\w$.]* | @?{_STRING} | -> | [<>]=
         | -?(?:0x[0-9A-Fa-f]+ | \d+(?:\.\d*(?:[eE][-+]?\d+)?)?) | \S | \Z
     )""",
     re.VERBOSE | re.ASCII,

@@ -82,7 +82,7 @@ def test_bad_sizes_raise(name, args, message):
         ((ramp(9, 5), 1.0, 2, 1), TypeError, "%at: expected an integer, got float"),
         ((ramp(9, 5), 2**63, 2, 1), ValueError, "%at: expected an integer from"),
         ((ramp(9, 5), 0, -1, 1), ValueError, "a size must be at least 0, got -1"),
-        ((ramp(9, 5), 0, 2**62, 2**62), ValueError, "out of range"),
+        ((ramp(9, 5), 0, 2**62, 2**62), ValueError, "overflows"),
     ],
 )
 def test_bad_calls_name_the_argument(args, error, message):

@@ -190,7 +190,7 @@ CASES = {
                 : memref<?x6xf32> to memref<2x3xf32, strided<[6, 1]>>
             memref.copy %corner, %same : memref<2x3xf32, strided<[6, 1]>> to memref<2x3xf32, #half>
             %0 = bufferization.to_tensor %flat restrict writable : memref<12xf32> to tensor<12xf32>
-            func.return %0 : tensor<12xf32> loc(fused[#here, "g.py":3:4])
+            func.return %0 : tensor<12xf32> loc(fused["f.py":1:1, "g.py":3:4])
           }
           func.func private @later()
         }
