@@ -12,17 +12,17 @@ import numpy as np
 
 from jittir.arguments import Array, as_array
 from jittir.ir.index import Index
-from jittir.ir.logic import negate
-from jittir.ir.stmt import Stmt, branch
+from jittir.ir.stmt import Stmt
 from jittir.ir.values import widen
-from jittir.tiling.axis import Spacing, covered, tiled_axes
+from jittir.ops.fills import exact_fill
+from jittir.tiling.axis import Spacing, tiled_axes
 from jittir.tiling.blending import DOUBLE, positive
 from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
 from jittir.tiling.geometry import Geometry
-from jittir.tiling.operands import fill_array, plain_array
-from jittir.tiling.scattering import Canvas, finished, scatter
+from jittir.tiling.operands import plain_array
+from jittir.tiling.scattering import Canvas, finish, scatter
 from jittir.trace.dtypes import NumpyType
-from jittir.trace.program import Point, Value, block, store
+from jittir.trace.program import Value
 
 
 class Accumulator:
@@ -40,7 +40,7 @@ class Accumulator:
         self._is_finished = False
 
     def add(self, indices: Any, tiles: Any) -> None:
-        """Take `tiles[k]` as the tile of the grid with the number `indices[k]`. Each is added once."""
+        """Take `tiles[k]` as the grid's tile number `indices[k]`. Each is added once."""
         numbers, tiles = plain_array("indices", indices), plain_array("tiles", tiles)
         with self._lock:
             numbers = self._checked(numbers, tiles)
@@ -50,7 +50,7 @@ class Accumulator:
                 self._start(tiles.dtype, tiles.shape[1:])
             elif (tiles.dtype, tiles.shape[1:]) != self._tile:
                 raise ValueError(
-                    f"argument tiles: expected {self._tile[0]} tiles of shape {self._tile[1]} like the first, "
+                    f"argument tiles: expected {self._tile[0]} tiles of shape {self._tile[1]} as at first, "
                     f"got {tiles.dtype} tiles of shape {tiles.shape[1:]}"
                 )
             if tiles.size:
@@ -82,7 +82,7 @@ class Accumulator:
     def _start(self, dtype: NumpyType, tile_shape: tuple[int, ...]) -> None:
         geometry = self._grid.for_tiles(tile_shape)
         blend = geometry.checked_blend(self._blend, dtype)
-        filler = fill_array(self._fill if geometry.may_leave_gaps else 0, dtype)
+        filler = exact_fill(self._fill if geometry.may_leave_gaps else 0, dtype)
         image = output(self._out, geometry.shape, dtype)
         canvas, name = [image], blend if isinstance(blend, str) else None
         if name == "max":
@@ -123,12 +123,13 @@ class Accumulator:
     def _complete(self) -> None:
         if (missing := np.flatnonzero(~self._is_added)).size:
             raise ValueError(
-                f"{missing.size} of {self._is_added.size} tiles have not been added; the first is tile {missing[0]}"
+                f"{missing.size} of {self._is_added.size} tiles have not been added; "
+                f"the first is tile {missing[0]}"
             )
         if self._tile is None:  # The grid has no tiles.
             like = np.empty(0) if self._out is None else as_array("out", self._out)
             image = output(self._out, self._grid.shape if self._out is None else like.shape, like.dtype)
-            image[...] = fill_array(self._fill, like.dtype)
+            image[...] = exact_fill(self._fill, like.dtype)
             self._canvas = [image]
         elif self._canvas[0].size and (len(self._canvas) > 1 or self._geometry.may_leave_gaps):
             kernel = kernel_for(
@@ -164,11 +165,4 @@ def _add(settings: tuple[tuple[Spacing, ...], str | None], grid: Value, *arrays:
 
 def _finish(spacings: tuple[Spacing, ...], grid: Value, *arrays: Value) -> list[Stmt]:
     canvas, fill = Canvas(*arrays[:-1]), arrays[-1].at(())
-    axes = tiled_axes(spacings, canvas.image.shape, grid.shape)
-
-    def write(point: Point) -> Stmt:
-        if canvas.sums is not None:
-            return store(canvas.image, point, finished(canvas, axes, fill, point))
-        return branch(negate(covered(axes, point)), store(canvas.image, point, fill))
-
-    return [block("finish", canvas.image.shape, write)]
+    return [finish(canvas, tiled_axes(spacings, canvas.image.shape, grid.shape), fill)]

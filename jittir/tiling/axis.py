@@ -33,8 +33,8 @@ class Spacing(NamedTuple):
     def may_leave_gaps(self) -> bool:
         return self.tail == "drop" or self.step > self.size
 
-    def count(self, extent: Index) -> Index:
-        """Of the tiles, where there is at least one."""
+    def tiles_along(self, extent: Index) -> Index:
+        """How many, where there is at least one."""
         if self.tail == "drop":
             return (extent - self.size) // self.step + 1
         if self.step >= self.size:
@@ -77,6 +77,12 @@ class TiledAxis:
             places.append(Place(self.count - 1, offset, in_range(offset, window)))
         return places
 
+    def tiles_over(self, position: Index) -> tuple[Index, Index]:
+        """The start and stop of the tiles whose windows may hold `position`."""
+        _, _, halo, step, tail = self.spacing
+        start = maximum(ceil_div(position + halo - self.spacing.window + 1, step), 0)
+        return start, minimum((position + halo) // step + 1 + (tail == "shift"), self.count)
+
     def owner(self, position: Index) -> Place:
         """In the one core that "crop" takes `position` from."""
         _, size, halo, step, tail = self.spacing
@@ -107,7 +113,7 @@ class TiledAxis:
 
     @property
     def _last(self) -> Index:
-        """The origin of the last tile, for "shift". Only where cores leave gaps may it have no need to move."""
+        """The origin of the last tile, for "shift". With gaps between cores, it may not have moved."""
         _, size, _, step, _ = self.spacing
         return self.origin(self.count - 1) if step > size else self.extent - size
 
@@ -125,6 +131,14 @@ def tiled_axes(
 
 def covered(axes: Sequence[TiledAxis], point: Sequence[Index]) -> Expr:
     return all_of([axis.covers(point[axis.spacing.axis]) for axis in axes])
+
+
+def raveled(place: Sequence[Index], axes: Sequence[TiledAxis]) -> Index:
+    """The row-major number of the tile at this position in the grid."""
+    number = ZERO
+    for axis, tile in zip(axes, place, strict=True):
+        number = number * axis.count + tile
+    return number
 
 
 def unraveled(tile: Index, axes: tuple[TiledAxis, ...]) -> list[Index]:

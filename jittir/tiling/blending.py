@@ -22,6 +22,8 @@ DOUBLE = np.dtype(np.float64)
 
 _LEAST_WEIGHT = 1e-150
 """Stands in for zero, so that a pixel which every tile gives no weight gets their mean."""
+_FEW_TERMS = 32
+"""A float32 mean of this many 16-bit integers still rounds to the right one."""
 _DOUBLE_ERROR = 2.0**-46
 """Relative, of a weighted mean."""
 
@@ -56,9 +58,12 @@ def weight_at(weights: Value, spacings: Sequence[Spacing], point: Point) -> Expr
     return weights.at([point[axis] for axis in sorted(spacing.axis for spacing in spacings)])
 
 
-def working_type(dtype: NumpyType) -> NumpyType:
-    """The narrowest float that holds every value of `dtype`, as far as there is one."""
-    return np.promote_types(dtype.newbyteorder("="), np.float32)
+def working_type(dtype: NumpyType, blend: str | Value, terms: int) -> NumpyType:
+    """What up to `terms` elements are combined in."""
+    native = dtype.newbyteorder("=")
+    if blend == "max":
+        return native
+    return np.promote_types(native, np.float32) if isinstance(blend, str) and terms <= _FEW_TERMS else DOUBLE
 
 
 def lowest(dtype: NumpyType) -> Expr:

@@ -12,20 +12,20 @@ from jittir.arguments import Array
 from jittir.ir.index import as_index
 from jittir.ir.stmt import Stmt
 from jittir.limits import MAX_LOADED_INDEX
+from jittir.ops.fills import exact_fill, traced_fill
+from jittir.ops.running import delivered
 from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
 from jittir.tiling.operands import (
     MODES,
     any_array,
     chosen_axes,
-    fill_array,
-    fill_element,
     one_of,
     per_axis,
     program_among,
 )
 from jittir.tiling.regions import as_source, read_region
 from jittir.tiling.windows import loaded_starts, windows, write_windows
-from jittir.trace.elementwise import delivered
+from jittir.trace import Traced
 from jittir.trace.movement import astype
 from jittir.trace.operands import as_value
 from jittir.trace.program import Value
@@ -68,15 +68,15 @@ def crops(
         starts, starts.dtype.newbyteorder("=") if starts.dtype.kind in "iu" else np.dtype(np.int64)
     )
     lengths = {axis: as_index(length) for axis, length in sizes.items()}
-    element = fill_element(program, fill, image.dtype)
+    element = traced_fill(program, fill, image.dtype).at(())
     stack = windows(image, starts.shape[0], lengths, partial(loaded_starts, starts, columns), mode, element)
-    return delivered(stack, out)
+    return delivered(Traced(stack), out)
 
 
 def cut(source: Any, origins: Array, sizes: Mapping[int, int], mode: str, fill: Any, out: Any) -> Any:
     """`crops` outside a trace, for arguments that have been checked."""
     dtype = np.dtype(source.dtype)
-    filler = fill_array(fill, dtype)
+    filler = exact_fill(fill, dtype)
     stack = output(out, (len(origins), *[sizes.get(k, n) for k, n in enumerate(source.shape)]), dtype)
     if stack.size:
         shape, axes = sizes_of(source.shape, sizes), tuple(sizes)

@@ -45,11 +45,11 @@ class Geometry(NamedTuple):
     def check_count(self, shape: Sequence[int]) -> None:
         if not shape or shape[0] != math.prod(self.counts):
             raise ValueError(
-                f"argument tiles: expected {math.prod(self.counts)} tiles along axis 0, got shape {tuple(shape)}"
+                f"argument tiles: expected {math.prod(self.counts)} tiles, got shape {tuple(shape)}"
             )
 
     def for_tiles(self, tile_shape: Sequence[int]) -> Geometry:
-        """The grid of the image that such tiles make. A model may have scaled them, or changed the channels."""
+        """The grid of the image that such tiles make. They may be scaled, or have other channels."""
         axes = self.axes
         if len(tile_shape) == len(axes):
             axes = tuple([sorted(axes).index(axis) for axis in axes])
@@ -106,7 +106,7 @@ def _count(spacing: Spacing, extent: Any) -> Any:
         )
     if extent < (size if tail == "drop" else 1):
         return 0
-    count = spacing.count(as_extent(extent))
+    count = spacing.tiles_along(as_extent(extent))
     return as_size(extent.program, extent.program.guards.for_shape(count)) if count.terms else count.constant
 
 

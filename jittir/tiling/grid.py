@@ -12,18 +12,21 @@ import numpy as np
 from jittir.arguments import Array
 from jittir.ir.index import Index, as_index
 from jittir.ir.stmt import Stmt
+from jittir.ops.fills import exact_fill, traced_fill
+from jittir.ops.running import delivered
 from jittir.tiling import stitching
 from jittir.tiling.accumulator import Accumulator
 from jittir.tiling.axis import Spacing, tiled_axes, unraveled
 from jittir.tiling.blending import BLENDS, positive
 from jittir.tiling.cropping import cut
-from jittir.tiling.eager import Form, apart, assignment, kernel_for, output, sizes_of
+from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
 from jittir.tiling.geometry import Geometry, make_geometry
-from jittir.tiling.operands import MODES, any_array, fill_array, fill_element, integer, one_of, program_among
+from jittir.tiling.operands import MODES, any_array, integer, one_of, program_among
 from jittir.tiling.progress import Report, reporting
 from jittir.tiling.regions import as_source
+from jittir.tiling.rows import write_merged
 from jittir.tiling.windows import window_shape, windows
-from jittir.trace.elementwise import delivered
+from jittir.trace import Traced
 from jittir.trace.operands import as_value
 from jittir.trace.program import Program, Value
 from jittir.trace.size import as_extent, as_extents
@@ -95,7 +98,7 @@ class Tiling:
         self._geometry.check_image(image.shape)
         if (program := program_among([image, self._fill, *self.shape])) is None:
             return self._cut(image, np.arange(len(self)), out)
-        return delivered(self._traced_split(as_value(program, image)), out)
+        return delivered(Traced(self._traced_split(as_value(program, image))), out)
 
     def merge(self, tiles: Any, blend: Any = "crop", *, fill: Any = None, out: Any = None) -> Any:
         """The image that `tiles` make, in their dtype. They may be scaled, or have other channels.
@@ -110,8 +113,8 @@ class Tiling:
         if fill is None:
             fill = self._fill if geometry.may_leave_gaps else 0
         if (program := program_among([tiles, blend, fill, *self.shape])) is not None:
-            return delivered(_traced_merge(program, geometry, tiles, blend, fill), out)
-        filler = fill_array(fill, tiles.dtype)
+            return delivered(Traced(_traced_merge(program, geometry, tiles, blend, fill)), out)
+        filler = exact_fill(fill, tiles.dtype)
         image = output(out, geometry.shape, tiles.dtype)
         if tiles.size:
             _plain_merge(geometry, apart(tiles, image), blend, filler, image)
@@ -182,7 +185,7 @@ class Tiling:
     def _traced_split(self, image: Value) -> Value:
         axes, count = self._geometry.tiled_axes, math.prod(self.counts)
         sizes = {axis: as_index(window) for axis, window in self._windows.items()}
-        fill = fill_element(image.program, self._fill, image.dtype)
+        fill = traced_fill(image.program, self._fill, image.dtype).at(())
         if not all(self.counts):
             return image.program.uniform((as_index(0), *window_shape(image.shape, sizes)), image.dtype, fill)
 
@@ -194,7 +197,7 @@ class Tiling:
 
 
 def _traced_merge(program: Program, geometry: Geometry, tiles: Any, blend: Any, fill: Any) -> Value:
-    element = fill_element(program, fill, tiles.dtype)
+    element = traced_fill(program, fill, tiles.dtype).at(())
     if not all(geometry.counts):
         return program.uniform(as_extents(geometry.shape), tiles.dtype, element)
     blend = blend if isinstance(blend, str) else positive(as_value(program, blend))
@@ -203,28 +206,23 @@ def _traced_merge(program: Program, geometry: Geometry, tiles: Any, blend: Any, 
 
 def _plain_merge(geometry: Geometry, tiles: Array, blend: Any, fill: Array, image: Array) -> None:
     name = blend if isinstance(blend, str) else None
-    if name != "crop" and not stitching.gathers(geometry.spacings):
-        accumulator = Accumulator(geometry, image, blend, fill, None)
-        accumulator.add(np.arange(len(tiles)), tiles)
-        accumulator.finish()
-        return
     shape, dtype = sizes_of(geometry.shape, geometry.axes), tiles.dtype
     tile = [tiles.shape[1 + k] if k in geometry.axes else size for k, size in enumerate(shape)]
     weights = [] if name else [apart(blend, image)]
     kernel = kernel_for(
         _merge,
         (geometry.spacings, name),
-        Form("tiles", dtype, (*[f"count{axis}" for axis in geometry.axes], *tile)),
+        Form("grid", np.dtype(bool), tuple([f"count{axis}" for axis in geometry.axes])),
+        Form("tiles", dtype, ("count", *tile)),
         Form("fill", dtype),
         Form("out", dtype, shape),
         *[Form("weights", array.dtype, array.shape) for array in weights],
     )
-    kernel(tiles.reshape(geometry.counts + tiles.shape[1:]), fill, image, *weights)
+    kernel(np.empty(geometry.counts, bool), tiles, fill, image, *weights)
 
 
-def _merge(
-    settings: tuple[tuple[Spacing, ...], str | None], tiles: Value, fill: Value, out: Value, *weights: Value
-) -> list[Stmt]:
-    spacings, name = settings
-    axes = tiled_axes(spacings, out.shape, tiles.shape[: len(spacings)])
-    return assignment(out, stitching.gather(tiles, axes, name or positive(*weights), fill.at(())))
+def _merge(settings: tuple[tuple[Spacing, ...], str | None], grid: Value, *arrays: Value) -> list[Stmt]:
+    """Only the shape of `grid` counts."""
+    (spacings, name), (tiles, fill, out, *weights) = settings, arrays
+    axes = tiled_axes(spacings, out.shape, grid.shape)
+    return write_merged(out, tiles, axes, name or positive(*weights), fill.at(()))

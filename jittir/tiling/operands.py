@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from jittir.arguments import Array, as_array
-from jittir.ir.expr import Expr
+from jittir.ops.running import is_plain_bytes
 from jittir.trace import Size, Traced
 from jittir.trace.borders import INDEX_MODES
 from jittir.trace.dtypes import NumpyType
-from jittir.trace.operands import as_type, as_value
 from jittir.trace.program import Program
 
 MODES = ("constant", *INDEX_MODES)
@@ -35,7 +34,7 @@ def any_array(name: str, value: Any) -> Any:
 
 
 def require_plain_bytes(name: str, dtype: NumpyType) -> None:
-    if dtype.hasobject or not dtype.itemsize:
+    if not is_plain_bytes(dtype):
         raise TypeError(f"argument {name}: expected a dtype of plain bytes, got {dtype}")
 
 
@@ -78,25 +77,3 @@ def per_axis(name: str, value: Any, axes: Sequence[int], least: int) -> tuple[in
         if number < least:
             raise ValueError(f"axis {axis}: {name} must be at least {least}, got {number}")
     return numbers
-
-
-def fill_array(fill: Any, dtype: NumpyType) -> Array:
-    """`fill` as an array without axes. It may be rounded to a float type, and is otherwise never changed."""
-    if type(fill) is int and fill == 0:
-        return np.zeros((), dtype)
-    try:
-        with np.errstate(over="raise", invalid="raise"):
-            array = np.array(fill, dtype)
-        if array.ndim == 0 and fill is not None and (dtype.kind not in "biuSU" or array.item() == fill):
-            return array
-    except (ArithmeticError, TypeError, ValueError):
-        pass
-    raise ValueError(f"argument fill: expected one value that {dtype} can hold, got {fill!r}")
-
-
-def fill_element(program: Program, fill: Any, dtype: NumpyType) -> Expr:
-    is_traced = isinstance(fill, Traced | Size)
-    value = as_type(program, fill, dtype) if is_traced else as_value(program, fill_array(fill, dtype))
-    if value.ndim:
-        raise ValueError(f"argument fill: expected one value, got {fill!r}")
-    return value.at(())

@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
 from jittir.arguments import Array
 from jittir.ir.expr import Expr
-from jittir.ir.index import ZERO, Index, IndexVar, ceil_div
-from jittir.ir.logic import choice, ge, in_range, maximum, select
-from jittir.ir.stmt import Let, Stmt
-from jittir.ir.values import widen
+from jittir.ir.index import ZERO, Index, ceil_div
+from jittir.ir.logic import in_range, maximum, select
+from jittir.ir.stmt import Stmt, seq
+from jittir.ir.values import binary, widen
+from jittir.kernel import Kernel
+from jittir.ops.fills import exact_fill, traced_fill
 from jittir.runtime.allocation import new_array
 from jittir.tiling.eager import Form, assignment, kernel_for, sizes_of
 from jittir.tiling.operands import (
     any_array,
     chosen_axes,
-    fill_array,
-    fill_element,
     is_several,
     one_of,
     per_axis,
     program_among,
     require_plain_bytes,
 )
+from jittir.tiling.scattering import Lets
 from jittir.tiling.windows import window_shape
 from jittir.trace import Traced
 from jittir.trace.borders import pad_with_constants
@@ -35,7 +36,7 @@ from jittir.trace.movement import astype
 from jittir.trace.operands import as_traced, as_value
 from jittir.trace.program import Point, Program, Value, block, store
 
-SHORT_BYTES = 2048
+SHORT_BYTES = 16384
 """Arrays of up to this size on average are cheaper to join first than to give a call each."""
 
 _INT64 = np.dtype(np.int64)
@@ -53,19 +54,18 @@ def pad_stack(
     if not items:
         raise ValueError("argument arrays: expected at least one array")
     one_of("side", side, ("right", "left"))
-    program = program_among([fill])
-    if set(map(type, items)) != {np.ndarray}:
+    are_plain = set(map(type, items)) == {np.ndarray}
+    if not are_plain:
         items = _as_arrays(items)
-        program = program_among([fill, *items])
+    program = program_among([fill] if are_plain else [fill, *items])
+    is_usual = program is None and axes is None and type(multiple) is int and multiple >= 1
+    if is_usual and (result := _joined_first(items, multiple, side, fill)):
+        return result
     has_columns = is_several(multiple if axes is None else axes)
     chosen = chosen_axes(axes, items[0].ndim, len(multiple) if has_columns and axes is None else 1)
     multiples = dict(zip(chosen, per_axis("multiple", multiple, chosen, 1), strict=True))
-    if program is not None:
-        batch, lengths = _traced(program, items, multiples, side, fill)
-    elif chosen == (0,) and (joined := _join_if_short(items)) is not None:
-        batch, lengths = _from_joined(*joined, multiples[0], side, fill)
-    else:
-        batch, lengths = _one_by_one(items, multiples, side, fill)
+    stack = _one_by_one if program is None else partial(_traced, program)
+    batch, lengths = stack(items, multiples, side, fill)
     return batch, lengths.reshape(len(items), -1) if has_columns else lengths.reshape(len(items))
 
 
@@ -79,44 +79,48 @@ def _as_arrays(items: Sequence[Any]) -> list[Any]:
     return [model[:0] if bare else array for array, bare in zip(arrays, is_bare, strict=True)]
 
 
-def _join_if_short(items: list[Array]) -> tuple[Array, Array] | None:
-    """None also where the arrays do not fit together, which the general way then explains."""
+def _joined_first(items: list[Array], multiple: int, side: str, fill: Any) -> tuple[Array, Array] | None:
+    """None if the arrays are long, or differ in more than their length: the general way sees to those."""
     try:
-        lengths = np.fromiter(map(len, items), _INT64, len(items))
-        ends = np.add.accumulate(lengths)
-        model = items[0] if lengths[0] else items[lengths.argmax()]
-        if int(ends[-1]) * model[:1].nbytes > SHORT_BYTES * len(items):
+        lengths = list(map(len, items))
+        longest = max(lengths)
+        model = items[lengths.index(longest)]
+        if model.nbytes * sum(lengths) > SHORT_BYTES * len(items) * longest:
             return None
-        return np.concatenate(items, dtype=model.dtype, casting="no"), lengths
+        joined = np.concatenate(items, dtype=(dtype := model.dtype), casting="no")
     except (TypeError, ValueError):
         return None
+    kernel, filler = _spreader(side, dtype, joined.ndim), exact_fill(fill, dtype)
+    batch = new_array(
+        (len(items), -(-longest // multiple) * multiple, *joined.shape[1:]), dtype, zeroed=False
+    )
+    counts = np.fromiter(lengths, _INT64, len(lengths))
+    kernel(joined, counts, filler, batch)
+    return batch, counts
 
 
-def _from_joined(joined: Array, lengths: Array, multiple: int, side: str, fill: Any) -> tuple[Array, Array]:
-    dtype, longest = joined.dtype, -(-int(lengths.max()) // multiple) * multiple
+@lru_cache(maxsize=64)
+def _spreader(side: str, dtype: NumpyType, ndim: int) -> Kernel:
     require_plain_bytes("arrays", dtype)
-    filler = fill_array(fill, dtype)
-    batch = new_array((len(lengths), longest, *joined.shape[1:]), dtype, zeroed=False)
-    if batch.size:
-        forms = Form("joined", dtype, ("total",)), Form("ends", _INT64, ("count",)), Form("fill", dtype)
-        kernel = kernel_for(_spread, side, *forms, Form("out", dtype, ("count", "width")))
-        sizes = lengths if joined.ndim == 1 else lengths * batch[0, 0].size
-        kernel(joined.reshape(-1), np.add.accumulate(sizes), filler, batch.reshape(len(lengths), -1))
-    return batch, lengths
+    rest = [f"n{axis}" for axis in range(1, ndim)]
+    inputs = Form("joined", dtype, ("total", *rest)), Form("lengths", _INT64, ("count",)), Form("fill", dtype)
+    return kernel_for(_spread, side, *inputs, Form("out", dtype, ("count", "longest", *rest)))
 
 
-def _spread(side: str, joined: Value, ends: Value, fill: Value, out: Value) -> list[Stmt]:
-    start, end = IndexVar("start"), IndexVar("end")
-    length = end.index - start.index
+def _spread(side: str, joined: Value, lengths: Value, fill: Value, out: Value) -> list[Stmt]:
+    taken = out.program.temporary("taken", (), _INT64)
 
     def row(outer: Point) -> Stmt:
+        lets = Lets()
+        start, length = lets.name("start", widen(taken.at(()))), lets.name("length", widen(lengths.at(outer)))
+
         def element(inner: Point) -> Stmt:
             offset = inner[0] if side == "right" else inner[0] - out.shape[1] + length
-            value = select(in_range(offset, length), joined.at([start.index + offset]), fill.at(()))
+            value = select(in_range(offset, length), joined.at((start + offset, *inner[1:])), fill.at(()))
             return store(out, outer + inner, value)
 
-        before = choice(ge(outer[0], 1), widen(ends.at([outer[0] - 1])), 0)
-        return Let(start, before, Let(end, widen(ends.at(outer)), block("row", out.shape[1:], element)))
+        advance = store(taken, (), binary("add", taken.at(()), lengths.at(outer)))
+        return seq([lets.around(block("row", out.shape[1:], element)), advance])
 
     return [block("rows", out.shape[:1], row)]
 
@@ -124,7 +128,7 @@ def _spread(side: str, joined: Value, ends: Value, fill: Value, out: Value) -> l
 def _one_by_one(items: list[Array], multiples: dict[int, int], side: str, fill: Any) -> tuple[Array, Array]:
     _check_shapes(items, multiples)
     dtype = _common_type(items)
-    filler = fill_array(fill, dtype)
+    filler = exact_fill(fill, dtype)
     lengths = np.array([item.shape for item in items], _INT64).take(list(multiples), axis=1)
     shape, sizes = list(items[0].shape), list(sizes_of(items[0].shape, multiples))
     padded = sizes.copy()
@@ -158,7 +162,7 @@ def _traced(
     longest = {
         k: ceil_div(reduce(maximum, [v.shape[k] for v in values]), m) * m for k, m in multiples.items()
     }
-    element = fill_element(program, fill, dtype)
+    element = traced_fill(program, fill, dtype).at(())
     rows = [_padded(v, window_shape(v.shape, longest), side, element) for v in values]
     lengths = as_traced(program, [[item.shape[axis] for axis in multiples] for item in items])
     return np.stack([Traced(row) for row in rows], dtype=dtype), lengths

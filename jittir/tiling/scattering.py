@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from jittir.ir.expr import BinaryOp, Expr
 from jittir.ir.index import ZERO, Index, IndexVar
-from jittir.ir.logic import maximum, minimum, select
-from jittir.ir.stmt import Let, Stmt
+from jittir.ir.logic import maximum, minimum, negate, select
+from jittir.ir.stmt import Let, Stmt, branch
 from jittir.ir.values import binary
 from jittir.tiling.axis import TiledAxis, covered, unraveled
 from jittir.tiling.blending import DOUBLE, outgrows_double, profile, rounded, weight_at
@@ -24,6 +24,31 @@ class Canvas(NamedTuple):
     sums: Value | None = None
     totals: Value | None = None
     """Of the weights. The axes that are not tiled have one element."""
+
+
+class Lets:
+    """Indices that are worked out once, before the loops that use them."""
+
+    def __init__(self) -> None:
+        self._values: dict[IndexVar, Index] = {}
+
+    def name(self, name: str, value: Index) -> Index:
+        self._values[var := IndexVar(name)] = value
+        return var.index
+
+    def span(self, axis: TiledAxis, tile: Index, only_owned: bool = False) -> tuple[Index, Index, Index]:
+        """Where a tile's window starts, and the start and stop of its part in the image."""
+        first = self.name("first", axis.origin(tile) - axis.spacing.halo)
+        start, stop = maximum(first, 0), minimum(first + axis.spacing.window, axis.extent)
+        if only_owned:
+            low, high = axis.owned(tile)
+            start, stop = maximum(start, self.name("low", low)), minimum(stop, self.name("high", high))
+        return first, self.name("start", start), stop
+
+    def around(self, body: Stmt) -> Stmt:
+        for var, value in reversed(self._values.items()):
+            body = Let(var, value, body)
+        return body
 
 
 def scatter(
@@ -61,15 +86,23 @@ def scatter(
     ]
 
 
-def finished(canvas: Canvas, axes: tuple[TiledAxis, ...], fill: Expr, point: Point) -> Expr:
-    """An element of the result, once every tile is in."""
+def finish(canvas: Canvas, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
+    """Completes the image, once every tile is in."""
     image, sums, totals = canvas
-    element = image.at(point)
-    if sums is not None and totals is not None:
-        tiled = {axis.spacing.axis for axis in axes}
+    if sums is None or totals is None:
+        return fill_gaps(image, axes, fill)
+    tiled = {axis.spacing.axis for axis in axes}
+
+    def write(point: Point) -> Stmt:
         total = totals.at([index if k in tiled else ZERO for k, index in enumerate(point)])
-        element = rounded(binary("div", sums.at(point), total), DOUBLE, image.dtype, element)
-    return select(covered(axes, point), element, fill)
+        mean = rounded(binary("div", sums.at(point), total), DOUBLE, image.dtype, image.at(point))
+        return store(image, point, select(covered(axes, point), mean, fill))
+
+    return block("finish", image.shape, write)
+
+
+def fill_gaps(image: Value, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
+    return block("gaps", image.shape, lambda p: branch(negate(covered(axes, p)), store(image, p, fill)))
 
 
 def _weight(tiles: Value, axes: Sequence[TiledAxis], blend: str | Value) -> Callable[[Point], Expr]:
@@ -93,30 +126,17 @@ def _over_tiles(
     """Runs `body` on each point of a tile that lies in the image, and the point of the image that it is."""
 
     def one_tile(outer: Point) -> Stmt:
-        lets: list[tuple[IndexVar, Index]] = []
-
-        def named(name: str, value: Index) -> Index:
-            lets.append((IndexVar(name), value))
-            return lets[-1][0].index
-
+        lets = Lets()
         extents, starts, skips = list(shape), [ZERO] * len(shape), [ZERO] * len(shape)
-        for axis, tile in zip(axes, unraveled(named("tile", number(outer[0])), axes), strict=True):
-            k, tile = axis.spacing.axis, named("place", tile)
-            first = named("first", axis.origin(tile) - axis.spacing.halo)
-            start, stop = maximum(first, 0), minimum(first + axis.spacing.window, axis.extent)
-            if only_owned:
-                low, high = axis.owned(tile)
-                start, stop = maximum(start, named("low", low)), minimum(stop, named("high", high))
-            starts[k] = named("start", start)
+        for axis, tile in zip(axes, unraveled(lets.name("tile", number(outer[0])), axes), strict=True):
+            k = axis.spacing.axis
+            first, starts[k], stop = lets.span(axis, lets.name("place", tile), only_owned)
             extents[k], skips[k] = stop - starts[k], starts[k] - first
 
         def element(point: Point) -> Stmt:
             source = [index + skip for index, skip in zip(point, skips, strict=True)]
             return body((*outer, *source), tuple(i + start for i, start in zip(point, starts, strict=True)))
 
-        stmt = block("scatter", extents, element)
-        for var, value in reversed(lets):
-            stmt = Let(var, value, stmt)
-        return stmt
+        return lets.around(block("scatter", extents, element))
 
     return block("tiles", [count], one_tile)

@@ -1,7 +1,7 @@
-"""Puts a whole stack of tiles back together.
+"""Puts a whole stack of tiles back together, inside a trace.
 
 Each pixel is read from the few tiles that can hold it. That is a plain stage, so it fuses with its
-neighbours and needs no full-size accumulator, and partition leaves one term where tiles do not overlap.
+neighbours, and partition leaves one term where tiles do not overlap. It takes longer to compile than `rows`.
 """
 
 from __future__ import annotations
@@ -12,15 +12,16 @@ from functools import partial, reduce
 from typing import TypeAlias
 
 from jittir.ir.expr import BinaryOp, Expr
-from jittir.ir.index import ONE, ZERO, Index, as_index
+from jittir.ir.index import Index
 from jittir.ir.logic import select
 from jittir.ir.values import binary, const
-from jittir.tiling.axis import Place, Spacing, TiledAxis, covered
+from jittir.tiling.axis import Place, TiledAxis, covered, raveled
 from jittir.tiling.blending import DOUBLE, lowest, profile, rounded, weight_at, working_type
-from jittir.tiling.scattering import Canvas, finished, scatter
+from jittir.tiling.rows import write_merged
+from jittir.tiling.windows import window_shape
 from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.movement import replaced
-from jittir.trace.program import Point, Program, Shape, Value
+from jittir.trace.program import Point, Program, Value
 
 MAX_TERMS = 16
 """Where more tiles can meet in a pixel, they are added up in a loop."""
@@ -29,45 +30,26 @@ Element: TypeAlias = Callable[[Sequence[Index], Point], Expr]
 """Of a position in the grid, and a point in that tile."""
 
 
-def gathers(spacings: Sequence[Spacing]) -> bool:
-    return math.prod(spacing.depth for spacing in spacings) <= MAX_TERMS
-
-
 def merge(tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value, fill: Expr) -> Value:
-    """`tiles` has one axis for the whole grid."""
-    shape = image_shape(tiles.shape[1:], axes)
-    if blend != "crop" and not gathers([axis.spacing for axis in axes]):
-        return _accumulated(tiles, axes, shape, blend, fill)
-
-    def origin(point: Point) -> Point:
-        number = ZERO
-        for axis, tile in zip(axes, point, strict=False):
-            number = number * axis.count + tile
-        return number, *point[len(axes) :]
-
-    grid = tiles.moved("grid", (*[axis.count for axis in axes], *tiles.shape[1:]), origin)
-    return gather(grid, axes, blend, fill)
-
-
-def gather(tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value, fill: Expr) -> Value:
-    """`tiles` starts with the axes of the grid."""
     program, dtype = tiles.program, tiles.dtype
-    work = (
-        dtype.newbyteorder("=")
-        if blend == "max"
-        else working_type(dtype)
-        if isinstance(blend, str)
-        else DOUBLE
-    )
+    extents = {axis.spacing.axis: axis.extent for axis in axes}
+    shape = window_shape(tiles.shape[1:], extents)
+    terms = math.prod(axis.spacing.depth for axis in axes)
+    if blend != "crop" and terms > MAX_TERMS:
+        image = program.temporary("merge", shape, dtype)
+        for stmt in write_merged(image, tiles, axes, blend, fill):
+            program.emit(stmt)
+        return image
+    work = dtype if blend == "crop" else working_type(dtype, blend, terms)
 
     def element(tile: Sequence[Index], point: Point) -> Expr:
-        return converted(tiles.at((*tile, *point)), dtype, work)
+        return converted(tiles.at((raveled(tile, axes), *point)), dtype, work)
 
     def cropped(point: Point) -> Expr:
         owners = [axis.owner(point[axis.spacing.axis]) for axis in axes]
         for axis, owner in zip(axes, owners, strict=True):
             point = replaced(point, axis.spacing.axis, owner.offset)
-        return tiles.at((*[owner.tile for owner in owners], *point))
+        return tiles.at((raveled([owner.tile for owner in owners], axes), *point))
 
     def blended(point: Point) -> Expr:
         if blend == "crop":
@@ -89,12 +71,7 @@ def gather(tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value, fill: 
     def formula(point: Point) -> Expr:
         return select(covered(axes, point), blended(point), fill)
 
-    return program.stage("merge", image_shape(tiles.shape[len(axes) :], axes), dtype, formula)
-
-
-def image_shape(tile_shape: Shape, axes: Sequence[TiledAxis]) -> Shape:
-    extents = {axis.spacing.axis: axis.extent for axis in axes}
-    return tuple(extents.get(k, extent) for k, extent in enumerate(tile_shape))
+    return program.stage("merge", shape, dtype, formula)
 
 
 def _combined(
@@ -133,21 +110,3 @@ def _shares(program: Program, axis: TiledAxis, blend: str, dtype: NumpyType) -> 
     return [
         program.stage("share", [axis.extent], dtype, partial(share, k)) for k in range(axis.spacing.depth)
     ]
-
-
-def _accumulated(
-    tiles: Value, axes: tuple[TiledAxis, ...], shape: Shape, blend: str | Value, fill: Expr
-) -> Value:
-    program, dtype = tiles.program, tiles.dtype
-    if blend == "max":
-        least = converted(lowest(dtype), dtype.newbyteorder("="), dtype)
-        canvas = Canvas(program.stage("largest", shape, dtype, lambda _: least))
-    else:
-        canvas = Canvas(
-            program.temporary("cropped", shape, dtype),
-            program.temporary("sums", shape, DOUBLE),
-            program.temporary("totals", image_shape((ONE,) * len(shape), axes), DOUBLE),
-        )
-    for stmt in scatter(canvas, tiles, as_index, axes, blend):
-        program.emit(stmt)
-    return program.stage("merge", shape, dtype, partial(finished, canvas, axes, fill))

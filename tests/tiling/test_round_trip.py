@@ -77,7 +77,9 @@ def test_split_and_merge(seed):
         tiles = split(x)
         assert tiles.dtype == dtype
         for origin, tile in zip(origins, tiles, strict=True):
-            expected = oracle.window(x, axes, np.subtract(origin, halo), np.add(size, halo) + halo, mode, FILL)
+            expected = oracle.window(
+                x, axes, np.subtract(origin, halo), np.add(size, halo) + halo, mode, FILL
+            )
             np.testing.assert_array_equal(tile, expected)
 
         covered = oracle.merged(np.ones(tiles.shape), shape, origins, size, halo, axes, "max", 0) == 1
@@ -88,4 +90,6 @@ def test_split_and_merge(seed):
         if not is_crop:
             noise = rng.uniform(10, 255, tiles.shape).astype(dtype)
             expected = oracle.merged(noise, shape, origins, size, halo, axes, blend, FILL)
-            np.testing.assert_allclose(merge(x, noise), expected, atol=0.501 * (dtype.kind != "f"), **tolerance)
+            np.testing.assert_allclose(
+                merge(x, noise), expected, atol=0.501 * (dtype.kind != "f"), **tolerance
+            )
