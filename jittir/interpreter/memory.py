@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from jittir.arguments import Array, numpy_dtype
+from jittir.forking import lazy
 from jittir.interpreter.scalars import Scalar, from_bytes
 from jittir.ir.buffer import Buffer
 
@@ -40,14 +40,14 @@ class Memory:
             raise IndexError(f"an element of {view.name} lies outside {self.owner.name}, at byte {position}")
         return slice(start, start + view.dtype.itemsize)
 
-    @cached_property
+    @lazy
     def _origin(self) -> int:
         """Where in `_bytes` the owner's first element is."""
         if self.owner.strides is None:
             return 0
         return -sum(min(reach, 0) for reach in self._reaches())
 
-    @cached_property
+    @lazy
     def _bytes(self) -> Array:
         """What views see, in C order: dense if the owner is declared so, however the array really lies."""
         by_element = self.array[..., np.newaxis].view(np.uint8)

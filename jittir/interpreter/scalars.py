@@ -159,7 +159,7 @@ _BINARY: Mapping[BinaryOp, Callable[[Scalar, Scalar], Scalar]] = MappingProxyTyp
         "and": operator.and_,
         "or": operator.or_,
         "xor": operator.xor,
-        "pow": np.power,
+        "pow": operator.pow,  # np.power has short cuts that differ at infinities.
         "atan2": np.arctan2,
         "hypot": np.hypot,
         "copysign": np.copysign,

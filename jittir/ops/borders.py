@@ -7,7 +7,7 @@ from itertools import starmap
 from typing import Any, NamedTuple
 
 from jittir.ir.index import ZERO, Index
-from jittir.ir.logic import all_of, ge, le, maximum, minimum
+from jittir.ir.logic import all_of, choice, ge, le, maximum, minimum
 from jittir.trace.borders import INDEX_MODES, folded, pad_by_mode, pad_with_constants
 from jittir.trace.program import Value
 
@@ -69,20 +69,20 @@ def extended(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) -> 
 
     def position(axis: int, index: Index) -> Index:
         index, extent = index - widths[axis][0], value.shape[axis]
-        if axis in moved[:-1]:
-            return _periodic(index, extent, mode)
-        return folded(index, extent, mode, guards, widths[axis])
+        if axis not in moved or (axis == moved[-1] and are_near([axis])):
+            return folded(index, extent, mode, guards, widths[axis])
+        if mode == "wrap":
+            return index % extent
+        run = extent - 1 if mode == "reflect" else extent
+        if axis == moved[-1] or mode == "symmetric":
+            return _mirrored(index, extent, run) if guards.holds(ge(run, 1)) else ZERO
+        # The clamp changes nothing, but shows the prover that the read is in bounds.
+        return minimum(maximum(_mirrored(index, extent, maximum(run, 1)), 0), extent - 1)
 
     shape = [before + extent + after for extent, (before, after) in zip(value.shape, widths, strict=True)]
     return value.moved("pad", map(guards.for_shape, shape), lambda p: list(starmap(position, enumerate(p))))
 
 
-def _periodic(index: Index, extent: Index, mode: str) -> Index:
-    """For any distance from the edge, and any extent but 0."""
-    if mode == "wrap":
-        return index % extent
-    period = 2 * extent - 2 if mode == "reflect" else 2 * extent
-    phase = index % maximum(period, 1)
-    mirrored = minimum(phase, period - phase - int(mode == "symmetric"))
-    # Changes nothing, but shows the prover that the read is in bounds.
-    return minimum(maximum(mirrored, 0), extent - 1)
+def _mirrored(index: Index, extent: Index, run: Index) -> Index:
+    """Runs that go forwards and backwards in turn. Each of them vectorizes, unlike a whole period."""
+    return choice(le(index // run % 2, 0), index % run, extent - 1 - index % run)

@@ -116,7 +116,7 @@ class _Symbol:
         return _combined((self.total, 1), (_sum_of(other), -1))
 
     def __rsub__(self, other: Any) -> _Symbol:
-        return -self + other
+        return _combined((self.total, -1), (_sum_of(other), 1))
 
     def __neg__(self) -> _Symbol:
         return self * -1

@@ -56,7 +56,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, out: Any = None, 
         pad_width = pad_width.tolist()
     try:
         spelling = marshal.dumps((pad_width, mode, kwargs), _PLAIN_MARSHAL)
-        key = spelling, dtype, array.ndim, type(kwargs.get("constant_values"))
+        key: Any = spelling, dtype, array.ndim, type(kwargs.get("constant_values"))
     except ValueError:
         key = None
     plan = _plans.get(key) or _find_plan(key, array, pad_width, mode, kwargs)

@@ -16,7 +16,7 @@ from jittir.ir.index import product
 from jittir.trace.dtypes import NumpyType, in_native_order
 from jittir.trace.movement import astype
 from jittir.trace.program import Program, Value
-from jittir.trace.refusals import refusal, value_needed
+from jittir.trace.refusals import refusal, users_line, value_needed
 from jittir.trace.size import Size, as_size
 from jittir.trace.views import Reshape, Retype, Subscript, ViewStep
 
@@ -45,8 +45,9 @@ class Traced(NDArrayOperatorsMixin):
         self.step: ViewStep | None = None
         self._derive: Callable[[Value], Value] | None = None
         self._derived_from: Value | None = None
-        self._is_unknown = False
-        self._writes_seen = self.program.writes
+        self._unknown_since: int | None = None
+        """The write whose effect on this array depends on strides."""
+        self._writes_seen = len(self.program.writes)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -57,15 +58,17 @@ class Traced(NDArrayOperatorsMixin):
     def value(self) -> Value:
         if not self.program.is_open:
             raise refusal("a traced array has outlived its trace", "return it instead of storing it")
-        if self.parent is not None and self._derive and self._writes_seen != self.program.writes:
+        if self.parent is not None and self._derive and self._writes_seen != len(self.program.writes):
             if (whole := self.parent.value) is not self._derived_from:
-                self._is_unknown |= isinstance(self.step, Reshape)
+                if isinstance(self.step, Reshape) and self._unknown_since is None:
+                    self._unknown_since = len(self.program.writes) - 1
                 self._value, self._derived_from = self._derive(whole), whole
-            self._writes_seen = self.program.writes
-        if self._is_unknown:
+            self._writes_seen = len(self.program.writes)
+        if self._unknown_since is not None:
             raise refusal(
                 "this array may share memory with a reshape of it, and one of the two was written to",
                 "call .copy() on the reshaped one",
+                at=self.program.writes[self._unknown_since],
             )
         return self._value
 
@@ -96,8 +99,8 @@ class Traced(NDArrayOperatorsMixin):
             else:
                 self.parent.write(None)
                 self._derive = None
-        self._value, self._is_unknown = value or self._value, value is None
-        self.program.writes += 1
+        self._value, self._unknown_since = value or self._value, None if value else len(self.program.writes)
+        self.program.writes.append(users_line())
 
     @property
     def dtype(self) -> NumpyType:

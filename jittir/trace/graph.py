@@ -117,6 +117,9 @@ class Graph:
         try:
             with insisting():
                 yield
+        except BaseException:
+            self.program.is_open = False
+            raise
         finally:
             _current.reset(token)
 

@@ -12,15 +12,27 @@ from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
 from jittir.ir.node import Name
-from jittir.ir.stmt import NO_ATTRIBUTES, Allocate, Assert, Axis, Block, Stmt, Store, loop_nest, seq
+from jittir.ir.stmt import (
+    IN_BOUNDS,
+    NO_ATTRIBUTES,
+    Allocate,
+    Assert,
+    Axis,
+    Block,
+    Stmt,
+    Store,
+    loop_nest,
+    seq,
+)
 from jittir.trace.dtypes import NumpyType, ir_type, scalar_constant
 from jittir.trace.guards import Guards
+from jittir.trace.refusals import Line
 
 Shape: TypeAlias = tuple[Index, ...]
 Point: TypeAlias = tuple[Index, ...]
 Formula: TypeAlias = Callable[[Point], Expr]
 
-_VOUCHED_FOR = NO_ATTRIBUTES.set("in_bounds", True)
+_VOUCHED_FOR = NO_ATTRIBUTES.set(IN_BOUNDS, True)
 """Every op keeps its reads in range and its divisors from zero, or checks them beforehand."""
 
 
@@ -51,8 +63,8 @@ class Program:
     def __init__(self) -> None:
         self.guards = Guards()
         self.is_open = True
-        self.writes = 0
-        """How many times an array has been written to, so that a view can tell that it is up to date."""
+        self.writes: list[Line | None] = []
+        """Where arrays have been written to. A view is up to date if it has seen as many writes."""
         self._statements: list[Stmt] = []
         self._checks: set[Stmt] = set()
         self._temporaries: dict[Buffer, bytes | None] = {}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
+from typing import Any, NamedTuple
 
 from jittir.errors import TraceError
 
@@ -24,7 +25,7 @@ class ValueNeeded(TraceError):
 
 @contextmanager
 def insisting() -> Iterator[None]:
-    """A refusal ends the trace even if it is caught: numpy rewords some, and a handler would change the answer."""
+    """A refusal ends the trace even if caught: numpy rewords some, and a handler would change the answer."""
     made: list[TraceError] = []
     token = _made.set(made)
     try:
@@ -38,22 +39,30 @@ def insisting() -> Iterator[None]:
         raise made[-1]
 
 
-def refusal(what: str, instead: str, kind: type[TraceError] = TraceError) -> TraceError:
-    error = kind(_at_the_users_line(f"{what}; {instead}"))
-    if (made := _made.get()) is not None:
-        made.append(error)
-    return error
+class Line(NamedTuple):
+    file: str
+    number: int
+    module: dict[str, Any]
 
 
-def _at_the_users_line(message: str) -> str:
+def users_line() -> Line | None:
     frame: FrameType | None = sys._getframe(1)
     while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
-    if frame is None:
-        return message
-    file, line = frame.f_code.co_filename, frame.f_lineno
-    source = linecache.getline(file, line, frame.f_globals).strip()
-    return f"{file}:{line}: {message}" + (f"\n    {source}" if source else "")
+    return Line(frame.f_code.co_filename, frame.f_lineno, frame.f_globals) if frame else None
+
+
+def refusal(
+    what: str, instead: str, kind: type[TraceError] = TraceError, at: Line | None = None
+) -> TraceError:
+    message = f"{what}; {instead}"
+    if line := at or users_line():
+        source = linecache.getline(*line).strip()
+        message = f"{line.file}:{line.number}: {message}" + (f"\n    {source}" if source else "")
+    error = kind(message)
+    if (made := _made.get()) is not None:
+        made.append(error)
+    return error
 
 
 def value_needed(names: frozenset[str]) -> ValueNeeded:

@@ -72,7 +72,8 @@ class PythonFloat(Traced):
     __mod__ = __imod__ = _needing_the_value("__mod__")
     __floordiv__ = __ifloordiv__ = _needing_the_value("__floordiv__")
     __rpow__, __rmod__, __rfloordiv__ = map(_needing_the_value, ("__rpow__", "__rmod__", "__rfloordiv__"))
-    __divmod__, __rdivmod__ = map(_needing_the_value, ("__divmod__", "__rdivmod__"))
+    __divmod__ = _needing_the_value("__divmod__")
+    __rdivmod__ = _needing_the_value("__rdivmod__")  # type: ignore[assignment]
     __lt__, __le__, __eq__ = map(_needing_the_value, ("__lt__", "__le__", "__eq__"))
     __gt__, __ge__, __ne__ = map(_needing_the_value, ("__gt__", "__ge__", "__ne__"))
 
@@ -97,7 +98,7 @@ class Ratio(PythonFloat):
         return int(self.__trunc__())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        rounding = {np.ceil: self.__ceil__, np.floor: self.__floor__}.get(ufunc)
+        rounding = {"ceil": self.__ceil__, "floor": self.__floor__}.get(ufunc.__name__)
         if (
             rounding
             and method == "__call__"

@@ -171,7 +171,7 @@ def _matching_groups(old: Shape, new: Shape, guards: Guards) -> list[tuple[list[
     while pending[0] or pending[1]:
         group: tuple[list[int], list[int]] = [], []
         counts = [ONE, ONE]
-        while (pending[0] or pending[1]) and (counts[0] != counts[1] or not (group[0] or group[1])):
+        while (pending[0] or pending[1]) and not (group[0] and group[1] and guards.agree(*counts)):
             is_behind = guards.example(counts[0]) <= guards.example(counts[1])
             side = 0 if pending[0] and (is_behind or not pending[1]) else 1
             group[side].append(pending[side].pop(0))

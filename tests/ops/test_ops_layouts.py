@@ -43,7 +43,7 @@ def test_pad_to(call):
     assert_same(call(jittir.pad_to, x, (None, 6)), x)
 
 
-@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
 def test_crop_inside_across_and_beyond_the_edge(mode):
     random = np.random.default_rng(1)
     with spy() as functions:

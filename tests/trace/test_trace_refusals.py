@@ -1,0 +1,97 @@
+"""What cannot be traced is a TraceError that names the user's line, and never another answer."""
+
+import contextlib
+import math
+
+import numpy as np
+import pytest
+
+import jittir
+from tests.support.jitted import ramp
+from tests.trace.numpy_oracle import cases, function_of
+
+REFUSED = """
+np.asarray(x)  |  np.array([x, x])  |  np.ascontiguousarray(x)  |  np.float32(x)  |  np.float32(x.sum())
+np.int32(i[0])
+y = np.zeros((3, 4)); y[:] = x; y  |  y = np.zeros(3); y[0] = x[0, 0]; y
+y = np.zeros(3, int); y[0] = i[0]; y
+y = np.zeros((3, 4)); y += x; y  |  y = np.zeros(3); y[i > 0] = 1; y  |  y = np.zeros(3); y.fill(x.max()); y
+np.full(3, x[0, 0])
+np.arange(5)[i]  |  np.take(np.arange(5), i)  |  np.arange(5)[i[0] :]  |  np.arange(i[0])  |  np.zeros(i[0])
+[1, 2, 3][i[0]]
+np.pad(np.ones(3), 1, constant_values=x.max())  |  np.tile(np.ones(3), i)  |  np.sum([x, x], 0)
+np.ones(3).clip(0, 1, out=x[0, :3] + 1)
+1 if x.sum() > 0 else 2  |  float(x[0, 0])  |  int(i[0])  |  x.item(0)  |  x.tolist()  |  3 in i  |  max(i)
+math.sqrt(x.max())  |  round(x.max())
+f'{x.max():.1f}'  |  x[: i[0]]  |  x.reshape(i[0], -1)  |  np.pad(x, i[0])  |  np.roll(x, i[0])
+x.repeat(i, 0)  |  np.split(x, i)
+x[x > 0]  |  x[True]  |  np.where(x > 0)  |  np.nonzero(x)  |  y = x.copy(); y[i] = 0; y
+y = x.copy(); y[y > 3] += 1; y
+x[0] = 1; x  |  x += 1; x  |  x.T[0] = 1; x  |  x.reshape(-1)[0] = 1; x  |  np.add(x, 1, out=x)
+x.fill(0); x
+y = x + 1; y.reshape(-1)[0] = 0; y  |  y = x + 1; v = y.ravel(); y[0] = 0; v  |  y = x + 1; y.shape = (12,); y
+y = x + 1; y.flat = 0; y
+x @ x.T  |  np.dot(x, x.T)  |  np.sort(x)  |  x.argmax()  |  x.cumsum()  |  np.median(x)  |  np.fft.fft(x)
+np.linalg.norm(x)  |  np.gcd(i, 2)
+np.add.outer(i, i)  |  np.add.accumulate(x)  |  np.subtract.reduce(x)  |  np.add(x, 1, where=x > 0)
+x.mean(where=x > 0)  |  np.reciprocal(i)
+x.strides  |  x.flags  |  x.tobytes()  |  x.view('u1')  |  x.ravel('K')  |  x * 1j  |  x.astype(complex)
+x.astype(str)  |  x.astype(object)  |  x == None
+np.pad(x, 1, 'mean')  |  np.pad(x, 1, 'linear_ramp')  |  np.pad(x, 1, 'reflect', reflect_type='odd')
+np.pad(x, 1, print)
+windows(x + 1, 2, 0, writeable=True)  |  np.lib.stride_tricks.as_strided(x)  |  x + np.ma.ones(4)
+np.ma.ones(4) + x  |  x.view('i2,i2')['f0']
+x.sum(0, out=np.zeros_like(x[0], 'f8'))  |  np.vectorize(abs)(x)  |  x.view('S4').max()  |  np.isclose(x, 1)
+"""
+
+
+@pytest.mark.parametrize("source", cases(REFUSED))
+def test_refused_at_the_users_line(source):
+    jitted = jittir.jit(function_of("x, i", source, math=math))
+    with pytest.raises(jittir.TraceError, match=r"^<string>:1: .+; .+"):
+        jitted(ramp(3, 4), np.array([2, 1, 0]))
+
+
+def test_the_message_shows_the_innermost_line_of_the_user():
+    def helper(x):
+        return np.sort(x)
+
+    with pytest.raises(jittir.TraceError) as caught:
+        jittir.jit(lambda x: helper(x + 1))(ramp(3))
+    assert str(caught.value).startswith(f"{__file__}:{helper.__code__.co_firstlineno + 1}: np.sort")
+    assert str(caught.value).endswith("return np.sort(x)")
+
+
+def test_a_handler_cannot_turn_a_refusal_into_another_answer():
+    def forgiving(x):
+        with contextlib.suppress(Exception):
+            x = np.sort(x)
+        return x
+
+    with pytest.raises(jittir.TraceError, match=r"np\.sort"):
+        jittir.jit(forgiving)(ramp(3))
+
+
+def test_a_traced_array_is_of_no_use_afterwards():
+    with pytest.raises(jittir.TraceError) as caught:
+        jittir.jit(lambda x: (y := x + 1, np.sort(y)))(ramp(3))
+    leaked = next(entry.locals["y"] for entry in caught.traceback if "y" in entry.locals)
+    with pytest.raises(jittir.TraceError, match="outlived"):
+        leaked + 1
+
+
+def test_endless_recursion_is_an_error_and_no_crash():
+    def endless(x):
+        return sum(map(endless, [x]))
+
+    with pytest.raises(RecursionError):
+        jittir.jit(endless)(ramp(3))
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [(np.ma.ones, "masked"), (lambda shape: np.ones(shape).view(np.matrix), "matrix")],
+)
+def test_a_subclass_with_a_meaning_is_refused_by_name(make, name):
+    with pytest.raises(TypeError, match=name):
+        jittir.jit(lambda x: x.T)(make((2, 2)))
