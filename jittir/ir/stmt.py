@@ -40,6 +40,12 @@ class Attributes(NamedTuple):
 
 NO_ATTRIBUTES = Attributes()
 
+IN_BOUNDS = "in_bounds"
+"""A block annotation: a front end vouches that the block cannot trap, so fusion loses no error.
+
+It licenses no address. What is left after fusion is verified like any other code.
+"""
+
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class _Statement(Node):

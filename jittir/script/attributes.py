@@ -34,6 +34,9 @@ def _attribute(context: Context, node: ast.expr) -> Attribute:
         case ast.Call() if context.callee(node) in ("index_map", "comm_reducer", "iter_var"):
             # These hold code for TVM's scheduler, which means nothing to a run.
             return ast.unparse(node)
+        case ast.Subscript(ast.Subscript(ast.Name("metadata"))):
+            # An object that TVM left out of the text.
+            return ast.unparse(node)
     with context.at(node):
         return _plain(context, evaluate(context, node))
 

@@ -110,9 +110,8 @@ def _evaluate(context: Context, node: ast.expr) -> object:
             return _name(context, name)
         case ast.Constant(constant) if (meaning := from_python(constant)) is not UNDEFINED:
             return meaning
-        case ast.BinOp(left, op, right):
-            a, b = read(context, left, to_operand), read(context, right, to_operand)
-            return operators.binary(binary_operator(op), a, b)
+        case ast.BinOp():
+            return _arithmetic(context, node)
         case ast.Subscript():
             return _subscript(context, node)
         case ast.Call():
@@ -138,6 +137,22 @@ def _evaluate(context: Context, node: ast.expr) -> object:
         case ast.Attribute():
             return _attribute(context, node)
     raise TypeError(f"this kind of expression ({type(node).__name__}) is not supported")
+
+
+def _arithmetic(context: Context, node: ast.BinOp) -> object:
+    match evaluate(context, node.left), node.op, evaluate(context, node.right):
+        case tuple(first), ast.Add(), tuple(second):
+            return first + second
+        case (tuple(items), ast.Mult(), count) | (count, ast.Mult(), tuple(items)):
+            times = max(to_integer(count), 0) if items else 0
+            context.spend(len(items) * times)
+            return items * times
+        case left, op, right:
+            with context.at(node.left):
+                a = to_operand(left)
+            with context.at(node.right):
+                b = to_operand(right)
+            return operators.binary(binary_operator(op), a, b)
 
 
 def _name(context: Context, name: str) -> object:

@@ -20,6 +20,9 @@ from jittir.script.layouts import OPTIONS, Arguments, declare_symbol, read_layou
 from jittir.script.operands import exact, to_index
 from jittir.script.statements import StatementReader
 
+_PACKED_CALL = 1
+"""TVM's number for the convention in which arguments arrive as one array of its own objects."""
+
 
 class FunctionReader:
     def __init__(self, context: Context, node: ast.FunctionDef) -> None:
@@ -127,6 +130,10 @@ class FunctionReader:
                 case "func_attr":
                     given = arguments(call, "attrs")
                     self._attributes = read_attributes(context, given["attrs"], self._attributes)
+                    if self._attributes.get("calling_conv") == _PACKED_CALL:
+                        raise TypeError(
+                            'this "calling_conv" needs TVM\'s runtime: print it before MakePackedAPI'
+                        )
                 case "sizes":
                     self._sizes = tuple(dict.fromkeys([read(context, a, self._symbol) for a in call.args]))
                 case "preflattened_buffer":

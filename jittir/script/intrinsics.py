@@ -61,8 +61,8 @@ def require(name: str, where: str) -> None:
         return
     if name in ("load", "store", "realize", "buffer_var"):
         raise TypeError(f"T.{name} is TVMScript from 2021 or before: declare a T.Buffer and subscript it")
-    if name.startswith(("call_", "tvm_", "TVM", "anylist_")):
-        raise TypeError(f"T.{name} is not supported: it needs TVM's runtime or external code")
+    if name.startswith(("call_", "tvm_", "TVM", "anylist_", "ptx", "cuda", "mma_", "simdgroup_")):
+        raise TypeError(f"T.{name} is not supported: it needs TVM's runtime, a GPU or external code")
     raise TypeError(f"T.{name} is not supported {where}")
 
 
@@ -145,6 +145,16 @@ def _multiply_add(a: Operand, b: Operand, c: Operand) -> Operand:
     return operators.binary("add", operators.binary("mul", a, b), c)
 
 
+def _fixed_point_multiply(x: Operand, y: Operand, point: Operand, shift: Operand) -> Operand:
+    """`x * y * 2 ** (shift - point)`, computed in 64 bits and rounded half up."""
+    x, y, point, shift = [to_value(_cast("int64", operand)) for operand in (x, y, point, shift)]
+    binary, zero, one = operators.binary, exact(0), exact(1)
+    scaled = binary("mul", binary("shl", x, binary("max", shift, zero)), y)
+    dropped = binary("sub", point, binary("min", shift, zero))
+    half = binary("shl", one, binary("sub", dropped, one))
+    return _cast("int32", binary("shr", binary("add", scaled, half), dropped))
+
+
 def _checked(index: object, size: object, label: object) -> Exact:
     return exact(Checked(to_index(index), to_index(size), to_string(label)), INT64)
 
@@ -195,6 +205,7 @@ _FUNCTIONS: Mapping[str, tuple[Sequence[int], Callable[..., Any]]] = MappingProx
         "likely": ((1,), lambda value: logic.likely(to_condition(value))),
         "ceildiv": ((2,), _on_numbers(_ceil_divide)),
         "fma": ((3,), _on_numbers(_multiply_add)),
+        "q_multiply_shift": ((4,), _on_numbers(_fixed_point_multiply)),
         "Cast": ((2,), _cast),
         "cast": ((2,), lambda value, name: _cast(name, value)),
         "reinterpret": ((2,), _reinterpret),

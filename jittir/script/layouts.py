@@ -19,7 +19,7 @@ from jittir.script.operands import (
     to_items,
     to_string,
 )
-from jittir.script.source import overlong_statement
+from jittir.script.source import overlong_statement, syntax_tree
 
 OPTIONS = (
     "dtype data strides elem_offset scope align offset_factor buffer_type axis_separators"
@@ -89,11 +89,12 @@ def _extent(context: Context, item: object, node: ast.expr) -> Index:
     if not isinstance(item, str):
         return to_index(item)
     try:
-        quoted = None if overlong_statement(item) else ast.parse(item.strip(), mode="eval").body
+        statements = [] if overlong_statement(item) else syntax_tree(item.strip()).body
     except (SyntaxError, MemoryError):
-        quoted = None
-    if quoted is None:
+        statements = []
+    if len(statements) != 1 or not isinstance(statements[0], ast.Expr):
         raise TypeError(f"{item[:40]!r} is not a size")
+    quoted = statements[0].value
     for inner in ast.walk(quoted):
         ast.copy_location(inner, node)
 

@@ -7,6 +7,7 @@ import re
 
 from jittir.errors import ParseError
 from jittir.limits import MAX_SOURCE_CHARACTERS, MAX_STATEMENT_OPERATORS
+from jittir.stack import on_large_stack
 
 _FENCE = re.compile(r"\s*(```|~~~)")
 _DEFINITION = re.compile(r"([ \t]*)(def \w+ *[(\[]|class \w+ *[:(])")
@@ -18,6 +19,11 @@ _TOKEN = re.compile(
     r"""|(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<newline>\n)|[-+*/%&|^<>@.]""",
     re.DOTALL,
 )
+
+
+@on_large_stack
+def syntax_tree(text: str) -> ast.Module:
+    return ast.parse(text)
 
 
 class Source:
@@ -68,7 +74,7 @@ class Source:
             message = f"a statement has more than {MAX_STATEMENT_OPERATORS} operators"
             raise self._error_at(line - self._added_lines, 1, message)
         try:
-            return ast.parse(text + "\n")
+            return syntax_tree(text + "\n")
         except SyntaxError as error:
             line = (error.lineno or 1) - self._added_lines
             message = re.sub(r"(?<=line )\d+", lambda found: self._renumbered(found[0]), error.msg)

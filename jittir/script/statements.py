@@ -153,10 +153,7 @@ class StatementReader:
             case "tvm_storage_sync" | "tvm_thread_allreduce":
                 suite.add(Sync(name, tuple([_sync_argument(a) for a in evaluate_all(context, call.args)])))
             case "attr":
-                # The other attributes only advise TVM's own passes.
-                key = read(context, arguments(call, "node key value")["key"], to_string)
-                if key in ("thread_extent", "virtual_thread"):
-                    raise TypeError(f"T.attr with {key!r} is not supported: write T.launch_thread")
+                self._advice(call)
             case "launch_thread" | "LetStmt" | "Bind" | "bind" | "let" if self._assigner.declare(
                 suite, None, call
             ):
@@ -168,6 +165,17 @@ class StatementReader:
                     intrinsics.require(name, "as a statement")
                 evaluate(context, call)
                 raise TypeError("the result of this call is not used")
+
+    def _advice(self, call: ast.Call) -> None:
+        """`T.attr(node, key, value)` or `T.attr({key: value})`. Most only advise TVM's own passes."""
+        match call.args:
+            case [ast.Dict(keys)]:
+                names = [key for key in keys if key is not None]
+            case _:
+                names = [arguments(call, "node key value")["key"]]
+        for name in names:
+            if (key := read(self._context, name, to_string)) in ("thread_extent", "virtual_thread"):
+                raise TypeError(f"T.attr with {key!r} is not supported: write T.launch_thread")
 
     def _evaluate(self, node: ast.expr, suite: Suite) -> None:
         effects = ("assume", "tvm_storage_sync", "tvm_thread_allreduce", "break_loop", "continue_loop")

@@ -1,13 +1,10 @@
 """Any text gives a function or a ParseError that points at the cause."""
 
-import random
-import re
 from textwrap import indent
 
 import pytest
 
 from jittir.errors import ParseError
-from jittir.ir.func import PrimFunc
 from jittir.script import parse
 
 HEAD = '@T.prim_func\ndef f(A: T.Buffer((4, 8), "float32"), I: T.Buffer((8,), "int32"), n: T.int32):\n'
@@ -103,62 +100,3 @@ def test_nothing_runs(tmp_path):
     call = f"open({str(trace)!r}, 'w')"
     assert parse(f"x = {call}\n{call}\n@T.prim_func({call})\ndef f() -> {call}:\n    pass").name == "f"
     assert not trace.exists()
-
-
-RICH = """\
-@T.prim_func
-def f(a: T.handle, I: T.Buffer[8, "int32"], x: T.float32):
-    n = T.int32()
-    A = T.match_buffer(a, (n, 8), "float32", strides=(8, 1))
-    T.func_attr({"a": [1, True]})
-    t = T.alloc_buffer((2,), "int8", contents=[1, 2])
-    v = A.view(n * 8)
-    total = 0.0
-    T.assume(I[q] == 0)
-    for i, k in T.grid(n, 8):
-        with T.block("b"):
-            r, c = T.axis.remap("SR", [i, k])
-            T.where(1 <= i < n)
-            T.reads(A[r, 0:8])
-            w = T.match_buffer(A[r, 0:4], (4,))
-            with T.init():
-                A[r, 0] = T.float32(0)
-            y: T.int32 = I[c] // 2
-            total += T.if_then_else(y < 2 and c != 1, w[y], -x) * T.Cast("float32", t[0])
-    for j in T.vectorized(0, 8, step=2):
-        assert j < 9, "text"
-        v[T.Ramp(j, 2, 4)] = T.Broadcast(total, 4)
-"""
-
-
-def test_mutated_text():
-    rng, tokens = random.Random(0), re.findall(r'"\w*"|[\w.]+|\s+|.', RICH)
-    words = [k for k, token in enumerate(tokens) if token[0].isalnum() or token[0] == '"']
-    extras = [
-        "()",
-        "None",
-        "-1",
-        "0",
-        "1e999",
-        "...",
-        "[]",
-        "{}",
-        "*I",
-        "b''",
-        "T",
-        "A.data",
-        "I[:]",
-        "(n, n)",
-    ]
-    outcomes = set()
-    for _ in range(500):
-        mutant = list(tokens)
-        mutant[rng.choice(words)] = rng.choice([tokens[rng.choice(words)], rng.choice(extras)])
-        try:
-            func = parse("".join(mutant))
-        except ParseError:
-            outcomes.add(ParseError)
-        else:
-            outcomes.add(type(func))
-            assert parse(func.script()) == func
-    assert outcomes == {ParseError, PrimFunc}

@@ -99,6 +99,30 @@ def test_terms_follow_the_order_of_binding():
     assert printed("for i, j in T.grid(9, 9):\n    I[3 + j + 7 * i] = 0").endswith("I[i * 7 + j + 3] = 0")
 
 
+def test_a_view_is_declared_once_as_far_out_as_it_can_be():
+    text = dedent("""\
+        rows = T.decl_buffer((9, 11), "float32", data=A.data)
+        for i in range(9):
+            row = T.decl_buffer((11,), "float32", data=A.data, elem_offset=i * 11)
+            rows[i, 0] = row[1]
+            for j in range(11):
+                rows[i, j] = row[0]
+        t = T.alloc_buffer((4,), "int32")
+        square = T.decl_buffer((2, 2), "int32", data=t.data)
+        for i in range(2):
+            rows[i, 0] = T.Cast("float32", square[i, i])""")
+    assert printed(text) == text
+
+
+def test_neighbouring_stores_name_what_they_share():
+    shuffle = "T.Shuffle([I[0:4], I[n:n + 4]], [0, 4, 1, 5])"
+    stores = [f'A[{k}:{k + 4}] = T.Cast("float32x4", {shuffle})' for k in (0, 4)]
+    lines = printed("\n".join(stores)).split("\n")
+    assert lines == [f'e = T.meta_var(T.Cast("float32x4", {shuffle}))', "A[0:4] = e", "A[4:8] = e"]
+    changing = f"I[0:4] = {shuffle}\nI[4:8] = {shuffle}"
+    assert printed(changing) == changing
+
+
 def test_str_is_the_script():
     func = kernel("I[0] = 1")
     assert str(func) == repr(func) == func.script() == HEAD + "    I[0] = 1\n"

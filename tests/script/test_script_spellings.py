@@ -21,6 +21,8 @@ def kernel(body, signature=SIGNATURE, before=""):
         ('X: T.Buffer[(4, 7), "float32"]', "pass"),
         ("X: T.Buffer([4, 7], offset_factor=1, align=64)", "pass"),
         ('X: T.Buffer(shape=(T.int64(4), T.int64(7)), dtype="float32")', "pass"),
+        ("X: T.Buffer((4,) * 1 + 2 * () + [7] + (9,) * -1)", "pass"),
+        ("x: T.handle", "X = T.match_buffer(x, ((4, 7) * 2)[2:])"),
         ("x: T.handle", "X = T.match_buffer(x, [4, 7], dtype='float32')"),
         ("x: T.handle", "o = T.int32()\nX = T.match_buffer(x, (4, 7), elem_offset=o)"),
         ("x: T.handle('float32')", "X = T.decl_buffer((4, 7), data=x)"),
@@ -147,6 +149,7 @@ STATEMENTS = [
     ("T.assume(j < 7 or A[i, j] == 0)", "for i, j in T.grid(4, 8):\n    T.assume(j < 7 or A[i, j] == 0)"),
     ("assert n > 0, f'n is {n}'", "assert n > 0, AssertionError('n is ', n)"),
     ("assert n > 0, ('ValueError', ['bad'])", "assert n > 0, ValueError('bad')"),
+    ("T.attr({'pragma_scope': 'seq'})\nI[0] = 1", "I[0] = 1"),
     ("while I[0]:\n    T.break_loop()", "while T.Cast('bool', I[0]):\n    break"),
     (
         "with T.attr(0, 'pragma', 1):\n    T.evaluate(T.tvm_storage_sync('shared'))",

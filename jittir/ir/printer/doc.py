@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 
+_LONGEST_ACROSS_LINES = 40
 _LONGEST_REPEAT = 80
 _LONGEST_PART = 2000
 _DEEPEST = 40
@@ -74,16 +74,9 @@ def chain(symbol: str, operands: list[Doc], level: Level) -> Doc:
     return Doc(level, *parts[1:])
 
 
-def render(root: Doc, define: Callable[[str], str]) -> str:
-    """The text of `root`. `define` names the text of a part that is long and repeated, or too deep."""
-    uses: Counter[Doc] = Counter()
-    pending = [root]
-    while pending:
-        for part in pending.pop().parts:
-            if not isinstance(part, str):
-                uses[part[0]] += 1
-                if uses[part[0]] == 1:
-                    pending.append(part[0])
+def render(lines: Sequence[Doc], define: Callable[[str], str]) -> Iterator[str]:
+    """The text of each line in turn. `define` names a part that is long and repeated, or too deep."""
+    allowances = _allowances(lines)
     done: dict[Doc, tuple[str, Level, int]] = {}
 
     def visit(doc: Doc) -> tuple[str, Level, int]:
@@ -96,9 +89,24 @@ def render(root: Doc, define: Callable[[str], str]) -> str:
                 pieces.append(inner if level >= part[1] else f"({inner})")
                 depth = max(depth, inner_depth + 1)
         whole = "".join(pieces)
-        longest = _LONGEST_REPEAT if uses[doc] > 1 else _LONGEST_PART
-        named = doc is not root and depth > 0 and (len(whole) > longest or depth > _DEEPEST)
+        named = doc in allowances and depth > 0 and (len(whole) > allowances[doc] or depth > _DEEPEST)
         done[doc] = (define(whole), Level.ATOM, 0) if named else (whole, doc.level, depth)
         return done[doc]
 
-    return visit(root)[0]
+    return (visit(line)[0] for line in lines)
+
+
+def _allowances(lines: Sequence[Doc]) -> dict[Doc, int]:
+    """How long each part may be without a name."""
+    allowances: dict[Doc, int] = {}
+    first_line: dict[Doc, Doc] = {}
+    for line in lines:
+        pending = [line]
+        while pending:
+            for doc in [part[0] for part in pending.pop().parts if not isinstance(part, str)]:
+                if doc in first_line:
+                    allowances[doc] = _LONGEST_REPEAT if first_line[doc] is line else _LONGEST_ACROSS_LINES
+                else:
+                    allowances[doc], first_line[doc] = _LONGEST_PART, line
+                    pending.append(doc)
+    return allowances

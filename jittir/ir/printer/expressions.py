@@ -64,7 +64,7 @@ Parts = list[str | Doc]
 
 
 class ExpressionPrinter:
-    """Prints the expressions of one statement. A view is declared on the page when it is first used."""
+    """Prints expressions within one scope. A view that the page lacks is declared when it is first used."""
 
     def __init__(self, page: Page) -> None:
         self.page = page

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 import unicodedata
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from jittir.ir.printer.doc import Doc, render, text
@@ -92,11 +92,15 @@ class Page:
 
     def render(self, *parts: str | Doc) -> str:
         """The text of a line. Subexpressions that need a name are defined now, on lines of their own."""
-        return render(text(*parts), self._define)
+        return next(render([text(*parts)], self._define))
 
     def write(self, *parts: str | Doc) -> None:
-        line = self.render(*parts)
-        self.lines.append("    " * self._indent + line)
+        self.write_lines([text(*parts)])
+
+    def write_lines(self, lines: Sequence[Doc]) -> None:
+        """What these lines share is named once."""
+        for line in render(lines, self._define):
+            self.lines.append("    " * self._indent + line)
 
     def _define(self, expression: str) -> str:
         name = self.declare(object(), "e")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import groupby
 from typing import ClassVar, assert_never
 
@@ -9,8 +10,9 @@ from jittir.ir import logic
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Var
 from jittir.ir.index import Index, IndexVar
+from jittir.ir.node import Name, Node
 from jittir.ir.printer import literals
-from jittir.ir.printer.doc import commas, tuple_of
+from jittir.ir.printer.doc import call, commas, text, tuple_of
 from jittir.ir.printer.expressions import ExpressionPrinter, Parts
 from jittir.ir.printer.literals import quoted
 from jittir.ir.printer.page import Page
@@ -44,6 +46,7 @@ class StatementPrinter:
         self.page = Page()
         self._sugar = sugar
         self._loops: dict[IndexVar, For] = {}
+        self._buffers: dict[Node, dict[Buffer, None]] = {}
 
     def expressions(self) -> ExpressionPrinter:
         return self.EXPRESSIONS(self.page)
@@ -60,14 +63,17 @@ class StatementPrinter:
     def statement(self, stmt: Stmt, last: bool = True) -> None:
         """`last` says that nothing follows in the same suite, so a binding may run to its end."""
         page, show = self.page, self.expressions()
+        self._declare_views(stmt)
         match stmt:
             case Seq(statements):
-                for position, inner in enumerate(statements, 1):
-                    self.statement(inner, last and position == len(statements))
-            case Store(buffer, indices, value, streaming):
-                source = show.beside_value(value)
-                parts: Parts = ["T.streaming(", source, ")"] if streaming else [source]
-                page.write(*show.access(buffer, indices, value.dtype.lanes), " = ", *parts)
+                runs = _runs(statements)
+                for run in runs:
+                    if isinstance(run[0], Store):
+                        self._stores([store for store in run if isinstance(store, Store)])
+                    else:
+                        self.statement(run[0], last and run is runs[-1])
+            case Store():
+                self._stores([stmt])
             case For():
                 self._loop(stmt)
             case While(condition, body):
@@ -94,6 +100,31 @@ class StatementPrinter:
                 page.write(f"T.{name}(", *commas(shown), ")")
             case _:
                 assert_never(stmt)
+
+    def _declare_views(self, stmt: Stmt) -> None:
+        """A view is declared as far out as its storage and its variables are in scope."""
+        for buffer in self._buffers_in(stmt):
+            if not self.page.knows(buffer) and all(map(self.page.knows, (buffer.storage, *buffer.free))):
+                self.expressions().buffer(buffer)
+
+    def _buffers_in(self, node: Node) -> dict[Buffer, None]:
+        """Those that `node` uses and does not allocate, in order."""
+        if isinstance(node, Buffer):
+            return {node: None}
+        if node not in self._buffers:
+            found = {b: None for child in node.children() for b in self._buffers_in(child)}
+            if isinstance(node, Allocate):
+                found = {b: None for b in found if b.storage is not node.buffer.storage}
+            self._buffers[node] = found
+        return self._buffers[node]
+
+    def _stores(self, stores: Sequence[Store]) -> None:
+        show, lines = self.expressions(), []
+        for store in stores:
+            source = show.beside_value(store.value)
+            target = show.access(store.buffer, store.indices, store.value.dtype.lanes)
+            lines.append(text(*target, " = ", call("T.streaming", source) if store.streaming else source))
+        self.page.write_lines(lines)
 
     def _branches(self, stmt: If) -> None:
         # The conditions come first, as no declaration fits between an `if` and its `elif`.
@@ -208,6 +239,20 @@ class StatementPrinter:
 
 def scope_of(buffer: Buffer) -> list[str]:
     return [] if buffer.storage.scope == "global" else [f"scope={quoted(buffer.storage.scope)}"]
+
+
+def _runs(statements: Sequence[Stmt]) -> list[list[Stmt]]:
+    """Each statement alone, but stores together while an expression has one value throughout them."""
+    runs: list[list[Stmt]] = []
+    written: set[Name] = set()
+    for stmt in statements:
+        if runs and isinstance(stmt, Store) and isinstance(runs[-1][0], Store) and not written & stmt.free:
+            runs[-1].append(stmt)
+        else:
+            runs.append([stmt])
+            written.clear()
+        written |= stmt.writes
+    return runs
 
 
 def _grid(stmt: Stmt) -> list[For]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import struct
 from dataclasses import replace
 from typing import ClassVar, NoReturn
 
@@ -9,15 +11,15 @@ from jittir.errors import CompileError
 from jittir.ir import values
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32
-from jittir.ir.expr import Binary, Expr, Load, Shuffle, Unary, Var
+from jittir.ir.expr import Binary, Const, Expr, Load, Shuffle, Unary, Var
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Atom, Checked, Index, ToAlignment, Widen
 from jittir.ir.printer.doc import Doc, call, commas, text
 from jittir.ir.printer.expressions import ExpressionPrinter, Parts, divides
-from jittir.ir.printer.literals import quoted
+from jittir.ir.printer.literals import LARGEST_FLOAT, quoted
 from jittir.ir.printer.statements import StatementPrinter, scope_of
 from jittir.ir.printer.tvm_rewrites import explicit_for_tvm
-from jittir.ir.stmt import Allocate, Assert, Attributes, Block, Let, Stmt, Store, Sync
+from jittir.ir.stmt import Allocate, Assert, Attributes, Block, Let, Stmt, Sync
 
 
 def _refuse(what: str) -> NoReturn:
@@ -65,6 +67,10 @@ class _TvmExpressions(ExpressionPrinter):
                 return text(
                     self.buffer(buffer), "[", *commas([*outer, call("T.Ramp", last, "1", str(lanes))]), "]"
                 )
+            case Const(dtype, number) if kind == "float" and LARGEST_FLOAT[32] < abs(number) < math.inf:
+                # TVM reads every literal as a float32 first.
+                bits = int.from_bytes(struct.pack("<d", number), "little", signed=True)
+                return call("T.reinterpret", quoted(str(dtype)), f"T.int64({bits})")
             case Unary("expm1"):
                 _refuse("expm1")
             case Unary("neg", value) if kind == "uint":
@@ -108,8 +114,6 @@ class TvmPrinter(StatementPrinter):
         match stmt:
             case Block():
                 self._note_allocations(stmt.body)
-            case Store(streaming=True):
-                stmt = replace(stmt, streaming=False)
             case Sync("tvm_thread_allreduce"):
                 _refuse("a cross-thread reduction without its reducer")
         super().statement(stmt, last)

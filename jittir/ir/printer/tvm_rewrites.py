@@ -34,6 +34,8 @@ def _rule(node: Node) -> Node | None:
             return _short_circuit(operands, isinstance(node, And))
         case Compare("ne", a, b) | Unary("invert", Compare(_, a, b)) if a.dtype.kind == "float":
             return Binary("or", Binary("or", Unary("isnan", a), Unary("isnan", b)), node)
+        case Store(streaming=True):
+            return replace(node, streaming=False)
         case Block():
             return replace(node, regions_read=None, regions_written=None)
         case For():
