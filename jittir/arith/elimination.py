@@ -21,8 +21,8 @@ class Effort:
     constant bounds answer. Real kernels use a small part; the limit keeps absurd ones from hanging.
     """
 
-    def __init__(self, statements: int = 1) -> None:
-        self._allowed = 150_000 + 3_000 * statements
+    def __init__(self, nodes: int = 1) -> None:
+        self._allowed = 150_000 + 100 * nodes
         self.used = 0
 
     @property

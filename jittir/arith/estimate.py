@@ -23,6 +23,8 @@ from jittir.ir.index import (
 from jittir.ir.stmt import For
 
 TYPICAL_SIZE = 1000
+TYPICAL_OFFSET = 300
+"""For what may be negative, which is more likely a position within a size than a size."""
 
 
 class Estimate:
@@ -72,7 +74,7 @@ class Estimate:
                 return self.of(definition)
             case IndexVar() | Widen() | ToAlignment():
                 low, high = self._facts.bounds(as_index(atom))
-                return max(low, min(TYPICAL_SIZE, high))
+                return max(low, min(TYPICAL_SIZE if low >= 0 else TYPICAL_OFFSET, high))
             case FloorDiv(dividend, divisor):
                 return self.of(dividend) // (self.of(divisor) or 1)
             case Product(factors):

@@ -18,8 +18,8 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import Atom, Index, IndexVar, Product, as_index
 from jittir.ir.logic import TRUE, all_of, ge, gt, le, lt, negate, nonnegative
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import For, Store
-from jittir.ir.traverse import substitute, walk_statements
+from jittir.ir.stmt import For
+from jittir.ir.traverse import substitute, walk
 
 _Term = TypeVar("_Term", Index, Expr)
 
@@ -55,7 +55,7 @@ class Facts:
         """Parameters fit their types, and no array has a negative extent."""
         ranges = {param: param.declared.limits for param in func.params if isinstance(param, IndexVar)}
         extents = [nonnegative(extent) for buffer in func.buffers for extent in buffer.shape]
-        effort = Effort(sum(isinstance(stmt, Store) for stmt in walk_statements(func.body)))
+        effort = Effort(sum(1 for _ in walk(func.body)))
         return Facts(Intervals(dict(ranges.items())), effort=effort).assume(all_of(extents))
 
     def assume(self, condition: Expr) -> Facts:
@@ -78,6 +78,14 @@ class Facts:
         else:
             definitions = {**definitions, var: self.expanded(value)}
         return Facts(intervals, self._rows, self._clauses, definitions, self.loops, self.effort, self)
+
+    @property
+    def conditions(self) -> int:
+        """How many conditions led to these facts: a measure of how much they say."""
+        count, facts = 0, self
+        while facts._parent is not None:
+            count, facts = count + (facts._added is not TRUE), facts._parent
+        return count
 
     def expanded(self, term: _Term) -> _Term:
         """`term` with let-bound variables replaced by their definitions."""
@@ -122,6 +130,7 @@ class Facts:
                 return False
         if self.effort.is_spent:
             return False
+        self.effort.used += condition.depth
         with np.errstate(all="ignore"):
             witnesses, possible = self._witnesses()
             if (possible & ~witnesses.where(condition, self._intervals)).any():

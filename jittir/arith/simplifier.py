@@ -28,6 +28,8 @@ from jittir.ir.values import widen
 _Term = TypeVar("_Term", Index, Expr)
 
 SIMPLIFIABLE = Trait.TEST | Trait.DIVISION | Trait.WIDEN | Trait.TRAP
+_ROWS_FOR_A_NODE = 8
+"""Simplifying one takes about as long as eliminating so many."""
 
 
 def simplify(term: _Term, facts: Facts) -> _Term:
@@ -40,6 +42,7 @@ def simplify_node(node: Node, facts: Facts) -> Any:
     if not node.traits & SIMPLIFIABLE or isinstance(node, Buffer):
         return node
     if (result := facts.simplified.get(node)) is None:
+        facts.effort.used += _ROWS_FOR_A_NODE
         result = facts.simplified[node] = _simplified(node, facts)
     return node if result == node else result
 
@@ -130,7 +133,8 @@ def _constant_quotient(atom: Atom, facts: Facts) -> Index | Atom:
     low, high = facts.bounds(atom.dividend)
     if low // divisor == high // divisor:
         return as_index(low // divisor)
-    if len(atom.dividend.terms) > 1:
+    facts.effort.used += _ROWS_FOR_A_NODE * len(atom.dividend.terms)
+    if len(atom.dividend.terms) > 1 and not facts.effort.is_spent:
         # (g * a + b) // (g * c) is a // c where 0 <= b < g.
         scales = {abs(k) for k in atom.dividend.terms.values() if abs(k) > 1 and divisor % k == 0}
         for scale in sorted(scales, reverse=True):

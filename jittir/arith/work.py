@@ -15,7 +15,7 @@ from jittir.ir.index import ZERO, FloorDiv, Index, IndexVar, ToAlignment, as_ind
 from jittir.ir.logic import any_of, eq, ge
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import For, If, Let, Stmt, Store, While
-from jittir.ir.traverse import rewrite, substatements, substitute, walk
+from jittir.ir.traverse import replace_nodes, substatements, substitute, walk
 
 CYCLES_PER_THREAD = 100_000
 """The least that is worth waking a thread for."""
@@ -118,15 +118,13 @@ class WorkModel:
             return Work({(): _straight_cycles(stmt)})
         match stmt:
             case For():
-                span = rewrite(stmt.stop - stmt.start, _as_if_aligned)
-                body = self.of(stmt.body).outside(
-                    stmt.var, lambda: rewrite(stmt.start, _as_if_aligned) + span // 2
-                )
+                span = _as_if_aligned(stmt.stop - stmt.start)
+                body = self.of(stmt.body).outside(stmt.var, lambda: _as_if_aligned(stmt.start) + span // 2)
                 return body.repeated(span if stmt.is_normal else span // (stmt.step.value or 1))
             case While():
                 return self.of(stmt.body).repeated(_UNKNOWN_TRIPS)
             case Let(var, Index() as value, inner):
-                return self.of(inner).outside(var, lambda: rewrite(value, _as_if_aligned))
+                return self.of(inner).outside(var, lambda: _as_if_aligned(value))
             case Let(var, other, inner):
                 return self.of(inner).outside(var, lambda: other)
             case If(_, then, otherwise):
@@ -152,9 +150,9 @@ def _as_trips(extent: float) -> float:
     return float(min(max(extent, 1), 1 << 40))
 
 
-def _as_if_aligned(node: Node) -> Node | None:
+def _as_if_aligned(index: Index) -> Index:
     """The storage may not exist yet where the work is computed."""
-    return ZERO if isinstance(node, ToAlignment) else None
+    return replace_nodes(index, {node: ZERO for node in walk(index) if isinstance(node, ToAlignment)})
 
 
 def _straight_cycles(stmt: Stmt) -> float:

@@ -11,6 +11,7 @@ blocks_to_opaque = _by_name["blocks_to_opaque"]
 simplify = _by_name["simplify"]
 shrink_temporaries = _by_name["shrink_temporaries"]
 share_storage = _by_name["share_storage"]
+name_offsets = _by_name["name_offsets"]
 split_divisions = _by_name["split_divisions"]
 arrange_loops = _by_name["arrange_loops"]
 mark_likely = _by_name["mark_likely"]
@@ -31,6 +32,7 @@ __all__ = [
     "hoist_layout",
     "mark_likely",
     "merge_loops",
+    "name_offsets",
     "normalize",
     "parallelize",
     "partition",

@@ -39,7 +39,7 @@ def arrange_loops(func: PrimFunc, options: Options) -> PrimFunc:
 
     def arranged(loop: For, facts: Facts) -> Stmt:
         band = _independent_band(loop, facts)
-        if len(band) < 2 or band[-1].body.traits & Trait.LOOP:
+        if len(band) < 2 or (band[-1].body.traits & Trait.LOOP and not _is_one_reduction(band[-1].body)):
             return map_inner_nests(loop, facts, arranged)
         return _arranged(band, facts)
 
@@ -62,6 +62,12 @@ def _without_first_iteration_test(loop: For, facts: Facts) -> Stmt:
                 peeled = simplified(substitute(first, {loop.var: ZERO}), facts)
                 return seq([peeled, loop.over(loop.stop, seq(rest))])
     return loop
+
+
+def _is_one_reduction(body: Stmt) -> bool:
+    """Whether all the loops in `body` accumulate into one element."""
+    targets = {(stmt.buffer, stmt.indices) for stmt in walk_statements(body) if isinstance(stmt, Store)}
+    return len(targets) == 1 and all(index.free <= body.free for _, indices in targets for index in indices)
 
 
 def _independent_band(loop: For, facts: Facts) -> list[For]:
@@ -91,6 +97,8 @@ def _arranged(band: list[For], facts: Facts) -> Stmt:
     if store is None:
         return band[0]
     order = sorted(band, key=strides(store).__getitem__, reverse=True)
+    if body.traits & Trait.LOOP:
+        return band[0] if order == band else rebuild_nest(order, body)
     short: list[For] = []
     while len(order) > 1 and _is_short([order[-1], *short]):
         short.insert(0, order.pop())
@@ -105,7 +113,7 @@ def _arranged(band: list[For], facts: Facts) -> Stmt:
                 return simplified(rebuild_nest(outer, blocked), facts)
             if moved:
                 break
-            if len(order) > 2 and _reads_better_swapped(*order[-3:], steps, typical):
+            if len(order) > 2 and _reads_better_swapped(order[-3], order[-2], order[-1], steps, typical):
                 order[-3], order[-2] = order[-2], order[-3]
                 break
     if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, inside)):

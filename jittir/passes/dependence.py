@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from operator import itemgetter
 
 from jittir.arith.facts import Facts
 from jittir.arith.interval import HUGE
 from jittir.arith.scope import spare_lanes
+from jittir.forking import lazy
 from jittir.ir.expr import Load
-from jittir.ir.index import Index, IndexVar, coefficient_of, factors_of
+from jittir.ir.index import Index, IndexVar, as_index, coefficient_of, factors_of
 from jittir.ir.logic import in_range
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import Assume, For, Let, Stmt, Store
@@ -28,7 +29,7 @@ class _Access:
     """From the loop in question inward."""
     outside: Facts
 
-    @cached_property
+    @lazy
     def facts(self) -> Facts:
         facts = self.outside
         for loop in self.loops:
@@ -49,7 +50,7 @@ def is_independent(loop: For, facts: Facts) -> bool:
         if any(access.node.buffer != accesses[0].node.buffer for access in accesses):
             return False
         stores = [access for access in accesses if isinstance(access.node, Store)]
-        if _own_slices(stores[0], accesses, loop, facts):
+        if _own_slices(stores[0], accesses, loop, facts) or _is_a_digit(loop, accesses):
             continue
         if len(stores) * len(accesses) > MAX_PAIRS or not all(
             _own_slices(store, [store, other], loop, facts) or _never_meet(store, other)
@@ -100,6 +101,26 @@ def _own_slices(store: _Access, accesses: list[_Access], loop: For, facts: Facts
         offsets = [(access, access.node.indices[axis] - origin) for access in accesses]
         if facts.is_positive(width) and _fit_one_window(offsets, axis, width):
             return True
+    return False
+
+
+def _is_a_digit(loop: For, accesses: list[_Access]) -> bool:
+    """Whether all the accesses share one index in which the loops are digits, as in a flattened tiling."""
+    first = accesses[0]
+    if any(access.node.indices != first.node.indices or any(spare_lanes(access.node)) for access in accesses):
+        return False
+    fixed = loop.free - loop.writes
+    for index in first.node.indices if first.node.buffer.free <= fixed else ():
+        span = 0
+        digits = [(abs(k), atom) for atom, k in index.terms.items() if not atom.free <= fixed]
+        for step, atom in sorted(digits, key=itemgetter(0)):
+            lows, highs = zip(*[access.facts.bounds(as_index(atom)) for access in accesses], strict=True)
+            if step <= span or not isinstance(atom, IndexVar):
+                break
+            span += step * (max(highs) - min(lows))
+        else:
+            if loop.var in index.terms:
+                return True
     return False
 
 

@@ -20,17 +20,22 @@ from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_t
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Binary, Cast, Compare, Expr, Load, Unary
 from jittir.ir.func import PrimFunc
+from jittir.ir.index import Choice, FloorDiv
 from jittir.ir.node import Name, Node, Trait
-from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, seq
-from jittir.ir.traverse import map_children, map_substatements, walk
+from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, Store
+from jittir.ir.traverse import map_children, map_substatements, walk, walk_statements
 from jittir.options import Options
+from jittir.passes.sequence import flatten, unflatten
 from jittir.passes.stages import Stage, as_stage, is_vouched_for
 
 MAX_SITES = 256
 """Places that one stage may be copied to."""
+MAX_REPEATS = 12
+"""Copies of one element under different guards, which multiply along a chain of assignments."""
 MAX_EXTRA_WORK = 20
 """Operations that recomputing a stage may add to an iteration of its reader."""
 MAX_INLINED_DEPTH = 600
+MAX_INTRICACY = 40
 HEAVY_REUSE = 64
 
 _CHEAP_UNARY = ("neg", "abs", "invert", "floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite")
@@ -41,11 +46,8 @@ def fuse(func: PrimFunc, options: Options) -> PrimFunc:
     notes: list[str] = []
 
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
-        if isinstance(stmt, Block) and not stmt.axes:
-            return map_in_scope(stmt, facts, visit)
-        allocations: list[Allocate] = []
-        statements = _flattened(stmt, allocations)
-        if not allocations and len(statements) == 1 and not isinstance(stmt, For):
+        allocations, statements = flatten(stmt)
+        if statements == [stmt] and not isinstance(stmt, For):
             return map_in_scope(stmt, facts, visit)
         return _Fusion(allocations, statements, facts, notes).result()
 
@@ -60,15 +62,6 @@ def _without_data_assumptions(stmt: Stmt) -> Stmt:
         return PASS if stmt.traits & Trait.LOAD else stmt
     stmt = map_substatements(stmt, _without_data_assumptions)
     return PASS if isinstance(stmt, For | Block) and stmt.body == PASS else stmt
-
-
-def _flattened(stmt: Stmt, allocations: list[Allocate]) -> list[Stmt]:
-    if isinstance(stmt, Seq):
-        return [inner for part in stmt.statements for inner in _flattened(part, allocations)]
-    if isinstance(stmt, Allocate) and all(stmt.buffer.storage is not a.buffer.storage for a in allocations):
-        allocations.append(stmt)
-        return _flattened(stmt.body, allocations)
-    return [stmt]
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,11 +111,7 @@ class _Fusion:
             else:
                 kept.append(stmt)
                 self._add_sites(stmt, self._facts[position], position, 0)
-        body = seq([self._expand(_without_regions(stmt, gone)) for stmt in reversed(kept)])
-        for allocation in reversed(self._allocations):
-            if allocation.buffer.storage not in gone:
-                body = Allocate(allocation.buffer, body, allocation.contents)
-        return body
+        return unflatten(self._allocations, [self._expand(_without_regions(s, gone)) for s in reversed(kept)])
 
     def _temporary_loads(self, node: Node, facts: Facts) -> list[tuple[Load, Facts]]:
         if node.free.isdisjoint(self._temporaries):
@@ -172,16 +161,15 @@ class _Fusion:
         sites = self._sites[stage.buffer.storage]
         if not sites:
             return True
-        if len(sites) > MAX_SITES or max(site.depth for site in sites) > MAX_INLINED_DEPTH:
-            return self._keep(stage, "inlining it would make too much code")
         distinct = {(site.position, site.load): site for site in sites}.values()
+        repeats = len(sites) - len(distinct)
+        if len(sites) > MAX_SITES or repeats > MAX_REPEATS or any(map(self._is_too_intricate, sites)):
+            return self._keep(stage, "inlining it would make too much code")
         trips = [Estimate(site.facts).trips(site.facts.loops) for site in distinct]
         size = prod([max(Estimate(sites[0].facts).of(extent), 1) for extent in stage.buffer.shape])
         if _cost(stage.value) == 0:
-            if (
-                any(self._is_reread_by_reduction(site) for site in distinct)
-                and stage.value.traits & Trait.LOAD
-            ):
+            is_reread = any(self._is_reread_by_reduction(stage, site, size) for site in distinct)
+            if is_reread and stage.value.traits & Trait.LOAD:
                 return self._keep(stage, "a reduction reads it many times over")
             return True
         extra = (sum(trips) - size) * upstream_cost
@@ -189,12 +177,30 @@ class _Fusion:
             return self._keep(stage, "recomputing it would cost more")
         return True
 
-    def _is_reread_by_reduction(self, site: _Site) -> bool:
+    def _is_too_intricate(self, site: _Site) -> bool:
+        """Past this, later passes would spend more on the index than the temporary costs."""
+        atoms = [
+            node
+            for node in walk(site.load, Trait.TEST | Trait.DIVISION)
+            if isinstance(node, Choice | FloorDiv)
+        ]
+        symbolic = sum(isinstance(atom, FloorDiv) and bool(atom.divisor.terms) for atom in atoms)
+        guards = site.facts.conditions - self._facts[site.position].conditions
+        return len(atoms) + 4 * symbolic + guards > MAX_INTRICACY or site.depth > MAX_INLINED_DEPTH
+
+    def _is_reread_by_reduction(self, stage: Stage, site: _Site, size: int) -> bool:
         """Like a packed operand of a matrix product, or the padded input of a convolution."""
         reader = self._statements[site.position]
+        if not any(isinstance(s, Store) and s.writes <= s.free for s in walk_statements(reader)):
+            return False
+        typical = Estimate(site.facts)
         used = frozenset().union(*[site.facts.expanded(index).free for index in site.load.indices])
-        repeats = Estimate(site.facts).trips([loop for loop in site.facts.loops if loop.var not in used])
-        return repeats >= 4 and not reader.writes.isdisjoint(reader.free)
+        if typical.trips([loop for loop in site.facts.loops if loop.var not in used]) >= 4:
+            return True
+        # A window may slide over a border that is never written, but a transpose is best made once.
+        loads = [node for node in walk(stage.value, Trait.LOAD) if isinstance(node, Load) and node.indices]
+        transposes = any(not stage.axes[-1].free <= load.indices[-1].free for load in loads if stage.axes)
+        return transposes and typical.trips(site.facts.loops) >= 4 * size and not self._vouched[site.position]
 
     def _keep(self, stage: Stage, reason: str) -> bool:
         self._notes.append(f"{stage.buffer.name} is not fused: {reason}")

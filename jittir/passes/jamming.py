@@ -23,7 +23,7 @@ FEWEST_LOADS, MOST_LOADS = 6, 12
 
 def jammed(rows: For, inner: list[For], body: Stmt, facts: Facts) -> Stmt | None:
     """`rows` around `inner` around `body`, if jamming pays. `facts` hold inside all the loops."""
-    loads = [node for node in walk(body, Trait.LOAD) if isinstance(node, Load)]
+    loads = [node for node in walk(body, Trait.LOAD) if isinstance(node, Load) and rows.var in node.free]
     typical = Estimate(facts)
     if not isinstance(body, Store) or not FEWEST_LOADS <= len(loads) <= MOST_LOADS:
         return None

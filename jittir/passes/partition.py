@@ -33,6 +33,8 @@ from jittir.passes.nests import count_bodies, map_inner_nests, map_nests
 from jittir.passes.simplify import simplified
 from jittir.passes.thresholds import thresholds
 
+MAX_CUTS_AT_ONCE = 6
+
 
 @dataclass(frozen=True, slots=True)
 class _Piece:
@@ -69,6 +71,7 @@ class _Partitioner:
             return map_inner_nests(loop, facts, self.visit)
         if loop.thread.startswith("blockIdx"):
             return self._branch(loop, cuts, facts)
+        cuts = _thinned(loop, cuts, facts)
         pieces = _ordered_pieces(loop, cuts, facts) or _pieces_around_the_middle(loop, cuts, facts)
         made = [(piece, simplified(_restricted(loop, piece), facts)) for piece in pieces]
         self._bodies_left -= sum(count_bodies(stmt) for _, stmt in made) - count_bodies(loop)
@@ -113,6 +116,21 @@ class _Partitioner:
         return map_inner_nests(branched, facts, self.visit) if isinstance(branched, For) else branched
 
 
+def _widest_gap(loop: For, cuts: list[Index], facts: Facts) -> int:
+    """How many of the cuts come before the stretch that is typically the longest."""
+    typical = Estimate(facts)
+    end = typical.of(loop.stop)
+    marks = [0, *[min(max(typical.of(cut), 0), end) for cut in cuts], end]
+    return max(range(len(cuts) + 1), key=lambda gap: marks[gap + 1] - marks[gap])
+
+
+def _thinned(loop: For, cuts: list[Index], facts: Facts) -> list[Index]:
+    """Each piece starts as a copy of the whole body, so many cuts are made a few at a time."""
+    every = -(-len(cuts) // MAX_CUTS_AT_ONCE)
+    widest = _widest_gap(loop, cuts, facts) if every > 1 else 0
+    return [cut for k, cut in enumerate(cuts) if (k + 1) % every == 0 or k in (widest - 1, widest)]
+
+
 def _ordered_pieces(loop: For, cuts: list[Index], facts: Facts) -> list[_Piece] | None:
     if not all(facts.proves(le(earlier, later)) for earlier, later in pairwise(cuts)):
         return None
@@ -123,10 +141,7 @@ def _ordered_pieces(loop: For, cuts: list[Index], facts: Facts) -> list[_Piece] 
 
 def _pieces_around_the_middle(loop: For, cuts: list[Index], facts: Facts) -> list[_Piece]:
     """The stretch that is typically the widest, clear of every cut, and what comes before and after it."""
-    typical = Estimate(facts)
-    end = typical.of(loop.stop)
-    marks = [0, *[min(max(typical.of(cut), 0), end) for cut in cuts], end]
-    widest = max(range(len(cuts) + 1), key=lambda gap: marks[gap + 1] - marks[gap])
+    widest = _widest_gap(loop, cuts, facts)
     start = _fold(maximum, [*cuts[:widest], ZERO], facts)
     stop = _fold(minimum, [*cuts[widest:], loop.stop], facts)
     return [

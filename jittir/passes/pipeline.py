@@ -18,6 +18,7 @@ from jittir.passes.hoist import hoist
 from jittir.passes.hoist_layout import hoist_layout
 from jittir.passes.mark_likely import mark_likely
 from jittir.passes.merge_loops import merge_loops
+from jittir.passes.name_offsets import name_offsets
 from jittir.passes.normalize import normalize
 from jittir.passes.parallelize import parallelize
 from jittir.passes.partition import partition
@@ -63,6 +64,7 @@ PIPELINE = (
     Pass(simplify),
     Pass(shrink_temporaries, needs=_LOOPS),
     Pass(share_storage, needs=(*_LOOPS, simplify)),
+    Pass(name_offsets, lambda options: options.hoist and not options.overlapping, _LOOPS),
     Pass(split_divisions, lambda options: options.partition, _LOOPS),
     Pass(arrange_loops, needs=_LOOPS),
     Pass(mark_likely, lambda options: options.partition),

@@ -83,7 +83,7 @@ def _longest_period(loop: For, facts: Facts) -> _Period | None:
     typical = Estimate(facts.inside(loop))
     periods = [
         period
-        for division in _divisions(loop.body)
+        for division in _divisions(loop.body, typical)
         if loop.var in division.free and division.free <= loop.free | loop.var.free
         if (period := _period(_steady(division.dividend, typical), division.divisor, loop, running))
     ]
@@ -115,7 +115,7 @@ def _is_cheaper_hoisted(loop: For, period: _Period, facts: Facts) -> bool:
     return period.phase != ZERO or simplify(loop.stop % period.length, running) != ZERO
 
 
-def _divisions(body: Stmt) -> list[FloorDiv]:
+def _divisions(body: Stmt, typical: Estimate) -> list[FloorDiv]:
     """The divisions that `body` would have to compute."""
     found: list[FloorDiv] = []
     seen: set[Node] = set()
@@ -128,6 +128,9 @@ def _divisions(body: Stmt) -> list[FloorDiv]:
         if isinstance(node, Load | Store):
             pending.append(node.buffer.byte_offset(node.indices))
             pending.extend([node.value] if isinstance(node, Store) else [])
+        elif isinstance(node, Choice):
+            # A loop is not split for the sake of its borders.
+            pending.extend([node.condition, node.then if typical.holds(node.condition) else node.otherwise])
         else:
             found.extend([node] if isinstance(node, FloorDiv) else [])
             pending.extend(node.children())

@@ -10,16 +10,10 @@ from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
 from jittir.ir.logic import FALSE, TRUE, select
 from jittir.ir.node import Trait
-from jittir.ir.stmt import PASS, Block, For, If, Seq, Stmt, Store, loop_nest
+from jittir.ir.stmt import IN_BOUNDS, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
 from jittir.ir.traverse import replace_nodes, substitute, walk, walk_statements
 from jittir.passes.blocks_to_opaque import without_blocks
 from jittir.passes.nests import perfect_nest
-
-IN_BOUNDS = "in_bounds"
-"""A block annotation: a front end vouches that the block cannot trap, so fusion loses no error.
-
-It licenses no address. What is left after fusion is verified like any other code.
-"""
 
 MAX_UNROLLED_TERMS = 32
 

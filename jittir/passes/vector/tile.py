@@ -16,6 +16,7 @@ from jittir.passes.dependence import INDEPENDENT
 
 MAX_CELLS = 64
 """In one iteration of the loop that is vectorized."""
+MAX_INLINED_DEPTH = 48
 
 Point: TypeAlias = Mapping[IndexVar, int]
 """Values of the unrolled variables. For the variable of the vectorized loop, an offset from its value."""
@@ -31,21 +32,25 @@ class NotVectorizable(Exception):
 
 def cells_of(stmt: Stmt) -> list[Cell] | None:
     """`stmt` unrolled, if none of its cells reads what another writes."""
-    if stmt.traits & Trait.VECTOR:
-        return None
+    return None if stmt.traits & Trait.VECTOR else _cells(stmt, {})
+
+
+def _cells(stmt: Stmt, lets: dict[IndexVar | Var, Index | Expr]) -> list[Cell] | None:
     match stmt:
-        case Store():
-            return [(stmt, {})] if stmt.indices and is_vector_type(stmt.buffer) else None
+        case Store() if stmt.indices and is_vector_type(stmt.buffer):
+            store = substitute(stmt, lets)
+            return [(store, {})] if isinstance(store, Store) else None
         case For(var, stop, body) if stmt.annotations.get(INDEPENDENT) and 0 < (stop.value or 0) <= MAX_CELLS:
-            inner = cells_of(body)
+            inner = _cells(body, lets)
             if inner is None or len(inner) * stop.constant > MAX_CELLS:
                 return None
             return [(store, {**point, var: k}) for k in range(stop.constant) for store, point in inner]
-        case Let(var, value, body) if value.free.isdisjoint(body.writes) and not value.traits & Trait.TRAP:
-            bindings: dict[IndexVar | Var, Index | Expr] = {var: value}
-            return cells_of(substitute(body, bindings)) if cells_of(body) else None
+        case Let(var, value, body) if body.depth <= MAX_INLINED_DEPTH and not value.traits & Trait.TRAP:
+            is_settled = value.free.isdisjoint(body.writes)
+            inlined = substitute(value, lets)  # type: ignore[type-var]
+            return _cells(body, {**lets, var: inlined}) if is_settled else None
         case Seq(statements) if 0 < len(statements) <= MAX_CELLS and stmt.writes.isdisjoint(stmt.free):
-            parts = [cells_of(inner) for inner in statements]
+            parts = [_cells(inner, lets) for inner in statements]
             cells = [cell for part in parts for cell in part or ()]
             return cells if all(parts) and len(cells) <= MAX_CELLS else None
         case _:
