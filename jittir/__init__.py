@@ -4,8 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from jittir.errors import CompileError, InternalError, JittirError, ParseError, TraceError
-
-__version__ = "0.1.0"
+from jittir.version import __version__ as __version__
 
 __all__ = [
     "CompileError",

@@ -18,6 +18,7 @@ from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.func import PrimFunc
 from jittir.ir.stmt import Assume
 from jittir.ir.traverse import walk_statements
+from jittir.limits import MAX_ARGUMENTS
 from jittir.options import Options
 from jittir.passes.coverage import fully_written
 from jittir.runtime.allocation import as_raw, dense_copy, new_array
@@ -56,6 +57,12 @@ class Family:
     """
 
     def __init__(self, func: PrimFunc, options: Options) -> None:
+        self._spare_arguments = MAX_ARGUMENTS - len(func.params) - len(func.sizes)
+        if self._spare_arguments < 0:
+            raise CompileError(
+                f"{func.name} has {len(func.params) + len(func.sizes)} parameters and symbolic sizes, and "
+                f"the limit is {MAX_ARGUMENTS}; pass arrays of one shape as a single stacked array"
+            )
         self.func = func
         self.target = resolve_target(options.target)
         self.options = replace(options, machine=self.target.machine, threads=thread_count(options.threads))
@@ -77,7 +84,7 @@ class Family:
         strided = [
             k for k, array in arrays.items() if not array.flags.c_contiguous and not buffers[k].strides
         ]
-        if strided and (copied := self._needing_dense_memory.intersection(strided)):
+        if strided and (copied := self._to_copy({k: arrays[k] for k in strided})):
             if copied & shared:
                 self._interpret(call)
             else:
@@ -135,6 +142,12 @@ class Family:
 
     def needs_zeroing(self, output: Buffer) -> bool:
         return output.storage not in self._overwritten
+
+    def _to_copy(self, strided: Mapping[int, Array]) -> frozenset[int]:
+        """Each stride is one more argument, so there may be no room for them."""
+        if sum([array.ndim for array in strided.values()]) > self._spare_arguments:
+            return frozenset(strided)
+        return self._needing_dense_memory.intersection(strided)
 
     def _run_on_copies(self, call: Call, copied: frozenset[int]) -> None:
         values = [dense_copy(value) if k in copied else value for k, value in enumerate(call.values)]

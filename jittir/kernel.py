@@ -13,6 +13,7 @@ from jittir.family import Family
 from jittir.ir.func import PrimFunc
 from jittir.options import Options
 from jittir.source import as_func
+from jittir.stack import on_large_stack
 
 
 def compile(func: PrimFunc | str, /, **options: Any) -> Kernel:
@@ -54,10 +55,12 @@ class Kernel:
             raise ValueError(f"no pass is named {after!r}; the passes are {', '.join(stages)}")
         return (self._contiguous.lowered if after is None else stages[after]).script()
 
+    @on_large_stack
     def llvm_ir(self) -> str:
         """The LLVM IR, after LLVM's own passes."""
         return optimized_ir(self._contiguous.module, self._target, self._options)
 
+    @on_large_stack
     def asm(self) -> str:
         """The machine code, as assembly."""
         return assembly(self._contiguous.module, self._target, self._options)

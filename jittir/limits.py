@@ -24,6 +24,11 @@ MAX_STATEMENT_OPERATORS = 10_000
 MAX_RANK = 64
 """Axes of a buffer, as in numpy."""
 
+MAX_ARGUMENTS = 1023
+"""Parameters and symbolic sizes. ctypes passes 1024 arguments, and one is for the details of a failure."""
+
+MAX_ARRAY_BYTES = 2**63 - 1
+
 MAX_LANES = 4096
 
 MAX_CONSTANT_BITS = 1024

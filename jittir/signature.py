@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.ir.stmt import Block, Stmt
 from jittir.ir.traverse import substatements
+from jittir.limits import MAX_ARRAY_BYTES
 from jittir.sizes import Measured, SizeSolver, show_tuple
 
 Allocator: TypeAlias = Callable[[Buffer, tuple[int, ...], np.dtype[Any]], Array]
@@ -131,6 +133,8 @@ class Signature:
         given = {k: buffer for k, buffer in self.buffers.items() if values[k] is not None}
         solver.add([Measured(buffer, values[k].shape, values[k].strides) for k, buffer in given.items()])
         shapes = {k: solver.shape_of(buffer) for k, buffer in self.buffers.items() if k not in given}
+        for k, shape in shapes.items():
+            _check_addressable(self.buffers[k], shape)
         solver.add([_as_allocated(self.buffers[k], shape) for k, shape in shapes.items()])
         return _Solution(solver.finish(self._func.sizes), shapes)
 
@@ -142,6 +146,14 @@ class Signature:
                     dtype: np.dtype[Any] = values[k].dtype
                     return dtype
         return numpy_dtype(output.dtype)
+
+
+def _check_addressable(buffer: Buffer, shape: tuple[int, ...]) -> None:
+    # Like numpy, this counts an empty axis as one element.
+    if math.prod([extent or 1 for extent in shape]) * buffer.dtype.itemsize > MAX_ARRAY_BYTES:
+        raise ValueError(
+            f"argument {buffer.name} cannot have shape {shape}: its size in bytes would overflow 64 bits"
+        )
 
 
 def _as_allocated(buffer: Buffer, shape: tuple[int, ...]) -> Measured:

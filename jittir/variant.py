@@ -25,6 +25,7 @@ from jittir.runtime.cache import cached
 from jittir.runtime.entry import Entry
 from jittir.runtime.layout import DenseChain, with_chain
 from jittir.runtime.threads import thread_count
+from jittir.stack import on_large_stack
 
 
 class Arrangement(NamedTuple):
@@ -48,6 +49,7 @@ class Variant:
             _ = self.module  # What cannot be compiled is refused now, for any target.
 
     @lazy
+    @on_large_stack
     def stages(self) -> dict[str, PrimFunc]:
         """The function after each pass, in order."""
         with reporting_bugs("lowering", self._func):
@@ -58,6 +60,7 @@ class Variant:
         return next(reversed(self.stages.values()))
 
     @lazy
+    @on_large_stack
     @deep_recursion()
     def module(self) -> Module:
         with reporting_bugs("code generation", self.lowered):
@@ -78,6 +81,7 @@ class Variant:
         return code, self.module.symbol, [astuple(failure) for failure in self.module.failures]
 
 
+@on_large_stack
 @deep_recursion()
 def build_variant(func: PrimFunc, arrangement: Arrangement, target: Target, options: Options) -> Variant:
     with reporting_bugs("lowering", func):

@@ -14,6 +14,7 @@ import numpy as np
 from jittir.codegen.llvm import binding
 from jittir.ir.node import Name, Node
 from jittir.limits import deep_recursion
+from jittir.version import __version__
 
 try:
     from _blake2 import blake2b  # hashlib takes milliseconds to load OpenSSL, and then hands out this.
@@ -22,7 +23,7 @@ except ImportError:
 
 DIGEST_BYTES = 32
 
-_package = sys.modules["jittir"]  # Only for its version and its place: it is the top layer.
+_package = sys.modules["jittir"]  # Only for its place: it is the top layer.
 
 
 def digest(data: bytes, key: bytes = b"") -> bytes:
@@ -80,7 +81,7 @@ class _Transcript:
 def _compiler() -> bytes:
     with binding() as llvm:
         versions = llvm.llvm_version_info, sys.modules["llvmlite"].__version__
-    return digest(ascii((_package.__version__, versions, sys.version, np.__version__)).encode(), _SOURCES)
+    return digest(ascii((__version__, versions, sys.version, np.__version__)).encode(), _SOURCES)
 
 
 def source_fingerprint(root: str) -> bytes:

@@ -31,6 +31,7 @@ from jittir.options import Options
 from jittir.passes.coverage import fully_written
 from jittir.passes.pipeline import lower
 from jittir.signature import Signature
+from jittir.stack import on_large_stack
 from jittir.variant import reporting_bugs
 
 _STATIC = (".a",)
@@ -38,6 +39,7 @@ _SHARED = (".so", ".dylib")
 _SUFFIXES = (".o", ".obj", *_STATIC, *_SHARED, ".ll", ".s")
 
 
+@on_large_stack
 @deep_recursion()
 def export_library(
     path: str | os.PathLike[str],

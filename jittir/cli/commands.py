@@ -85,11 +85,11 @@ def _run(flags: argparse.Namespace) -> int:
 
 
 def _bench(flags: argparse.Namespace) -> int:
-    from jittir.harness import command
+    from jittir.harness.command import run
 
     func, options = _load(flags, flags.input, flags.words)
     args = example_arguments(func, [*flags.size, *flags.arg], typical_sizes(flags.words))
-    return command.run(func, options, args, flags)
+    return run(func, options, args, flags)
 
 
 def _cache(flags: argparse.Namespace) -> int:

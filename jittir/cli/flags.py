@@ -6,8 +6,8 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import fields
 
-from jittir import __version__
 from jittir.options import Options
+from jittir.version import __version__
 
 _SUMMARIES = {
     "compile": "write an object, a library, LLVM IR or assembly, and a C header",
@@ -89,7 +89,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
 
 
 def _bench(parser: argparse.ArgumentParser) -> None:
-    from jittir.harness import command
+    from jittir.harness.command import add_arguments
 
     _program(parser, _SPECS)
     parser.add_argument("--size", action="append", default=[], metavar="NAME=N", help="a symbolic size")
@@ -100,7 +100,7 @@ def _bench(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="a scalar, or a .npy file for an array",
     )
-    command.add_arguments(parser)
+    add_arguments(parser)
 
 
 def _cache(parser: argparse.ArgumentParser) -> None:

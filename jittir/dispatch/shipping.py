@@ -14,10 +14,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jittir import __version__
 from jittir.dispatch.family import Family
 from jittir.dispatch.values import Identity
 from jittir.ir.func import PrimFunc
+from jittir.version import __version__
 
 Shipment: TypeAlias = tuple[tuple[str, ...], list[tuple[bytes, bytes]]]
 """The versions that made it, then a pickled key and family for each kind of call."""

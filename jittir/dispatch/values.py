@@ -60,7 +60,7 @@ def is_number(value: Any) -> bool:
     kind = type(value)
     if kind is int:
         return bool(-RUN_TIME_INTEGERS < value < RUN_TIME_INTEGERS)
-    return kind is float or (issubclass(kind, np.generic) and value.dtype.kind != "b" and dtypes.is_number(value.dtype))
+    return kind is float or (issubclass(kind, np.number) and dtypes.is_number(value.dtype))
 
 
 def is_array(value: object) -> bool:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from jittir import __version__
 from jittir.codegen.llvm import binding
 from jittir.codegen.target import resolve_target
+from jittir.version import __version__
 
 
 def describe_machine(target: str | None = None) -> dict[str, str]:

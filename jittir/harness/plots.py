@@ -29,6 +29,7 @@ def plot_result(result: BenchResult) -> Any:
     scale, unit = time_unit(max(row.seconds.median for row in result))
     figure = Figure(figsize=(9, 6.5), dpi=120, layout="constrained")
     axes = figure.subplots()
+    longest = 1.1 * max(row.seconds.median for row in result) / scale
     for place, row in enumerate(result):
         middle, low, high = (seconds / scale for seconds in row.seconds)
         colour = "#e69f00" if row.baseline == FULL else "#0072b2" if row.baseline else "#999999"
@@ -36,10 +37,13 @@ def plot_result(result: BenchResult) -> Any:
         axes.barh(place, middle, xerr=errors, color=colour, alpha=1 if row.llvm_opt else 0.55)
         if row.speedup:
             words = f"{change(row.speedup)} {'from' if row.speedup.verdict == 'no difference' else 'than'}"
-            axes.text(high, place, f"  {words} {row.baseline}", va="center", fontsize=8)
+            end = min(high, longest)  # One interrupted round must not squeeze the bars.
+            axes.text(
+                end, place, f"  {words} {row.baseline}", va="bottom" if end < high else "center", size=8
+            )
     axes.axvline(median(result.memcpy_samples) / scale, color="black", linestyle=":", label="memcpy")
     axes.set_yticks(range(len(result.rows)), [row.label for row in result])
-    axes.set_xlim(0, 1.5 * max(row.seconds.high for row in result) / scale)
+    axes.set_xlim(0, 1.5 * longest)
     axes.set_xlabel(f"time of a call, {unit}")
     axes.set_title(f"{result.kernel} on {result.machine['cpu']}", parse_math=False)
     axes.invert_yaxis()

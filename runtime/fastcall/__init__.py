@@ -44,6 +44,7 @@ from jittir.runtime.fastcall.description import (
 from jittir.runtime.fastcall.frame import Frame
 from jittir.runtime.fastcall.generate import KERNEL, emit_entry
 from jittir.runtime.linker import link
+from jittir.stack import on_large_stack
 
 __all__ = [
     "Argument",
@@ -88,6 +89,7 @@ def native_entry(
 
 
 @lru_cache(maxsize=64)
+@on_large_stack
 def _compiled(function: str, cache: bool) -> bytes:
     """Kernels with like signatures have the same text."""
     target = resolve_target()

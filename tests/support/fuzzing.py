@@ -1,4 +1,4 @@
-"""The checks that random programs go through. JITTIR_FUZZ_ROUNDS multiplies them, from JITTIR_FUZZ_SEED on."""
+"""The checks for random programs. JITTIR_FUZZ_ROUNDS multiplies them, from JITTIR_FUZZ_SEED on."""
 
 import os
 import random
@@ -41,7 +41,7 @@ def assert_agrees(actual, expected, what):
 
 
 def check_passes(seed, round_trip=True):
-    """The interpreter gives one answer after every pass. Where it raises after the last, so does the source."""
+    """The interpreter has one answer after every pass. Where it raises after the last, so does the source."""
     program = random_program(seed)
     print(program.source)
     before = jittir.parse(program.source)
