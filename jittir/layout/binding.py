@@ -105,7 +105,7 @@ def _specialised(
 
 
 def _precomputed(func: PrimFunc, arrays: dict[Buffer, Array], options: Options) -> PrimFunc:
-    program, written = dissect(func)
+    program, written = dissect(func, disjoint=False)
     early = _constant_statements(program, {buffer.storage for buffer in arrays})
     first, rest = [written[k] for k in early], [stmt for k, stmt in enumerate(written) if k not in early]
     allocations = list(program.allocations.values())

@@ -53,7 +53,7 @@ def hoist_layout(func: PrimFunc | str, /) -> HoistedLayout:
 class _Hoisting:
     def __init__(self, func: PrimFunc) -> None:
         self._func = func
-        self._program, self._written = dissect(func)
+        self._program, self._written = dissect(func, disjoint=True)
         program = self._program
         contents = Contents(program)
         contents.drop_false_assumptions()

@@ -14,16 +14,20 @@ from jittir.ir.node import Name
 from jittir.ir.stmt import Allocate, Stmt
 from jittir.options import Options
 from jittir.passes.layout.program import Program
+from jittir.passes.layout.scatters import gather_scatters
 from jittir.passes.normalize import normalize
 from jittir.passes.sequence import flatten, unflatten
 from jittir.passes.stages import Stage
 
 
-def dissect(func: PrimFunc) -> tuple[Program, list[Stmt]]:
-    """The statements of `func` normalized, to look at, and as they were written, to keep."""
+def dissect(func: PrimFunc, disjoint: bool) -> tuple[Program, list[Stmt]]:
+    """The statements of `func` normalized, to look at, and to keep: as written, but for scatters."""
     allocations, written = flatten(func.body)
     normalized = [normalize(func.with_body(stmt), Options()).body for stmt in written]
-    return Program(allocations, normalized, Facts.at_entry(func)), written
+    program = Program(allocations, list(normalized), Facts.at_entry(func))
+    gather_scatters(program, disjoint)
+    versions = zip(written, normalized, program.statements, strict=True)
+    return program, [stmt if now is before else now for stmt, before, now in versions]
 
 
 def is_sole_definition(program: Program, position: int, storage: Name) -> bool:

@@ -12,9 +12,9 @@ from jittir.ir.index import ONE, ZERO, Index, IndexVar
 from jittir.ir.logic import TRUE, all_of, any_of, conjuncts, ge, in_range, le, maximum, minimum, negate
 from jittir.ir.node import Trait
 from jittir.ir.traverse import rewrite, substitute
-from jittir.layout.inversion import Box, invert, over
 from jittir.layout.listing import Crop, IndexMap, LayoutStage, Pad, TransformLayout, as_sizes, as_value
 from jittir.passes.layout.contents import Contents
+from jittir.passes.layout.inversion import Box, invert, over
 from jittir.passes.layout.program import Program, inside, leaves
 from jittir.passes.layout.refill import pad_values
 
