@@ -2,14 +2,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
 
-.PHONY: run test lint wheel oracles bench bench-quick bench-report
+.PHONY: run test fuzz lint wheel oracles everything bench bench-quick bench-report
 
 run: $(VENV)/has-jittir
 	$(BIN)/python examples/pad_tile_crop.py
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n auto
+
+# The generated tests again, ROUNDS times as many. Those from SEED on are new ones.
+ROUNDS ?= 30
+SEED ?= 1000
+GENERATED_TESTS := tests/fuzz tests/arith tests/trace tests/tvm_oracle tests/mlir tests/tiling/test_round_trip.py \
+	tests/script/test_script_mutations.py tests/layout/test_layout_cancelling.py tests/threads/test_threaded_kernels.py
+fuzz: $(VENV)/has-test $(VENV)/has-oracles
+	JITTIR_FUZZ_ROUNDS=$(ROUNDS) JITTIR_FUZZ_SEED=$(SEED) $(BIN)/python -m pytest -n auto -q $(GENERATED_TESTS) $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check . .ci
@@ -23,8 +32,13 @@ wheel: $(VENV)/has-dev
 	$(BIN)/python -m build --quiet
 	$(BIN)/python .ci/check_wheel.py dist/*.whl
 
-# TVM and isl, which some tests compare with.
+# TVM, isl, MLIR and the other libraries that some tests compare with or plug into.
 oracles: $(VENV)/has-oracles
+
+# All that CI needs, in one step.
+everything: | $(BIN)/python
+	$(PIP_INSTALL) ".[test,oracles,dev,bench]"
+	touch $(VENV)/has-jittir $(VENV)/has-test $(VENV)/has-oracles $(VENV)/has-dev $(VENV)/has-bench
 
 # Saves the run under .benchmarks/ and reports on it. It wants a quiet machine. ARGS go to pytest.
 bench: $(VENV)/has-bench $(VENV)/has-peers
@@ -46,9 +60,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-jittir: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(PIP_INSTALL) .
 	touch $@
 
 $(VENV)/has-%: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(PIP_INSTALL) ".[$*]"
 	touch $@

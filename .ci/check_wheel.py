@@ -1,6 +1,7 @@
-"""Checks that a wheel holds exactly the source files, and that the example runs from it alone."""
+"""Checks that a wheel holds exactly the source files, and that the README's examples run from it alone."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -27,13 +28,11 @@ def main(wheel: str) -> None:
         if problems:
             sys.exit("\n".join(problems))
         archive.extractall(folder)
-        subprocess.run(
-            [sys.executable, ROOT / "examples" / "pad_tile_crop.py"],
-            env={**os.environ, "PYTHONPATH": folder},
-            stdout=subprocess.DEVNULL,
-            check=True,
-        )
-    print(f"{wheel} holds all {len(wanted)} source files, and runs the example")
+        script = Path(folder) / "readme.py"
+        examples = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+        script.write_text("\n".join([*examples, f"assert jittir.__file__.startswith({folder!r})"]))
+        subprocess.run([sys.executable, script], cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    print(f"{wheel} holds all {len(wanted)} source files, and runs the README's examples")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from jittir.codegen.llvm import binding
 from jittir.codegen.module import Module
 from jittir.codegen.target import Target, resolve_target
 from jittir.errors import InternalError
+from jittir.limits import MAX_OPTIMIZED_BLOCK
 from jittir.options import Options
 
 Form = Literal["object", "assembly", "llvm"]
@@ -48,7 +49,7 @@ def linked(parts: Sequence[Part], public: Collection[str], target: Target, form:
     with (
         _binding_for(target) as llvm,
         llvm.create_context() as context,
-        _target_machine(llvm, target) as machine,
+        _target_machine(llvm, target, any(_has_a_huge_block(part.text) for part in parts)) as machine,
         _prepared(llvm, context, machine, heading, optimize=False) as whole,
     ):
         for part in parts:
@@ -71,11 +72,12 @@ def linked(parts: Sequence[Part], public: Collection[str], target: Target, form:
 @contextmanager
 def _optimized(module: Module, target: Target, options: Options) -> Iterator[tuple[Any, Any]]:
     """A target machine and the module for it. All is fresh, since LLVM's objects only ever grow."""
-    optimize = options.llvm_opt and module.worth_optimizing
+    is_huge = _has_a_huge_block(module.text)
+    optimize = options.llvm_opt and module.worth_optimizing and not is_huge
     with (
         _binding_for(target) as llvm,
         llvm.create_context() as context,
-        _target_machine(llvm, target) as machine,
+        _target_machine(llvm, target, is_huge) as machine,
         _prepared(llvm, context, machine, module.text, optimize) as parsed,
     ):
         yield machine, parsed
@@ -85,11 +87,15 @@ def _binding_for(target: Target) -> AbstractContextManager[Any]:
     return binding(all_targets=target.architecture != resolve_target().architecture)
 
 
-def _target_machine(llvm: Any, target: Target) -> Any:
+def _has_a_huge_block(text: str) -> bool:
+    return any(block.count("\n") > MAX_OPTIMIZED_BLOCK for block in text.split(":\n"))
+
+
+def _target_machine(llvm: Any, target: Target, hurried: bool = False) -> Any:
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.baseline_cpu,
         features=target.features,
-        opt=2,
+        opt=0 if hurried else 2,
         reloc="pic",
         codemodel="small",
         abiname="lp64d" if target.architecture == "riscv64" else "",

@@ -12,6 +12,9 @@ from jittir.forking import in_every_child
 MAX_DEPTH = 2000
 """Nodes on the longest path from a function to a leaf."""
 
+MAX_TRACED_OPERATIONS = 1500
+"""Array operations in one jitted function. Each one's result is a level of `MAX_DEPTH`."""
+
 MAX_LOADED_INDEX = 2**40
 """A 64-bit value of larger magnitude raises IndexError when it is used as an index or loop bound."""
 
@@ -39,6 +42,13 @@ MAX_PRODUCT_TERMS = 1024
 
 MAX_PARSE_WORK = 10_000_000
 """Terms, lanes and items that the parser computes: a short text can name a huge expression."""
+
+PASS_WORK = 300_000
+PASS_WORK_PER_NODE = 100
+"""Nodes that one pass may build: so many, and so many more for each node that it is given."""
+
+MAX_OPTIMIZED_BLOCK = 6000
+"""Instructions without a branch. LLVM takes quadratic time to schedule them, so past this it does not."""
 
 
 class _RecursionLimit:

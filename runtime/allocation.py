@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jittir.arguments import Array
+from jittir.limits import MAX_ARRAY_BYTES
 
 ALIGNMENT = 128
 """Two cache lines, which is what prefetchers fetch together."""
@@ -22,6 +23,10 @@ def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], *, zeroed: bool) -> 
     size = math.prod(shape) * dtype.itemsize
     if size < LARGE:
         return make(shape, dtype)
+    if size > MAX_ARRAY_BYTES - ALIGNMENT:
+        raise ValueError(
+            f"a {dtype} array of shape {shape} would take {size} bytes, which no address reaches"
+        )
     block = make(size + ALIGNMENT - 1, np.uint8)
     return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
 

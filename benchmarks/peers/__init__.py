@@ -50,7 +50,7 @@ def with_jax(case):
 
 
 def require(package):
-    return pytest.importorskip(package, reason=f"{package} is not installed; pip install 'jittir[peers]'")
+    return pytest.importorskip(package, reason=f"{package} is not installed; `make bench` installs it")
 
 
 class Peer(NamedTuple):

@@ -6,7 +6,7 @@ finds no contradiction, products are multiplied out, and then choices and disjun
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from jittir.arith.elimination import Effort, Row, is_infeasible
 from jittir.arith.interval import HUGE, Intervals
@@ -177,16 +177,17 @@ class Refutation:
             if not products:
                 return False
             expanded.update(products)
-            for atom in products:
-                multiplied.update(dict.fromkeys(self._rows_for_product(atom, system)))
-            extended = system + self._with_definitions(list(multiplied)[:MAX_PRODUCT_ROWS], atoms)
+            rows = (row for atom in products for row in self._rows_for_product(atom, system))
+            while len(multiplied) < MAX_PRODUCT_ROWS and (row := next(rows, None)) is not None:
+                multiplied[row] = None
+            extended = system + self._with_definitions(list(multiplied), atoms)
             if self._is_infeasible(extended, atoms):
                 return True
         return False
 
-    def _rows_for_product(self, atom: Product, system: list[Index]) -> list[Index]:
-        rows = []
+    def _rows_for_product(self, atom: Product, system: list[Index]) -> Iterator[Index]:
         for position, factor in enumerate(atom.factors):
+            self._effort.used += len(atom.factors)
             others = product(atom.factors[:position] + atom.factors[position + 1 :])
             least = self._intervals.of(others)[0]
             if least == -HUGE:
@@ -194,5 +195,4 @@ class Refutation:
             low, high = self._intervals.of_atom(factor)
             about = [row for row in system if factor in row.terms and atom not in row.terms]
             about += [as_index(factor) - low] * (low > -HUGE) + [high - as_index(factor)] * (high < 1 << 30)
-            rows += [row * (others - least) for row in about]
-        return rows
+            yield from (row * (others - least) for row in about)

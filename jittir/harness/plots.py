@@ -16,7 +16,7 @@ def image_format(path: Path) -> str:
     try:
         from matplotlib.backend_bases import FigureCanvasBase
     except ImportError as error:
-        raise ImportError("plots need matplotlib: pip install 'jittir[plot]'") from error
+        raise ImportError("plots need matplotlib: pip install matplotlib") from error
     kind, known = path.suffix[1:].lower(), FigureCanvasBase.get_supported_filetypes()
     if kind not in known:
         raise ValueError(f"cannot tell an image format from the name {str(path)!r}; use .png, .svg or .pdf")

@@ -197,6 +197,9 @@ class Index(Node):
 ZERO = Index(0, {})
 ONE = Index(1, {})
 
+_LARGE_COEFFICIENT = 1 << 32
+"""Past this a dividend's terms are reduced, or a chain of remainders, as in a hash, would outgrow 64 bits."""
+
 IndexLike: TypeAlias = Index | Atom | int
 
 
@@ -272,6 +275,9 @@ def _divide(dividend: Index, divisor: int) -> Index:
     """Floor division by a positive constant, with whole multiples and common factors taken out."""
     whole = {atom: k // divisor for atom, k in dividend.terms.items() if k % divisor == 0}
     rest = {atom: k for atom, k in dividend.terms.items() if k % divisor}
+    for atom, k in rest.items():
+        if abs(k) > max(divisor, _LARGE_COEFFICIENT):
+            whole[atom], rest[atom] = divmod(k, divisor)
     quotient, remainder = divmod(dividend.constant, divisor)
     if not rest:
         return Index(quotient, whole)

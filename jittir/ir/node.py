@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Final
 
 from jittir.errors import CompileError
+from jittir.ir.meter import running_meter
 from jittir.limits import MAX_DEPTH
 
 
@@ -53,6 +54,10 @@ class Node:
         self._summarize(self.OWN_TRAITS)
 
     def _summarize(self, traits: int) -> None:
+        if (meter := running_meter.get()) is not None:
+            meter.left -= 1
+            if meter.left < 0:
+                meter.run_out()
         free, depth = NOTHING, 0
         for child in self.children():
             traits |= child.traits

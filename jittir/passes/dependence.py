@@ -20,6 +20,8 @@ INDEPENDENT = "independent"
 """A loop annotation that keeps the answer for passes that see only flattened accesses."""
 
 MAX_PAIRS = 256
+MAX_LOOPS = 24
+"""Around an access. Each loop of a nest asks about all those inside it."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def is_independent(loop: For, facts: Facts) -> bool:
     by_storage: dict[Name, list[_Access]] = {}
     _collect(loop.body, (loop,), facts, by_storage)
     for accesses in by_storage.values():
-        if any(access.node.buffer != accesses[0].node.buffer for access in accesses):
+        if any(a.node.buffer != accesses[0].node.buffer or len(a.loops) > MAX_LOOPS for a in accesses):
             return False
         stores = [access for access in accesses if isinstance(access.node, Store)]
         if _own_slices(stores[0], accesses, loop, facts) or _is_a_digit(loop, accesses):

@@ -10,6 +10,7 @@ merely name an index or a condition are gone, so that every pass sees what they 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from jittir.ir.dtype import BOOL, INDEX
 from jittir.ir.expr import Expr, Load
@@ -25,7 +26,7 @@ from jittir.passes.dependence import INDEPENDENT
 
 def normalize(func: PrimFunc, options: Options) -> PrimFunc:
     def visit(stmt: Stmt) -> Stmt:
-        match stmt := map_substatements(stmt, visit):
+        match stmt := map_substatements(_without_names(stmt), visit):
             case For():
                 return _normal_loop(stmt)
             case Block(init=init) if init is not None:
@@ -34,14 +35,21 @@ def normalize(func: PrimFunc, options: Options) -> PrimFunc:
             case Allocate(buffer, body, "unset"):
                 # What the input claims about itself is worked out again, not trusted.
                 return Allocate(buffer, body)
-            case Let(var, value, body) if _is_only_a_name(value):
-                return substitute(body, {var: value})
             case Assume() if options.check_assumptions:
                 return _checked(stmt)
             case _:
                 return stmt
 
     return func.with_body(visit(func.body))
+
+
+def _without_names(stmt: Stmt) -> Stmt:
+    """A run of lets is substituted at once, since one at a time would take quadratic time."""
+    meanings: dict[Any, Any] = {}
+    while isinstance(stmt, Let) and _is_only_a_name(stmt.value):
+        meanings[stmt.var] = substitute(stmt.value, meanings)  # type: ignore[type-var]
+        stmt = stmt.body
+    return _without_names(substitute(stmt, meanings)) if meanings else stmt
 
 
 def _is_only_a_name(value: Index | Expr) -> bool:

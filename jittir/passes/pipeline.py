@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from jittir.errors import InternalError, JittirError
+from jittir.errors import CompileError, InternalError, JittirError
 from jittir.ir.func import PrimFunc
-from jittir.limits import deep_recursion
+from jittir.ir.meter import OutOfWork, metered
+from jittir.ir.traverse import walk
+from jittir.limits import PASS_WORK, PASS_WORK_PER_NODE, deep_recursion
 from jittir.options import Options
 from jittir.passes.arrange_loops import arrange_loops
 from jittir.passes.blocks_to_opaque import blocks_to_opaque
@@ -35,7 +37,8 @@ Transform = Callable[[PrimFunc, Options], PrimFunc]
 @dataclass(frozen=True, slots=True)
 class Pass:
     transform: Transform
-    is_on: Callable[[Options], bool] = lambda options: True
+    switch: Callable[[Options], bool] | None = None
+    """Only a pass that the rest can do without has one."""
     needs: tuple[Transform, ...] = ()
     """Passes without which this one makes no sense. They change nothing when run again."""
 
@@ -43,15 +46,34 @@ class Pass:
     def name(self) -> str:
         return self.transform.__name__
 
+    def is_on(self, options: Options) -> bool:
+        return self.switch is None or self.switch(options)
+
     @deep_recursion()
     def __call__(self, func: PrimFunc, **options: Any) -> PrimFunc:
         """Run this pass alone, after those that it needs. The options are those of `jittir.compile`."""
         if not isinstance(func, PrimFunc):
             raise TypeError(f"{self.name} takes a PrimFunc, got {type(func).__name__}")
         chosen = Options().updated(**options)
-        for transform in (*self.needs, self.transform) if self.is_on(chosen) else ():
-            func = _run(transform, func, chosen)
+        for step in (*map(Pass, self.needs), self) if self.is_on(chosen) else ():
+            func = step.run(func, chosen)
         return func
+
+    def run(self, func: PrimFunc, options: Options) -> PrimFunc:
+        try:
+            with metered(PASS_WORK, lambda: PASS_WORK_PER_NODE * sum(1 for _ in walk(func.body))):
+                return self.transform(func, options)
+        except OutOfWork:
+            if self.switch is None:
+                raise CompileError(
+                    f"{func.name} is too intricate: the pass {self.name} went past its limit of work; "
+                    "split it into smaller functions"
+                ) from None
+            return func.with_body(func.body, [f"{self.name} is skipped: it went past its limit of work"])
+        except (JittirError, MemoryError):
+            raise
+        except Exception as error:
+            raise InternalError(f"pass {self.name} failed: {error!r}", func.script()) from error
 
 
 _LOOPS = (normalize, blocks_to_opaque)
@@ -83,14 +105,5 @@ def lower(func: PrimFunc, options: Options) -> dict[str, PrimFunc]:
     """The function after each pass, in order. A pass that is switched off leaves it as it was."""
     stages = {}
     for step in PIPELINE:
-        func = stages[step.name] = _run(step.transform, func, options) if step.is_on(options) else func
+        func = stages[step.name] = step.run(func, options) if step.is_on(options) else func
     return stages
-
-
-def _run(transform: Transform, func: PrimFunc, options: Options) -> PrimFunc:
-    try:
-        return transform(func, options)
-    except (JittirError, MemoryError):
-        raise
-    except Exception as error:
-        raise InternalError(f"pass {transform.__name__} failed: {error!r}", func.script()) from error

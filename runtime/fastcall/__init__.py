@@ -68,6 +68,8 @@ __all__ = [
 ]
 
 _SYMBOL = "fastcall"
+_MAX_PARAMETERS = 48
+"""Overlap is tested pair by pair, so the entry grows with the square of this."""
 
 
 @deep_recursion()
@@ -75,7 +77,7 @@ def native_entry(
     description: Description, fallback: Callable[..., Any], *, cache: bool = True
 ) -> Callable[..., Any] | None:
     """None if this interpreter, this numpy or this description needs the Python path."""
-    if not abi.is_as_assumed():
+    if len(description.func.params) > _MAX_PARAMETERS or not abi.is_as_assumed():
         return None
     entry, frame = description.entry, Frame(fallback)
     try:

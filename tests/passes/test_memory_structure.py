@@ -1,0 +1,66 @@
+"""What the passes do for the memory system: scratch blocks, shared rows, streaming and loaded offsets."""
+
+import numpy as np
+import pytest
+
+import jittir
+from jittir.ir.node import Trait
+from jittir.options import Machine, Options
+from jittir.passes.pipeline import lower
+from tests.support.kernels import (
+    assert_matches_interpreter,
+    filled,
+    function,
+    innermost_loops,
+    loads,
+    lowered,
+    stores,
+    temporaries,
+)
+
+
+@pytest.mark.parametrize(("size", "scratch"), [(1024, ["scratch"]), (1000, [])])
+def test_only_a_transpose_whose_rows_conflict_goes_through_scratch(size, scratch):
+    func = function(
+        f"A: float32[{size}, {size}]; B: float32[{size}, {size}]",
+        f"for i, j in T.grid({size}, {size}):\n    B[i, j] = A[j, i]",
+    )
+    assert temporaries(lowered(func)) == scratch
+    a = filled(size, size)
+    np.testing.assert_array_equal(jittir.compile(func)(a), a.T)
+
+
+def test_rows_of_a_stencil_share_their_loads():
+    taps = " + ".join(f"A[i + {a}, j + {b}]" for a in range(3) for b in range(3))
+    func = function(
+        "A: float32[82, 202]; B: float32[80, 200]", f"for i, j in T.grid(80, 200):\n    B[i, j] = {taps}"
+    )
+    busiest = max(innermost_loops(lowered(func)), key=lambda loop: len(stores(loop)))
+    assert len(loads(busiest)) < 7 * len(stores(busiest))
+    assert_matches_interpreter(jittir.compile(func), func, filled(82, 202), filled(80, 200))
+
+
+@pytest.mark.parametrize(("rows", "streams"), [(64, False), (512, True)])
+def test_only_an_output_beyond_the_cache_is_streamed(rows, streams):
+    func = function(
+        f"A: float32[{rows}, 1001]; B: float32[{rows}, 1000]",
+        f"for i, j in T.grid({rows}, 1000):\n    B[i, j] = A[i, j + 1]",
+    )
+    final = list(lower(func, Options(machine=Machine(cache_bytes=1 << 20))).values())[-1]
+    assert any(store.streaming for store in stores(final)) == streams
+
+
+def test_a_loop_is_cut_at_an_offset_that_it_loads():
+    x, origins = filled(100), np.array([[-70], [-3], [5], [60]])
+    crops = jittir.jit(lambda x, origins: jittir.crops(x, origins, 64))
+    func = crops.kernel(x, origins).script(after="normalize")
+
+    def has_a_clean_vector_copy(**options):
+        found = innermost_loops(lowered(jittir.parse(func), **options))
+        return any(
+            loop.traits & Trait.VECTOR and loads(loop) and not loop.body.traits & Trait.TRAP for loop in found
+        )
+
+    assert has_a_clean_vector_copy()
+    assert not has_a_clean_vector_copy(hoist=False)
+    np.testing.assert_array_equal(crops(x, origins), [np.pad(x, 70)[70 + at :][:64] for [at] in origins])
