@@ -8,8 +8,9 @@ loop, or thread tests: with those, the optimiser's function pipeline measured 1.
 from __future__ import annotations
 
 from jittir.ir.expr import Load
+from jittir.ir.index import Product
 from jittir.ir.node import Trait
-from jittir.ir.stmt import Allocate, For, Stmt, Store, While
+from jittir.ir.stmt import Allocate, For, If, Stmt, Store, While, statements_of
 from jittir.ir.traverse import walk, walk_statements
 
 
@@ -19,7 +20,15 @@ def is_worth_optimizing(body: Stmt) -> bool:
             return True
         if isinstance(stmt, For) and not stmt.body.traits & Trait.LOOP and not _is_straight(stmt):
             return True
+        if isinstance(stmt, For) and _branches_between_symbolic_rows(stmt):
+            return True
     return False
+
+
+def _branches_between_symbolic_rows(loop: For) -> bool:
+    """The code generator leaves the products of such addresses in the loop, where short rows feel them."""
+    branches = any(isinstance(stmt, If) and stmt.traits & Trait.LOOP for stmt in statements_of(loop.body))
+    return branches and any(isinstance(node, Product) for node in walk(loop.body))
 
 
 def _is_straight(loop: For) -> bool:

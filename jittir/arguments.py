@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -62,10 +63,27 @@ def _from_dlpack(name: str, value: Any) -> Array:
     device = int(value.__dlpack_device__()[0])
     if device not in _DLPACK_HOST_DEVICES:
         raise ValueError(f"argument {name}: expected CPU memory, got a {kind} on DLPack device type {device}")
+    # Torch negates lazily, and its DLPack export forgets that.
+    if callable(is_neg := getattr(value, "is_neg", None)) and is_neg():
+        raise TypeError(f"argument {name}: this {kind} has a pending negation; pass its .resolve_neg()")
     try:
+        if str(getattr(value, "dtype", "")) == "torch.bfloat16":
+            return _as_bfloat16(name, value)
         return np.from_dlpack(value)
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"argument {name}: this {kind} cannot share its memory: {error}") from error
+
+
+def _as_bfloat16(name: str, tensor: Any) -> Array:
+    """numpy's DLPack import knows only numpy's own types."""
+    try:
+        bfloat16 = import_module("ml_dtypes").bfloat16
+    except ImportError as error:
+        raise TypeError(
+            f"argument {name}: numpy needs ml_dtypes for bfloat16: pip install ml_dtypes"
+        ) from error
+    array: Array = np.from_dlpack(tensor.view(import_module("torch").int16)).view(bfloat16)
+    return array
 
 
 def check_dtype(name: str, array: Array, dtype: DType) -> None:

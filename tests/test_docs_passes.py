@@ -37,8 +37,6 @@ def test_the_table_names_the_switch_of_a_pass(step):
 def test_a_pass_turns_its_example_into_what_is_shown(name):
     before, after = re.findall(r"^```py\n(.*?)^```", SECTIONS[name], re.M | re.S)
     func = jittir.parse(before)
-    if name == "parallelize":
-        func = jittir.passes.merge_loops(func)
     # A pass that is called alone plans for one fixed machine, so only the threads need pinning.
     result = getattr(jittir.passes, name)(func, threads=2)
     assert result != func

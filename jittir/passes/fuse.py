@@ -20,7 +20,7 @@ from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_t
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Binary, Cast, Compare, Expr, Load, Unary
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import Choice, FloorDiv
+from jittir.ir.index import Choice, FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, Store
 from jittir.ir.traverse import map_children, map_substatements, walk, walk_statements
@@ -37,6 +37,8 @@ MAX_EXTRA_WORK = 20
 MAX_INLINED_DEPTH = 600
 MAX_INTRICACY = 40
 HEAVY_REUSE = 64
+WRAPAROUND_REUSE = 4
+"""From here a periodic read of a periodic stage stays apart: their periods together defeat partitioning."""
 
 _CHEAP_UNARY = ("neg", "abs", "invert", "floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite")
 _BINARY_COST = {"div": 4, "pow": 40, "atan2": 40, "hypot": 20}
@@ -167,6 +169,9 @@ class _Fusion:
             return self._keep(stage, "inlining it would make too much code")
         trips = [Estimate(site.facts).trips(site.facts.loops) for site in distinct]
         size = prod([max(Estimate(sites[0].facts).of(extent), 1) for extent in stage.buffer.shape])
+        is_reused = sum(trips) >= WRAPAROUND_REUSE * size and stage.value.traits & Trait.DIVISION
+        if is_reused and any(_wraps_around(site.load) for site in distinct):
+            return self._keep(stage, "it is small, and read over and over")
         if _cost(stage.value) == 0:
             is_reread = any(self._is_reread_by_reduction(stage, site, size) for site in distinct)
             if is_reread and stage.value.traits & Trait.LOAD:
@@ -238,6 +243,16 @@ def _without_regions(stmt: Stmt, gone: set[Name]) -> Stmt:
         if any(region.buffer.storage in gone for region in regions):
             return replace(stmt, regions_read=None, regions_written=None)
     return stmt
+
+
+def _wraps_around(load: Load) -> bool:
+    """Whether an index holds a remainder: a quotient beside its own dividend."""
+    return any(
+        isinstance(atom, FloorDiv) and not atom.dividend.terms.keys().isdisjoint(index.terms)
+        for index in walk(load, Trait.DIVISION)
+        if isinstance(index, Index)
+        for atom in index.terms
+    )
 
 
 def _cost(value: Expr) -> int:

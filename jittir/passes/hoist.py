@@ -108,7 +108,7 @@ class _Hoister:
         in_shapes = {part for node in walk(loop) if isinstance(node, Buffer) for part in walk(node)}
 
         def visit(node: Node) -> Any:
-            if node.depth < 2 or isinstance(node, Buffer | Assert):
+            if not node.depth or isinstance(node, Buffer | Assert):
                 return node
             if (result := done.get(node)) is None:
                 if isinstance(node, For):

@@ -24,6 +24,7 @@ from jittir.passes.layout.census import census, counted
 from jittir.passes.layout.contents import Contents
 from jittir.passes.layout.guards import remove_guards
 from jittir.passes.layout.program import Program, is_assumption
+from jittir.passes.layout.scatters import gather_scatters
 from jittir.passes.sequence import flatten
 
 
@@ -56,6 +57,7 @@ def _is_of_interest(scope: Stmt) -> bool:
 
 
 def _improve(program: Program, options: Options) -> list[str]:
+    gather_scatters(program, disjoint=True)
     contents = Contents(program)
     notes = contents.drop_false_assumptions()
     canceller = Canceller(program, contents, options)

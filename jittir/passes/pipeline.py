@@ -96,7 +96,7 @@ PIPELINE = (
     Pass(check_bounds, needs=(*_LOOPS, remove_likely)),
     Pass(merge_loops, needs=_LOOPS),
     Pass(vectorize, lambda options: options.vectorize, (*_LOOPS, remove_likely, merge_loops)),
-    Pass(parallelize),
+    Pass(parallelize, needs=(*_LOOPS, merge_loops)),
 )
 
 

@@ -8,7 +8,7 @@ from itertools import product
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
-from jittir.ir.logic import FALSE, TRUE, select
+from jittir.ir.logic import FALSE, TRUE, all_of, eq, select
 from jittir.ir.node import Trait
 from jittir.ir.stmt import IN_BOUNDS, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
 from jittir.ir.traverse import replace_nodes, substitute, walk, walk_statements
@@ -46,6 +46,12 @@ def as_stage(stmt: Stmt) -> Stage | None:
     if len(stmt.writes) != 1 or sum(isinstance(inner, Store) for inner in walk_statements(stmt)) > 2:
         return None
     loops, body = perfect_nest(without_blocks(stmt))
+    if isinstance(body, Seq) and len(body.statements) == 2:
+        # A reduction whose first value is stored before its loops, and not in their first iteration.
+        init, (inner, update) = body.statements[0], perfect_nest(body.statements[1])
+        if inner and isinstance(init, Store) and all(loop.var not in init.free for loop in inner):
+            first = all_of([eq(loop.var, 0) for loop in inner])
+            loops, body = loops + inner, Seq((If(first, init, PASS), update))
     body = as_one_store(body)
     match body:
         case Store() as store:

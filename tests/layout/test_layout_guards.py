@@ -5,7 +5,7 @@ import pytest
 
 import jittir
 from jittir.ir.node import Trait
-from tests.support.kernels import assert_matches_interpreter, filled, function, loops, lowered, stores
+from tests.support.kernels import assert_matches_interpreter, filled, function, loads, loops, lowered, stores
 
 FORMS = {
     "short loop": "for j in range({used}):\n        y[i] = {update}",
@@ -85,7 +85,8 @@ def test_a_reduction_of_a_crop():
     func = function("x: float32[9, 8]; y: float32[9]", body)
     x = np.pad(filled(9, 7), ((0, 0), (0, 1)))
     assert_matches_interpreter(jittir.compile(func), func, x, filled(9))
-    assert [loop.stop.value for loop in loops(lowered(func, after="simplify"))] == [9, 8]
+    assert [load.indices[1].value for load in loads(lowered(func, after="simplify"))] == list(range(8))
+    assert any(store.value.dtype.lanes == 8 for store in stores(lowered(func)))
 
 
 def test_an_assumption_licenses_no_address():

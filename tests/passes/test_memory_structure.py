@@ -50,17 +50,34 @@ def test_only_an_output_beyond_the_cache_is_streamed(rows, streams):
     assert any(store.streaming for store in stores(final)) == streams
 
 
-def test_a_loop_is_cut_at_an_offset_that_it_loads():
+def has_a_clean_vector_copy(func, **options):
+    found = innermost_loops(lowered(func, **options))
+    return any(
+        loop.traits & Trait.VECTOR and loads(loop) and not loop.body.traits & Trait.TRAP for loop in found
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "int16", "uint32"])
+@pytest.mark.parametrize("offset", ["At[0]", "at"])
+def test_a_loop_is_cut_at_an_offset_that_it_loads(dtype, offset):
+    func = function(
+        f"A: float32[n]; At: {dtype}[1]; B: float32[m]",
+        f"""
+        at = At[0]
+        for j in range(m):
+            B[j] = T.if_then_else(0 <= {offset} + j and {offset} + j < n, A[{offset} + j], T.float32(0))
+        """,
+    )
+    assert has_a_clean_vector_copy(func)
+    assert not has_a_clean_vector_copy(func, hoist=False)
+    kernel, ends = jittir.compile(func), np.iinfo(dtype)
+    # Near the ends of the type the sum wraps, and comes back into range if it is unsigned.
+    for origin in (-70, -3, 5, 60, ends.max - 9, ends.min):
+        assert_matches_interpreter(kernel, func, filled(100), np.array([origin]).astype(dtype), filled(64))
+
+
+def test_traced_crops_are_cut_at_their_origins():
     x, origins = filled(100), np.array([[-70], [-3], [5], [60]])
     crops = jittir.jit(lambda x, origins: jittir.crops(x, origins, 64))
-    func = crops.kernel(x, origins).script(after="normalize")
-
-    def has_a_clean_vector_copy(**options):
-        found = innermost_loops(lowered(jittir.parse(func), **options))
-        return any(
-            loop.traits & Trait.VECTOR and loads(loop) and not loop.body.traits & Trait.TRAP for loop in found
-        )
-
-    assert has_a_clean_vector_copy()
-    assert not has_a_clean_vector_copy(hoist=False)
+    assert has_a_clean_vector_copy(jittir.parse(crops.kernel(x, origins).script(after="normalize")))
     np.testing.assert_array_equal(crops(x, origins), [np.pad(x, 70)[70 + at :][:64] for [at] in origins])

@@ -95,6 +95,9 @@ class _Writer:
             if self.chance(0.05):
                 where, more = self.access("Where", scope) if name != "Where" else ("k", [])
                 index, guards = where, guards + more
+            elif self.chance(0.05):
+                offset = f"Where[{self.rng.choice(['3', '5', 'f'])}]"
+                index = self.rng.choice([f"{offset} + {index}", f"T.min({index} - {offset} * 2, 30)"])
             way = self.rng.choice(["guard"] * 30 + ["clamp"] * 12 + ["wrap"] * 4 + ["bare"])
             if way == "guard" or (way != "bare" and extent == "n"):
                 guards.append(f"0 <= {index} and {index} < {extent}")
@@ -183,15 +186,22 @@ class _Writer:
                 self.store(depth, scope)
 
     def stage(self, name):
-        """A nest of blocks that defines all of `name`, directly or as a reduction."""
+        """A nest, mostly of blocks, that defines all of `name`, directly or as a reduction."""
         shape = self.shapes[name]
         window = [self.rng.choice(["2", "3", "5", "m", "40"])] if self.chance(0.2) else []
         loops = [self.fresh("i") for _ in (*shape, *window)]
         axes = [f"v{loop}" for loop in loops]
         order = self.rng.sample(range(len(shape)), len(shape)) if self.chance(0.3) else range(len(shape))
         order = [*order, *range(len(shape), len(loops))]
+        is_plain = self.chance(0.2)
+        target = f"{name}[{', '.join(loops[: len(shape)])}]"
         for depth, axis in enumerate(order, 1):
+            if is_plain and axis == len(shape):
+                self.emit(depth, f"{target} = T.{self.dtype}(1)")
             self.emit(depth, f"for {loops[axis]} in range({(*shape, *window)[axis]}):")
+        if is_plain:
+            self.emit(len(loops) + 1, f"{target} = {f'{target} + ' if window else ''}{self.value(loops, 1)}")
+            return
         depth = len(loops) + 1
         self.emit(depth, f'with T.block("{name}"):')
         kinds = "S" * len(shape) + "R" * len(window)

@@ -30,12 +30,16 @@ from jittir.passes.layout.refill import refill
 from jittir.passes.sequence import is_used_whole, uses
 from jittir.passes.stages import Stage, as_stage
 
+MAX_CHAIN = 16
+"""Moves that are composed. A round trip through a padded, blocked layout has six."""
+
 
 class Canceller:
     def __init__(self, program: Program, contents: Contents, options: Options) -> None:
         self._program = program
         self._contents = contents
         self._will_fuse = options.fuse
+        self._has_assumptions = any(map(is_assumption, program.statements))
         self.notes: list[str] = []
 
     def run(self) -> int:
@@ -79,13 +83,13 @@ class Canceller:
         if not self._will_fuse or not all(is_formula(program.statements[k]) for k in neighbours):
             return False
         is_round_trip = writer >= 0 and len(sources) > 1
-        return not is_round_trip and not any(map(is_assumption, program.statements))
+        return not is_round_trip and not self._has_assumptions
 
     def _chain(self, position: int, last: Move) -> tuple[list[int], list[Buffer]]:
         """The moves that lead to this one, last first, and the sources of all, which are still intact."""
         program = self._program
         chain, sources = [], [last.source]
-        while (writer := program.last_writer(sources[-1].storage, position)) >= 0:
+        while len(chain) < MAX_CHAIN and (writer := program.last_writer(sources[-1].storage, position)) >= 0:
             move = program.move(writer)
             if not move or move.target != sources[-1]:
                 break

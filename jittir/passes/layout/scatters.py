@@ -31,7 +31,7 @@ from jittir.passes.stages import Stage, as_one_store
 
 
 def gather_scatters(program: Program, disjoint: bool) -> None:
-    """The order of the stores changes, so those to a parameter are left unless the arguments are `disjoint`."""
+    """This reorders stores, so those to a parameter are left unless the arguments are `disjoint`."""
     for position in range(len(program.statements)):
         move = program.move(position)
         if move and not program.stage(position) and (disjoint or program.is_temporary(move.target)):

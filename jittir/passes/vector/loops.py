@@ -94,7 +94,9 @@ def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
     if loop.writes.isdisjoint(loop.free):
         # A row of bytes is often shorter than a vector, and then still too long to move one by one.
         has_short_rows = factor >= 16 and steps.is_light and not facts.proves(ge(loop.stop, factor))
-        ordinary = steps.overlapping(facts, steps_of(factor // 4) if has_short_rows else None)
+        ordinary = steps.overlapping(
+            facts, [steps_of(factor // 2), steps_of(factor // 4)] if has_short_rows else ()
+        )
         return streamed_if_large(steps, ordinary, facts, machine)
     done = loop.stop // factor * factor
     tail: Stmt = steps.scalar(done, loop.stop - done)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jittir.arith.facts import Facts
@@ -38,7 +39,7 @@ class Steps:
             PASS if count == ZERO else For(var, count, substitute(self.loop.body, {var: start + var.index}))
         )
 
-    def overlapping(self, facts: Facts, narrower: Steps | None = None) -> Stmt:
+    def overlapping(self, facts: Facts, narrower: Sequence[Steps] = ()) -> Stmt:
         """For a loop in which nothing accumulates, so that the last step may go back over work already done.
 
         Even two threads may overlap so, since they would store the same bytes. An extent that turns out
@@ -50,9 +51,8 @@ class Steps:
         if (extent % factor).value == 0 or facts.proves(is_long_enough):
             return steps
         too_short = facts.assume(negate(is_long_enough))
-        return branch(
-            is_long_enough, steps, narrower.overlapping(too_short) if narrower else self.scalar(ZERO, extent)
-        )
+        rest = narrower[0].overlapping(too_short, narrower[1:]) if narrower else self.scalar(ZERO, extent)
+        return branch(is_long_enough, steps, rest)
 
     @property
     def is_light(self) -> bool:
@@ -66,6 +66,8 @@ class Steps:
         for span in (tiles * factor, factor) if extent.terms else (tiles * factor,):
             if (extent % span).value == 0:
                 return self.repeated(ZERO, extent // span, span // factor)
+        if extent.terms and self.is_light and facts.bounds(extent)[1] <= 2 * factor:
+            return seq([self.at(ZERO), self.at(extent - factor)])
         if not isinstance(self.tile, Store) or (extent.terms and not may_be_long):
             # One copy of the tile is enough.
             position = minimum(self.loop.var.index * factor, extent - factor)
