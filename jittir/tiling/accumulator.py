@@ -16,9 +16,9 @@ from jittir.ir.stmt import Stmt
 from jittir.ir.values import widen
 from jittir.ops.fills import exact_fill
 from jittir.tiling.axis import Spacing, tiled_axes
-from jittir.tiling.blending import DOUBLE, positive
-from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
-from jittir.tiling.geometry import Geometry
+from jittir.tiling.blending import BAD_WEIGHTS, DOUBLE, positive
+from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of, writable
+from jittir.tiling.geometry import Geometry, as_blend
 from jittir.tiling.operands import plain_array
 from jittir.tiling.scattering import Canvas, finish, scatter
 from jittir.trace.dtypes import NumpyType
@@ -29,8 +29,16 @@ class Accumulator:
     """Make one with `Tiling.accumulator`. Several threads may add to it."""
 
     def __init__(self, grid: Geometry, out: Any, blend: Any, fill: Any, scratch: Any) -> None:
-        self._grid, self._out, self._fill, self._scratch = grid, out, fill, scratch
-        self._blend = blend if isinstance(blend, str) else plain_array("blend", blend).copy()
+        # What can be checked now is, before a model has run for nothing.
+        if out is not None:
+            exact_fill(fill, writable(out).dtype)
+        if scratch is not None and not os.path.isdir(scratch):
+            raise NotADirectoryError(f"argument scratch: there is no folder {os.fspath(scratch)!r}")
+        if not isinstance(blend := as_blend(blend), str):
+            blend = plain_array("blend", blend).copy()
+            if not (np.isfinite(blend) & (blend >= 0)).all():
+                raise ValueError(BAD_WEIGHTS)
+        self._grid, self._out, self._blend, self._fill, self._scratch = grid, out, blend, fill, scratch
         self._is_added = np.zeros(grid.counts, bool)
         self._lock = threading.Lock()
         self._geometry = grid
@@ -82,7 +90,7 @@ class Accumulator:
     def _start(self, dtype: NumpyType, tile_shape: tuple[int, ...]) -> None:
         geometry = self._grid.for_tiles(tile_shape)
         blend = geometry.checked_blend(self._blend, dtype)
-        filler = exact_fill(self._fill if geometry.may_leave_gaps else 0, dtype)
+        filler = exact_fill(self._fill, dtype)
         image = output(self._out, geometry.shape, dtype)
         canvas, name = [image], blend if isinstance(blend, str) else None
         if name == "max":
@@ -160,7 +168,7 @@ def _add(settings: tuple[tuple[Spacing, ...], str | None], grid: Value, *arrays:
         return widen(numbers.at([row]))
 
     axes = tiled_axes(spacings, canvas[0].shape, grid.shape)
-    return scatter(Canvas(*canvas), tiles, number, axes, name or positive(arrays[-1]))
+    return scatter(Canvas(*canvas), tiles, number, axes, name or positive(arrays[-1], spacings))
 
 
 def _finish(spacings: tuple[Spacing, ...], grid: Value, *arrays: Value) -> list[Stmt]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -78,10 +79,11 @@ class TiledAxis:
         return places
 
     def tiles_over(self, position: Index) -> tuple[Index, Index]:
-        """The start and stop of the tiles whose windows may hold `position`."""
+        """The start and stop of the tiles whose windows hold `position`."""
         _, _, halo, step, tail = self.spacing
         start = maximum(ceil_div(position + halo - self.spacing.window + 1, step), 0)
-        return start, minimum((position + halo) // step + 1 + (tail == "shift"), self.count)
+        stop = minimum((position + halo) // step + 1, self.count)
+        return start, choice(ge(position + halo, self._last), self.count, stop) if tail == "shift" else stop
 
     def owner(self, position: Index) -> Place:
         """In the one core that "crop" takes `position` from."""
@@ -111,6 +113,11 @@ class TiledAxis:
         start = choice(le(tile, 0), ZERO, tile * step + self._margin)
         return start, choice(is_last, origin + size, (tile + 1) * step + self._margin)
 
+    def gap_after(self, tile: Index) -> tuple[Index, Index]:
+        """The start and stop of the positions between this core and the next, or the end."""
+        stop = choice(ge(tile, self.count - 1), self.extent, self.origin(tile + 1))
+        return self.origin(tile) + self.spacing.size, stop
+
     @property
     def _last(self) -> Index:
         """The origin of the last tile, for "shift". With gaps between cores, it may not have moved."""
@@ -127,6 +134,11 @@ def tiled_axes(
     spacings: Sequence[Spacing], shape: Sequence[Index], counts: Sequence[Index]
 ) -> tuple[TiledAxis, ...]:
     return tuple(TiledAxis(each, shape[each.axis], n) for each, n in zip(spacings, counts, strict=True))
+
+
+def most_overlapping(spacings: Sequence[Spacing]) -> int:
+    """The most tiles that can meet in a pixel."""
+    return math.prod(spacing.depth for spacing in spacings)
 
 
 def covered(axes: Sequence[TiledAxis], point: Sequence[Index]) -> Expr:

@@ -10,15 +10,16 @@ import numpy as np
 from jittir.ir.dtype import FLOAT64
 from jittir.ir.expr import Expr
 from jittir.ir.logic import all_of, select
-from jittir.ir.stmt import Assert, Stmt
+from jittir.ir.stmt import Assert, Stmt, seq
 from jittir.ir.values import binary, compare, const, unary
-from jittir.tiling.axis import Spacing
+from jittir.tiling.axis import Spacing, most_overlapping
 from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.movement import astype
-from jittir.trace.program import Point, Program, Value, block
+from jittir.trace.program import Point, Program, Value, block, store
 
 BLENDS = ("crop", "mean", "max", "hann", "gaussian")
 DOUBLE = np.dtype(np.float64)
+BAD_WEIGHTS = "argument blend: the weights must be finite and not negative"
 
 _LEAST_WEIGHT = 1e-150
 """Stands in for zero, so that a pixel which every tile gives no weight gets their mean."""
@@ -31,26 +32,61 @@ _DOUBLE_ERROR = 2.0**-46
 def profile(program: Program, blend: str, spacing: Spacing) -> Value:
     """The weights along one axis of a window. They are sampled at pixel centres, so none is zero."""
     centres = (np.arange(spacing.window) + 0.5) / spacing.window
+    weights = np.ones(spacing.window)
     if blend == "hann":
-        return program.constant(np.sin(np.pi * centres) ** 2)
-    if blend == "gaussian":
-        return program.constant(np.exp(-0.5 * ((centres - 0.5) * 8) ** 2))
-    return program.constant(np.ones(spacing.window))
+        weights = np.sin(np.pi * centres) ** 2
+    elif blend == "gaussian":
+        weights = np.exp(-0.5 * ((centres - 0.5) * 8) ** 2)
+    return program.constant(weights * _largest_weight([spacing]))
 
 
-def positive(weights: Value) -> Value:
-    """The user's weights in float64, checked when the kernel runs."""
-    weights = astype(weights, DOUBLE)
+def positive(weights: Value, spacings: Sequence[Spacing]) -> Value:
+    """The user's weights in float64 and at a safe scale, checked when the kernel runs."""
+    program, weights = weights.program, astype(weights, DOUBLE)
+    largest = program.temporary("largest", (), DOUBLE)
 
     def check(point: Point) -> Stmt:
         weight = weights.at(point)
         is_valid = all_of([compare("ge", weight, _double(0)), compare("lt", weight, _double(math.inf))])
-        return Assert(is_valid, ("blend: the weights must be finite and not negative",), "ValueError")
+        keep = store(largest, (), binary("max", largest.at(()), weight))
+        return seq([Assert(is_valid, (BAD_WEIGHTS,), "ValueError"), keep])
 
-    weights.program.emit(block("check_weights", weights.shape, check), may_raise=True)
-    return weights.program.stage(
-        "weights", weights.shape, DOUBLE, lambda p: binary("max", weights.at(p), _double(_LEAST_WEIGHT))
-    )
+    def scaled(point: Point) -> Expr:
+        weight = binary("div", weights.at(point), binary("max", largest.at(()), _double(math.ulp(0))))
+        weight = binary("max", weight, _double(_LEAST_WEIGHT))
+        return binary("mul", weight, _double(_largest_weight(spacings)))
+
+    program.emit(block("check_weights", weights.shape, check, range(weights.ndim)), may_raise=True)
+    return program.stage("weights", weights.shape, DOUBLE, scaled)
+
+
+def _largest_weight(spacings: Sequence[Spacing]) -> float:
+    """A pixel's weights then add up to less than 1, so no sum overflows. Powers of two scale exactly."""
+    return 0.5 ** (2 * most_overlapping(spacings) - 1).bit_length()
+
+
+def share_totals(dtype: NumpyType, work: NumpyType, axes: int) -> list[float]:
+    """What the shares of a pixel add up to along each axis. Half leaves room for rounding to go up."""
+    return [0.5 if _may_overflow(dtype, work) else 1.0, *[1.0] * (axes - 1)]
+
+
+def whole(dtype: NumpyType, work: NumpyType) -> Expr:
+    """What the shares of a pixel add up to."""
+    return const(ir_type(work), share_totals(dtype, work, 1)[0])
+
+
+def quotient(weighted: Expr, total: Expr, work: NumpyType, dtype: NumpyType) -> Expr:
+    """A mean of finite values is finite, though they be the largest, which often stand for "no data"."""
+    mean = binary("div", weighted, total)
+    if not _may_overflow(dtype, work):
+        return mean
+    largest, infinity = const(mean.dtype, float(np.finfo(work).max)), const(mean.dtype, math.inf)
+    limit = select(compare("lt", unary("abs", weighted), infinity), largest, infinity)
+    return binary("max", binary("min", mean, limit), unary("neg", limit))
+
+
+def _may_overflow(dtype: NumpyType, work: NumpyType) -> bool:
+    return dtype.kind == "f" and dtype.itemsize == work.itemsize
 
 
 def weight_at(weights: Value, spacings: Sequence[Spacing], point: Point) -> Expr:

@@ -11,11 +11,11 @@ import numpy as np
 from jittir.arguments import Array
 from jittir.ir.index import as_index
 from jittir.ir.stmt import Stmt
-from jittir.limits import MAX_LOADED_INDEX
 from jittir.ops.fills import exact_fill, traced_fill
 from jittir.ops.running import delivered
 from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
 from jittir.tiling.operands import (
+    MAX_LENGTH,
     MODES,
     any_array,
     chosen_axes,
@@ -51,6 +51,8 @@ def crops(
     one_of("mode", mode, MODES)
     if origins.dtype.kind not in "iu" and origins.size:
         raise TypeError(f"argument origins: expected integers, got dtype {origins.dtype}")
+    if origins.ndim == 2 and not origins.shape[1]:
+        raise ValueError(f"argument origins: expected a column for each axis, got shape {origins.shape}")
     columns = int(origins.shape[1]) if origins.ndim == 2 else np.size(size if axes is None else axes)
     chosen = chosen_axes(axes, len(x.shape), columns)
     if origins.ndim == 1 and (columns == 1 or not origins.size):
@@ -106,8 +108,6 @@ def _crops(
 def _as_int64(origins: Array) -> Array:
     if origins.size and origins.itemsize == 8:
         farthest = max(int(origins.min()), int(origins.max()), key=abs)
-        if abs(farthest) > MAX_LOADED_INDEX // 2:
-            raise IndexError(
-                f"argument origins: expected at most {MAX_LOADED_INDEX // 2} either way, got {farthest}"
-            )
+        if abs(farthest) > MAX_LENGTH:
+            raise IndexError(f"argument origins: expected at most {MAX_LENGTH} either way, got {farthest}")
     return np.ascontiguousarray(origins, np.int64)

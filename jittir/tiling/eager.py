@@ -65,11 +65,16 @@ def output(out: Any, shape: tuple[int, ...], dtype: NumpyType) -> Array:
     """The array behind `out`, or a new one."""
     if out is None:
         return new_array(shape, dtype, zeroed=False)
-    array = as_array("out", out)
+    array = writable(out)
     if array.dtype != dtype:
         raise TypeError(f"argument out: expected dtype {dtype}, got {array.dtype}")
     if array.shape != shape:
         raise ValueError(f"argument out: expected shape {shape}, got {array.shape}")
+    return array
+
+
+def writable(out: Any) -> Array:
+    array = as_array("out", out)
     if not array.flags.writeable:
         raise ValueError("argument out: expected a writable array, got a read-only one")
     return array

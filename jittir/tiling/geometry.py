@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from fractions import Fraction
 from typing import Any, NamedTuple
 
+from jittir.limits import MAX_RANK
 from jittir.tiling.axis import Spacing, TiledAxis, tiled_axes
 from jittir.tiling.blending import BLENDS
 from jittir.tiling.operands import any_array, chosen_axes, integer, is_several, one_of, per_axis
@@ -50,26 +52,40 @@ class Geometry(NamedTuple):
 
     def for_tiles(self, tile_shape: Sequence[int]) -> Geometry:
         """The grid of the image that such tiles make. They may be scaled, or have other channels."""
-        axes = self.axes
-        if len(tile_shape) == len(axes):
-            axes = tuple([sorted(axes).index(axis) for axis in axes])
-        elif len(tile_shape) <= max(axes):
-            raise ValueError(f"argument tiles: a tile of shape {tuple(tile_shape)} has no axis {max(axes)}")
+        axes = self._axes_in(tile_shape)
         shape, spacings = list(tile_shape), []
         for axis, spacing in zip(axes, self.spacings, strict=True):
             scaled, shape[axis] = _scaled(spacing, self.shape[spacing.axis], int(tile_shape[axis]))
             spacings.append(scaled._replace(axis=axis))
         return Geometry(tuple(shape), tuple(spacings), self.counts)
 
+    def _axes_in(self, tile_shape: Sequence[int]) -> tuple[int, ...]:
+        """Where the tiled axes are, after a model has added or dropped axes before or after them."""
+        axes, added = self.axes, len(tile_shape) - len(self.shape)
+        if len(tile_shape) == len(axes):
+            return tuple([sorted(axes).index(axis) for axis in axes])
+        moved = [tuple([axis + shift for axis in axes]) for shift in dict.fromkeys([0, added])]
+        if not (choices := [each for each in moved if min(each) >= 0 and max(each) < len(tile_shape)]):
+            raise ValueError(f"argument tiles: a tile of shape {tuple(tile_shape)} has no axis {max(axes)}")
+        if len(choices) == 1:
+            return choices[0]
+
+        def oddness(choice: tuple[int, ...]) -> tuple[bool, bool, Fraction]:
+            """Whole factors come first, then the same factor for every axis, then the one nearest to 1."""
+            pairs = zip(choice, self.spacings, strict=True)
+            scales = {Fraction(int(tile_shape[axis]), spacing.window) for axis, spacing in pairs}
+            factors = [max(scale, 1 / scale) if scale else Fraction(1, 2) for scale in scales]
+            return any(factor.denominator > 1 for factor in factors), len(scales) > 1, max(factors)
+
+        return min(choices, key=oddness)
+
     def checked_blend(self, blend: Any, dtype: NumpyType) -> Any:
         """A name, or weights with only the tiled axes."""
-        blend = one_of("blend", blend, BLENDS) if isinstance(blend, str) else any_array("blend", blend)
+        blend = as_blend(blend)
         if not is_number(dtype) and not (isinstance(blend, str) and blend == "crop"):
             raise TypeError(f'argument tiles: only blend="crop" takes dtype {dtype}, which is no real number')
         if isinstance(blend, str):
             return blend
-        if not is_number(blend.dtype):
-            raise TypeError(f"argument blend: expected real weights, got dtype {blend.dtype}")
         windows = {spacing.axis: spacing.window for spacing in sorted(self.spacings)}
         expected = tuple(windows.values())
         if blend.shape not in (expected, tuple([windows.get(k, 1) for k in range(len(self.shape))])):
@@ -77,7 +93,19 @@ class Geometry(NamedTuple):
         return blend.reshape(expected)
 
 
+def as_blend(blend: Any) -> Any:
+    """A name, or an array of real weights."""
+    if isinstance(blend, str) or not is_several(blend):
+        return one_of("blend", blend, BLENDS)
+    weights = any_array("blend", blend)
+    if not is_number(weights.dtype):
+        raise TypeError(f"argument blend: expected real weights, got dtype {weights.dtype}")
+    return weights
+
+
 def make_geometry(shape: Any, size: Any, halo: Any, step: Any, axes: Any, tail: Any) -> Geometry:
+    if getattr(shape, "ndim", 0) > 1 or (isinstance(shape, Sized) and len(shape) > MAX_RANK):
+        raise TypeError("argument shape: expected the shape of an image, as in Tiling(image.shape, size)")
     given = shape if is_several(shape) else [shape]
     extents: tuple[Any, ...] = tuple([n if type(n) is Size else integer("shape", n) for n in given])
     for axis, extent in enumerate(extents):
@@ -119,7 +147,8 @@ def _scaled(spacing: Spacing, extent: int, window: int) -> tuple[Spacing, int]:
         return Spacing(axis, size * up, halo * up, step * up, tail), extent * up
     problem = f"axis {axis}: the tiles have length {window}, and the grid's have {spacing.window}"
     if not window or spacing.window % window:
-        raise ValueError(f"{problem}; one must be a whole multiple of the other")
+        advice = "; to merge tiles that have lost their halo, use a grid with halo=0" * (window == size)
+        raise ValueError(f"{problem}; one must be a whole multiple of the other{advice}")
     down = spacing.window // window
     lengths = {"size": size, "halo": halo, "step": step} | ({"length": extent} if tail == "shift" else {})
     for name, length in lengths.items():

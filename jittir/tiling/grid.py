@@ -17,7 +17,7 @@ from jittir.ops.running import delivered
 from jittir.tiling import stitching
 from jittir.tiling.accumulator import Accumulator
 from jittir.tiling.axis import Spacing, tiled_axes, unraveled
-from jittir.tiling.blending import BLENDS, positive
+from jittir.tiling.blending import positive
 from jittir.tiling.cropping import cut
 from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
 from jittir.tiling.geometry import Geometry, make_geometry
@@ -159,9 +159,9 @@ class Tiling:
         Weighted blends keep sums in nameless files in the folder `scratch`. By default that is beside
         `out` if it is a memory map, and otherwise they stay in memory.
         """
-        if isinstance(blend, str):
-            one_of("blend", blend, BLENDS)
-        return Accumulator(self._geometry, out, blend, self._fill if fill is None else fill, scratch)
+        if fill is None:
+            fill = self._fill if self._geometry.may_leave_gaps else 0
+        return Accumulator(self._geometry, out, blend, fill, scratch)
 
     @property
     def _windows(self) -> dict[int, int]:
@@ -200,7 +200,7 @@ def _traced_merge(program: Program, geometry: Geometry, tiles: Any, blend: Any, 
     element = traced_fill(program, fill, tiles.dtype).at(())
     if not all(geometry.counts):
         return program.uniform(as_extents(geometry.shape), tiles.dtype, element)
-    blend = blend if isinstance(blend, str) else positive(as_value(program, blend))
+    blend = blend if isinstance(blend, str) else positive(as_value(program, blend), geometry.spacings)
     return stitching.merge(as_value(program, tiles), geometry.tiled_axes, blend, element)
 
 
@@ -225,4 +225,4 @@ def _merge(settings: tuple[tuple[Spacing, ...], str | None], grid: Value, *array
     """Only the shape of `grid` counts."""
     (spacings, name), (tiles, fill, out, *weights) = settings, arrays
     axes = tiled_axes(spacings, out.shape, grid.shape)
-    return write_merged(out, tiles, axes, name or positive(*weights), fill.at(()))
+    return write_merged(out, tiles, axes, name or positive(weights[0], spacings), fill.at(()))

@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from jittir.arguments import Array, as_array
+from jittir.limits import MAX_LOADED_INDEX
 from jittir.ops.running import is_plain_bytes
 from jittir.trace import Size, Traced
 from jittir.trace.borders import INDEX_MODES
 from jittir.trace.dtypes import NumpyType
+from jittir.trace.operands import as_traced
 from jittir.trace.program import Program
 
 MODES = ("constant", *INDEX_MODES)
+MAX_LENGTH = MAX_LOADED_INDEX // 2
+"""Of a size, halo, step or origin."""
 
 
 def program_among(operands: Iterable[Any]) -> Program | None:
@@ -24,13 +28,32 @@ def program_among(operands: Iterable[Any]) -> Program | None:
 
 
 def plain_array(name: str, value: Any) -> Array:
-    array = np.asarray(value) if isinstance(value, list | tuple | range) else as_array(name, value)
+    if isinstance(value, list | tuple | range):
+        for item in {type(item): item for item in value}.values():
+            if isinstance(item, np.ndarray):
+                as_array(name, item)  # Refuses a masked array, whose mask numpy would drop.
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"argument {name}: expected items of one shape") from error
+    else:
+        array = as_array(name, value)
     require_plain_bytes(name, array.dtype)
     return array
 
 
 def any_array(name: str, value: Any) -> Any:
+    if isinstance(value, list | tuple) and (program := _program_in(value)) is not None:
+        return as_traced(program, value)
     return value if isinstance(value, Traced) else plain_array(name, value)
+
+
+def _program_in(items: Sequence[Any]) -> Program | None:
+    kinds = set(map(type, items))  # Far quicker than a look at each of a long list of numbers.
+    if not any(issubclass(kind, list | tuple | Traced | Size) for kind in kinds):
+        return None
+    nested = (_program_in(item) for item in items if isinstance(item, list | tuple))
+    return program_among(items) or next(filter(None, nested), None)
 
 
 def require_plain_bytes(name: str, dtype: NumpyType) -> None:
@@ -45,6 +68,8 @@ def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
 
 
 def integer(name: str, value: Any) -> int:
+    if is_several(value):
+        raise TypeError(f"argument {name}: expected an integer, got a {type(value).__name__}")
     if isinstance(value, bool) or not hasattr(type(value), "__index__"):
         raise TypeError(f"argument {name}: expected an integer, got {value!r}")
     return operator.index(value)
@@ -56,6 +81,8 @@ def is_several(value: Any) -> bool:
 
 def chosen_axes(axes: Any, rank: int, default_count: int) -> tuple[int, ...]:
     """Counted from the front, in the order given. None stands for the leading ones."""
+    if not rank:
+        raise ValueError("axis 0 is out of range for an array of 0 dimensions")
     given = range(default_count) if axes is None else axes if is_several(axes) else [axes]
     numbers = [integer("axes", axis) for axis in given]
     for axis in numbers:
@@ -76,4 +103,6 @@ def per_axis(name: str, value: Any, axes: Sequence[int], least: int) -> tuple[in
     for axis, number in zip(axes, numbers, strict=True):
         if number < least:
             raise ValueError(f"axis {axis}: {name} must be at least {least}, got {number}")
+        if number > MAX_LENGTH:
+            raise ValueError(f"axis {axis}: {name} must be at most {MAX_LENGTH}, got {number}")
     return numbers

@@ -19,6 +19,7 @@ from jittir.ops.fills import exact_fill, traced_fill
 from jittir.runtime.allocation import new_array
 from jittir.tiling.eager import Form, assignment, kernel_for, sizes_of
 from jittir.tiling.operands import (
+    MAX_LENGTH,
     any_array,
     chosen_axes,
     is_several,
@@ -36,7 +37,7 @@ from jittir.trace.movement import astype
 from jittir.trace.operands import as_traced, as_value
 from jittir.trace.program import Point, Program, Value, block, store
 
-SHORT_BYTES = 16384
+SHORT_BYTES = 6000
 """Arrays of up to this size on average are cheaper to join first than to give a call each."""
 
 _INT64 = np.dtype(np.int64)
@@ -57,9 +58,9 @@ def pad_stack(
     are_plain = set(map(type, items)) == {np.ndarray}
     if not are_plain:
         items = _as_arrays(items)
-    program = program_among([fill] if are_plain else [fill, *items])
-    is_usual = program is None and axes is None and type(multiple) is int and multiple >= 1
-    if is_usual and (result := _joined_first(items, multiple, side, fill)):
+    program = None if are_plain and type(fill) is int else program_among([fill, *items])
+    is_usual = program is None and axes is None and type(multiple) is int and 1 <= multiple <= MAX_LENGTH
+    if is_usual and (result := _alike(items, multiple, side, fill)):
         return result
     has_columns = is_several(multiple if axes is None else axes)
     chosen = chosen_axes(axes, items[0].ndim, len(multiple) if has_columns and axes is None else 1)
@@ -79,24 +80,38 @@ def _as_arrays(items: Sequence[Any]) -> list[Any]:
     return [model[:0] if bare else array for array, bare in zip(arrays, is_bare, strict=True)]
 
 
-def _joined_first(items: list[Array], multiple: int, side: str, fill: Any) -> tuple[Array, Array] | None:
-    """None if the arrays are long, or differ in more than their length: the general way sees to those."""
+def _alike(items: list[Array], multiple: int, side: str, fill: Any) -> tuple[Array, Array] | None:
+    """The usual case, in few steps. None if the arrays differ in more than their length."""
     try:
         lengths = list(map(len, items))
-        longest = max(lengths)
-        model = items[lengths.index(longest)]
-        if model.nbytes * sum(lengths) > SHORT_BYTES * len(items) * longest:
-            return None
-        joined = np.concatenate(items, dtype=(dtype := model.dtype), casting="no")
-    except (TypeError, ValueError):
+    except TypeError:
         return None
-    kernel, filler = _spreader(side, dtype, joined.ndim), exact_fill(fill, dtype)
-    batch = new_array(
-        (len(items), -(-longest // multiple) * multiple, *joined.shape[1:]), dtype, zeroed=False
-    )
+    longest = max(lengths)
+    model = items[lengths.index(longest)]
+    dtype, shape = model.dtype, (len(items), -(-longest // multiple) * multiple, *model.shape[1:])
     counts = np.fromiter(lengths, _INT64, len(lengths))
-    kernel(joined, counts, filler, batch)
+    if model.nbytes * sum(lengths) <= SHORT_BYTES * len(items) * longest:
+        try:
+            joined = np.concatenate(items, dtype=dtype, casting="no")
+        except (TypeError, ValueError):
+            return None
+        spread, batch = _spreader(side, dtype, joined.ndim), np.empty(shape, dtype)
+        spread(joined, counts, exact_fill(fill, dtype), batch)
+        return batch, counts
+    if {(item.dtype, item.shape[1:]) for item in items} != {(dtype, shape[2:])}:
+        return None
+    pad, filler, batch = _padder(side, dtype, model.ndim), exact_fill(fill, dtype), np.empty(shape, dtype)
+    for item, row in zip(items, batch, strict=True):
+        pad(item, filler, row)
     return batch, counts
+
+
+@lru_cache(maxsize=64)
+def _padder(side: str, dtype: NumpyType, ndim: int) -> Kernel:
+    require_plain_bytes("arrays", dtype)
+    rest = [f"n{axis}" for axis in range(1, ndim)]
+    forms = Form("x", dtype, ("n0", *rest)), Form("fill", dtype), Form("out", dtype, ("padded0", *rest))
+    return kernel_for(_pad, side, *forms)
 
 
 @lru_cache(maxsize=64)

@@ -6,113 +6,129 @@ loops over the tiles that hold it, so the code is the same size however many til
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
+from typing import TypeAlias
 
-from jittir.ir.buffer import Buffer, new_buffer
+from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import BinaryOp, Expr
 from jittir.ir.index import Index, as_index
-from jittir.ir.logic import in_range, select
-from jittir.ir.stmt import Allocate, Stmt, branch, seq
+from jittir.ir.stmt import Allocate, Stmt, seq
 from jittir.ir.values import binary, const
-from jittir.tiling.axis import TiledAxis, covered, raveled
-from jittir.tiling.blending import DOUBLE, lowest, outgrows_double, profile, rounded, weight_at, working_type
+from jittir.tiling.axis import TiledAxis, most_overlapping, raveled
+from jittir.tiling.blending import (
+    DOUBLE,
+    lowest,
+    outgrows_double,
+    profile,
+    quotient,
+    rounded,
+    share_totals,
+    weight_at,
+    whole,
+    working_type,
+)
 from jittir.tiling.scattering import Canvas, Lets, fill_gaps, scatter
 from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.program import Point, Program, Shape, Value, block, store
 
-Term = Callable[[Mapping[int, Index], Point], Expr]
-"""Of a tile's position along each tiled axis, and a point in that tile."""
+Place: TypeAlias = Mapping[int, Index]
+"""A tile's position along each tiled axis."""
+Term: TypeAlias = Callable[[Place, Point], Expr]
+"""Of a tile, and a point in it."""
 
 
 def write_merged(
     image: Value, tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value, fill: Expr
 ) -> list[Stmt]:
-    crop = scatter(Canvas(image), tiles, as_index, axes, "crop")
-    if blend == "crop":
-        return [*crop, fill_gaps(image, axes, fill)]
-    program, dtype = image.program, image.dtype
-    work = working_type(dtype, blend, math.prod(axis.spacing.depth for axis in axes))
-    last = max(axis.spacing.axis for axis in axes)
-    zero = const(ir_type(work), -0.0) if blend != "max" else lowest(dtype)
+    statements = []
+    if blend == "crop" or (outgrows_double(image.dtype) and blend != "max"):
+        statements += scatter(Canvas(image), tiles, as_index, axes, "crop")
+    if blend != "crop":
+        statements.append(_Rows(image, tiles, axes, blend).all_rows())
+    return [*statements, fill_gaps(image, axes, fill)]
 
-    def element(place: Mapping[int, Index], point: Point) -> Expr:
-        number = raveled([place[axis.spacing.axis] for axis in axes], axes)
-        return converted(tiles.at((number, *point)), dtype, work)
 
-    shares = {}
-    if isinstance(blend, str) and blend != "max":
-        shares = {axis.spacing.axis: _shares(program, axis, blend, work) for axis in axes}
+class _Rows:
+    def __init__(self, image: Value, tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value) -> None:
+        self._image, self._tiles, self._axes, self._blend = image, tiles, axes, blend
+        *self._outer, self._last = sorted(axes, key=lambda axis: axis.spacing)
+        self._work = working_type(image.dtype, blend, most_overlapping([axis.spacing for axis in axes]))
+        self._shares = {}
+        if isinstance(blend, str) and blend != "max":
+            for axis, total in zip(axes, share_totals(image.dtype, self._work, len(axes)), strict=True):
+                self._shares[axis.spacing.axis] = _shares(image.program, axis, blend, total, self._work)
 
-    def weight(place: Mapping[int, Index], point: Point) -> Expr:
+    def all_rows(self) -> Stmt:
+        return block("rows", self._image.shape[: self._last.spacing.axis], self._row)
+
+    def _row(self, outer: Point) -> Stmt:
+        image, blend, work = self._image, self._blend, self._work
+        shape = image.shape[len(outer) :]
+        terms: list[tuple[Shape, Term]] = [(shape, self._element if blend == "max" else self._weighted)]
         if isinstance(blend, Value):
-            return weight_at(blend, [axis.spacing for axis in axes], point)
-        return reduce(partial(binary, "mul"), [shares[k].at((place[k], point[k])) for k in sorted(shares)])
-
-    def row(outer: Point) -> Stmt:
-        def summed(shape: Shape, op: BinaryOp, term: Term) -> tuple[Value, list[Stmt]]:
-            result = Value(program, shape, work, new_buffer("row", ir_type(work), shape))
-            start = block("clear", shape, lambda point: store(result, point, zero))
-            return result, [
-                start,
-                _over_tiles(result, outer, sorted(axes, key=lambda a: a.spacing), op, term, {}),
-            ]
-
-        shape = image.shape[last:]
-        if blend == "max":
-            parts = [summed(shape, "max", element)]
-        else:
-            parts = [summed(shape, "add", lambda *at: binary("mul", weight(*at), element(*at)))]
-        if isinstance(blend, Value):
-            parts.append(summed(shape[:1], "add", weight))
+            terms.append((shape[:1], self._weight))
+        buffers = [new_buffer("row", ir_type(work), extents) for extents, _ in terms]
+        rows = [Value(image.program, buffer.shape, work, buffer) for buffer in buffers]
 
         def write(inner: Point) -> Stmt:
-            point, value = outer + inner, parts[0][0].at(inner)
-            if isinstance(blend, Value):
-                value = binary("div", value, parts[1][0].at(inner[:1]))
-            value = (
-                converted(value, work, dtype)
-                if blend == "max"
-                else rounded(value, work, dtype, image.at(point))
-            )
-            return store(image, point, select(covered(axes, point), value, fill))
+            point, value = outer + inner, rows[0].at(inner)
+            if blend == "max":
+                return store(image, point, converted(value, work, image.dtype))
+            total = rows[1].at(inner[:1]) if isinstance(blend, Value) else whole(image.dtype, work)
+            mean = quotient(value, total, work, image.dtype)
+            return store(image, point, rounded(mean, work, image.dtype, image.at(point)))
 
-        stmt = seq([*[each for _, statements in parts for each in statements], block("row", shape, write)])
-        for temporary, _ in parts:
-            assert isinstance(temporary.source, Buffer)
-            stmt = Allocate(temporary.source, stmt, "unset")
+        sums = [self._summed(row, outer, term) for row, (_, term) in zip(rows, terms, strict=True)]
+        stmt = seq([*sums, block("row", shape, write)])
+        for buffer in buffers:
+            stmt = Allocate(buffer, stmt, "unset")
         return stmt
 
-    return [
-        *(crop if outgrows_double(dtype) and blend != "max" else []),
-        block("rows", image.shape[:last], row),
-    ]
+    def _summed(self, row: Value, outer: Point, term: Term) -> Stmt:
+        op: BinaryOp = "max" if self._blend == "max" else "add"
+        neutral = lowest(row.dtype) if op == "max" else const(ir_type(row.dtype), -0.0)
+
+        def along(place: Place, point: Point) -> Stmt:
+            def update(tile: Index, offset: Index, position: Index, rest: Point) -> Stmt:
+                value = term({**place, self._last.spacing.axis: tile}, (*point, offset, *rest))
+                return store(row, (position, *rest), binary(op, row.at((position, *rest)), value))
+
+            return _along(self._last, row.shape[1:], update)
+
+        clear = block("clear", row.shape, lambda point: store(row, point, neutral))
+        return seq([clear, _over_tiles(self._outer, outer, {}, along)])
+
+    def _element(self, place: Place, point: Point) -> Expr:
+        number = raveled([place[axis.spacing.axis] for axis in self._axes], self._axes)
+        return converted(self._tiles.at((number, *point)), self._tiles.dtype, self._work)
+
+    def _weight(self, place: Place, point: Point) -> Expr:
+        if isinstance(self._blend, Value):
+            return weight_at(self._blend, [axis.spacing for axis in self._axes], point)
+        shares = [self._shares[k].at((place[k], point[k])) for k in sorted(self._shares)]
+        return reduce(partial(binary, "mul"), shares)
+
+    def _weighted(self, place: Place, point: Point) -> Expr:
+        return binary("mul", self._weight(place, point), self._element(place, point))
 
 
 def _over_tiles(
-    row: Value, point: Point, axes: list[TiledAxis], op: BinaryOp, term: Term, place: Mapping[int, Index]
+    axes: Sequence[TiledAxis], point: Point, place: Place, body: Callable[[Place, Point], Stmt]
 ) -> Stmt:
-    """`point` has the axes before the row: in the tile for those in `place`, and otherwise in the image."""
-    axis, *inner_axes = axes
-    k, lets = axis.spacing.axis, Lets()
-    if not inner_axes:
-
-        def update(tile: Index, offset: Index, position: Index, rest: Point) -> Stmt:
-            value = term({**place, k: tile}, (*point, offset, *rest))
-            return store(row, (position, *rest), binary(op, row.at((position, *rest)), value))
-
-        return _along(axis, row.shape[1:], update)
+    """Runs `body` on each tile that holds `point` along `axes`, and that point in the tile."""
+    if not axes:
+        return body(place, point)
+    axis, k, lets = axes[0], axes[0].spacing.axis, Lets()
     low, high = axis.tiles_over(point[k])
-    low = lets.name("low", low)
+    low, high = lets.opaque("low", low), lets.opaque("high", high)
 
     def one_tile(counter: Point) -> Stmt:
         inner = Lets()
-        tile = inner.name("tile", low + counter[0])
+        tile = inner.opaque("tile", low + counter[0])
         offset = inner.name("offset", point[k] + axis.spacing.halo - axis.origin(tile))
-        moved = (*point[:k], offset, *point[k + 1 :])
-        body = _over_tiles(row, moved, inner_axes, op, term, {**place, k: tile})
-        return inner.around(branch(in_range(offset, axis.spacing.window), body))
+        stmt = _over_tiles(axes[1:], (*point[:k], offset, *point[k + 1 :]), {**place, k: tile}, body)
+        return inner.around(stmt)
 
     return lets.around(block("tiles", [high - low], one_tile))
 
@@ -122,20 +138,19 @@ def _along(axis: TiledAxis, rest: Shape, body: Callable[[Index, Index, Index, Po
 
     def one_tile(outer: Point) -> Stmt:
         lets = Lets()
-        first, start, stop = lets.span(axis, outer[0])
-        return lets.around(
-            block(
-                "tile",
-                (stop - start, *rest),
-                lambda p: body(outer[0], p[0] + start - first, p[0] + start, p[1:]),
-            )
-        )
+        tile = lets.opaque("tile", outer[0])
+        first, start, stop = lets.span(axis, tile)
+
+        def element(point: Point) -> Stmt:
+            return body(tile, point[0] + start - first, point[0] + start, point[1:])
+
+        return lets.around(block("tile", (stop - start, *rest), element))
 
     return block("tiles", [axis.count], one_tile)
 
 
-def _shares(program: Program, axis: TiledAxis, blend: str, dtype: NumpyType) -> Value:
-    """For each tile and offset, its weight over that of all which meet there, so no pixel is divided."""
+def _shares(program: Program, axis: TiledAxis, blend: str, total: float, dtype: NumpyType) -> Value:
+    """For each tile and offset, its part of `total` among all that meet there, so no pixel is divided."""
     weights = profile(program, blend, axis.spacing)
     totals = program.temporary("totals", [axis.extent], DOUBLE)
     shares = program.temporary("shares", [axis.count, as_index(axis.spacing.window)], dtype)
@@ -145,8 +160,9 @@ def _shares(program: Program, axis: TiledAxis, blend: str, dtype: NumpyType) -> 
 
     def divide(tile: Index, offset: Index, position: Index, rest: Point) -> Stmt:
         share = binary("div", weights.at([offset]), totals.at([position]))
+        share = binary("mul", share, const(share.dtype, total))
         return store(shares, [tile, offset], converted(share, DOUBLE, dtype))
 
-    program.emit(_along(axis, (), add))
-    program.emit(_along(axis, (), divide))
+    for step in add, divide:
+        program.emit(_along(axis, (), step))
     return shares

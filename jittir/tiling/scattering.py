@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
+from jittir.ir.dtype import INT64
 from jittir.ir.expr import BinaryOp, Expr
 from jittir.ir.index import ZERO, Index, IndexVar
-from jittir.ir.logic import maximum, minimum, negate, select
-from jittir.ir.stmt import Let, Stmt, branch
-from jittir.ir.values import binary
-from jittir.tiling.axis import TiledAxis, covered, unraveled
-from jittir.tiling.blending import DOUBLE, outgrows_double, profile, rounded, weight_at
+from jittir.ir.logic import maximum, minimum
+from jittir.ir.stmt import Let, Stmt, seq
+from jittir.ir.values import binary, cast, const, widen
+from jittir.tiling.axis import TiledAxis, unraveled
+from jittir.tiling.blending import DOUBLE, outgrows_double, profile, quotient, rounded, weight_at
 from jittir.trace.dtypes import converted
 from jittir.trace.program import Point, Shape, Value, block, store
 
@@ -35,6 +36,13 @@ class Lets:
     def name(self, name: str, value: Index) -> Index:
         self._values[var := IndexVar(name)] = value
         return var.index
+
+    def opaque(self, name: str, value: Index) -> Index:
+        """Passed through a value, which the prover does not look into, so no loop is cut where it changes.
+
+        That keeps the code small. `value` must not be negative.
+        """
+        return self.name(name, widen(binary("max", cast(INT64, value), const(INT64, 0))))
 
     def span(self, axis: TiledAxis, tile: Index, only_owned: bool = False) -> tuple[Index, Index, Index]:
         """Where a tile's window starts, and the start and stop of its part in the image."""
@@ -95,14 +103,31 @@ def finish(canvas: Canvas, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
 
     def write(point: Point) -> Stmt:
         total = totals.at([index if k in tiled else ZERO for k, index in enumerate(point)])
-        mean = rounded(binary("div", sums.at(point), total), DOUBLE, image.dtype, image.at(point))
-        return store(image, point, select(covered(axes, point), mean, fill))
+        mean = quotient(sums.at(point), total, DOUBLE, image.dtype)
+        return store(image, point, rounded(mean, DOUBLE, image.dtype, image.at(point)))
 
-    return block("finish", image.shape, write)
+    return seq([block("finish", image.shape, write), fill_gaps(image, axes, fill)])
 
 
 def fill_gaps(image: Value, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
-    return block("gaps", image.shape, lambda p: branch(negate(covered(axes, p)), store(image, p, fill)))
+    """Overwrites what lies in no core."""
+
+    def gap(axis: TiledAxis, outer: Point) -> Stmt:
+        lets = Lets()
+        start, stop = axis.gap_after(lets.opaque("tile", outer[-1]))
+        start, stop = lets.name("start", start), lets.name("stop", stop)
+        extents = stop - start, *image.shape[len(outer) :]
+        return lets.around(
+            block("gap", extents, lambda p: store(image, (*outer[:-1], start + p[0], *p[1:]), fill))
+        )
+
+    return seq(
+        [
+            block("gaps", (*image.shape[: axis.spacing.axis], axis.count), partial(gap, axis))
+            for axis in axes
+            if axis.spacing.may_leave_gaps
+        ]
+    )
 
 
 def _weight(tiles: Value, axes: Sequence[TiledAxis], blend: str | Value) -> Callable[[Point], Expr]:

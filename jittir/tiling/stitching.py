@@ -6,7 +6,6 @@ neighbours, and partition leaves one term where tiles do not overlap. It takes l
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import TypeAlias
@@ -15,8 +14,18 @@ from jittir.ir.expr import BinaryOp, Expr
 from jittir.ir.index import Index
 from jittir.ir.logic import select
 from jittir.ir.values import binary, const
-from jittir.tiling.axis import Place, TiledAxis, covered, raveled
-from jittir.tiling.blending import DOUBLE, lowest, profile, rounded, weight_at, working_type
+from jittir.tiling.axis import Place, TiledAxis, covered, most_overlapping, raveled
+from jittir.tiling.blending import (
+    DOUBLE,
+    lowest,
+    profile,
+    quotient,
+    rounded,
+    share_totals,
+    weight_at,
+    whole,
+    working_type,
+)
 from jittir.tiling.rows import write_merged
 from jittir.tiling.windows import window_shape
 from jittir.trace.dtypes import NumpyType, converted, ir_type
@@ -34,7 +43,7 @@ def merge(tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value, fill: E
     program, dtype = tiles.program, tiles.dtype
     extents = {axis.spacing.axis: axis.extent for axis in axes}
     shape = window_shape(tiles.shape[1:], extents)
-    terms = math.prod(axis.spacing.depth for axis in axes)
+    terms = most_overlapping([axis.spacing for axis in axes])
     if blend != "crop" and terms > MAX_TERMS:
         image = program.temporary("merge", shape, dtype)
         for stmt in write_merged(image, tiles, axes, blend, fill):
@@ -58,15 +67,19 @@ def merge(tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value, fill: E
             return converted(_combined(axes, point, element, "max", lowest(dtype)), work, dtype)
         zero = const(ir_type(work), -0.0)  # The one that adding leaves every value alone.
         if isinstance(blend, str):
-            shares = [_shares(program, axis, blend, work) for axis in axes]
-            return rounded(_combined(axes, point, element, "add", zero, shares), work, dtype, cropped(point))
+            parts = zip(axes, share_totals(dtype, work, len(axes)), strict=True)
+            shares = [_shares(program, axis, blend, part, work) for axis, part in parts]
+            weighted, total = _combined(axes, point, element, "add", zero, shares), whole(dtype, work)
+        else:
 
-        def weight(tile: Sequence[Index], inner: Point) -> Expr:
-            return weight_at(blend, [axis.spacing for axis in axes], inner)
+            def weight(tile: Sequence[Index], inner: Point) -> Expr:
+                return weight_at(blend, [axis.spacing for axis in axes], inner)
 
-        weighted = _combined(axes, point, lambda *at: binary("mul", weight(*at), element(*at)), "add", zero)
-        mean = binary("div", weighted, _combined(axes, point, weight, "add", zero))
-        return rounded(mean, work, dtype, cropped(point))
+            weighted = _combined(
+                axes, point, lambda *at: binary("mul", weight(*at), element(*at)), "add", zero
+            )
+            total = _combined(axes, point, weight, "add", zero)
+        return rounded(quotient(weighted, total, work, dtype), work, dtype, cropped(point))
 
     def formula(point: Point) -> Expr:
         return select(covered(axes, point), blended(point), fill)
@@ -96,8 +109,8 @@ def _combined(
     return reduce(partial(binary, op), terms)
 
 
-def _shares(program: Program, axis: TiledAxis, blend: str, dtype: NumpyType) -> list[Value]:
-    """For each of a position's places, its weight over that of them all. No pixel then needs a division."""
+def _shares(program: Program, axis: TiledAxis, blend: str, total: float, dtype: NumpyType) -> list[Value]:
+    """For each of a position's places, its part of `total` among them all. No pixel then needs a division."""
     weights = profile(program, blend, axis.spacing)
 
     def weight(place: Place) -> Expr:
@@ -105,7 +118,8 @@ def _shares(program: Program, axis: TiledAxis, blend: str, dtype: NumpyType) -> 
 
     def share(slot: int, point: Point) -> Expr:
         terms = [weight(place) for place in axis.places(point[0])]
-        return converted(binary("div", terms[slot], reduce(partial(binary, "add"), terms)), DOUBLE, dtype)
+        part = binary("div", terms[slot], reduce(partial(binary, "add"), terms))
+        return converted(binary("mul", part, const(part.dtype, total)), DOUBLE, dtype)
 
     return [
         program.stage("share", [axis.extent], dtype, partial(share, k)) for k in range(axis.spacing.depth)

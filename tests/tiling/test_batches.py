@@ -20,12 +20,13 @@ class Slices:
 
 
 def test_memory_maps_need_no_more_memory_than_a_batch(tmp_path):
-    def process(side):
+    def process(side, measure):
         image = np.memmap(tmp_path / f"in{side}", np.float32, "w+", shape=(side, side))
         out = np.memmap(tmp_path / f"out{side}", np.float32, "w+", shape=(side, side))
         image[...] = ramp(side, side)
         grid = Tiling(image.shape, 64, halo=4, mode="reflect")
-        tracemalloc.start()
+        if measure:
+            tracemalloc.start()
         accumulator = grid.accumulator(out, "hann")
         for indices, tiles in grid.batches(image, 4):
             accumulator.add(indices[::-1], tiles[::-1] * 2)
@@ -35,8 +36,8 @@ def test_memory_maps_need_no_more_memory_than_a_batch(tmp_path):
         np.testing.assert_allclose(np.fromfile(out.filename, np.float32), image.ravel() * 2, rtol=1e-6)
         return peak / image.nbytes
 
-    process(300)  # Compiling takes memory too.
-    assert process(1500) < 0.2
+    process(300, False)  # Compiling takes memory too.
+    assert 0 < process(1500, True) < 0.2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in1500", "in300", "out1500", "out300"]
 
 
@@ -70,6 +71,22 @@ def test_progress_is_reported(capsys):
     assert "5/5" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"out": "hann"}, TypeError, "out: expected a numpy array"),
+        ({"out": np.broadcast_to(0.0, 7)}, ValueError, "out: expected a writable"),
+        ({"out": np.zeros(7, np.uint8), "fill": -1}, ValueError, "uint8 cannot hold -1"),
+        ({"blend": None}, ValueError, "blend: expected one of"),
+        ({"blend": [1, np.nan, 1, 1]}, ValueError, "finite and not negative"),
+        ({"scratch": "no such folder"}, NotADirectoryError, "scratch: there is no folder"),
+    ],
+)
+def test_an_accumulator_is_refused_before_any_tile_is_computed(options, error, message):
+    with pytest.raises(error, match=message):
+        Tiling((7,), 4).accumulator(**options)
+
+
 def test_a_refused_batch_changes_nothing():
     image, grid = np.array([2**62 + k for k in range(7)]), Tiling((7,), 4, step=2)
     tiles, accumulator = grid.split(image), grid.accumulator(blend="mean")
@@ -80,7 +97,7 @@ def test_a_refused_batch_changes_nothing():
         ([0, 3], tiles[:2], IndexError, "no tile 3 in a grid of 3"),
         ([0], tiles[:2], ValueError, "an index for each tile"),
         ([0.0], tiles[:1], TypeError, "expected integers"),
-        ([0], tiles[:1] / 2, ValueError, "like the first"),
+        ([0], tiles[:1] / 2, ValueError, "as at first"),
     ]:
         with pytest.raises(error, match=message):
             accumulator.add(indices, batch)

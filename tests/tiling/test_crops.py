@@ -20,6 +20,18 @@ def test_crops_may_lie_anywhere(mode):
     assert jitted.compilations == 1
 
 
+def test_an_axis_may_be_empty():
+    assert jittir.crops(ramp(0, 2), [-1], 5, "reflect", axes=1).shape == (1, 0, 5)
+    assert jittir.crops(ramp(0, 2), [-1], 1, fill=3).tolist() == [[[3, 3]]]
+
+
+def test_origins_may_be_numbers_of_the_call():
+    crop, x = jittir.jit(lambda x, row, column: jittir.crops(x, [[row, column]], 2)), ramp(9, 9)
+    for k in range(4):
+        assert_same(crop(x, k, 2 * k)[0], x[k : k + 2, 2 * k : 2 * k + 2].copy())
+    assert crop.compilations == 1
+
+
 def test_other_axes_ride_along():
     x = ramp(2, 9, 3)
     assert_same(jittir.crops(x, [1, 5], 4, axes=1), np.stack([x[:, 1:5], x[:, 5:9]]))
@@ -30,6 +42,7 @@ def test_other_axes_ride_along():
     ("arguments", "error", "message"),
     [
         ((ramp(4, 4), [[0.5, 1]], 2), TypeError, "origins: expected integers"),
+        ((ramp(4, 4), np.zeros((3, 0), int), 2), ValueError, "origins: expected a column for each axis"),
         ((ramp(4, 4), [1, 1], (2, 2)), ValueError, r"origins: expected shape \(n, 2\)"),
         ((ramp(4, 4), [[1, 1]], (2, -1)), ValueError, "axis 1: size must be at least 0, got -1"),
         ((ramp(4, 4), [[1, 2**62]], 2), IndexError, "origins: expected at most"),

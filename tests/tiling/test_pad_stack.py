@@ -34,6 +34,8 @@ def test_dtypes_are_kept_or_promoted_as_numpy_does():
     assert_same(jittir.pad_stack([np.array([1, 2]), np.array([0.5])])[0], np.array([[1, 2], [0.5, 0]]))
     big_endian = [np.array([1, 258], ">u2"), np.array([3], ">u2")]
     assert_same(jittir.pad_stack(big_endian, fill=7)[0], np.array([[1, 258], [3, 7]], ">u2"))
+    long = [ramp(9000, dtype="int32"), ramp(8000)]
+    assert_same(jittir.pad_stack(long)[0], stacked(long, (9000,)))
     assert jittir.pad_stack([[], []])[0].shape == (2, 0)
 
 
@@ -42,6 +44,7 @@ def test_dtypes_are_kept_or_promoted_as_numpy_does():
     [
         ([], {}, ValueError, "at least one array"),
         ([ramp(2, 3), ramp(2, 4)], {}, ValueError, r"axis 1: arrays\[1\] has length 4 and arrays\[0\] has 3"),
+        ([ramp(999, 30), ramp(999, 1)], {}, ValueError, r"axis 1: arrays\[1\] has length 1"),
         ([ramp(2, 3), ramp(2)], {}, ValueError, r"arrays\[1\]: expected 2 dimensions"),
         ([ramp()], {}, ValueError, "axis 0 is out of range"),
         ([ramp(2)], {"multiple": 0}, ValueError, "multiple must be at least 1"),

@@ -1,12 +1,11 @@
-"""Seeded random grids, against numpy loops. JITTIR_TILING_CASES asks for more of them."""
-
-import os
+"""Seeded random grids, against numpy loops. JITTIR_FUZZ_ROUNDS multiplies them."""
 
 import numpy as np
 import pytest
 
 import jittir
 from tests.support import tiles as oracle
+from tests.support.fuzzing import seeds
 
 BLENDS = ("crop", "mean", "max", "hann", "gaussian", "weights")
 TAILS = ("pad", "shift", "drop", "error")
@@ -14,11 +13,14 @@ MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 DTYPES = ("float32", "uint8", "int64", "float64", "int16", ">u2", "float16")
 WAYS = ("eager", "accumulator", "jit", "eager", "dynamic jit")
 FILL = 7
+CASES = 24
 
 
 def draw(seed):
     rng = np.random.default_rng(seed)
     count = rng.choice([1, 2, 3], p=[0.5, 0.4, 0.1])
+    if seed < CASES and WAYS[seed % 5] == "dynamic jit":
+        count = 1  # More take seconds to compile, so they are left to longer runs.
     rank = count + rng.integers(2)
     axes = tuple(rng.permutation(rank)[:count].tolist())
     size = tuple(rng.integers(1, 7, count).tolist())
@@ -29,7 +31,7 @@ def draw(seed):
     for _ in range(3):
         shape = [2] * rank
         for axis, n, stride in zip(axes, size, step, strict=True):
-            least = n if tail == "shift" else 1
+            least = n if tail in ("shift", "drop") else 1
             shape[axis] = int(n + stride * rng.integers(4) if tail == "error" else least + rng.integers(14))
         shapes.append(tuple(shape))
     blend = BLENDS[seed % 6]
@@ -62,7 +64,7 @@ def operations(way, options, blend, rng):
     return (split, merge) if way == "eager" else (in_batches, accumulate)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("JITTIR_TILING_CASES", 24))))
+@pytest.mark.parametrize("seed", seeds(CASES))
 def test_split_and_merge(seed):
     rng, shapes, grid, mode, blend = draw(seed)
     dtype, way = np.dtype(DTYPES[seed % 7]), WAYS[seed % 5]

@@ -27,6 +27,15 @@ def test_a_hann_blend_keeps_the_rim(blend):
     np.testing.assert_allclose(grid.merge(grid.split(image), blend), image, rtol=1e-6)
 
 
+def test_a_halo_may_be_wider_than_the_image():
+    def tile(image, halo, mode):
+        return Tiling(np.shape(image), (1,), halo=halo, mode=mode).split(image)
+
+    assert tile([7, 8, 9], 9, "reflect")[0, 8:].tolist() == [8, 7, 8, 9, 8, 7, 8, 9, 8, 7, 8]
+    assert tile([7, 8, 9], 9, "symmetric")[0, 8:].tolist() == [7, 7, 8, 9, 9, 8, 7, 7, 8, 9, 9]
+    assert tile([[4, 6]], 2, "reflect").tolist() == [[[4, 6]] * 5]
+
+
 def test_a_fill_is_exact_or_refused():
     assert Tiling((1,), 2, fill=2**60 + 1).split(np.array([5])).tolist() == [[5, 2**60 + 1]]
     assert_same(
@@ -42,6 +51,32 @@ def test_integers_come_back_exactly(dtype):
     image = np.array([high, low, high - 1, low + 1, high // 3] * 5, dtype)
     grid = Tiling(image.shape, 6, step=2)
     assert_same(grid.merge(grid.split(image), "hann"), image)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "blend", "way"),
+    [
+        ("float32", "hann", "eager"),
+        ("float32", "hann", "jit"),
+        ("float64", "mean", "accumulator"),
+        ("float64", np.arange(7) * 1e300, "eager"),
+        ("float64", np.arange(7) * 1e-300, "jit"),
+    ],
+)
+def test_the_largest_floats_stay_finite(dtype, blend, way):
+    largest = np.finfo(dtype).max
+    image = np.array([largest, -largest, 1, np.inf, -np.inf, np.nan] * 9, dtype)
+    grid = Tiling(image.shape, 7, step=2)
+
+    def merge(tiles):
+        if way != "accumulator":
+            return grid.merge(tiles, blend)
+        accumulator = grid.accumulator(blend=blend)
+        accumulator.add(range(len(grid)), tiles)
+        return accumulator.finish()
+
+    back = (jittir.jit(merge) if way == "jit" else merge)(grid.split(image))
+    np.testing.assert_allclose(back, image, rtol=4 * np.finfo(dtype).eps)
 
 
 def test_a_mean_of_integers_is_rounded():
@@ -68,6 +103,25 @@ def test_a_model_may_change_channels_dtype_and_scale():
     assert_same(grid.merge(tiles.sum(-1)), image.sum(-1))
     assert_same(grid.merge(tiles.repeat(3, 1).repeat(2, 2), "mean"), image.repeat(3, 0).repeat(2, 1))
     assert_same(grid.merge(tiles[:, ::2, ::2].copy()), image[::2, ::2].copy())
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 8])
+def test_a_model_may_add_channels_on_either_side(channels):
+    image, grid = ramp(9, 7), Tiling((9, 7), 4)
+    for axis in 0, 2:
+        tiles = np.stack([grid.split(image) + k for k in range(channels)], axis + 1)
+        assert_same(grid.merge(tiles), np.stack([image + k for k in range(channels)], axis))
+
+
+def test_tiles_may_come_as_a_list():
+    image, grid = ramp(7), Tiling((7,), 4, step=2)
+    doubled = jittir.jit(lambda x: grid.merge([tile * 2 for tile in grid.split(x)]))
+    assert_same(doubled(image), image * 2)
+    assert_same(doubled.__wrapped__(image), image * 2)
+    with pytest.raises(TypeError, match="masked array"):
+        grid.merge([np.ma.masked_less(tile, 3) for tile in grid.split(image)])
+    with pytest.raises(ValueError, match="tiles: expected items of one shape"):
+        grid.merge([ramp(4), ramp(4), ramp(3)])
 
 
 def test_a_model_may_drop_leading_channels():
@@ -127,6 +181,17 @@ def test_a_grid_made_inside_jit_serves_every_size():
     assert tiles.compilations == 1
 
 
+def test_a_blend_inside_jit_serves_every_size():
+    @jittir.jit(dynamic=True)
+    def round_trip(image):
+        grid = Tiling(image.shape, (4, 8), halo=(1, 0), mode="edge")
+        return grid.merge(grid.split(image), "mean")
+
+    for shape in [(40, 50), (9, 8), (1, 1)]:
+        assert_same(round_trip(ramp(*shape)), ramp(*shape))
+    assert round_trip.compilations == 1
+
+
 def test_split_and_merge_fuse_with_their_neighbours():
     image = ramp(70, 90, 3, dtype="uint8")
     grid = Tiling(image.shape, (32, 32), halo=4, mode="reflect")
@@ -161,6 +226,7 @@ def test_a_grid_describes_itself():
         ({"size": (4, 0)}, "axis 1: size must be at least 1, got 0"),
         ({"size": 4, "halo": -1}, "axis 0: halo must be at least 0, got -1"),
         ({"size": 4, "step": 0}, "axis 0: step must be at least 1, got 0"),
+        ({"size": 4, "step": (4, 2**62)}, "axis 1: step must be at most"),
         ({"size": 4, "tail": "error"}, r"axis 1: tiles of size 4 and step 4 do not fit length 7 \(3 left"),
         ({"size": 8, "tail": "shift"}, "axis 1: length 7 is less than the tile size 8"),
         ({"size": (4, 4, 4)}, "axis 2 is out of range"),
@@ -181,6 +247,10 @@ def test_bad_calls_are_explained_and_write_nothing():
         grid.split(ramp(8))
     with pytest.raises(TypeError, match=r"size: expected an integer, got 2\.5"):
         Tiling((7,), 2.5)
+    with pytest.raises(TypeError, match="shape: expected the shape of an image"):
+        Tiling(tiles, 2)
+    with pytest.raises(ValueError, match="use a grid with halo=0"):
+        Tiling((12,), 4, halo=1).merge(tiles)
     with pytest.raises(TypeError, match="out: expected dtype float64"):
         grid.merge(tiles.astype(float), out=out)
     for arguments, message in [
