@@ -25,9 +25,12 @@ def load_hoisted_over_its_guard(monkeypatch):
     monkeypatch.setattr(import_module("jittir.passes.hoist"), "may_trap", lambda node, facts: False)
 
 
-@pytest.mark.parametrize("plant", [unclamped_cut, off_by_one_tail, load_hoisted_over_its_guard])
-def test_a_planted_fault_is_caught(monkeypatch, plant):
-    for seed in range(100):
+# The search starts near a program that notices, only to save time.
+@pytest.mark.parametrize(
+    ("plant", "start"), [(unclamped_cut, 1), (off_by_one_tail, 2), (load_hoisted_over_its_guard, 19)]
+)
+def test_a_planted_fault_is_caught(monkeypatch, plant, start):
+    for seed in range(start, start + 100):
         with monkeypatch.context() as patches:
             plant(patches)
             try:

@@ -45,12 +45,14 @@ def check_passes(seed, round_trip=True):
     program = random_program(seed)
     print(program.source)
     before = jittir.parse(program.source)
-    expected = interpreted(before, program.arguments(0))
+    calls = [lambda: program.arguments(0), program.edge_arguments]
+    expected = [interpreted(before, call()) for call in calls]
     options = Options(machine=Machine(vector_bytes=(16, 32, 64)[seed % 3]))
     for name, func in lower(before, options).items():
         if func.body is not before.body:
             assert not round_trip or jittir.parse(func.script()) == func, name
-            assert_agrees(interpreted(func, program.arguments(0)), expected, name)
+            for call, answer in zip(calls, expected, strict=True):
+                assert_agrees(interpreted(func, call()), answer, name)
         before = func
 
 

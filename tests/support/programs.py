@@ -17,16 +17,21 @@ class Program:
     dtype: str
     seed: int
 
-    def arguments(self, variant):
+    def arguments(self, variant, n=(0, 1, 2, 3, 7, 8, 9, 17, 33, 40)):
         """Arrays A, B, Where, X, Y and scalars k, f. Equal variants give equal arguments."""
         rng = np.random.default_rng([self.seed, variant])
-        sizes = {"n": int(rng.choice([0, 1, 2, 3, 7, 8, 9, 17, 33, 40])), "m": int(rng.integers(1, 12))}
+        sizes = {"n": int(rng.choice(n)), "m": int(rng.integers(1, 12))}
         arrays = []
         for name, shape in self.shapes.items():
             shape = [eval(extent, {}, sizes) for extent in shape]
             low, high, dtype = (-2, 12, "int32") if name == "Where" else (1, 50, self.dtype)
             arrays.append(rng.integers(low, high, shape).astype(dtype))
         return [*arrays, int(rng.integers(-4, 20)), int(rng.integers(0, 2))]
+
+    def edge_arguments(self):
+        """Ones under which most guards fail."""
+        *arrays, _, f = self.arguments(4, n=(0, 1, 2))
+        return [*arrays, (-3, 41)[self.seed % 2], f]
 
 
 @dataclass
