@@ -1,17 +1,21 @@
-"""Splitting, blending and ragged batches, beside a memcpy, numpy loops and tiler.
-
-Run with JITTIR_NUM_THREADS=1 to compare on one core.
-"""
+"""Splitting, blending and ragged batches, beside a memcpy, numpy loops and tiler, on one core."""
 
 import numpy as np
 import pytest
 
 import jittir
+from benchmarks.races import pinned
 
 SIDE, SIZE, HALO = 4000, 256, 16
 WINDOW = SIZE + 2 * HALO
 COUNT = -(-SIDE // SIZE)
 PADDED = COUNT * SIZE + 2 * HALO
+
+
+@pytest.fixture(autouse=True)
+def one_core():
+    with pinned(True):
+        yield
 
 
 @pytest.fixture(scope="module")

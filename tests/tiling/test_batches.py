@@ -36,7 +36,8 @@ def test_memory_maps_need_no_more_memory_than_a_batch(tmp_path):
         np.testing.assert_allclose(np.fromfile(out.filename, np.float32), image.ravel() * 2, rtol=1e-6)
         return peak / image.nbytes
 
-    process(300, False)  # Compiling takes memory too.
+    for _ in range(2):  # Compiling takes memory too, and a kernel's second call builds its entry.
+        process(300, False)
     assert 0 < process(1500, True) < 0.2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in1500", "in300", "out1500", "out300"]
 
@@ -44,10 +45,10 @@ def test_memory_maps_need_no_more_memory_than_a_batch(tmp_path):
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
 def test_a_source_that_only_slices_is_read_by_regions(mode):
     for shape in (33, 18), (3, 41), (1, 9):
-        image, grid = ramp(*shape), Tiling(shape, 8, halo=2, mode=mode)
+        image, grid = ramp(*shape), Tiling(shape, (8, 5), halo=2, mode=mode)
         source = Slices(image)
         assert_same(np.concatenate([tiles for _, tiles in grid.batches(source, 4)]), grid.split(image))
-        assert source.most <= 13 * 13
+        assert source.most <= 13 * 10
 
 
 def test_hdf5(tmp_path):

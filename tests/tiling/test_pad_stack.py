@@ -25,8 +25,16 @@ def test_several_axes_may_be_ragged():
     images = [ramp(5, 2, 3), ramp(1, 9, 3)]
     expected = stacked(images, (8, 12, 3)), np.array([[5, 2], [1, 9]])
     assert_same(jittir.pad_stack(images, (4, 4)), expected)
-    jitted = jittir.jit(lambda *arrays: jittir.pad_stack(arrays, 4, axes=(0, 1)), dynamic=True)
+    jitted = jittir.jit(lambda *arrays: jittir.pad_stack(arrays, 4, axes=(0, 1)))
     assert_same(jitted(*images), expected)
+
+
+def test_new_lengths_do_not_recompile_inside_jit():
+    jitted = jittir.jit(lambda *arrays: jittir.pad_stack(arrays, 4, "left"), dynamic=True)
+    for lengths, padded in ((5, 9), 12), ((20, 3), 20):
+        arrays = [ramp(length) for length in lengths]
+        assert_same(jitted(*arrays), (stacked(arrays, (padded,), "left"), np.array(lengths)))
+    assert jitted.compilations == 1
 
 
 def test_dtypes_are_kept_or_promoted_as_numpy_does():

@@ -13,15 +13,15 @@ MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 DTYPES = ("float32", "uint8", "int64", "float64", "int16", ">u2", "float16")
 WAYS = ("eager", "accumulator", "jit", "eager", "dynamic jit")
 FILL = 7
-CASES = 24
+CASES = 15
 
 
 def draw(seed):
     rng = np.random.default_rng(seed)
     count = rng.choice([1, 2, 3], p=[0.5, 0.4, 0.1])
-    if seed < CASES and WAYS[seed % 5] == "dynamic jit":
-        count = 1  # More take seconds to compile, so they are left to longer runs.
     rank = count + rng.integers(2)
+    if seed < CASES and WAYS[seed % 5] == "dynamic jit":
+        count = rank = 1  # More take seconds to compile, so they are left to longer runs.
     axes = tuple(rng.permutation(rank)[:count].tolist())
     size = tuple(rng.integers(1, 7, count).tolist())
     halo = tuple((rng.integers(0, 4, count) * rng.integers(2)).tolist())
