@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from jittir.aot.names import c_type, parameter_names, symbols_of
+from jittir.aot.requirements import as_text, requirements
 from jittir.aot.solving import solver_for
-from jittir.arith.facts import Facts
 from jittir.codegen.target import Target
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import Expr
 from jittir.ir.func import Param, PrimFunc
-from jittir.ir.index import Index, IndexVar
-from jittir.ir.stmt import Allocate, Assert, Seq, Stmt
-from jittir.ir.traverse import substatements, substitute
+from jittir.ir.index import IndexVar
+from jittir.ir.traverse import substitute
 from jittir.sizes import show_tuple
 
 
@@ -46,7 +44,8 @@ def _declarations(name: str, func: PrimFunc) -> str:
     symbols = symbols_of(name)
     params: list[Param] = [*func.params, *func.sizes]
     named = list(zip(params, parameter_names([param.name for param in params]), strict=True))
-    renamed = {param: IndexVar(own).index for param, own in named if isinstance(param, IndexVar)}
+    integers = {param: own for param, own in named if isinstance(param, IndexVar)}
+    renamed = {var: IndexVar(own).index for var, own in integers.items()}
     given = solver_for(func).given
     checked = [(param, own) for param, own in named if param not in func.sizes]
     checked += [named[params.index(size)] for size in given]
@@ -70,7 +69,7 @@ def _declarations(name: str, func: PrimFunc) -> str:
         return _prototype(symbols.tensors, parts)
 
     buffers = "".join([describe(param, own) for param, own in named if isinstance(param, Buffer)])
-    buffers += "".join([f" *   needs  {text}\n" for text in _requirements(func.body, renamed)])
+    buffers += "".join([f" *   needs  {as_text(each, integers)}\n" for each in requirements(func)])
     unless = " unless strides are shown" * any(buffer.strides for buffer in func.buffers)
     return f"""\
 /* The caller vouches that the arrays are C-contiguous{unless}, disjoint, and these:
@@ -86,26 +85,6 @@ def _declarations(name: str, func: PrimFunc) -> str:
 
 const char *{symbols.error}(int code);
 """
-
-
-def _requirements(body: Stmt, renamed: Mapping[IndexVar, Index]) -> list[str]:
-    """What is asserted about sizes on every path, such as the guards of a trace, less what is implied."""
-    facts, shown = Facts(), []
-    sizes = tuple([var for index in renamed.values() for var in index.terms if isinstance(var, IndexVar)])
-    for condition in reversed(list(_asserted(body))):
-        if condition.free and condition.free <= renamed.keys() and not facts.proves(condition):
-            facts = facts.assume(condition)
-            check = Assert(substitute(condition, renamed))
-            shown.append(" ".join(PrimFunc("f", (), check, sizes).script().partition("assert ")[2].split()))
-    return shown[::-1]
-
-
-def _asserted(stmt: Stmt) -> Iterator[Expr]:
-    if isinstance(stmt, Assert):
-        yield stmt.condition
-    elif isinstance(stmt, Seq | Allocate):
-        for inner in substatements(stmt):
-            yield from _asserted(inner)
 
 
 def _prototype(name: str, parameters: Sequence[str]) -> str:

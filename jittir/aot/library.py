@@ -64,6 +64,9 @@ def export_library(
 
     parts = [Part(text, baseline) for text in _support(targets, threads)]
     for name, (func, options) in functions.items():
+        for buffer in func.buffers:
+            if (buffer.size.value or 0) * buffer.dtype.itemsize >= 2**63:
+                raise ValueError(f"the size of argument {buffer.name} in bytes overflows 64 bits")
         with reporting_bugs("exporting", func):
             parts += _kernel_parts(name, func, replace(options, threads=threads), targets)
     form: Form = "llvm" if suffix == ".ll" else "assembly" if suffix == ".s" else "object"

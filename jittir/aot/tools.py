@@ -67,7 +67,10 @@ def _prefix(target: Target) -> str:
 
 
 def _find(variable: str, names: Sequence[str], need: str) -> list[str]:
-    chosen = shlex.split(os.environ.get(variable, ""))
+    try:
+        chosen = shlex.split(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise CompileError(f"cannot read ${variable} as a command: {error}") from None
     for program, *flags in [chosen] if chosen else [[name] for name in names]:
         if found := shutil.which(program):
             return [os.path.abspath(found), *flags]

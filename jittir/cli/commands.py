@@ -100,7 +100,22 @@ def _cache(flags: argparse.Namespace) -> int:
 def _open(flags: argparse.Namespace, source: str) -> Program:
     Options().updated(**chosen_options(flags))
     flags.subject = "<stdin>" if source == "-" else source
-    return open_program(source, flags.function)
+    program = open_program(source, flags.function)
+    for output in _outputs(flags):
+        if program.file and os.path.exists(output) and os.path.samefile(output, program.file):
+            raise ValueError(f"the output {output} would overwrite the input")
+    return program
+
+
+def _outputs(flags: argparse.Namespace) -> list[str]:
+    match flags.command:
+        case "compile":
+            return [flags.output, os.path.splitext(flags.output)[0] + ".h"]
+        case "run":
+            return list(flags.output)
+        case "bench":
+            return [path for path in (flags.json, flags.csv, flags.plot) if path]
+    return []
 
 
 def _load(flags: argparse.Namespace, source: str, specs: list[str]) -> tuple[PrimFunc, Options]:

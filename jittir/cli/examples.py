@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jittir.arguments import Array, as_scalar, numpy_dtype
+from jittir.cli.fitting import fitted
 from jittir.cli.values import literal, mapped, named
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Var
@@ -30,16 +31,20 @@ def example_arguments(func: PrimFunc, settings: Sequence[str], defaults: Mapping
     scalars = [p for p in (*func.params, *func.sizes) if not isinstance(p, Buffer)]
     numbers = {p: _number(p, chosen[p.name]) for p in scalars if p.name in chosen}
     in_shapes = [p for p in scalars if any(p in extent.free for b in func.buffers for extent in b.shape)]
-    sizes = _sizes(func, in_shapes, numbers, arrays)
-    solver = SizeSolver(sizes)
+    known = numbers | _known_sizes(in_shapes, numbers, arrays)
+    guessed = dict.fromkeys(scalars, 1) | dict.fromkeys(in_shapes, _default_size(func, in_shapes, known))
+    integers = {p: value for p, value in (guessed | known).items() if isinstance(p, IndexVar)}
+    numbers = guessed | known | fitted(func, integers, [p for p in integers if p not in known])
+    sizes = {symbol: numbers[symbol] for symbol in in_shapes}
+    solver, settled = SizeSolver(sizes), known | sizes
     values: list[Any] = []
     for position, param in enumerate(func.params):
         if not isinstance(param, Buffer):
-            values.append(sizes.get(param, numbers.get(param, 1)))
+            values.append(numbers[param])
         elif param in arrays:
             values.append(arrays[param])
         else:
-            values.append(_filled(param, solver.shape_of(param), {**numbers, **sizes}, seed=position))
+            values.append(_filled(param, solver.shape_of(param), settled, seed=position))
     return values
 
 
@@ -59,8 +64,7 @@ def _number(param: IndexVar | Var, word: str) -> Any:
     return as_scalar(param.name, literal(word), dtype).item()
 
 
-def _sizes(
-    func: PrimFunc,
+def _known_sizes(
     symbols: Sequence[IndexVar | Var],
     numbers: Mapping[IndexVar | Var, Any],
     arrays: Mapping[Buffer, Array],
@@ -75,6 +79,13 @@ def _sizes(
         if isinstance(symbol, IndexVar) and symbol not in known:
             with suppress(ValueError):
                 [known[symbol]] = solver.finish([symbol])
+    return known
+
+
+def _default_size(
+    func: PrimFunc, symbols: Sequence[IndexVar | Var], given: Mapping[IndexVar | Var, Any]
+) -> int:
+    known = {symbol: given[symbol] for symbol in symbols if symbol in given}
     open_ended = [buffer for buffer in func.buffers if buffer.size.free - known.keys()]
 
     def fits(default: int) -> bool:
@@ -84,7 +95,7 @@ def _sizes(
     default = _DEFAULT_ELEMENTS
     while default > 8 and not fits(default):
         default //= 2
-    return dict.fromkeys(symbols, default) | known
+    return default
 
 
 def _filled(buffer: Buffer, shape: tuple[int, ...], numbers: Mapping[Any, Any], seed: int) -> Array:

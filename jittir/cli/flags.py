@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Sequence
 from dataclasses import fields
 
@@ -18,6 +19,7 @@ _SUMMARIES = {
 }
 
 _INPUT = "a TVMScript or MLIR file, - for standard input, or module:function or file.py:function"
+_NEGATIVE = re.compile(r"-(\.?\d.*|inf(inity)?|nan)", re.IGNORECASE)
 _SPECS = "for a Python function, one for each argument: 'u8[h,w,3]', 'f32' for a scalar, or a literal"
 
 
@@ -28,8 +30,10 @@ def read_flags(argv: Sequence[str]) -> argparse.Namespace:
     command = argv[0]
     parser = argparse.ArgumentParser(f"jittir {command}", description=_SUMMARIES[command], allow_abbrev=False)
     {"compile": _compile, "show": _show, "run": _run, "bench": _bench, "cache": _cache}[command](parser)
+    # argparse takes -1.5 for a value, but -1e3 and -inf for flags unless they start with a space.
+    words = [f" {word}" if _NEGATIVE.fullmatch(word) else word for word in argv[1:]]
     # Parsed apart from the overview, since subparsers do not let flags stand between positional arguments.
-    flags = parser.parse_intermixed_args(argv[1:])
+    flags = parser.parse_intermixed_args(words)
     flags.command, flags.subject = command, "jittir"
     return flags
 

@@ -9,24 +9,25 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import FrameType, ModuleType
 
 from jittir.errors import InternalError, ParseError, TraceError
 
 
-def import_object(module: str, name: str) -> object:
-    """From a module's name, looked for in the working folder first, or from the path of a .py file."""
+def import_object(module: str, name: str) -> tuple[object, str | None]:
+    """And its file. `module` is a name, looked for in the working folder first, or the path of a .py file."""
     is_file = module.endswith(".py")
     sys.path.insert(0, os.path.dirname(os.path.abspath(module)) if is_file else os.getcwd())
     with blaming_user_code():
         found: object = _run_file(Path(module)) if is_file else importlib.import_module(module)
+    file = getattr(found, "__file__", None)
     for part in name.split("."):
         if not hasattr(found, part):
             raise ValueError(f"{module} defines no {name}")
         found = getattr(found, part)
-    return found
+    return found, file
 
 
 def _run_file(path: Path) -> ModuleType:
@@ -40,8 +41,10 @@ def _run_file(path: Path) -> ModuleType:
 
 @contextmanager
 def blaming_user_code() -> Iterator[None]:
+    """What the user's code prints goes to standard error, so that the command's own output can be piped."""
     try:
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     except (ParseError, InternalError, BrokenPipeError):
         raise
     except SyntaxError as error:
@@ -73,7 +76,8 @@ def _located(error: BaseException, frame: traceback.FrameSummary) -> ParseError:
     line = linecache.getline(frame.filename, number)
     # Python counts columns in UTF-8 bytes.
     column = len(line.encode()[: frame.colno or 0].decode(errors="ignore")) + 1
-    message = f"{type(error).__name__}: {error}"
+    notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
+    message = f"{type(error).__name__}: {str(error).rstrip()}{notes}"
     if isinstance(error, TraceError):
         # It names the place and quotes the line itself.
         said = [part for part in str(error).splitlines() if part.strip(" ^") not in ("", line.strip())]

@@ -25,6 +25,7 @@ class Program:
     source: PrimFunc | Callable[..., Any]
     options: Options
     """Those that it was defined with. Flags override them."""
+    file: str | None
 
     def load(self, specs: Sequence[str], flags: Mapping[str, object]) -> tuple[PrimFunc, Options]:
         options = self.options.updated(**flags)
@@ -47,21 +48,27 @@ def open_program(source: str, function: str | None) -> Program:
     """`function` picks one of the functions in a text."""
     reference = None if os.path.exists(source) else _IN_MODULE.fullmatch(source)
     if not reference:
-        return Program(read_function(source, function), Options())
-    found = import_object(reference["module"], reference["name"])
+        return Program(read_function(source, function), Options(), None if source == "-" else source)
+    found, file = import_object(reference["module"], reference["name"])
+    return Program(*_defined_by(found, source, function), file)
+
+
+def _defined_by(
+    found: object, source: str, function: str | None
+) -> tuple[PrimFunc | Callable[..., Any], Options]:
     if isinstance(found, Kernel):
-        return Program(found._func, found._chosen)
+        return found._func, found._chosen
     if isinstance(found, str):
-        return Program(parse(found, source, function), Options())
+        return parse(found, source, function), Options()
     if isinstance(found, PrimFunc):
-        return Program(found, Options())
+        return found, Options()
     if not callable(found):
         raise TypeError(f"expected a function, a PrimFunc, a kernel or text, got {type(found).__name__}")
     from jittir.dispatch import Jitted
 
     if isinstance(found, Jitted):
-        return Program(found.__wrapped__, found._dispatcher.settings.options)
-    return Program(found, Options())
+        return found.__wrapped__, found._dispatcher.settings.options
+    return found, Options()
 
 
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
@@ -54,10 +55,10 @@ def trace(function: Callable[..., Any], specs: Sequence[str]) -> PrimFunc:
     _check_call(function, plain, by_name)
     args = [stand_ins.make(name, spec) for name, spec in zip(_parameters(function), plain, strict=False)]
     kwargs = {name: stand_ins.make(name, spec) for name, spec in by_name.items()}
-    with graph.tracing():
+    with graph.tracing(), stand_ins.explaining():
         outputs = list(leaves(function(*args, **kwargs)))
-    if not outputs:
-        raise ValueError("the function returns no array")
+    if not outputs or any(isinstance(output, str | bytes) for output in outputs):
+        raise ValueError("the function must return arrays or numbers")
     name = getattr(function, "__name__", "")
     traced = graph.finish(name if name.isidentifier() else "function", outputs)
     stand_ins.check_generality(traced)
@@ -85,6 +86,17 @@ class _StandIns:
         if len(extents) > MAX_RANK:
             raise ValueError(f"a spec may have at most {MAX_RANK} axes, got {len(extents)}")
         return self._graph.array(name, [self._extent(text.strip(), spec) for text in extents], dtype)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """numpy's complaints about shapes show sizes that the user never chose."""
+        try:
+            yield
+        except ValueError as error:
+            if self._guessed:
+                sizes = ", ".join(f"{var.name} = {self._examples[var]}" for var in self._guessed)
+                error.add_note(f"traced with {sizes}; give equal sizes one name, or values as in [n=480]")
+            raise
 
     def check_generality(self, traced: Trace) -> None:
         """Refuse a trace that is good only near sizes which the user never chose."""

@@ -11,10 +11,10 @@ from jittir.errors import ParseError
 from jittir.ir.func import PrimFunc
 from jittir.limits import MAX_SOURCE_CHARACTERS
 from jittir.script import parse
+from jittir.script.source import plain_text
 
-_MLIR = re.compile(
-    r"^[ \t\ufeff]*(\"?(func\.func|builtin\.module)\b|module\b.*\{|%[\w.$#:]+.*=)", re.MULTILINE
-)
+_MLIR = re.compile(r"^[ \t]*(\"?builtin\.module\b|module\b.*\{|%[\w.$#:]+.*=)", re.MULTILINE)
+_MLIR_FUNCTION = re.compile(r"\bfunc\.func\b|\bfunc +(\w+ +)?@")
 _NUMPY = re.compile(r"^(import|from) .*\bnumpy\b", re.MULTILINE)
 _PYTHON = re.compile(r"^[ \t]*def \w", re.MULTILINE)
 
@@ -22,16 +22,26 @@ _PYTHON = re.compile(r"^[ \t]*def \w", re.MULTILINE)
 def read_function(source: str, name: str | None) -> PrimFunc:
     """`name` picks one of several functions. In MLIR they are picked by number."""
     file = "<stdin>" if source == "-" else source
-    text = _decoded(_contents(source), file)
-    if _NUMPY.search(text) and "prim_func" not in text:
-        raise ValueError("this is numpy code; name a function and give specs, as in file.py:name 'u8[h,w,3]'")
-    if Path(source).suffix.lower() != ".mlir" and (_PYTHON.search(text) or not _MLIR.search(text)):
+    data = _contents(source)
+    if data.startswith(b"ML\xefR"):
+        raise ValueError("this is MLIR bytecode; print it as text with mlir-opt")
+    text = _decoded(data, file)
+    if Path(source).suffix.lower() != ".mlir" and not _is_mlir(plain_text(text)):
+        if _NUMPY.search(text) and "prim_func" not in text:
+            raise ValueError("this is numpy code; name a function and specs, as in file.py:name 'u8[h,w,3]'")
         return parse(text, file, name)
     from jittir.mlir import read
 
     if name is not None and not name.isdecimal():
         raise ValueError(f"in MLIR, --function takes a position from 0, got {name!r}")
     return read(text, file, None if name is None else int(name))
+
+
+def _is_mlir(text: str) -> bool:
+    """A page or a test may hold Python around its MLIR, and TVMScript may mention MLIR."""
+    if _PYTHON.search(text):
+        return "prim_func" not in text and bool(_MLIR_FUNCTION.search(text))
+    return bool(_MLIR_FUNCTION.search(text) or _MLIR.search(text))
 
 
 def _contents(source: str) -> bytes:

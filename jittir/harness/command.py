@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jittir.aot.files import replacing
 from jittir.harness.measuring import DEFAULT_SECONDS, measure
-from jittir.harness.plots import image_format, plot_result
+from jittir.harness.plots import image_format, save_plot
 from jittir.ir.func import PrimFunc
 from jittir.options import Options
 
@@ -64,7 +64,7 @@ def run(func: PrimFunc, options: Options, args: Sequence[object], namespace: arg
         forms = {"json": result.to_json, "csv": result.to_csv}
         for name, draft in zip(files, drafts, strict=True):
             if name == "plot":
-                plot_result(result).savefig(draft, format=kind)
+                save_plot(result, draft, kind)
             else:
                 draft.write_text(forms[name](), encoding="utf-8")
     if printed:

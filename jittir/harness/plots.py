@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -23,7 +24,13 @@ def image_format(path: Path) -> str:
     return kind
 
 
-def plot_result(result: BenchResult) -> Any:
+def save_plot(result: BenchResult, path: Path, kind: str) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A kernel may be named in any script.
+        _figure(result).savefig(path, format=kind)
+
+
+def _figure(result: BenchResult) -> Any:
     from matplotlib.figure import Figure  # Not pyplot, which has global state and may open a window.
 
     scale, unit = time_unit(max(row.seconds.median for row in result))

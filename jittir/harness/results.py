@@ -92,11 +92,11 @@ class BenchResult:
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw the times, in the format that the suffix names. It needs the `plot` extra."""
         from jittir.aot.files import replacing
-        from jittir.harness.plots import image_format, plot_result
+        from jittir.harness.plots import image_format, save_plot
 
         kind = image_format(Path(path))
         with replacing([Path(path)]) as [draft]:
-            plot_result(self).savefig(draft, format=kind)
+            save_plot(self, draft, kind)
 
     def __str__(self) -> str:
         from jittir.harness.tables import as_text

@@ -62,6 +62,12 @@ class MlirFunction:
         """The kernel for these arguments. It takes them, then the results, then the written memrefs again."""
         return self._jitted.kernel(*self._converted(args))
 
+    def bench(
+        self, /, *args: Any, seconds: float | None = None, rounds: int | None = None, quiet: bool = False
+    ) -> Any:
+        """Time this call with each pass on and off, as `Kernel.bench` does. It copies, even for a view."""
+        return self._jitted.bench(*self._converted(args), seconds=seconds, rounds=rounds, quiet=quiet)
+
     @property
     def compilations(self) -> int:
         """How many kernels this function has built or loaded."""

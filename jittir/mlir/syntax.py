@@ -94,6 +94,8 @@ def parse_function(source: Source, index: int | None) -> Function:
         for start, end in zip(starts, ends, strict=False)
         if not (start[2] and _is_declaration(Cursor(source, start.end(), end)))
     ]
+    if not starts and (buried := re.search(r"\bfunc\s++(\w++\s++)?@", source.code)):
+        raise source.error(buried.start(), "a function must start its line; remove what comes before it")
     if not spans:
         raise source.error(0, "the text has no function with a body; expected func.func @name(...) { ... }")
     if index is not None and not -len(spans) <= index < len(spans):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jittir.errors import ParseError
 from jittir.limits import MAX_SOURCE_CHARACTERS
+from jittir.script.source import plain_text
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _STRING_OR_COMMENT = re.compile(rf"{_STRING}|//.*")
@@ -34,7 +35,7 @@ class Source:
         if len(text) > MAX_SOURCE_CHARACTERS:
             raise ParseError(f"the text is longer than {MAX_SOURCE_CHARACTERS} characters", file)
         self.file = file
-        self._text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        self._text = plain_text(text)
         if "\0" in self._text:
             raise self.error(
                 self._text.index("\0"), "the text holds a NUL character; was it saved as UTF-16?"

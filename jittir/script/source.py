@@ -9,6 +9,7 @@ from jittir.errors import ParseError
 from jittir.limits import MAX_SOURCE_CHARACTERS, MAX_STATEMENT_OPERATORS
 from jittir.stack import on_large_stack
 
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FENCE = re.compile(r"\s*(```|~~~)")
 _DEFINITION = re.compile(r"([ \t]*)(def \w+ *[(\[]|class \w+ *[:(])")
 _PREAMBLE = re.compile(r"\s*(@[\w.]+|import [\w.]+( as \w+)?$|from [\w.]+ import \w|\w+ *= *\S)")
@@ -19,6 +20,11 @@ _TOKEN = re.compile(
     r"""|(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<newline>\n)|[-+*/%&|^<>@.]""",
     re.DOTALL,
 )
+
+
+def plain_text(text: str) -> str:
+    """Without what editors and terminals add: invisible marks at the start, carriage returns and colours."""
+    return _COLOUR.sub("", text).lstrip("\ufeff\u200b").replace("\r\n", "\n").replace("\r", "\n")
 
 
 @on_large_stack
@@ -35,7 +41,7 @@ class Source:
         self._added_lines = 0
         if len(text) > MAX_SOURCE_CHARACTERS:
             raise ParseError(f"the text is longer than {MAX_SOURCE_CHARACTERS} characters", file)
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        text = plain_text(text)
         self._lines = text.split("\n")
         if "\0" in text:
             line = text.count("\n", 0, text.index("\0")) + first_line

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pytest
 import jittir
 from jittir.cli import main
 from jittir.cli.examples import example_arguments
+from jittir.mlir import read
 from jittir.options import Options
 from tests.support.kernels import filled, function
 
@@ -47,6 +49,13 @@ def branch(x):
 
 def typo(x):
     return x + nothing
+
+def chatty(x, y):
+    print("tracing")
+    return x.reshape(-1, 3) + y
+
+def label(x):
+    return "text"
 """
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 
@@ -257,20 +266,11 @@ def test_run_a_numpy_function_over_its_own_input(cli):
 
 def test_bench_hands_over_the_whole_argument_list(cli, monkeypatch):
     calls = []
-    command = SimpleNamespace(
-        add_arguments=lambda parser: parser.add_argument("--extra"),
-        run=lambda *given: calls.append(given) or 0,
-    )
-    monkeypatch.setitem(sys.modules, "jittir.harness", SimpleNamespace(command=command))
-    cli("bench cli_sample:planar u8[h=4,w=5,3] f32 --size w=9 --arg scale=0.5 --fastmath --extra 1")
+    monkeypatch.setattr("jittir.harness.command.run", lambda *given: calls.append(given) or 0)
+    cli("bench cli_sample:planar u8[h=4,w=5,3] f32 --size w=9 --arg scale=0.5 --fastmath --rounds 9")
     [(func, options, (img, scale, out), flags)] = calls
-    assert (img.shape, scale, out.shape, options.fastmath, flags.extra) == (
-        (4, 9, 3),
-        0.5,
-        (3, 6, 9),
-        True,
-        "1",
-    )
+    assert (img.shape, scale, out.shape) == ((4, 9, 3), 0.5, (3, 6, 9))
+    assert options.fastmath and flags.rounds == 9
     jittir.compile(func)(img, scale, out)
     assert "no size or parameter k" in cli("bench pad.py --size k=1", 1)
 
@@ -295,3 +295,76 @@ def test_cache(cli, tmp_path, monkeypatch):
     cli("show pad.py")
     assert "entries: 0" not in cli("cache") and "removed: 0" not in cli("cache clear")
     assert "entries: 0" in cli("cache")
+
+
+SLICE = """
+func.func @f(%a: tensor<?x?xf32>, %at: index, %n: index, %m: index) -> tensor<2x?xf32> {
+  %0 = tensor.extract_slice %a[0, %at] [%n, %m] [1, 1] : tensor<?x?xf32> to tensor<?x?xf32>
+  %1 = tensor.cast %0 : tensor<?x?xf32> to tensor<2x?xf32>
+  return %1 : tensor<2x?xf32>
+}"""
+
+
+def test_example_arguments_meet_what_the_function_asserts():
+    thirds = function("a: uint8[n]; k: int32", "assert n % 3 == 0\nassert 5 <= k\na[0] = 1")
+    for func, settings in [
+        (thirds, []),
+        (read(SLICE), []),
+        (read(SLICE), ["a_size1=8"]),
+        (read(SLICE), ["at=5000"]),
+    ]:
+        arguments = example_arguments(func, settings, {})
+        jittir.compile(func)(*arguments)
+        assert all(np.size(argument) for argument in arguments)
+    with pytest.raises(ValueError, match="cannot make up values for which"):
+        example_arguments(read(SLICE), ["a_size1=8", "at=9"], {})
+
+
+@pytest.mark.parametrize("number", ["-1e3", "-inf", "-2", "-.5"])
+def test_a_negative_number_is_no_flag(cli, number):
+    np.save("x.npy", filled(3))
+    cli(f"run pad.py x.npy {number} -o y.npy")
+    assert np.load("y.npy")[0] == float(number)
+
+
+def test_no_output_replaces_the_program(cli):
+    np.save("x.npy", filled(3))
+    for name in ("k.h", "k.txt"):
+        shutil.copy("pad.py", name)
+    before = files()
+    for words in [
+        "run pad.py x.npy 1 -o ./pad.py",
+        "run cli_sample:square x.npy -o cli_sample.py",
+        "compile k.h -o k.o",
+        "bench k.txt --json k.txt",
+    ]:
+        assert "would overwrite the input" in cli(words, 1)
+    assert files() == before
+
+
+def test_what_the_users_code_prints_stays_out_of_the_output(cli, capsys):
+    assert main(["show", "cli_sample:chatty", "f32[6]", "f32[3]"]) == 0
+    out, err = capsys.readouterr()
+    assert jittir.parse(out).name == "chatty" and "tracing" not in out and err == "tracing\n"
+
+
+def test_specs_that_cannot_work_are_explained(cli):
+    assert "give equal sizes one name" in cli("show cli_sample:chatty f32[n] f32[m]", 1)
+    assert "must return arrays" in cli("show cli_sample:label f32[n]", 1)
+    assert "overflows 64 bits" in cli("compile numpy:negative f32[9999999999,9999999999] -o k.o", 1)
+
+
+@pytest.mark.parametrize("text", [PAD, SLICE], ids=["tvmscript", "mlir"])
+def test_pasted_text_means_the_same(cli, text):
+    def shown(pasted):
+        return cli("show --after input", stdin=pasted.encode()).partition("assert")[0]
+
+    coloured = re.sub(r"\b(def|func|for|return)\b", "\x1b[38;5;28;01m\\1\x1b[39;00m", text)
+    page = f"```python\nimport numpy as np\ndef helper(x):\n    return x\n```\n\nThen:\n\n```\n{text}\n```\n"
+    for pasted in (coloured, page, "\u200b" + text.lstrip()):
+        assert shown(pasted) == shown(text)
+
+
+def test_mlir_that_cannot_be_read_says_why(cli):
+    assert "must start its line" in cli("show", 1, SLICE.replace("\n", "\n> ").encode())
+    assert "bytecode" in cli("show", 1, b"ML\xefR\x0dMLIR")

@@ -129,15 +129,9 @@ def random_scatter(source):
     )
     shape = f"{pick([6, 8, 15])}, {pick([tile, 8, 16])}"
     guard = pick(["True", "True", "j < 2", "i + j < 4", "i > 0", "j % 2 == 0"])
-    fills = [
-        pick(
-            [
-                "",
-                f"for t, r in T.grid({shape}):\n    if {pick(['True', 'r > 1', 't == 2'])}:\n        p[t, r] = {k}",
-            ]
-        )
-        for k in (5, 7)
-    ]
+    regions = ["False", "True", "r > 1", "t == 2"]
+    fills = [f"for t, r in T.grid({shape}):\n    if {pick(regions)}:\n        p[t, r] = {k}" for k in (5, 7)]
+    fills = [pick(["", fill]) for fill in fills]
     lines = [
         f'p = T.alloc_buffer(({shape}), "int32")',
         fills[0],
