@@ -24,6 +24,7 @@ from jittir.trace import Size, Traced
 
 _WRITING_METHODS = ("append", "extend", "add")
 _READING_ANY_ATTRIBUTE = frozenset({"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"})
+_AS_ARRAY = ("__array__", "__array_interface__", "__array_struct__")
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _BOOKKEEPING = ("__repr__", "__str__", "__hash__", "__setattr__", "__delattr__", "__getstate__", "__del__")
 
@@ -166,6 +167,13 @@ class Captures:
             self._visit_container(value, path)
         elif issubclass(kind, Traced | Size) or self._libraries.hide(value):
             pass
+        elif kind.__module__ in self._libraries and any(hasattr(kind, name) for name in _AS_ARRAY):
+            # Its contents would become constants, and go stale.
+            name = self.found[id(value)][1]
+            raise TraceError(
+                f"{name} has the type {kind.__name__}, which does not share its memory with jittir; "
+                "convert it with np.asarray outside the jitted function"
+            )
         elif path and path[0].is_attribute and path[0].key != "__dict__":
             self._visit_attribute(value, path[0].key, path[1:])
         else:

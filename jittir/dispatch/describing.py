@@ -156,7 +156,7 @@ def _conditions(specialization: Specialization, call: Finished) -> Iterator[Expr
     yield from specialization.trace.guards
     variables = specialization.variables
     for variable, (leaf, _) in variables.items():
-        if not call.request.is_array(leaf):
+        if type(call.request.leaves[leaf]) is int:
             yield all_of([gt(variable, -RUN_TIME_INTEGERS), lt(variable, RUN_TIME_INTEGERS)])
     if not specialization.symbolic:
         return

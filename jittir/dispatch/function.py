@@ -108,6 +108,12 @@ class Jitted(Wrapper):
 
         return reduce_jitted(self)
 
+    def __dask_tokenize__(self) -> object:
+        """A pickle carries the traces, and so would give a token that changes with every new shape."""
+        from jittir.dispatch.pickling import dask_token
+
+        return dask_token(self)
+
     def __copy__(self) -> Jitted:
         return self
 

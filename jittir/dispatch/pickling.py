@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from jittir.dispatch.shipping import pack
+from jittir.dispatch.shipping import Shipment, pack
 from jittir.interop.pickling import chosen_options
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 _in_cloudpickle: ContextVar[bool] = ContextVar("in_cloudpickle", default=False)
+_in_token: ContextVar[bool] = ContextVar("in_token", default=False)
 
 
 def reduce_jitted(jitted: Jitted) -> tuple[object, ...]:
@@ -34,24 +35,43 @@ def reduce_jitted(jitted: Jitted) -> tuple[object, ...]:
     # The receiver's __main__ may be another program.
     has_cloudpickle = _in_cloudpickle.get() or find_spec("cloudpickle") is not None
     if is_named and not (has_cloudpickle and _goes_by_value(module)):
-        return load_by_name, (FORMAT, module, name, pack(dispatcher.families))
+        return load_by_name, (FORMAT, module, name, _traces(jitted))
     if has_cloudpickle and not _in_cloudpickle.get():
         outer = _in_cloudpickle.set(True)
         try:
             return pickle.loads, (import_module("cloudpickle").dumps(jitted),)
         finally:
             _in_cloudpickle.reset(outer)
-    options, dynamic, copy = dispatcher.settings
-    keywords = chosen_options(options) | {"dynamic": dynamic, "copy": copy}
     # The function comes as state, since it may refer back to `jitted`.
     return (
         load_blank,
         (FORMAT,),
-        (dispatcher.function, keywords, pack(dispatcher.families)),
+        (dispatcher.function, _keywords(jitted), _traces(jitted)),
         None,
         None,
         load_state,
     )
+
+
+def dask_token(jitted: Jitted) -> object:
+    outer = _in_token.set(True)  # For the jitted functions that this one calls.
+    try:
+        return (
+            "jittir.jit",
+            import_module("dask.base").tokenize(jitted._dispatcher.function),
+            _keywords(jitted),
+        )
+    finally:
+        _in_token.reset(outer)
+
+
+def _keywords(jitted: Jitted) -> dict[str, Any]:
+    options, dynamic, copy = jitted._dispatcher.settings
+    return chosen_options(options) | {"dynamic": dynamic, "copy": copy}
+
+
+def _traces(jitted: Jitted) -> Shipment | None:
+    return None if _in_token.get() else pack(jitted._dispatcher.families)
 
 
 def load_by_name(version: int, module: str, name: str, traces: Any) -> Any:

@@ -9,9 +9,10 @@ import numpy as np
 
 from jittir.dispatch.captures import Captures
 from jittir.dispatch.trees import Arguments
+from jittir.dispatch.values import is_size
 
 Sizes: TypeAlias = tuple[tuple[int, ...], ...]
-"""For each leaf: the shape of an array, `(value,)` for a Python int, and `()` for any other number."""
+"""For each leaf: the shape of an array, `(value,)` for an integer, and `()` for any other number."""
 
 Place: TypeAlias = tuple[int, int]
 """A leaf and an axis: a position in `Sizes`."""
@@ -32,7 +33,7 @@ class Request(NamedTuple):
     def sizes(self) -> Sizes:
         return tuple(
             [
-                leaf.shape if type(leaf) is np.ndarray else (leaf,) if type(leaf) is int else ()
+                leaf.shape if type(leaf) is np.ndarray else (int(leaf),) if is_size(leaf) else ()
                 for leaf in self.leaves
             ]
         )

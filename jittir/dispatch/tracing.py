@@ -15,7 +15,7 @@ from jittir.dispatch.rebinding import Rebinding
 from jittir.dispatch.request import Place, Request
 from jittir.dispatch.specialization import Output, Specialization, Unseen
 from jittir.dispatch.trees import map_leaves
-from jittir.dispatch.values import contents, token
+from jittir.dispatch.values import contents, is_size, token
 from jittir.errors import TraceError
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
@@ -33,7 +33,7 @@ class Generality(NamedTuple):
     """What a trace leaves open."""
 
     symbolic: frozenset[Place] = frozenset()
-    """The sizes that stay variables. A Python int that is not here is fixed only if used as a size."""
+    """The sizes that stay variables. An integer that is not here is fixed only if used as a size."""
     pinned: frozenset[int] = frozenset()
     """The leaves that the function gets as they are, whose values then become guards."""
 
@@ -65,9 +65,10 @@ def trace_once(request: Request, generality: Generality, names: Sequence[str]) -
         if type(value) is np.ndarray:
             shape = tuple([size((leaf, axis), extent) for axis, extent in enumerate(value.shape)])
             return graph.array(names[leaf], shape, value.dtype)
-        if type(value) is not int:
+        if not is_size(value):
             return graph.scalar(names[leaf], value)
-        integer = graph.integer(names[leaf], value, static_shapes=(leaf, 0) not in generality.symbolic)
+        declare = graph.integer if type(value) is int else graph.numpy_integer
+        integer = declare(names[leaf], value, static_shapes=(leaf, 0) not in generality.symbolic)
         variables[integer.var] = leaf, 0
         return integer
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jittir.trace import dtypes
+from jittir.trace.integers import SIZE_TYPES
 
 _PLAIN = frozenset({type(None), type(...), bool, int, str, bytes})
 
@@ -61,6 +62,11 @@ def is_number(value: Any) -> bool:
     if kind is int:
         return bool(-RUN_TIME_INTEGERS < value < RUN_TIME_INTEGERS)
     return kind is float or (issubclass(kind, np.number) and dtypes.is_number(value.dtype))
+
+
+def is_size(value: Any) -> bool:
+    """Whether a leaf may turn out to be a width, an extent or an offset."""
+    return type(value) is int or type(value) in SIZE_TYPES
 
 
 def is_array(value: object) -> bool:

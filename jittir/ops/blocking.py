@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from jittir.ir.index import ZERO, Index, as_index, ceil_div
 from jittir.ir.logic import all_of, in_range
-from jittir.ops.borders import check_mode, extended
+from jittir.ops.borders import check_mode
 from jittir.ops.running import NO_FILL, operand, run
 from jittir.ops.sizes import by_axis, chosen_axes, integer, listed
-from jittir.trace.borders import pad_with_constants
+from jittir.trace.borders import pad_by_mode, pad_with_constants
 from jittir.trace.program import Point, Value
 
 
@@ -164,7 +164,7 @@ def _convert(value: Value, conversion: Conversion, *operands: Any) -> Value:
         if mode == "constant":
             plain = pad_with_constants(plain, widths, [(operands[-1].at(()),) * 2] * plain.ndim)
         else:
-            plain = extended(plain, widths, mode)
+            plain = pad_by_mode(plain, widths, mode)
 
     def origin(point: Point) -> list[Index]:
         indices = [ZERO] * len(blocks)

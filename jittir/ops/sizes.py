@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from jittir.trace import Size
+from jittir.trace.size import as_integer
 
 
 def is_several(given: Any) -> bool:
@@ -21,10 +20,9 @@ def listed(given: Any) -> list[Any]:
 
 def integer(name: str, given: Any, least: int | None = None) -> Any:
     """An int, or a size that a trace leaves open."""
-    if type(given) is not Size:
-        if isinstance(given, bool) or not hasattr(given, "__index__"):
-            raise TypeError(f"argument {name}: expected integers, got {given!r}")
-        given = operator.index(given)
+    if isinstance(given, bool) or not hasattr(given, "__index__"):
+        raise TypeError(f"argument {name}: expected integers, got {given!r}")
+    given = as_integer(given)
     if least is not None and given < least:
         raise ValueError(f"argument {name}: expected at least {least}, got {given}")
     return given

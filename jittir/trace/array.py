@@ -13,6 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from jittir.ir.buffer import Storage
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import product
+from jittir.trace.advice import not_traced
 from jittir.trace.dtypes import NumpyType, in_native_order
 from jittir.trace.movement import astype
 from jittir.trace.program import Program, Value
@@ -21,7 +22,8 @@ from jittir.trace.size import Size, as_size
 from jittir.trace.views import Reshape, Retype, Subscript, ViewStep
 
 _SAME_AS_FUNCTIONS = frozenset(
-    "all any max mean min prod ravel repeat round squeeze std sum swapaxes take var".split()  # noqa: SIM905
+    "all any argmax argmin diagonal dot max mean min prod ravel repeat round squeeze std sum "  # noqa: SIM905
+    "swapaxes take var".split()
 )
 _SETTABLE_IN_NUMPY = frozenset(("dtype", "flat", "imag", "real", "shape", "strides"))
 
@@ -127,6 +129,13 @@ class Traced(NDArrayOperatorsMixin):
         return self.size * self.itemsize
 
     @property
+    def device(self) -> str:
+        return "cpu"
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+
+    @property
     def T(self) -> Any:
         return self.transpose()
 
@@ -219,7 +228,7 @@ class Traced(NDArrayOperatorsMixin):
             self._refuse_value()
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
-        raise refusal(f"ndarray.{name} cannot be traced", "use it outside the jitted function")
+        raise not_traced(f"ndarray.{name}")
 
     def __len__(self) -> int:
         if not self.ndim:

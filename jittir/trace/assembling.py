@@ -16,8 +16,8 @@ from jittir.trace.array import Traced
 from jittir.trace.dtypes import scalar_constant
 from jittir.trace.elementwise import astype, delivered_whole
 from jittir.trace.operands import (
+    all_traced,
     as_assigned,
-    as_traced,
     as_type,
     as_value,
     common_type,
@@ -29,17 +29,11 @@ from jittir.trace.shaping import at_least, expand_dims, ravel
 from jittir.trace.size import Size, as_extent, as_extents
 
 
-def _all_traced(arrays: Any) -> list[Traced]:
-    arrays = list(arrays)
-    program = program_of(arrays)
-    return [as_traced(program, array) for array in arrays]
-
-
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Traced:
     arrays = list(arrays)
-    parts = [ravel(part) if axis is None else part for part in _all_traced(arrays)]
+    parts = [ravel(part) if axis is None else part for part in all_traced(arrays)]
     if not parts[0].ndim:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     if any(part.ndim != parts[0].ndim for part in parts):
@@ -62,23 +56,55 @@ def concatenate(
 
 
 def stack(arrays: Any, axis: int = 0, out: Any = None, **conversion: Any) -> Traced:
-    parts = _all_traced(arrays)
+    parts = all_traced(arrays)
     if any(part.shape != parts[0].shape for part in parts):
         raise ValueError("all input arrays must have the same shape")
     return concatenate([expand_dims(part, axis) for part in parts], axis, out, **conversion)
 
 
 def hstack(tup: Any, **conversion: Any) -> Traced:
-    parts = [at_least(part, 1) for part in _all_traced(tup)]
+    parts = [at_least(part, 1) for part in all_traced(tup)]
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1, **conversion)
 
 
 def vstack(tup: Any, **conversion: Any) -> Traced:
-    return concatenate([at_least(part, 2) for part in _all_traced(tup)], 0, **conversion)
+    return concatenate([at_least(part, 2) for part in all_traced(tup)], 0, **conversion)
 
 
 def dstack(tup: Any) -> Traced:
-    return concatenate([at_least(part, 3) for part in _all_traced(tup)], 2)
+    return concatenate([at_least(part, 3) for part in all_traced(tup)], 2)
+
+
+def block(arrays: Any) -> Traced:
+    leaves: list[Any] = []
+
+    def numbered(part: Any) -> Any:
+        if isinstance(part, list | tuple):
+            return type(part)(map(numbered, part))
+        leaves.append(part)
+        return len(leaves) - 1
+
+    nest = numbered(arrays)
+    depth, parts = _depth(nest), all_traced(leaves)
+    ndim = max(depth, *[part.ndim for part in parts])
+    dtype = np.result_type(*[part.dtype for part in parts])
+
+    def joined(part: Any, axis: int) -> Any:
+        if isinstance(part, list):
+            return concatenate([joined(item, axis + 1) for item in part], axis)
+        return parts[part][(*[None] * (ndim - parts[part].ndim), ...)].astype(dtype)
+
+    return joined(nest, -depth)  # type: ignore[no-any-return]
+
+
+def _depth(nest: Any) -> int:
+    if isinstance(nest, tuple):
+        raise TypeError("only lists can be used to arrange blocks")
+    if not isinstance(nest, list):
+        return 0
+    if len(depths := set(map(_depth, nest))) != 1:
+        raise ValueError("the lists of np.block must be of equal depth, and not empty")
+    return depths.pop() + 1
 
 
 def full_like(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index
-from jittir.ir.logic import all_of, choice, ge, le, lt, maximum, minimum, select
+from jittir.ir.logic import TRUE, all_of, choice, ge, le, lt, maximum, minimum, select
 from jittir.trace.guards import Guards
 from jittir.trace.program import Point, Value
 
@@ -46,14 +46,42 @@ def pad_by_mode(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) 
         ):
             raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
 
+    near = _near_axes(value, widths, mode)
+
+    def position(axis: int, index: Index) -> Index:
+        index, extent = index - widths[axis][0], value.shape[axis]
+        if axis in near:
+            return folded(index, extent, mode, guards, widths[axis])
+        if mode == "reflect" and extent.terms and any(pair != (ZERO, ZERO) for pair in widths[axis + 1 :]):
+            # This spares an axis of one element its own trace. The clamp is only for the prover.
+            return minimum(maximum(_mirrored(index, extent, maximum(extent - 1, 1)), 0), extent - 1)
+        return folded(index, extent, mode, guards)
+
     def origin(point: Point) -> list[Index]:
-        axes = zip(point, value.shape, widths, strict=True)
-        return [
-            folded(index - before, extent, mode, guards, (before, after))
-            for index, extent, (before, after) in axes
-        ]
+        return [position(axis, index) for axis, index in enumerate(point)]
 
     return value.moved("pad", _padded_shape(value, widths), origin)
+
+
+def _near_axes(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) -> set[int]:
+    """The axes whose widths stay within one period, with a few guards in all and not a few for each axis.
+
+    Only on the innermost axis does a division cost enough to be worth a trace of its own.
+    """
+    guards = value.program.guards
+    tests = [
+        all_of([le(width, _period(extent, mode)) for width in pair if width != ZERO])
+        for extent, pair in zip(value.shape, widths, strict=True)
+    ]
+    if mode == "edge" or not guards.holds(all_of([ge(extent, 1) for extent in value.shape])):
+        return set(range(value.ndim))
+    near = {axis for axis, test in enumerate(tests) if test == TRUE}
+    moved = [axis for axis, pair in enumerate(widths) if pair != (ZERO, ZERO)]
+    for group in moved[-1:], moved[:-1]:
+        if not guards.holds(all_of([tests[axis] for axis in group])):
+            break
+        near.update(group)
+    return near
 
 
 def _padded_shape(value: Value, widths: Sequence[tuple[Index, Index]]) -> list[Index]:
@@ -75,18 +103,25 @@ def folded(
     if mode == "edge":
         index = maximum(index, 0) if below else index
         return minimum(index, extent - 1) if above else index
-    limit = extent - 1 if mode == "reflect" else extent
+    limit = _period(extent, mode)
     is_near = reach is not None and guards.holds(all_of([le(width, limit) for width in reach]))
     if mode == "wrap":
         if not is_near:
             return index % extent
         high = choice(lt(index, extent), index, index - extent) if above else index
         return choice(ge(index, 0), high, index + extent) if below else high
+    if not is_near:
+        return _mirrored(index, extent, limit) if guards.holds(ge(limit, 1)) else ZERO
     mirror = 0 if mode == "reflect" else -1
-    if is_near:
-        index = maximum(index, mirror - index) if below else index
-    elif guards.holds(ge(limit, 1)):
-        index, above = index % (2 * limit), True
-    else:
-        return ZERO
+    index = maximum(index, mirror - index) if below else index
     return minimum(index, 2 * limit + mirror - index) if above else index
+
+
+def _period(extent: Index, mode: str) -> Index:
+    """How far beyond the edge the next turn or seam lies."""
+    return extent - 1 if mode == "reflect" else extent
+
+
+def _mirrored(index: Index, extent: Index, run: Index) -> Index:
+    """Runs that go forwards and backwards in turn. Each of them vectorizes, unlike a pair of them."""
+    return choice(le(index // run % 2, 0), index % run, extent - 1 - index % run)

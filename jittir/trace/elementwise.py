@@ -14,6 +14,7 @@ from jittir.ir.logic import TRUE, select
 from jittir.ir.stmt import Assert
 from jittir.ir.values import binary, compare, const, unary
 from jittir.trace import movement
+from jittir.trace.advice import not_traced
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, is_number
 from jittir.trace.operands import as_traced, as_type, as_value, common_type, fits, program_of, type_of
@@ -93,7 +94,7 @@ def call_ufunc(
             call_ufunc(program, part, inputs, dtype=dtype) for part in (np.floor_divide, np.remainder)
         )
     if name not in ELEMENTWISE or getattr(np, name) is not ufunc:
-        raise refusal(f"np.{name} cannot be traced", "compute it outside the jitted function")
+        raise not_traced(f"np.{name}" if getattr(np, name, None) is ufunc else name)
     if name in COMPARISONS and (settled := _compared_out_of_range(program, ufunc, inputs)):
         return delivered(settled, out, casting, where)
     types = [type_of(program, operand) for operand in inputs]
@@ -105,7 +106,7 @@ def call_ufunc(
         loop = [result] * len(loop)
         # numpy takes a Python integer through int64 on its way to a bool.
         inputs = [np.int64(x) if type(x) is int else x for x in inputs]
-    _require_numbers(f"np.{name}", [*loop, result])
+    require_numbers(f"np.{name}", [*loop, result])
     values = [as_type(program, operand, kind) for operand, kind in zip(inputs, loop, strict=True)]
     element = ELEMENTWISE[name]
     if ufunc is np.power and result.kind == "i":
@@ -129,7 +130,7 @@ def _require_no_negative_exponent(values: Sequence[Value], mask: Any) -> None:
     program.require("check_exponents", allowed.shape, lambda p: Assert(allowed.at(p), message, "ValueError"))
 
 
-def _require_numbers(what: str, dtypes: Sequence[NumpyType]) -> None:
+def require_numbers(what: str, dtypes: Sequence[NumpyType]) -> None:
     for dtype in dtypes:
         if not is_number(dtype):
             raise refusal(
@@ -233,7 +234,7 @@ def clip(
     dtype = common if dtype is None else np.dtype(dtype)
     if not np.can_cast(common, dtype, "same_kind"):
         raise TypeError(f"Cannot cast the input of clip from {common!r} to {dtype!r} by the rule 'same_kind'")
-    _require_numbers("np.clip", [dtype])
+    require_numbers("np.clip", [dtype])
     values = [as_type(program, operand, dtype) for operand in (a, low, high)]
 
     def between(x: Expr, least: Expr, most: Expr) -> Expr:
@@ -248,7 +249,7 @@ def clip(
 
 def rounded(a: Traced, decimals: int = 0, out: Any = None) -> Any:
     decimals = operator.index(decimals)
-    _require_numbers("np.round", [a.dtype])
+    require_numbers("np.round", [a.dtype])
     if a.dtype.kind in "iu" and decimals >= 0:
         return delivered(a.value, out)
     if decimals == 0:

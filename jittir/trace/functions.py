@@ -10,7 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from jittir.trace import assembling, composites, elementwise, indexing, shaping, statistics
+from jittir.trace import (
+    assembling,
+    composites,
+    elementwise,
+    indexing,
+    products,
+    selections,
+    shaping,
+    statistics,
+    summaries,
+)
+from jittir.trace.advice import not_traced
 from jittir.trace.array import Traced
 from jittir.trace.operands import as_traced, as_type, as_value, program_of
 from jittir.trace.program import Program
@@ -32,7 +43,8 @@ def _asarray_like(like: Traced, /, a: Any, dtype: Any = None) -> Traced:
     return a if is_ready else _array_like(like, a, dtype)
 
 
-FUNCTIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(
+# With Any for the keys, mypy would try to join numpy's overloads, and never finish.
+FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
     {
         np.shape: lambda a: a.shape,
         np.ndim: lambda a: a.ndim,
@@ -48,10 +60,23 @@ FUNCTIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(
         np.column_stack: composites.column_stack,
         np.append: composites.append,
         np.diff: composites.diff,
+        np.gradient: composites.gradient,
+        np.fft.fftshift: partial(composites.centered, 1),
+        np.fft.ifftshift: partial(composites.centered, -1),
+        np.meshgrid: composites.meshgrid,
+        np.isclose: composites.isclose,
+        np.isposinf: lambda x: x == np.inf,
+        np.isneginf: lambda x: x == -np.inf,
+        np.average: summaries.average,
+        np.linalg.norm: summaries.norm,
+        np.nansum: summaries.nansum,
+        np.nanmean: summaries.nanmean,
+        np.nanmin: partial(summaries.nan_extreme_by, np.minimum),
+        np.nanmax: partial(summaries.nan_extreme_by, np.maximum),
         np.copyto: composites.copyto,
         np.nan_to_num: composites.nan_to_num,
-        np.ptp: composites.ptp,
-        np.count_nonzero: composites.count_nonzero,
+        np.ptp: summaries.ptp,
+        np.count_nonzero: summaries.count_nonzero,
         np.fix: lambda x, out=None: np.trunc(x, out=out),
         np.copy: lambda a, order="K", subok=False: Traced(a.value),
         np.transpose: shaping.transpose,
@@ -81,6 +106,21 @@ FUNCTIONS: Mapping[Any, Callable[..., Any]] = MappingProxyType(
         np.dsplit: partial(shaping.split_along, 2, 3),
         getattr(np, "unstack", None): shaping.unstack,
         np.take: indexing.take,
+        np.take_along_axis: selections.take_along_axis,
+        np.delete: selections.delete,
+        np.diagonal: selections.diagonal,
+        np.tril: selections.tril,
+        np.triu: selections.triu,
+        np.select: selections.select,
+        np.argmin: partial(selections.first_extreme_by, np.minimum),
+        np.argmax: partial(selections.first_extreme_by, np.maximum),
+        np.dot: products.dot,
+        np.inner: products.inner,
+        np.outer: products.outer,
+        np.tensordot: products.tensordot,
+        np.einsum: products.einsum,
+        np.kron: products.kron,
+        np.block: assembling.block,
         np.pad: assembling.pad,
         np.concatenate: assembling.concatenate,
         np.stack: assembling.stack,
@@ -127,13 +167,11 @@ _OF_ONE_ARRAY = frozenset({np.tile, np.split, np.array_split, np.sum, np.mean, n
 
 
 def apply_function(array: Traced, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    name = f"np.{function.__name__}"
+    name = f"{function.__module__}.{function.__name__}".replace("numpy", "np", 1)
     if function in _MADE_LIKE:
         return call(name, _MADE_LIKE[function], (array, *args), keywords)
     if function not in FUNCTIONS:
-        raise refusal(
-            f"{name} cannot be traced", "call it outside the jitted function, and pass in its result"
-        )
+        raise not_traced(name)
     if function in _OF_ONE_ARRAY and args:
         args = (as_traced(array.program, args[0]), *args[1:])
     return call(name, FUNCTIONS[function], args, keywords)
@@ -143,11 +181,15 @@ def apply_ufunc(
     program: Program, ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
     name = f"np.{ufunc.__name__}"
+    if ufunc is np.matmul and method == "__call__":
+        return call(name, products.matmul, inputs, keywords)
+    if method == "outer":
+        return call(f"{name}.outer", products.outer_by, (ufunc, *inputs), keywords)
     if method == "__call__":
         return call(name, elementwise.call_ufunc, (program, ufunc, inputs), keywords)
     if method == "reduce":
         return call(f"{name}.reduce", statistics.reduce_by, (ufunc, *inputs), {"axis": 0, **keywords})
-    raise refusal(f"{name}.{method} cannot be traced", "call it outside the jitted function")
+    raise not_traced(f"{name}.{method}")
 
 
 def call(name: str, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

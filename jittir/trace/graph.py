@@ -23,6 +23,7 @@ from jittir.limits import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.guards import as_bindings
+from jittir.trace.integers import NumpyInteger
 from jittir.trace.operands import as_value
 from jittir.trace.program import Program, Value, block, store
 from jittir.trace.refusals import insisting
@@ -94,6 +95,12 @@ class Graph:
         self._params.append(var := IndexVar(name))
         self.program.guards.declare(var, example, INT64.limits[0], static_shapes)
         return Size(self.program, var.index)
+
+    def numpy_integer(self, name: str, example: np.integer[Any], static_shapes: bool = False) -> NumpyInteger:
+        """Like `integer`, for one of `SIZE_TYPES`."""
+        self._params.append(var := IndexVar(name, dtype := ir_type(example.dtype)))
+        self.program.guards.declare(var, int(example), dtype.limits[0], static_shapes)
+        return NumpyInteger(self.program, example.dtype, var.index)
 
     def array(self, name: str, shape: Sequence[Size | int], dtype: Any) -> Traced:
         extents = [extent.index if type(extent) is Size else as_index(int(extent)) for extent in shape]

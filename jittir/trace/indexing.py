@@ -27,6 +27,7 @@ from jittir.trace.size import Size
 from jittir.trace.views import subscript_of
 
 _ALL = slice(None)
+_MAX_ASSIGNED_INDICES = 16
 
 
 def get_item(array: Traced, key: Any) -> Traced:
@@ -39,15 +40,20 @@ def get_item(array: Traced, key: Any) -> Traced:
         # An array without axes picks what an integer would, but gives a copy.
         parts = key if isinstance(key, tuple) else (key,)
         return view.copy() if any(isinstance(part, np.ndarray) for part in parts) else view
-    # Beside an array, an integer counts as one too, and that decides where the indexed axes go.
+    basic = subscript_of(array.value, [_ALL if _is_array(item) else item for item in items])
+    return delivered(gather(basic.of(array.value), *_indexed_axes(given, items)))
+
+
+def _indexed_axes(given: list[Any], items: list[Any]) -> tuple[dict[int, Value], int]:
+    """The index array for each axis that has one after basic indexing, and where their axes go."""
+    # Beside an array, an integer counts as one too.
     advanced = [
         k for k, item in enumerate(given) if not (item is None or item is Ellipsis or isinstance(item, slice))
     ]
-    basic = subscript_of(array.value, [_ALL if _is_array(item) else item for item in items])
     kept = [item for item in items if item is None or isinstance(item, slice) or _is_array(item)]
     arrays = {axis: item for axis, item in enumerate(kept) if isinstance(item, Value)}
     are_adjacent = advanced[-1] - advanced[0] < len(advanced)
-    return delivered(gather(basic.of(array.value), arrays, min(arrays) if are_adjacent else 0))
+    return arrays, min(arrays) if are_adjacent else 0
 
 
 def set_item(array: Traced, key: Any, new: Any) -> None:
@@ -56,20 +62,40 @@ def set_item(array: Traced, key: Any, new: Any) -> None:
         raise TypeError("a numpy scalar does not support item assignment")
     if isinstance(key, np.ndarray) and key.dtype == bool and key.shape == array.shape[: key.ndim]:
         value = as_type(program, new, array.dtype)
-        if not value.ndim:
+        if value.ndim <= array.ndim - key.ndim:
+            value = stretched(value, array.value.shape[key.ndim :])
             mask = as_traced(program, key)[(..., *[None] * (array.ndim - key.ndim))]
             array.write(movement.astype(where(mask, Traced(value), array).value, array.dtype))
             return
-    items = _for_every_axis(_items(array, key), array.ndim)
+    given = _items(array, key)
+    items = _for_every_axis(given, array.ndim)
     if any(map(_is_array, items)):
-        raise refusal(
-            "assigning through an index array cannot be traced", "assign to slices, or use np.where"
-        )
+        _set_one_by_one(array, key, new, _indexed_axes(given, items)[1])
+        return
     target = subscript_of(array.value, items)
     if isinstance(new, Traced) and new.parent is array and new.step == target and array.parameter is None:
         return  # The second half of `x[key] += y`.
     value = stretched(as_assigned(program, new, array.dtype), target.shape)
     array.write(target.written(array.value, value))
+
+
+def _set_one_by_one(array: Traced, key: Any, new: Any, position: int) -> None:
+    """A few constant indices, such as `x[..., [0, 2]]`, as that many assignments."""
+    parts = [_item(part) for part in (key if isinstance(key, tuple) else (key,))]
+    arrays = {k: part for k, part in enumerate(parts) if isinstance(part, np.ndarray | list | tuple)}
+    are_constant = all(type(part) is np.ndarray and not _is_mask(part) for part in arrays.values())
+    if not are_constant or np.broadcast(*arrays.values()).size > _MAX_ASSIGNED_INDICES:
+        raise refusal(
+            f"assigning through an index array is traced only for up to {_MAX_ASSIGNED_INDICES} constants",
+            "assign to slices, or use np.where",
+        )
+    shape = get_item(array, key).value.shape
+    values = Traced(stretched(as_assigned(array.program, new, array.dtype), shape))
+    indices = np.broadcast_arrays(*arrays.values())
+    for point in np.ndindex(indices[0].shape):
+        chosen = {k: int(each[point]) for k, each in zip(arrays, indices, strict=True)}
+        single = tuple([chosen.get(k, part) for k, part in enumerate(parts)])
+        set_item(array, single, values[(*[_ALL] * position, *point, ...)])
 
 
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Traced:

@@ -8,6 +8,7 @@ from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index
 from jittir.ir.logic import choice, ge, le, lt, select
 from jittir.trace.dtypes import NumpyType, converted
+from jittir.trace.guards import Guards
 from jittir.trace.program import Point, Program, Shape, Value
 
 
@@ -24,17 +25,20 @@ def astype(value: Value, dtype: NumpyType) -> Value:
 
 
 def broadcast_shape(values: Sequence[Value]) -> Shape:
-    guards = values[0].program.guards
-    shape = [ONE] * max(value.ndim for value in values)
-    for value in values:
-        for axis, extent in enumerate(value.shape, len(shape) - value.ndim):
+    return common_shape([value.shape for value in values], values[0].program.guards)
+
+
+def common_shape(shapes: Sequence[Shape], guards: Guards) -> Shape:
+    shape = [ONE] * max(map(len, shapes))
+    for own in shapes:
+        for axis, extent in enumerate(own, len(shape) - len(own)):
             if extent == ONE or (shape[axis] != ONE and guards.agree(extent, shape[axis])):
                 continue
             if guards.agree(shape[axis], 1):
                 shape[axis] = extent
             elif not guards.agree(extent, 1):
-                shapes = " ".join(str(guards.show(other.shape)) for other in values)
-                raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
+                shown = " ".join(str(guards.show(other)) for other in shapes)
+                raise ValueError(f"operands could not be broadcast together with shapes {shown}")
     return tuple(shape)
 
 

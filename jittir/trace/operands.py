@@ -33,6 +33,12 @@ def as_traced(program: Program, operand: Any) -> Traced:
     return operand if isinstance(operand, Traced) else Traced(as_value(program, operand))
 
 
+def all_traced(operands: Iterable[Any]) -> list[Traced]:
+    operands = list(operands)
+    program = program_of(operands)
+    return [as_traced(program, operand) for operand in operands]
+
+
 def as_value(program: Program, operand: Any) -> Value:
     """What `np.asarray` would make of it."""
     if isinstance(operand, Traced):

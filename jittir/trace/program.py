@@ -24,9 +24,10 @@ from jittir.ir.stmt import (
     loop_nest,
     seq,
 )
+from jittir.limits import MAX_TRACED_OPERATIONS
 from jittir.trace.dtypes import NumpyType, ir_type, scalar_constant
 from jittir.trace.guards import Guards
-from jittir.trace.refusals import Line
+from jittir.trace.refusals import Line, refusal
 
 Shape: TypeAlias = tuple[Index, ...]
 Point: TypeAlias = tuple[Index, ...]
@@ -71,6 +72,13 @@ class Program:
 
     def temporary(self, name: str, shape: Iterable[Index], dtype: NumpyType) -> Value:
         """Zeros, until statements that are emitted next fill it."""
+        if len(self._temporaries) >= MAX_TRACED_OPERATIONS:
+            raise refusal(
+                f"a jitted function may do at most {MAX_TRACED_OPERATIONS} array operations, "
+                "and every slice in every turn of a Python loop counts",
+                "work on a whole axis at once (reshape, sliding_window_view, sum), or jit the body of the "
+                "loop and call it from Python",
+            )
         buffer = new_buffer(name, ir_type(dtype), shape)
         self._temporaries[buffer] = None
         return Value(self, buffer.shape, dtype, buffer)

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from jittir.ir.expr import BinaryOp, Expr
-from jittir.ir.index import Index, as_index, ceil_div
-from jittir.ir.logic import ge, lt, select
+from jittir.ir.index import ONE, Index, as_index, ceil_div, product
+from jittir.ir.logic import ge, le, lt, select
 from jittir.ir.stmt import Stmt
 from jittir.ir.values import binary, const
 from jittir.trace.dtypes import NumpyType, ir_type
@@ -37,11 +37,15 @@ def reduce(
         if op in ("min", "max") and not may_be_empty:
             raise ValueError(f"zero-size array to reduction operation {op}imum which has no identity")
         return program.uniform(kept, dtype, neutral(op, dtype))
-    terms = math.prod(value.shape[axis].value or FEW_TERMS + 1 for axis in axes)
-    if dtype.kind == "f" and op in ("add", "mul"):
-        value = astype(value, np.promote_types(dtype, "float32" if terms <= FEW_TERMS else "float64"))
+    # Where the method decides the rounding it is guarded, so that no result depends on earlier calls.
+    rounds = dtype.kind == "f" and op in ("add", "mul")
+    if rounds and dtype.itemsize < 8:
+        are_few = guards.holds(le(product(value.shape[axis] for axis in axes), FEW_TERMS))
+        value = astype(value, np.dtype("float32" if are_few else "float64"))
     last = value.ndim - 1
-    if last in axes and guards.example(value.shape[last]) >= LONG_ROW:
+    row = value.shape[last] if last in axes else ONE
+    terms = math.prod(value.shape[axis].value or FEW_TERMS for axis in axes)
+    if guards.holds(ge(row, LONG_ROW)) if rounds else guards.example(row) >= LONG_ROW:
         partial = _streamed(_in_columns(value, op), op, [*[axis for axis in axes if axis != last], last])
         return _in_registers(partial, op, [len(kept)])
     if last in axes or terms <= FEW_TERMS // 4:

@@ -169,11 +169,20 @@ def as_size(program: Program, index: Index) -> Size | int:
     return Size(program, index) if index.terms else index.constant
 
 
+def as_integer(value: Any) -> Size | int:
+    """`operator.index`, except that what is symbolic stays so."""
+    if type(value) is Size:
+        return value
+    convert: Callable[[Any], Size | int] = getattr(type(value), "__jittir_size__", operator.index)
+    return convert(value)
+
+
 def as_extent(value: SupportsIndex) -> Index:
     """An integer that the user gave as an extent, a width or a subscript."""
+    value = as_integer(value)
     if type(value) is Size:
         return value.program.guards.for_shape(value.index)
-    return as_index(operator.index(value))
+    return as_index(int(value))
 
 
 def as_extents(values: Any) -> tuple[Index, ...]:

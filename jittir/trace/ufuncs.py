@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from types import MappingProxyType
@@ -94,6 +95,13 @@ def _reciprocal(x: Expr) -> Expr:
     return binary("div", const(x.dtype, 1), x)
 
 
+def _scaled(numerator: float, denominator: float, x: Expr) -> Expr:
+    """As numpy converts angles: the factor too is worked out in the type, or in float32 for float16."""
+    kind = DType("float", max(x.dtype.bits, 32))
+    factor = binary("div", const(kind, numerator), const(kind, denominator))
+    return cast(x.dtype, binary("mul", cast(kind, x), factor))
+
+
 def _sign(x: Expr) -> Expr:
     zero = const(x.dtype, 0)
     rest = select(compare("eq", x, zero), zero, x)
@@ -132,6 +140,8 @@ ELEMENTWISE: MappingProxyType[str, Callable[..., Expr]] = MappingProxyType(
         "positive": lambda x: x,
         "conjugate": lambda x: x,
         "absolute": lambda x: x if x.dtype.kind in ("bool", "uint") else unary("abs", x),
+        **dict.fromkeys(("deg2rad", "radians"), partial(_scaled, math.pi, 180)),
+        **dict.fromkeys(("rad2deg", "degrees"), partial(_scaled, 180, math.pi)),
         "sign": _sign,
         "signbit": _signbit,
         "floor": partial(_on_floats, "floor", None),

@@ -267,3 +267,11 @@ def test_drawing_random_numbers_is_refused():
         with pytest.raises(jittir.TraceError, match="same numbers"):
             jittir.jit(draw)(X)
     check(jittir.jit(lambda x: x + np.random.default_rng(1).random(3)), X)
+
+
+def test_an_image_that_only_copies_itself_out_is_refused():
+    image = pytest.importorskip("PIL.Image").new("L", (3, 2))
+    with pytest.raises(jittir.TraceError, match=r"image has the type Image.*np\.asarray"):
+        jittir.jit(lambda x: x + np.asarray(image))(ramp(2, 3))
+    with pytest.raises(jittir.TraceError, match="picture has the type Image"):
+        jittir.jit(lambda picture: np.pad(picture, 1))(image)

@@ -95,3 +95,14 @@ def test_a_recursive_closure_runs_in_a_new_process():
 def test_a_later_format_is_refused():
     with pytest.raises(pickle.UnpicklingError, match="upgrade"):
         pickling.load_blank(pickling.FORMAT + 1)
+
+
+def test_a_dask_token_does_not_change_with_use():
+    tokenize = pytest.importorskip("dask.base").tokenize
+    inner = jittir.jit(lambda x: x + 1)
+    outer = jittir.jit(lambda x: inner(x) * 2)
+    tokens = [tokenize(each, ensure_deterministic=True) for each in (inner, outer, named)]
+    for each in inner, outer, named:
+        each(ramp(2, 3))
+    assert [tokenize(each) for each in (inner, outer, named)] == tokens
+    assert len({*tokens, tokenize(jittir.jit(inner, fastmath=True))}) == 4

@@ -175,3 +175,38 @@ def test_symbolic_code_that_does_not_compile_gives_way_to_static(monkeypatch):
     for n in (2, 3):
         check(f, ramp(n))
     assert input_shape(f, ramp(3)) == [3]
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+def test_numpy_integers_as_offsets_cost_no_compilation_each(kind):
+    @jittir.jit
+    def shifted(x, top, left):
+        window = np.pad(x, ((left % 3, 0), (0, 0)))[top : min(top + 4, x.shape[0]), left - 1 : left + 3]
+        return window * top, jittir.crop(x, (top - 2, -left), 3, "edge")
+
+    x = ramp(16, 16)
+    for top, left in np.random.default_rng(0).integers(1, 10, (40, 2)).astype(kind):
+        for got, expected in zip(shifted(x, top, left), shifted.__wrapped__(x, top, left), strict=True):
+            assert_same(got, expected)
+    assert shifted.compilations <= 4
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+def test_numpy_integers_still_wrap_and_divide_by_zero(kind):
+    mixed = jittir.jit(lambda a, b: (a * b + 1, -a, a // b, 7 % b, a < b, a - np.int64(1)))
+    limits = np.iinfo(kind)
+    for a, b in [(3, 2), (-7, 2), (7, -2), (5, 0), (2**30, 2**30), (limits.min, 3), (2, limits.max)]:
+        with np.errstate(all="ignore"):
+            expected = mixed.__wrapped__(kind(a), kind(b))
+        for _ in range(3):  # The last goes through the native entry.
+            assert repr(mixed(kind(a), kind(b))) == repr(expected)
+
+
+def test_a_float_sum_does_not_depend_on_earlier_calls():
+    def total(x):
+        return x.sum(-1)
+
+    rng, general = np.random.default_rng(0), jittir.jit(total, dynamic=True)
+    for length in (200, 3, 100):
+        x = rng.random((50, length), np.float32)
+        assert_same(general(x), jittir.jit(total)(x))

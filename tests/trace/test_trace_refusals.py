@@ -1,12 +1,14 @@
 """What cannot be traced is a TraceError that names the user's line, and never another answer."""
 
 import contextlib
+import io
 import math
 
 import numpy as np
 import pytest
 
 import jittir
+from jittir.limits import MAX_DEPTH, MAX_TRACED_OPERATIONS
 from tests.support.jitted import ramp
 from tests.trace.numpy_oracle import cases, function_of
 
@@ -31,9 +33,10 @@ x[0] = 1; x  |  x += 1; x  |  x.T[0] = 1; x  |  x.reshape(-1)[0] = 1; x  |  np.a
 x.fill(0); x
 y = x + 1; y.reshape(-1)[0] = 0; y  |  y = x + 1; v = y.ravel(); y[0] = 0; v  |  y = x + 1; y.shape = (12,); y
 y = x + 1; y.flat = 0; y
-x @ x.T  |  np.dot(x, x.T)  |  np.sort(x)  |  x.argmax()  |  x.cumsum()  |  np.median(x)  |  np.fft.fft(x)
-np.linalg.norm(x)  |  np.gcd(i, 2)
-np.add.outer(i, i)  |  np.add.accumulate(x)  |  np.subtract.reduce(x)  |  np.add(x, 1, where=x > 0)
+y = np.tile(x, (3, 3)); y @ y.T  |  np.einsum("ii", x[:, :3])  |  np.sort(x)  |  x.argsort()
+x.cumsum()  |  np.median(x)  |  np.fft.fft(x)
+np.linalg.norm(x, 2)  |  np.gcd(i, 2)
+np.add.accumulate(x)  |  np.subtract.reduce(x)  |  np.add(x, 1, where=x > 0)
 x.mean(where=x > 0)  |  np.reciprocal(i)
 x.strides  |  x.flags  |  x.tobytes()  |  x.view('u1')  |  x.ravel('K')  |  x * 1j  |  x.astype(complex)
 x.astype(str)  |  x.astype(object)  |  x == None
@@ -41,7 +44,7 @@ np.pad(x, 1, 'mean')  |  np.pad(x, 1, 'linear_ramp')  |  np.pad(x, 1, 'reflect',
 np.pad(x, 1, print)
 windows(x + 1, 2, 0, writeable=True)  |  np.lib.stride_tricks.as_strided(x)  |  x + np.ma.ones(4)
 np.ma.ones(4) + x  |  x.view('i2,i2')['f0']
-x.sum(0, out=np.zeros_like(x[0], 'f8'))  |  np.vectorize(abs)(x)  |  x.view('S4').max()  |  np.isclose(x, 1)
+x.sum(0, out=np.zeros_like(x[0], 'f8'))  |  np.vectorize(abs)(x)  |  x.view('S4').max()  |  np.allclose(x, 1)
 """
 
 
@@ -60,6 +63,36 @@ def test_the_message_shows_the_innermost_line_of_the_user():
         jittir.jit(lambda x: helper(x + 1))(ramp(3))
     assert str(caught.value).startswith(f"{__file__}:{helper.__code__.co_firstlineno + 1}: np.sort")
     assert str(caught.value).endswith("return np.sort(x)")
+
+
+def test_a_refusal_spells_the_function_and_gives_advice_of_its_own():
+    with pytest.raises(jittir.TraceError, match=r"np\.fft\.fft cannot"):
+        jittir.jit(lambda x: np.fft.fft(x))(ramp(3))
+    with pytest.raises(jittir.TraceError, match="sliding_window_view"):
+        jittir.jit(lambda x: np.convolve(x, [1, 2]))(ramp(3))
+
+
+def test_a_long_loop_is_refused_as_it_passes_the_limit():
+    def unrolled(x):
+        for turn in range(10 * MAX_TRACED_OPERATIONS):
+            x = x + 1
+            print(turn, file=log)
+        return x
+
+    log = io.StringIO()
+    with pytest.raises(jittir.TraceError, match=rf"at most {MAX_TRACED_OPERATIONS} array(?s:.*)x = x \+ 1"):
+        jittir.jit(unrolled)(ramp(3))
+    assert log.getvalue().split()[-1] == str(MAX_TRACED_OPERATIONS - 1)
+
+
+def test_the_longest_function_allowed_is_not_too_deep():
+    def unrolled(x):
+        for _ in range(MAX_TRACED_OPERATIONS):
+            x = x + 1
+        return x
+
+    func = jittir.jit(unrolled, dynamic=True)._lowering(np.zeros((1,) * 4)).func
+    assert MAX_TRACED_OPERATIONS <= func.body.depth < MAX_DEPTH
 
 
 def test_a_handler_cannot_turn_a_refusal_into_another_answer():

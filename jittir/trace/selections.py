@@ -1,0 +1,111 @@
+"""numpy's functions that pick elements by position or by a condition."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from jittir.ir.dtype import INT64
+from jittir.ir.index import Index
+from jittir.ir.logic import maximum, minimum
+from jittir.ir.values import cast
+from jittir.trace import movement, shaping
+from jittir.trace.array import Traced
+from jittir.trace.elementwise import delivered_whole
+from jittir.trace.operands import all_traced, as_traced, as_type, common_type, program_of
+from jittir.trace.program import Point, Value
+
+
+def _positions(a: Traced, axis: int) -> Any:
+    """0, 1, 2... along an axis, shaped to broadcast against `a`."""
+    axis = normalize_axis_index(axis, a.ndim)
+    line = a.program.stage("arange", [a.value.shape[axis]], np.dtype(np.int64), lambda p: cast(INT64, p[0]))
+    return Traced(line)[(..., *[None] * (a.ndim - 1 - axis))]
+
+
+def _triangle(m: Any, k: Any, is_lower: bool) -> Any:
+    m = np.broadcast_to(m, m.shape * 2) if m.ndim == 1 else m
+    keep = operator.le if is_lower else operator.ge
+    return np.where(keep(_positions(m, -1) - _positions(m, -2), k), m, np.zeros((), m.dtype))
+
+
+def tril(m: Traced, k: Any = 0) -> Any:
+    return _triangle(m, k, is_lower=True)
+
+
+def triu(m: Traced, k: Any = 0) -> Any:
+    return _triangle(m, k, is_lower=False)
+
+
+def diagonal(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Traced:
+    if a.ndim < 2:
+        raise ValueError("diag requires an array of at least two dimensions")
+    row, column = max(-int(offset), 0), max(int(offset), 0)
+
+    def origin(point: Point) -> list[Index]:
+        return [*point[:-1], point[-1] + row, point[-1] + column]
+
+    def of(whole: Value) -> Value:
+        *leading, rows, columns = whole.shape
+        length = a.program.guards.for_shape(maximum(minimum(rows - row, columns - column), 0))
+        return whole.moved("diagonal", (*leading, length), origin)
+
+    return shaping.moveaxis(a, (axis1, axis2), (-2, -1)).view_by(of)
+
+
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    arr = as_traced(program_of([arr, obj]), arr)
+    arr, axis = (arr.ravel(), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
+    if isinstance(obj, int) and not isinstance(obj, bool):
+        leading, extent = (slice(None),) * axis, arr.shape[axis]
+        if not -extent <= obj < extent:
+            raise IndexError(f"index {obj} is out of bounds for axis {axis} with size {extent}")
+        at = obj + extent if obj < 0 else obj
+        parts = [arr[(*leading, part)] for part in (slice(at), slice(at + 1, None))]
+        return Traced(movement.concatenate([part.value for part in parts], axis))
+    obj = np.asarray(obj) if isinstance(obj, np.ndarray) else obj  # Refused if it is traced.
+    return arr.take(np.delete(np.arange(int(arr.shape[axis])), obj), axis)
+
+
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    arr, indices = all_traced([arr, indices])
+    arr, axis = (arr.ravel(), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
+    if indices.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    if indices.ndim != arr.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return arr[tuple(indices if k == axis else _positions(arr, k) for k in range(arr.ndim))]
+
+
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError("np.select needs as many choices as conditions, and at least one")
+    choices = [*choicelist, default]
+    program = program_of([*condlist, *choices])
+    dtype = common_type(program, choices)
+    # Unlike np.where, this takes a Python integer as an int64, and casts that.
+    values = [as_traced(program, each).astype(dtype, casting="same_kind") for each in choicelist]
+    result = as_traced(program, default).astype(dtype)
+    for condition, value in zip(list(condlist)[::-1], values[::-1], strict=True):
+        if as_traced(program, condition).dtype != bool:
+            raise TypeError("the conditions of np.select should be boolean arrays")
+        result = np.where(condition, value, result)
+    return result
+
+
+def first_extreme_by(
+    ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False
+) -> Any:
+    """`np.argmin` or `np.argmax`. A NaN counts as the extreme."""
+    rank = a.ndim
+    is_flat = axis is None or not rank
+    a, axis = (a.ravel(), axis or 0) if is_flat else (a, operator.index(axis))
+    is_extreme = (a == ufunc.reduce(a, axis, keepdims=True)) | (a != a)
+    kind = np.dtype(np.int32 if a.shape[axis] < 2**31 else np.int64)
+    beyond = Traced(as_type(a.program, a.shape[axis], kind))
+    candidates = np.where(is_extreme, _positions(a, axis).astype(kind), beyond)
+    first = candidates.min(axis, keepdims=keepdims).astype(np.intp)
+    return delivered_whole((first.reshape((1,) * rank) if is_flat and keepdims else first).value, out)
