@@ -88,3 +88,13 @@ def test_a_view_of_a_read_only_array_is_read_only():
     a = ramp(2, 2, 4, 4)
     a.flags.writeable = False
     assert not jittir.from_mlir(DUMP, 0)(a, 0, 2, 4).flags.writeable
+
+
+def test_bench_takes_the_arguments_of_a_call():
+    flatten = jittir.from_mlir("""
+    func.func @f(%a: tensor<4x3xf32>) -> tensor<12xf32> {
+      %0 = tensor.collapse_shape %a [[0, 1]] : tensor<4x3xf32> into tensor<12xf32>
+      return %0 : tensor<12xf32>
+    }""")
+    result = flatten.bench(np.ones((4, 3), np.float32), rounds=8, quiet=True)
+    assert "float32[12]" in result.kernel and result["full pipeline"].code_bytes > 0
