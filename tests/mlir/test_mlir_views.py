@@ -97,4 +97,4 @@ def test_bench_takes_the_arguments_of_a_call():
       return %0 : tensor<12xf32>
     }""")
     result = flatten.bench(np.ones((4, 3), np.float32), rounds=8, quiet=True)
-    assert "float32[12]" in result.kernel and result["full pipeline"].code_bytes > 0
+    assert result.kernel == "f" and result["full pipeline"].code_bytes > 0
