@@ -88,7 +88,8 @@ class Canceller:
     def _chain(self, position: int, last: Move) -> tuple[list[int], list[Buffer]]:
         """The moves that lead to this one, last first, and the sources of all, which are still intact."""
         program = self._program
-        chain, sources = [], [last.source]
+        chain: list[int] = []
+        sources = [last.source]
         while len(chain) < MAX_CHAIN and (writer := program.last_writer(sources[-1].storage, position)) >= 0:
             move = program.move(writer)
             if not move or move.target != sources[-1]:
