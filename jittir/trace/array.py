@@ -244,6 +244,16 @@ class Traced(NDArrayOperatorsMixin):
     def __setitem__(self, key: Any, value: Any) -> None:
         _ops("indexing").set_item(self, key, value)
 
+    def __mul__(self, other: Any) -> Any:
+        return other * int(self) if self._repeats(other) else super().__mul__(other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return other * int(self) if self._repeats(other) else super().__rmul__(other)
+
+    def _repeats(self, other: Any) -> bool:
+        """`[x] * n` is Python's repetition even if `n` is a numpy integer."""
+        return self.is_scalar and self.dtype.kind in "iu" and isinstance(other, list | tuple | str)
+
     def __pow__(self, other: Any) -> Any:
         return _ops("elementwise").power_operator(self, other)
 

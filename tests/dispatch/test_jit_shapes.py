@@ -210,3 +210,10 @@ def test_a_float_sum_does_not_depend_on_earlier_calls():
     for length in (200, 3, 100):
         x = rng.random((50, length), np.float32)
         assert_same(general(x), jittir.jit(total)(x))
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int64])
+def test_a_numpy_integer_repeats_a_list(kind):
+    repeated = jittir.jit(lambda x, n: np.stack([x] * n + n * [-x]))
+    for n in (2, 3):
+        assert_same(repeated(ramp(3), kind(n)), repeated.__wrapped__(ramp(3), kind(n)))
