@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jittir.ir.dtype import FLOAT64
+from jittir.ir.dtype import FLOAT64, DType
 from jittir.ir.expr import Expr
 from jittir.ir.logic import all_of, select
 from jittir.ir.stmt import Assert, Stmt, seq
-from jittir.ir.values import binary, compare, const, unary
+from jittir.ir.values import binary, cast, compare, const, reinterpret, unary
 from jittir.tiling.axis import Spacing, most_overlapping
 from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.movement import astype
@@ -80,9 +80,11 @@ def quotient(weighted: Expr, total: Expr, work: NumpyType, dtype: NumpyType) -> 
     mean = binary("div", weighted, total)
     if not _may_overflow(dtype, work):
         return mean
-    largest, infinity = const(mean.dtype, float(np.finfo(work).max)), const(mean.dtype, math.inf)
-    limit = select(compare("lt", unary("abs", weighted), infinity), largest, infinity)
-    return binary("max", binary("min", mean, limit), unary("neg", limit))
+    overflows = binary(
+        "and", compare("eq", unary("abs", mean), const(mean.dtype, math.inf)), compare("ne", mean, weighted)
+    )
+    bits = DType("uint", mean.dtype.bits)  # The largest float is the one just before infinity.
+    return reinterpret(mean.dtype, binary("sub", reinterpret(bits, mean), cast(bits, overflows)))
 
 
 def _may_overflow(dtype: NumpyType, work: NumpyType) -> bool:
