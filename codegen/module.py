@@ -30,8 +30,8 @@ from jittir.ir.dtype import FLOAT64, INT64, DType
 from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.ir.node import NOTHING
-from jittir.limits import deep_recursion
 from jittir.options import Options
+from jittir.stack import deep_recursion
 
 _CALLED_BY_LLVM = re.compile(r"mem(cpy|move|set)|(floor|ceil|trunc|round|rint|sqrt)f?")
 

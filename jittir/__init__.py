@@ -41,10 +41,10 @@ if TYPE_CHECKING:
     from jittir import passes, tir
     from jittir.aot.loading import load
     from jittir.dispatch import jit
+    from jittir.driver.kernel import Kernel, compile
     from jittir.interop.exporting import export
     from jittir.interpreter import interpret
     from jittir.ir.func import PrimFunc
-    from jittir.kernel import Kernel, compile
     from jittir.layout import hoist_layout
     from jittir.mlir import from_mlir
     from jittir.ops import copy, crop, pad, pad_to, relayout, tile, transform_layout, untile
@@ -57,7 +57,7 @@ else:
         "interop.exporting": ("export",),
         "interpreter": ("interpret",),
         "ir.func": ("PrimFunc",),
-        "kernel": ("Kernel", "compile"),
+        "driver.kernel": ("Kernel", "compile"),
         "layout": ("hoist_layout",),
         "mlir": ("from_mlir",),
         "ops": ("copy", "crop", "pad", "pad_to", "relayout", "tile", "transform_layout", "untile"),

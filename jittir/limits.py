@@ -1,13 +1,4 @@
-"""Hard limits on programs, and the stack room that they entitle the compiler to."""
-
-from __future__ import annotations
-
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from jittir.forking import in_every_child
+"""Hard limits on programs, and on the work that the compiler spends on them."""
 
 MAX_DEPTH = 2000
 """Nodes on the longest path from a function to a leaf."""
@@ -49,55 +40,3 @@ PASS_WORK_PER_NODE = 100
 
 MAX_OPTIMIZED_BLOCK = 6000
 """Instructions without a branch. LLVM takes quadratic time to schedule them, so past this it does not."""
-
-
-class _RecursionLimit:
-    """Python's limit belongs to the process, so it is raised while any thread needs that, and only once."""
-
-    EXTRA_FRAMES = 24 * MAX_DEPTH
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()  # A finalizer or a signal handler may compile, too.
-        self._users: list[int] = []
-        self._usual = self._raised = 0
-
-    def enter(self) -> None:
-        with self._lock:
-            self._users.append(threading.get_ident())
-            if (limit := sys.getrecursionlimit()) != self._raised:
-                self._usual, self._raised = limit, min(limit + self.EXTRA_FRAMES, 2**31 - 1)
-                sys.setrecursionlimit(self._raised)
-
-    def leave(self) -> None:
-        with self._lock:
-            self._users.remove(threading.get_ident())
-            self._restore_if_unused()
-
-    def forget_other_threads(self) -> None:
-        self._lock = threading.RLock()
-        self._users = [user for user in self._users if user == threading.get_ident()]
-        self._restore_if_unused()
-
-    def _restore_if_unused(self) -> None:
-        if not self._users:
-            if sys.getrecursionlimit() == self._raised:  # Otherwise the program has set its own since.
-                sys.setrecursionlimit(self._usual)
-            self._raised = 0
-
-
-_recursion_limit = _RecursionLimit()
-in_every_child(_recursion_limit.forget_other_threads)
-
-
-@contextmanager
-def deep_recursion() -> Iterator[None]:
-    """Make room to recurse over the deepest legal IR. Also works as a decorator.
-
-    Calls between Python functions use no C stack, so only the interpreter's counter is in the way.
-    Traversals keep it so by recursing through loops and list comprehensions, not generators or `map`.
-    """
-    _recursion_limit.enter()
-    try:
-        yield
-    finally:
-        _recursion_limit.leave()

@@ -13,8 +13,8 @@ from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.expr import Var
 from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import IndexVar
-from jittir.ir.stmt import Block, Stmt
-from jittir.ir.traverse import substatements
+from jittir.ir.stmt import Block, Region, Stmt, Store
+from jittir.ir.traverse import substatements, walk_statements
 from jittir.limits import MAX_ARRAY_BYTES
 from jittir.sizes import Measured, SizeSolver, show_tuple
 
@@ -52,7 +52,7 @@ class Signature:
         buffers = {k: param for k, param in enumerate(func.params) if isinstance(param, Buffer)}
         self.written = frozenset(k for k, buffer in buffers.items() if buffer.storage in func.body.writes)
         """The positions of the buffers that the function writes."""
-        self.optional = frozenset(k for k in self.written if not _reads_input(func.body, buffers[k].storage))
+        self.optional = frozenset(k for k in self.written if _is_only_a_result(func.body, buffers[k].storage))
         """The positions of the outputs that a call may leave out."""
         self.buffers = buffers
         """The buffer parameters, by position."""
@@ -164,7 +164,24 @@ def _as_allocated(buffer: Buffer, shape: tuple[int, ...]) -> Measured:
     return Measured(buffer, shape, tuple(reversed(strides)))
 
 
-def _reads_input(body: Stmt, storage: Storage) -> bool:
+def _is_only_a_result(body: Stmt, storage: Storage) -> bool:
+    """Also where it starts with a plain store and is read only to update itself, as in a sum or a scan."""
+    if not reads_input(body, storage):
+        return True
+    users = [
+        stmt
+        for stmt in walk_statements(body)
+        if (isinstance(stmt, Store) and storage in stmt.writes) or _reads_itself(stmt, storage)
+    ]
+    return storage not in users[0].free and all(isinstance(s, Store) and storage in s.writes for s in users)
+
+
+def _reads_itself(stmt: Stmt, storage: Storage) -> bool:
+    """As opposed to in the statements inside it."""
+    return any(storage in child.free for child in stmt.children() if not isinstance(child, Stmt | Region))
+
+
+def reads_input(body: Stmt, storage: Storage) -> bool:
     """Whether `storage` is read, other than by a reduction that first initialises it."""
     pending = [body]
     while pending:
@@ -173,7 +190,7 @@ def _reads_input(body: Stmt, storage: Storage) -> bool:
             continue
         if isinstance(stmt, Block) and stmt.init and storage in stmt.init.writes - stmt.init.free:
             continue
-        if any(storage in child.free for child in stmt.children() if not isinstance(child, Stmt)):
+        if _reads_itself(stmt, storage):
             return True
         pending += substatements(stmt)
     return False

@@ -1,14 +1,17 @@
-"""Room for code that recurses in C, such as Python's parser and LLVM. Neither checks for the stack's end."""
+"""Room to recurse, in Python and in C. Python's parser and LLVM never check for the end of the stack."""
 
 from __future__ import annotations
 
 import _thread
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from jittir.forking import in_every_child
+from jittir.limits import MAX_DEPTH
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -76,3 +79,55 @@ def _on_new_thread(work: Callable[[], Value]) -> Value:
     if errors:
         raise errors.pop()
     return results[0]
+
+
+class _RecursionLimit:
+    """Python's limit belongs to the process, so it is raised while any thread needs that, and only once."""
+
+    EXTRA_FRAMES = 24 * MAX_DEPTH
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # A finalizer or a signal handler may compile, too.
+        self._users: list[int] = []
+        self._usual = self._raised = 0
+
+    def enter(self) -> None:
+        with self._lock:
+            self._users.append(threading.get_ident())
+            if (limit := sys.getrecursionlimit()) != self._raised:
+                self._usual, self._raised = limit, min(limit + self.EXTRA_FRAMES, 2**31 - 1)
+                sys.setrecursionlimit(self._raised)
+
+    def leave(self) -> None:
+        with self._lock:
+            self._users.remove(threading.get_ident())
+            self._restore_if_unused()
+
+    def forget_other_threads(self) -> None:
+        self._lock = threading.RLock()
+        self._users = [user for user in self._users if user == threading.get_ident()]
+        self._restore_if_unused()
+
+    def _restore_if_unused(self) -> None:
+        if not self._users:
+            if sys.getrecursionlimit() == self._raised:  # Otherwise the program has set its own since.
+                sys.setrecursionlimit(self._usual)
+            self._raised = 0
+
+
+_recursion_limit = _RecursionLimit()
+in_every_child(_recursion_limit.forget_other_threads)
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Make room to recurse over the deepest legal IR. Also works as a decorator.
+
+    Calls between Python functions use no C stack, so only the interpreter's counter is in the way.
+    Traversals keep it so by recursing through loops and list comprehensions, not generators or `map`.
+    """
+    _recursion_limit.enter()
+    try:
+        yield
+    finally:
+        _recursion_limit.leave()

@@ -13,7 +13,7 @@ import numpy as np
 
 from jittir.codegen.llvm import binding
 from jittir.ir.node import Name, Node
-from jittir.limits import deep_recursion
+from jittir.stack import deep_recursion
 from jittir.version import __version__
 
 try:

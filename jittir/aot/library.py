@@ -25,14 +25,13 @@ from jittir.codegen.pool import MAX_THREADS, has_threads, pool_ir
 from jittir.codegen.target import Target, export_targets
 from jittir.errors import CompileError
 from jittir.ir.func import PrimFunc
+from jittir.ir.reporting import reporting_bugs
 from jittir.ir.stmt import PASS, seq
-from jittir.limits import deep_recursion
 from jittir.options import Options
 from jittir.passes.coverage import fully_written
 from jittir.passes.pipeline import lower
 from jittir.signature import Signature
-from jittir.stack import on_large_stack
-from jittir.variant import reporting_bugs
+from jittir.stack import deep_recursion, on_large_stack
 
 _STATIC = (".a",)
 _SHARED = (".so", ".dylib")

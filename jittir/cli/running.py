@@ -14,9 +14,9 @@ import numpy as np
 from jittir.aot.files import replacing
 from jittir.arguments import Array
 from jittir.cli.values import leaves, literal, mapped, named
+from jittir.driver.kernel import Kernel
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
-from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.signature import Signature
 

@@ -2,7 +2,7 @@
 
 trees, values    take the arguments apart into a key and leaves
 captures         finds what else the function reads (with `bytecode`); `rebinding` swaps it for a trace
-family           picks or makes the specialization for these sizes
+traces           picks or makes the specialization for these sizes
     generality       makes one, by as many runs of `tracing` as it takes
 outputs          checks `out=`, and puts the result together
 native           lets calls that repeat skip all of this, which `dispatcher` ties together

@@ -14,7 +14,6 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from jittir.dispatch.captures import Captures
-from jittir.dispatch.family import Family
 from jittir.dispatch.generality import specialize
 from jittir.dispatch.inlining import inline
 from jittir.dispatch.native import Chain, form_of
@@ -23,13 +22,14 @@ from jittir.dispatch.request import Request
 from jittir.dispatch.shipping import Shipment, unpack
 from jittir.dispatch.specialization import Plan, Specialization
 from jittir.dispatch.tables import remember
+from jittir.dispatch.traces import Traces
 from jittir.dispatch.trees import Arguments
+from jittir.driver.kernel import Kernel
 from jittir.errors import CompileError, InternalError
-from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.trace import current_graph
 
-MAX_FAMILIES = 256
+MAX_KINDS = 256
 _MAX_CAPTURES = 64
 
 
@@ -50,7 +50,7 @@ class Dispatcher:
         self.name: str = getattr(function, "__name__", type(function).__name__)
         self.parameters, self.has_own_out = _parameters(function)
         self.compilations = 0
-        self.families: dict[Hashable, Family] = {}
+        self.kinds: dict[Hashable, Traces] = {}
         self.shipped: Shipment | None = None
         """The traces that came in a pickle."""
         self._chain = chain
@@ -64,8 +64,8 @@ class Dispatcher:
         if arguments.traced or current_graph() is not None:
             return inline(self.name, self.function, args, arguments.kwargs, out)
         request = self.request(arguments)
-        family = self.family(request)
-        plan = self.plan(family, request)
+        traces = self.traces_for(request)
+        plan = self.plan(traces, request)
         specialization = plan.specialization
         may_view = self.settings.copy is None and out is None and any(specialization.trace.views)
         shared = views(plan, request) if may_view else []
@@ -80,7 +80,7 @@ class Dispatcher:
             # Not through the kernel's own call, which would make a native entry that ours is about to bypass.
             bound = kernel._family.bind(values, {})
             if (route := kernel._family.run(bound)) is not None:
-                finished = Finished(plan, request, kwargs, kernel, bound, route, family.specializations)
+                finished = Finished(plan, request, kwargs, kernel, bound, route, traces.specializations)
                 self._chain.note(form, finished, self.call)
         for position, view in enumerate(shared):
             if view is not None and given[position] is None:
@@ -103,20 +103,20 @@ class Dispatcher:
             remember(self._captures, objects, captures, _MAX_CAPTURES)
         return Request(self.function, arguments, captures, arguments.leaves + captures.leaves)
 
-    def family(self, request: Request) -> Family:
+    def traces_for(self, request: Request) -> Traces:
         kinds = [(leaf.dtype, leaf.ndim) for leaf in request.captures.leaves if type(leaf) is np.ndarray]
         key = request.arguments.key, request.captures.key, *kinds
-        if (family := self.families.get(key)) is not None:
-            return family
+        if (traces := self.kinds.get(key)) is not None:
+            return traces
         with self._lock():
-            family = self.families.get(key) or (self.shipped and unpack(self.shipped, key))
-            return remember(self.families, key, family or Family(self.settings.dynamic), MAX_FAMILIES)
+            traces = self.kinds.get(key) or (self.shipped and unpack(self.shipped, key))
+            return remember(self.kinds, key, traces or Traces(self.settings.dynamic), MAX_KINDS)
 
-    def plan(self, family: Family, request: Request) -> Plan:
-        if plan := family.find(request):
+    def plan(self, traces: Traces, request: Request) -> Plan:
+        if plan := traces.find(request):
             return plan
         with self._lock():
-            return family.find(request) or self._extend(family, request)
+            return traces.find(request) or self._extend(traces, request)
 
     def kernel(self, specialization: Specialization) -> Kernel:
         """Traces that come out the same, as when a captured value made no difference, share a kernel."""
@@ -130,8 +130,8 @@ class Dispatcher:
                 specialization.kernel = kernel
             return specialization.kernel
 
-    def _extend(self, family: Family, request: Request) -> Plan:
-        symbolic = family.symbolic_for(request)
+    def _extend(self, traces: Traces, request: Request) -> Plan:
+        symbolic = traces.symbolic_for(request)
         specialization = specialize(request, symbolic)
         if specialization.symbolic and self.settings.copy:
             try:
@@ -149,7 +149,7 @@ class Dispatcher:
             raise InternalError(
                 "a trace does not hold for the sizes it was made from", str(specialization.func)
             )
-        family.add(specialization, request.sizes, symbolic)
+        traces.add(specialization, request.sizes, symbolic)
         return plan
 
     def _lock(self) -> threading.RLock:

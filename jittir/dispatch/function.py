@@ -11,8 +11,8 @@ from jittir.dispatch.captures import Wrapper
 from jittir.dispatch.dispatcher import Dispatcher, Settings
 from jittir.dispatch.native import Chain
 from jittir.dispatch.outputs import prepare
+from jittir.driver.kernel import Kernel
 from jittir.ir.func import PrimFunc
-from jittir.kernel import Kernel
 from jittir.options import Options
 
 
@@ -84,7 +84,7 @@ class Jitted(Wrapper):
         """The kernel for these arguments. It takes the inputs, then captured arrays, then the outputs."""
         dispatcher = self._dispatcher
         request = dispatcher.request(dispatcher.arguments(args, kwargs)[0])
-        return dispatcher.kernel(dispatcher.plan(dispatcher.family(request), request).specialization)
+        return dispatcher.kernel(dispatcher.plan(dispatcher.traces_for(request), request).specialization)
 
     def bench(
         self,
@@ -131,7 +131,7 @@ class Jitted(Wrapper):
         dispatcher = self._dispatcher
         arguments, out = dispatcher.arguments(args, kwargs)
         request = dispatcher.request(arguments)
-        plan = dispatcher.plan(dispatcher.family(request), request)
+        plan = dispatcher.plan(dispatcher.traces_for(request), request)
         launch = prepare(plan, request, out)
         return Lowering(plan.specialization.func, dispatcher.settings.options, launch.arguments)
 

@@ -14,7 +14,7 @@ from jittir.dispatch.request import Request
 from jittir.dispatch.specialization import Plan
 from jittir.dispatch.tables import remember
 from jittir.dispatch.watches import Watches
-from jittir.variant import reporting_bugs
+from jittir.ir.reporting import reporting_bugs
 
 MAX_ENTRIES = 16
 _MAX_FORMS = 256

@@ -12,8 +12,8 @@ from jittir.arguments import Array, as_array
 from jittir.dispatch.request import Request
 from jittir.dispatch.specialization import Output, Plan, Specialization
 from jittir.dispatch.trees import map_leaves
-from jittir.family import Route
-from jittir.kernel import Kernel
+from jittir.driver.family import Route
+from jittir.driver.kernel import Kernel
 from jittir.runtime.allocation import dense_copy, new_array
 from jittir.runtime.overlap import may_overlap
 from jittir.signature import Call

@@ -71,7 +71,7 @@ def _keywords(jitted: Jitted) -> dict[str, Any]:
 
 
 def _traces(jitted: Jitted) -> Shipment | None:
-    return None if _in_token.get() else pack(jitted._dispatcher.families)
+    return None if _in_token.get() else pack(jitted._dispatcher.kinds)
 
 
 def load_by_name(version: int, module: str, name: str, traces: Any) -> Any:

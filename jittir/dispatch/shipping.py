@@ -14,13 +14,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jittir.dispatch.family import Family
+from jittir.dispatch.traces import Traces
 from jittir.dispatch.values import Identity
 from jittir.ir.func import PrimFunc
 from jittir.version import __version__
 
 Shipment: TypeAlias = tuple[tuple[str, ...], list[tuple[bytes, bytes]]]
-"""The versions that made it, then a pickled key and family for each kind of call."""
+"""The versions that made it, then a pickled key and traces for each kind of call."""
 
 _VERSIONS = __version__, np.__version__, sys.version
 
@@ -29,25 +29,25 @@ class _NotPortableError(Exception):
     """An object that has no name by which another process could know it."""
 
 
-def pack(families: Mapping[Hashable, Family]) -> Shipment:
+def pack(kinds: Mapping[Hashable, Traces]) -> Shipment:
     packed = []
-    for key, family in list(families.items()):
+    for key, traces in list(kinds.items()):
         # What cannot go is traced again.
         with suppress(_NotPortableError, pickle.PicklingError, AttributeError, TypeError, RecursionError):
             stream = io.BytesIO()
-            _NodePickler(stream).dump(family.without_code())
+            _NodePickler(stream).dump(traces.without_code())
             packed.append((pickle.dumps(_portable(key)), stream.getvalue()))
     return _VERSIONS, packed
 
 
-def unpack(shipment: Shipment, key: Hashable) -> Family | None:
-    """The family for `key`, if it was sent."""
+def unpack(shipment: Shipment, key: Hashable) -> Traces | None:
+    """The traces for `key`, if they were sent."""
     versions, packed = shipment
     for label, stored in packed if versions == _VERSIONS else ():
         with suppress(_NotPortableError, ImportError, AttributeError):
             if pickle.loads(label) == _portable(key):
-                family: Family = pickle.loads(stored)
-                return family
+                traces: Traces = pickle.loads(stored)
+                return traces
     return None
 
 

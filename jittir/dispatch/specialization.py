@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 from jittir.dispatch.captures import Captures
 from jittir.dispatch.request import Place, Sizes
 from jittir.dispatch.values import contents
+from jittir.driver.kernel import Kernel
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar
-from jittir.kernel import Kernel
 from jittir.trace import Trace
 
 

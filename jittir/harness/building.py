@@ -11,7 +11,8 @@ import numpy as np
 
 from jittir.codegen.backend import object_code
 from jittir.codegen.llvm import binding
-from jittir.family import PLAIN
+from jittir.driver.family import PLAIN
+from jittir.driver.kernel import Kernel
 from jittir.harness.counting import Count, Events, conditions, count
 from jittir.harness.workspace import Workspace
 from jittir.ir.buffer import Buffer, Storage
@@ -20,7 +21,6 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Store
-from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.passes.nests import count_bodies
 

@@ -21,7 +21,7 @@ from jittir.ir.index import Checked, Choice
 from jittir.ir.node import NOTHING, Name, Node, Trait
 from jittir.ir.stmt import Assert, For, If, Let, Stmt, While
 from jittir.ir.traverse import substatements, walk
-from jittir.limits import deep_recursion
+from jittir.stack import deep_recursion
 
 _MAX_POINTS = 1 << 17
 

@@ -9,6 +9,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from jittir.driver.kernel import Kernel
 from jittir.errors import InternalError
 from jittir.harness.building import Build
 from jittir.harness.estimates import MIN_ROUNDS, median_interval, speedup
@@ -20,7 +21,6 @@ from jittir.harness.workspace import Difference, Workspace
 from jittir.ir.func import PrimFunc
 from jittir.ir.stmt import Assume
 from jittir.ir.traverse import walk_statements
-from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.signature import Signature
 

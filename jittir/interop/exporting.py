@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from jittir.aot import export_functions
 from jittir.aot.names import check_name
+from jittir.driver.kernel import Kernel
 from jittir.ir.func import PrimFunc
-from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.source import as_func
 

@@ -26,7 +26,7 @@ from jittir.codegen.failure import MAX_DETAILS
 from jittir.runtime.entry import Entry
 
 if TYPE_CHECKING:
-    from jittir.kernel import Kernel
+    from jittir.driver.kernel import Kernel
 
 FORMAT = 1
 """Of the frame, the steps and the detailed entry, all of which numba's cache keeps."""

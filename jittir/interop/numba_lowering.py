@@ -18,7 +18,7 @@ from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import from_dtype
 
 from jittir.arguments import numpy_dtype
-from jittir.family import Family
+from jittir.driver.family import Family
 from jittir.interop.numba_bridge import DETAILS, RESULT, Bridge, PendingError
 from jittir.interop.numba_sizes import WORD, Sizes
 from jittir.ir.buffer import Buffer

@@ -17,12 +17,13 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.ir.node import Node
 from jittir.ir.traverse import replace_nodes
-from jittir.limits import MAX_SOURCE_CHARACTERS, deep_recursion
+from jittir.limits import MAX_SOURCE_CHARACTERS
 from jittir.options import Options
 from jittir.source import as_func
+from jittir.stack import deep_recursion
 
 if TYPE_CHECKING:
-    from jittir.kernel import Kernel
+    from jittir.driver.kernel import Kernel
 
 FORMAT = 1
 
@@ -54,7 +55,7 @@ def load_func(version: int, *stored: Any) -> PrimFunc:
 
 
 def load_kernel(version: int, *stored: Any) -> Kernel:
-    from jittir.kernel import compile  # A function alone does not need the compiler.
+    from jittir.driver.kernel import compile  # A function alone does not need the compiler.
 
     _check(version)
     func, options = stored

@@ -29,9 +29,9 @@ from jittir.ir.stmt import (
     Sync,
     While,
 )
-from jittir.limits import deep_recursion
 from jittir.signature import Signature
 from jittir.source import as_func
+from jittir.stack import deep_recursion
 
 Outcome: TypeAlias = Literal["break", "continue"] | None
 Action: TypeAlias = Callable[[], Outcome]

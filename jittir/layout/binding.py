@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from jittir.arguments import Array, as_array, as_scalar, check_dtype, numpy_dtype
+from jittir.driver.kernel import Kernel
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Var
 from jittir.ir.func import PrimFunc
@@ -17,9 +18,7 @@ from jittir.ir.logic import TRUE, all_of, eq
 from jittir.ir.node import Name
 from jittir.ir.stmt import Allocate, Assert, Stmt, seq
 from jittir.ir.traverse import replace_nodes, substitute
-from jittir.kernel import Kernel
 from jittir.layout.parts import dissect, is_sole_definition
-from jittir.limits import deep_recursion
 from jittir.options import Options
 from jittir.passes.layout.program import Program, is_assumption
 from jittir.passes.sequence import is_used_whole, unflatten, uses
@@ -27,6 +26,7 @@ from jittir.passes.stages import Stage
 from jittir.runtime.allocation import as_raw
 from jittir.signature import Signature
 from jittir.sizes import Measured, SizeSolver, show_tuple
+from jittir.stack import deep_recursion
 
 
 @deep_recursion()

@@ -15,15 +15,15 @@ from jittir.ir.stmt import PASS, Stmt, seq
 from jittir.layout.listing import Crop, LayoutStage
 from jittir.layout.parts import copy_of, dissect, is_sole_definition, part_of
 from jittir.layout.recognition import recognise
-from jittir.limits import deep_recursion
 from jittir.passes.coverage import fully_written
 from jittir.passes.layout.assumptions import Padding
 from jittir.passes.layout.contents import Contents
 from jittir.passes.layout.program import Move, inlined, inside, is_assumption
 from jittir.passes.layout.refill import pad_values
 from jittir.passes.sequence import uses
-from jittir.signature import Signature, _reads_input
+from jittir.signature import Signature, reads_input
 from jittir.source import as_func
+from jittir.stack import deep_recursion
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,7 +158,7 @@ class _Hoisting:
         return [
             b
             for b in buffers
-            if b.storage in filled and b.strides is None and not _reads_input(body, b.storage)
+            if b.storage in filled and b.strides is None and not reads_input(body, b.storage)
         ]
 
     def _part(

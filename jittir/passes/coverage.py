@@ -14,10 +14,10 @@ from jittir.ir.logic import all_of, conjuncts, ge, lt, untagged
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import PASS, Allocate, For, If, Let, Seq, Stmt, Store
 from jittir.ir.traverse import substitute, walk
-from jittir.limits import deep_recursion
 from jittir.options import Options
 from jittir.passes.blocks_to_opaque import without_blocks
 from jittir.passes.normalize import normalize
+from jittir.stack import deep_recursion
 
 
 @deep_recursion()

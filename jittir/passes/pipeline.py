@@ -10,7 +10,7 @@ from jittir.errors import CompileError, InternalError, JittirError
 from jittir.ir.func import PrimFunc
 from jittir.ir.meter import OutOfWork, metered
 from jittir.ir.traverse import walk
-from jittir.limits import PASS_WORK, PASS_WORK_PER_NODE, deep_recursion
+from jittir.limits import PASS_WORK, PASS_WORK_PER_NODE
 from jittir.options import Options
 from jittir.passes.arrange_loops import arrange_loops
 from jittir.passes.blocks_to_opaque import blocks_to_opaque
@@ -30,6 +30,7 @@ from jittir.passes.shrink_temporaries import shrink_temporaries
 from jittir.passes.simplify import simplify
 from jittir.passes.split_divisions import split_divisions
 from jittir.passes.vectorize import vectorize
+from jittir.stack import deep_recursion
 
 Transform = Callable[[PrimFunc, Options], PrimFunc]
 

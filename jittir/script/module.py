@@ -8,13 +8,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from jittir.errors import ParseError
 from jittir.ir.dtype import INT64
 from jittir.ir.func import PrimFunc
-from jittir.limits import deep_recursion
 from jittir.script.assignments import pairs
 from jittir.script.context import UNDEFINED, Context, dotted_name
 from jittir.script.expressions import evaluate
 from jittir.script.function import FunctionReader
 from jittir.script.layouts import declare_symbol
 from jittir.script.source import Source
+from jittir.stack import deep_recursion
 
 
 def parse(text: str, file: str = "<string>", name: str | None = None) -> PrimFunc:

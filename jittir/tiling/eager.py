@@ -11,8 +11,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from jittir.arguments import Array, as_array
+from jittir.driver.kernel import Kernel
 from jittir.ir.stmt import Stmt
-from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.runtime.allocation import dense_copy, new_array
 from jittir.runtime.overlap import may_overlap

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from jittir.arguments import Array
+from jittir.driver.kernel import Kernel
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index, ceil_div
 from jittir.ir.logic import in_range, maximum, select
 from jittir.ir.stmt import Stmt, seq
 from jittir.ir.values import binary, widen
-from jittir.kernel import Kernel
 from jittir.ops.fills import exact_fill, traced_fill
 from jittir.runtime.allocation import new_array
 from jittir.tiling.eager import Form, assignment, kernel_for, sizes_of

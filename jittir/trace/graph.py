@@ -19,7 +19,7 @@ from jittir.ir.logic import TRUE
 from jittir.ir.stmt import Assert, Stmt
 from jittir.ir.traverse import replace_nodes, substitute
 from jittir.ir.values import cast
-from jittir.limits import deep_recursion
+from jittir.stack import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.guards import as_bindings
@@ -60,7 +60,7 @@ class View:
 @dataclass(frozen=True, slots=True)
 class Trace:
     func: PrimFunc
-    """Takes the parameters in the order they were made, then the outputs. It first asserts the guards."""
+    """Takes the parameters in the order they were made, then the outputs. It asserts the guards it needs."""
     dtypes: tuple[NumpyType, ...]
     guards: tuple[Expr, ...]
     """In order: one may divide by what an earlier one shows is not zero."""
@@ -143,9 +143,9 @@ class Graph:
         for position, (buffer, value) in enumerate(zip(buffers, values, strict=True)):
             is_needed_again = any(other.source is value.source for other in values[position + 1 :])
             statements = _writing(buffer, value, statements, is_needed_again)
-        guards = tuple(program.guards.conditions)
+        guards = (*program.guards.conditions, *dict.fromkeys(program.guards.preferences))
         message = (f"{name} was traced for other sizes than these",)
-        checks: list[Stmt] = [Assert(guard, message, "ValueError") for guard in guards]
+        checks: list[Stmt] = [Assert(guard, message, "ValueError") for guard in program.guards.conditions]
         func = PrimFunc(
             name, (*self._params, *buffers), program.allocated(checks + statements), tuple(self._symbols)
         )

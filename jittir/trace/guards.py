@@ -17,6 +17,8 @@ class Guards:
 
     def __init__(self) -> None:
         self.conditions: list[Expr] = []
+        self.preferences: list[Expr] = []
+        """Under which `jit` would choose the same methods again. The kernel is right without them."""
         self._facts = Facts()
         self._examples: dict[IndexVar, Index] = {}
         self._pinned: dict[IndexVar, Index] = {}
@@ -37,6 +39,13 @@ class Guards:
         if not self._facts.proves(assumed):
             self.conditions.append(assumed)
             self._facts = self._facts.assume(assumed)
+        return outcome
+
+    def prefers(self, condition: Expr) -> bool:
+        """For a choice between two methods that differ only in rounding."""
+        outcome = substitute(condition, self._examples) == TRUE
+        if not self._facts.proves(preferred := condition if outcome else negate(condition)):
+            self.preferences.append(preferred)
         return outcome
 
     def agree(self, left: Index, right: Index | int) -> bool:

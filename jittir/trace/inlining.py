@@ -15,8 +15,8 @@ from jittir.ir.logic import TRUE
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Block
 from jittir.ir.traverse import rewrite, substitute
-from jittir.limits import deep_recursion
 from jittir.signature import Signature
+from jittir.stack import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import ir_type
 from jittir.trace.movement import require_nonnegative

@@ -40,12 +40,12 @@ def reduce(
     # Where the method decides the rounding it is guarded, so that no result depends on earlier calls.
     rounds = dtype.kind == "f" and op in ("add", "mul")
     if rounds and dtype.itemsize < 8:
-        are_few = guards.holds(le(product(value.shape[axis] for axis in axes), FEW_TERMS))
+        are_few = guards.prefers(le(product(value.shape[axis] for axis in axes), FEW_TERMS))
         value = astype(value, np.dtype("float32" if are_few else "float64"))
     last = value.ndim - 1
     row = value.shape[last] if last in axes else ONE
     terms = math.prod(value.shape[axis].value or FEW_TERMS for axis in axes)
-    if guards.holds(ge(row, LONG_ROW)) if rounds else guards.example(row) >= LONG_ROW:
+    if guards.prefers(ge(row, LONG_ROW)) if rounds else guards.example(row) >= LONG_ROW:
         partial = _streamed(_in_columns(value, op), op, [*[axis for axis in axes if axis != last], last])
         return _in_registers(partial, op, [len(kept)])
     if last in axes or terms <= FEW_TERMS // 4:

@@ -16,7 +16,6 @@ from typing import Any, NoReturn
 from jittir.codegen.failure import MAX_DETAILS
 from jittir.codegen.module import Module
 from jittir.codegen.target import resolve_target
-from jittir.limits import deep_recursion
 from jittir.options import Options
 from jittir.runtime.cache import cached_object_code
 from jittir.runtime.entry import Entry
@@ -44,7 +43,7 @@ from jittir.runtime.fastcall.description import (
 from jittir.runtime.fastcall.frame import Frame
 from jittir.runtime.fastcall.generate import KERNEL, emit_entry
 from jittir.runtime.linker import link
-from jittir.stack import on_large_stack
+from jittir.stack import deep_recursion, on_large_stack
 
 __all__ = [
     "Argument",

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import jittir
-import jittir.variant
+import jittir.driver.variant
 from jittir.codegen.backend import object_code
 from jittir.codegen.target import resolve_target
 from jittir.ir.index import IndexVar
@@ -41,8 +41,10 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def lowerings(monkeypatch):
     """The functions that the passes have run on."""
-    seen, lower = [], jittir.variant.lower
-    monkeypatch.setattr(jittir.variant, "lower", lambda func, *rest: seen.append(func) or lower(func, *rest))
+    seen, lower = [], jittir.driver.variant.lower
+    monkeypatch.setattr(
+        jittir.driver.variant, "lower", lambda func, *rest: seen.append(func) or lower(func, *rest)
+    )
     return seen
 
 
@@ -275,7 +277,7 @@ def test_any_module_can_be_cached(monkeypatch):
 
 RACE = """
 import multiprocessing, sys
-import numpy as np, jittir, jittir.kernel
+import numpy as np, jittir, jittir.driver.kernel
 
 def race(barrier):
     barrier.wait()
@@ -288,7 +290,7 @@ racers = [context.Process(target=race, args=(barrier,)) for _ in range(8)]
 [racer.start() for racer in racers]
 [racer.join() for racer in racers]
 assert [racer.exitcode for racer in racers] == [0] * 8
-jittir.variant.lower = None
+jittir.driver.variant.lower = None
 race(context.Barrier(1))
 """
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jittir
-from jittir.dispatch import dispatcher, family
+from jittir.dispatch import dispatcher, traces
 from jittir.runtime.entry import Entry
 from tests.support.jitted import assert_same, check, ramp
 
@@ -89,7 +89,7 @@ def test_a_symbolic_trace_that_fails_is_specialised_again():
 
 
 def test_old_specializations_are_let_go(monkeypatch):
-    monkeypatch.setattr(family, "MAX_SPECIALIZATIONS", 3)
+    monkeypatch.setattr(traces, "MAX_SPECIALIZATIONS", 3)
     f = jittir.jit(lambda x: x + 1, dynamic=False)
     kernels = [weakref.ref(f.kernel(ramp(n))) for n in range(1, 7)]
     gc.collect()

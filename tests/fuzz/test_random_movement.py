@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from jittir.codegen.target import resolve_target
+from jittir.driver.variant import Arrangement, build_variant
 from jittir.options import Machine, Options
 from jittir.trace import Graph
-from jittir.variant import Arrangement, build_variant
 from tests.support.fuzzing import seeds
 from tests.support.memory import guarded
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jittir
-import jittir.family
+import jittir.driver.family
 from jittir.codegen.target import resolve_target
 from jittir.interop import pickling
 from jittir.ir.buffer import new_buffer
@@ -56,7 +56,7 @@ def test_a_kernel_keeps_its_options_and_is_compiled_for_the_receiver(monkeypatch
     stored = pickle.dumps(jittir.compile(PAD, partition=False, threads=1))
     assert resolve_target().cpu.encode() not in stored
     older = replace(resolve_target(), cpu=resolve_target().baseline_cpu)
-    monkeypatch.setattr(jittir.family, "resolve_target", lambda spec: older)
+    monkeypatch.setattr(jittir.driver.family, "resolve_target", lambda spec: older)
     loaded = pickle.loads(stored)
     assert pickling.chosen_options(loaded._chosen) == {"partition": False, "threads": 1}
     assert f'"tune-cpu"="{older.cpu}"' in loaded.llvm_ir()

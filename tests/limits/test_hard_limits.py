@@ -11,6 +11,7 @@ from jittir import limits
 from jittir.ir.meter import metered, running_meter
 from jittir.options import Options
 from jittir.passes import pipeline
+from jittir.stack import deep_recursion
 from tests.support.kernels import assert_matches_interpreter, filled, function, innermost_loops, is_clean
 
 VECTORS = "A: float32[64]; B: float32[64]"
@@ -66,7 +67,7 @@ def nodes_built(func):
     """By all the passes."""
     total, options = 0, Options()
     for step in pipeline.PIPELINE:
-        with limits.deep_recursion(), metered(10**9, lambda: 0):
+        with deep_recursion(), metered(10**9, lambda: 0):
             func = step.transform(func, options)
             total += 10**9 - running_meter.get().left
     return total

@@ -15,8 +15,8 @@ import pytest
 
 import jittir
 from jittir.ir.node import Node
-from jittir.limits import deep_recursion
 from jittir.runtime.linker import Library
+from jittir.stack import deep_recursion
 from tests.support.kernels import filled, function
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jittir
-from jittir.family import Family
+from jittir.driver.family import Family
 from jittir.ir.logic import any_of, eq, gt
 from jittir.options import Options
 from jittir.runtime import fastcall as fc

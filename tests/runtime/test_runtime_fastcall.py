@@ -13,7 +13,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import jittir
-from jittir.caller import MAX_ENTRIES
+from jittir.driver.caller import MAX_ENTRIES
 from jittir.runtime.fastcall import abi
 from tests.support.kernels import filled, function, shuffles
 from tests.support.memory import LAYOUTS, Fenced

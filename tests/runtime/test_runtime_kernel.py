@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 import jittir
-import jittir.kernel
-import jittir.variant
+import jittir.driver.kernel
+import jittir.driver.variant
 from jittir.codegen.target import resolve_target
+from tests.support.kernels import function
 
 ROOT = Path(__file__).parents[2]
 
@@ -41,10 +42,10 @@ def built(monkeypatch):
     variants = []
 
     def build(*arguments):
-        variants.append(jittir.variant.build_variant(*arguments))
+        variants.append(jittir.driver.variant.build_variant(*arguments))
         return variants[-1]
 
-    monkeypatch.setattr(jittir.family, "build_variant", build)
+    monkeypatch.setattr(jittir.driver.family, "build_variant", build)
     return variants
 
 
@@ -174,7 +175,7 @@ def test_a_foreign_kernel_can_be_inspected_but_not_called():
 
 @pytest.mark.parametrize("step", ["lower", "generate", "object_code"])
 def test_a_compiler_bug_carries_the_ir(monkeypatch, step):
-    monkeypatch.setattr(jittir.variant, step, lambda *arguments: {}["oops"])
+    monkeypatch.setattr(jittir.driver.variant, step, lambda *arguments: {}["oops"])
     with pytest.raises(jittir.InternalError, match="oops") as caught:
         jittir.compile(PAD, cache=False)
     assert "def pad(" in caught.value.ir
@@ -200,3 +201,21 @@ print("llvmlite" in sys.modules)
 
 def test_the_example_runs():
     assert "The result equals numpy's." in python("-m", "examples.pad_tile_crop")
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("B[0] = A[0]\nfor i in range(1, 4):\n    B[i] = B[i - 1] + A[i]", [1, 2, 3, 4]),
+        ("for i in range(4):\n    B[i] = 5\n    for j in range(4):\n        B[i] += A[j]", [9] * 4),
+        ("for i in range(4):\n    B[i] += A[i]", None),
+        ("B[0] = 0\nfor i in range(4):\n    A[i] += B[i]", None),
+    ],
+)
+def test_an_output_that_only_updates_itself_may_be_left_out(body, expected):
+    kernel = jittir.compile(function("A: int32[4]; B: int32[4]", body))
+    if expected:
+        assert kernel(np.ones(4, "int32")).tolist() == expected
+    else:
+        with pytest.raises(TypeError, match="missing argument B"):
+            kernel(np.ones(4, "int32"))

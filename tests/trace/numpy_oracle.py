@@ -52,7 +52,7 @@ def interpreted(jitted, *args):
     dispatcher = jitted._dispatcher
     dispatcher.kernel = lambda specialization: None
     request = dispatcher.request(dispatcher.arguments(args, {})[0])
-    plan = dispatcher.plan(dispatcher.family(request), request)
+    plan = dispatcher.plan(dispatcher.traces_for(request), request)
     launch = prepare(plan, request, None)
     jittir.interpret(plan.specialization.func, *launch.arguments)
     return assemble(plan.specialization.result, launch.results, launch.given)

@@ -27,8 +27,8 @@ def test_einops(source):
     jitted = jittir.jit(function, dynamic=True)
     for shape in [(3, 4, 6), (2, 6, 4), (3, 2, 8)]:
         agree(jitted, ramp(*shape))
-    [family] = jitted._dispatcher.families.values()
-    assert len(family.specializations) == 1
+    [traces] = jitted._dispatcher.kinds.values()
+    assert len(traces.specializations) == 1
 
 
 def test_einops_keeps_its_own_errors():

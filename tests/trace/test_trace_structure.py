@@ -117,6 +117,14 @@ def test_rounding_a_size_up_with_numpy_fixes_only_the_quotient():
     assert jitted.compilations == 2
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("traced_for", "called_with"), [(300, 5), (5, 300)])
+def test_the_kernel_of_a_sum_takes_sizes_that_jit_would_sum_another_way(axis, traced_for, called_with):
+    kernel = jittir.jit(lambda x: x.sum(axis), dynamic=True).kernel(ramp(traced_for, traced_for))
+    x = ramp(called_with, called_with)
+    np.testing.assert_allclose(kernel(x), x.sum(axis), rtol=1e-5)
+
+
 def test_a_bad_index_is_found_before_anything_is_written():
     jitted = jittir.jit(lambda table, indices: (table + 1, table[indices]))
     table, indices = ramp(40), np.arange(40) - 20

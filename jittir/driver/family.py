@@ -12,10 +12,19 @@ import numpy as np
 
 from jittir.arguments import Array
 from jittir.codegen.target import resolve_target
+from jittir.driver.specialization import (
+    Specialization,
+    pinned_sizes,
+    pinning_conditions,
+    short_extents,
+    specialized,
+)
+from jittir.driver.variant import Arrangement, Variant, build_variant, needing_dense_memory
 from jittir.errors import CompileError
 from jittir.forking import lazy
 from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.func import PrimFunc
+from jittir.ir.reporting import reporting_bugs
 from jittir.ir.stmt import Assume
 from jittir.ir.traverse import walk_statements
 from jittir.limits import MAX_ARGUMENTS
@@ -27,14 +36,6 @@ from jittir.runtime.layout import dense_chain, flip, flipped_axes, free_strides
 from jittir.runtime.overlap import overlapping
 from jittir.runtime.threads import thread_count
 from jittir.signature import Call, Signature
-from jittir.specialization import (
-    Specialization,
-    pinned_sizes,
-    pinning_conditions,
-    short_extents,
-    specialized,
-)
-from jittir.variant import Arrangement, Variant, build_variant, needing_dense_memory, reporting_bugs
 
 if TYPE_CHECKING:
     from jittir.runtime.fastcall import Description, Source

@@ -20,8 +20,8 @@ from jittir.ir.logic import any_of, eq, gt, lt
 from jittir.ir.node import Node
 from jittir.ir.stmt import Store
 from jittir.ir.traverse import rewrite, substitute
-from jittir.limits import deep_recursion
 from jittir.signature import Call
+from jittir.stack import deep_recursion
 
 _CHANNELS = (4, 1 << 14)
 _TILES = (16, 1 << 18)

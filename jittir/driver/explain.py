@@ -11,9 +11,9 @@ from jittir.ir.index import Checked, FloorDiv
 from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, Assert, For, Stmt, Store, While
 from jittir.ir.traverse import substatements, walk, walk_statements
-from jittir.limits import deep_recursion
 from jittir.options import Options
 from jittir.sizes import show_tuple
+from jittir.stack import deep_recursion
 
 _MAX_LISTED = 6
 

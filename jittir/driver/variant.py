@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import astuple, replace
 from typing import Any, NamedTuple
 
@@ -11,21 +9,20 @@ from jittir.codegen.backend import object_code
 from jittir.codegen.failure import Failure
 from jittir.codegen.module import Module, generate
 from jittir.codegen.target import Target
-from jittir.errors import InternalError, JittirError
 from jittir.forking import lazy
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
+from jittir.ir.reporting import reporting_bugs
 from jittir.ir.stmt import Store
 from jittir.ir.traverse import replace_nodes, walk
-from jittir.limits import deep_recursion
 from jittir.options import Options
 from jittir.passes.pipeline import lower
 from jittir.runtime.cache import cached
 from jittir.runtime.entry import Entry
 from jittir.runtime.layout import DenseChain, with_chain
 from jittir.runtime.threads import thread_count
-from jittir.stack import on_large_stack
+from jittir.stack import deep_recursion, on_large_stack
 
 
 class Arrangement(NamedTuple):
@@ -88,21 +85,6 @@ def build_variant(func: PrimFunc, arrangement: Arrangement, target: Target, opti
         arranged = _with_strides(func, arrangement)
     # The disk cache sees the arrangement through these two.
     return Variant(arranged, target, replace(options, overlapping=arrangement.overlapping))
-
-
-@contextmanager
-def reporting_bugs(step: str, func: PrimFunc) -> Iterator[None]:
-    """Turn whatever `step` was not meant to raise into an InternalError that carries `func`."""
-    try:
-        yield
-    except InternalError as error:
-        if error.ir:
-            raise
-        raise InternalError(error.message, func.script()) from error
-    except (JittirError, MemoryError):
-        raise
-    except Exception as error:
-        raise InternalError(f"{step} failed: {error!r}", func.script()) from error
 
 
 @deep_recursion()

@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from jittir.caller import Caller
 from jittir.codegen.backend import assembly, optimized_ir
-from jittir.explain import explain
-from jittir.family import Family
+from jittir.driver.caller import Caller
+from jittir.driver.explain import explain
+from jittir.driver.family import Family
 from jittir.ir.func import PrimFunc
 from jittir.options import Options
 from jittir.source import as_func

@@ -24,7 +24,7 @@ _SMALL = 16
 """Channels and tiles, which gain most from being constants."""
 
 
-class Family:
+class Traces:
     """`find` may run beside anything. The other methods need the function's lock."""
 
     def __init__(self, dynamic: bool | None) -> None:
@@ -46,7 +46,7 @@ class Family:
                 return remember(self._plans, sizes, plan, _MAX_PLANS)
         return None
 
-    def without_code(self) -> Family:
+    def without_code(self) -> Traces:
         """A copy that another process can use."""
         twin = copy(self)
         portable = [each for each in self.specializations if not each.unseen]

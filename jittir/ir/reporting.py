@@ -1,0 +1,24 @@
+"""Tells a bug of the compiler from an error of the user."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jittir.errors import InternalError, JittirError
+from jittir.ir.func import PrimFunc
+
+
+@contextmanager
+def reporting_bugs(step: str, func: PrimFunc) -> Iterator[None]:
+    """Turn whatever `step` was not meant to raise into an InternalError that carries `func`."""
+    try:
+        yield
+    except InternalError as error:
+        if error.ir:
+            raise
+        raise InternalError(error.message, func.script()) from error
+    except (JittirError, MemoryError):
+        raise
+    except Exception as error:
+        raise InternalError(f"{step} failed: {error!r}", func.script()) from error
