@@ -1,20 +1,26 @@
 """Keeps a fork from catching another thread with a lock that the child would wait on for ever.
 
-LLVM's locks are in `codegen.llvm`. The others are Python's own: those of imports and of `cached_property`.
+Those are LLVM's, and Python's own for imports and `cached_property`. `import jittir` loads this module,
+since hooks that are registered while a fork is under way do not run for it.
 """
 
 from __future__ import annotations
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
 
-_LOADED_ON_FIRST_USE = ("jittir", "numpy")
+_LOADED_ON_FIRST_USE = ("jittir", "llvmlite", "numpy")
 _PATIENCE_SECONDS = 10
+
+llvm_lock = threading.RLock()
+_held_for_fork = ExitStack()
 
 
 class lazy(Generic[Value]):
@@ -35,15 +41,39 @@ def in_every_child(action: Callable[[], None]) -> None:
         os.register_at_fork(after_in_child=action)
 
 
-def _let_imports_finish() -> None:
-    """A module that is half imported at a fork stays so in the child, and locked."""
-    importing = getattr(sys.modules["_frozen_importlib"], "_module_locks", {})
+def _imports_of_other_threads() -> list[str]:
+    locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {})
+    return [
+        name
+        for name, lock in list(locks.items())
+        if name.partition(".")[0] in _LOADED_ON_FIRST_USE
+        if getattr(lock(), "owner", None) not in (None, threading.get_ident())
+    ]
+
+
+def _before_fork() -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline and any(
-        name.partition(".")[0] in _LOADED_ON_FIRST_USE for name in list(importing)
-    ):
+    while _imports_of_other_threads() and time.monotonic() < deadline:
         time.sleep(0.001)
+    llvm_lock.acquire()
+    # Finalizers and other users of llvmlite enter LLVM under its lock alone.
+    if library := getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None):
+        _held_for_fork.enter_context(library._lock)
+
+
+def _after_fork() -> None:
+    _held_for_fork.close()
+    llvm_lock.release()
+
+
+def _abandon_imports() -> None:
+    """One that began at the last moment would stay half done in the child, and locked."""
+    for name in _imports_of_other_threads():
+        del sys.modules["_frozen_importlib"]._module_locks[name]
+        if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+            del sys.modules[name]
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_let_imports_finish)
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_abandon_imports)

@@ -113,7 +113,7 @@ def test_keys_differ_for_whatever_could_change_the_code():
 @pytest.mark.parametrize(
     "owner, name, value",
     [
-        (jittir, "__version__", "99"),
+        (cache_key, "__version__", "99"),
         (np, "__version__", "99"),
         (sys, "version", "99"),
         ("llvmlite.binding", "llvm_version_info", (99, 0, 0)),
