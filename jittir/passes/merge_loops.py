@@ -18,11 +18,13 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import ONE, ZERO, Index, IndexVar, linear_sum
 from jittir.ir.logic import ge
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import For, Stmt, Store
+from jittir.ir.stmt import For, Let, Stmt, Store
 from jittir.ir.traverse import rewrite, substitute
 from jittir.options import Options
 from jittir.passes.dependence import INDEPENDENT, is_independent
 from jittir.passes.nests import map_inner_nests, map_nests
+
+_MAY_FAIL = Trait.LOAD | Trait.TRAP
 
 
 def merge_loops(func: PrimFunc, options: Options) -> PrimFunc:
@@ -31,6 +33,8 @@ def merge_loops(func: PrimFunc, options: Options) -> PrimFunc:
     layouts: dict[Buffer, _FlatLayout] = {}
 
     def flattened(node: Node) -> Node | None:
+        if isinstance(node, Let) and node.var not in node.body.free and not node.value.traits & _MAY_FAIL:
+            return node.body  # It named a quotient that cancels in the flat address.
         if not isinstance(node, Load | Store) or len(node.indices) < 2:
             return None
         layout = layouts.get(node.buffer) or layouts.setdefault(node.buffer, _FlatLayout(node.buffer))

@@ -18,7 +18,7 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
 from jittir.options import Options
 from jittir.passes.dependence import INDEPENDENT
-from jittir.passes.vector.loops import pack_tile, unroll_factor, vector_loop
+from jittir.passes.vector.loops import pack_tile, unroll_factor, vector_loop, with_wide_vectors
 from jittir.passes.vector.tile import NotVectorizable, cells_of
 
 
@@ -56,9 +56,10 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
                 with suppress(NotVectorizable):
                     return vector_loop(loop, unroll_factor(loop, machine), facts, machine)
             return inner
-        factor = unroll_factor(loop, machine)
+        wide = with_wide_vectors(loop, facts, machine)
+        factor = unroll_factor(loop, wide)
         if factor == 1:
             raise NotVectorizable("its stores are not next to each other")
-        return vector_loop(loop, factor, facts, machine)
+        return vector_loop(loop, factor, facts, wide)
 
     return func.with_body(visit(func.body, Facts.at_entry(func)), notes)

@@ -81,3 +81,21 @@ def test_traced_crops_are_cut_at_their_origins():
     crops = jittir.jit(lambda x, origins: jittir.crops(x, origins, 64))
     assert has_a_clean_vector_copy(jittir.parse(crops.kernel(x, origins).script(after="normalize")))
     np.testing.assert_array_equal(crops(x, origins), [np.pad(x, 70)[70 + at :][:64] for [at] in origins])
+
+
+@pytest.mark.parametrize(("taps", "lanes"), [(5, 8), (21, 32)])
+def test_more_weights_than_registers_make_for_wide_vectors(taps, lanes):
+    terms = " + ".join(f"A[i + {k}] * W[{k}]" for k in range(taps))
+    func = function(
+        f"A: float32[130]; W: float32[{taps}]; B: float32[100]", f"for i in range(100):\n    B[i] = {terms}"
+    )
+    assert {store.value.dtype.lanes for store in stores(lowered(func))} == {lanes}
+    assert_matches_interpreter(jittir.compile(func), func, filled(130), filled(taps), filled(100))
+
+
+def test_a_hoisted_quotient_that_cancels_does_not_keep_loops_apart():
+    func = function(
+        "A: float32[4, 64, 256]; B: float32[256, 256]",
+        "for i, j in T.grid(256, 256):\n    B[i, j] = A[i // 64, i % 64, j]",
+    )
+    assert [loop.stop.value for loop in innermost_loops(lowered(func, after="merge_loops"))] == [65536]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from math import gcd
 
 from jittir.arith.facts import Facts
@@ -24,6 +25,7 @@ MAX_TILE_CELLS = 512
 MAX_TILE_VECTORS = 24
 ACCUMULATORS = 4
 """Vectors that a reduction updates side by side, to hide the latency of each."""
+WEIGHTS_IN_REGISTERS = 12
 
 
 def pack_tile(
@@ -72,6 +74,20 @@ def unroll_factor(loop: For, machine: Machine) -> int:
                 factor = max(factor, machine.vector_bytes // itemsize)
     room = min(MAX_TILE_CELLS // len(cells), MAX_TILE_VECTORS * machine.vector_bytes // stored_bytes)
     return min(factor, 1 << max(room, 1).bit_length() - 1)
+
+
+def with_wide_vectors(loop: For, facts: Facts, machine: Machine) -> Machine:
+    """Weights that do not fit the registers are reloaded for each vector, so vectors had better be few."""
+    body = loop.body
+    if not isinstance(body, Store) or not loop.writes.isdisjoint(loop.free):
+        return machine
+    steps = [step_along(access, loop.var) for access in (body, *_loads(body))]
+    weights = steps.count(0) + sum(isinstance(name, Var) for name in body.free)
+    if weights <= WEIGHTS_IN_REGISTERS or steps[0] != 1 or not set(steps) <= {0, 1}:
+        return machine
+    vector_bytes = ACCUMULATORS * machine.vector_bytes
+    is_long = facts.proves(ge(loop.stop * body.buffer.dtype.itemsize, 2 * vector_bytes))
+    return replace(machine, vector_bytes=vector_bytes) if is_long else machine
 
 
 def _loads(stmt: Stmt) -> list[Load]:
