@@ -16,7 +16,8 @@ from benchmarks.report.runs import VERSION
 from jittir.harness.machine import describe_machine
 
 _cache = tempfile.TemporaryDirectory(prefix="jittir-benchmarks-")
-os.environ.update(JITTIR_CACHE_DIR=_cache.name, TVM_NUM_THREADS="1", HL_NUM_THREADS="1", JAX_PLATFORMS="cpu")
+os.environ.update(JITTIR_CACHE_DIR=_cache.name, JAX_PLATFORMS="cpu")
+os.environ.update(JITTIR_NUM_THREADS="1", TVM_NUM_THREADS="1", HL_NUM_THREADS="1")
 
 _PACKAGES = ("llvmlite", "numba", "apache-tvm", "halide", "jax", "opencv-python-headless", "opencv-python")
 

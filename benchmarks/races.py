@@ -56,17 +56,30 @@ def race(table, row, workload, entrants, seconds=0.5, *, copy=True, **placement)
     return Race(table, row, names, partial(_run, workload, entrants, seconds), **placement)
 
 
+def free_race(table, row, make_case, entrants, seconds=0.5, **placement):
+    """For what is no workload. An entrant takes the case, and gives a contender that it has checked."""
+
+    def run(selected, quick):
+        return _time(entrants, make_case(), seconds, selected, quick, {})
+
+    return Race(table, row, list(entrants), run, **placement)
+
+
 def _run(workload, entrants, seconds, selected, quick):
-    case, contenders, failures = Case(workload), {}, {}
+    case = Case(workload)
+    checked = {name: partial(_checked, name, entrant) for name, entrant in entrants.items()}
+    facts = {"bytes": case.traffic, "output_bytes": case.out.nbytes}
+    return _time(checked | {MEMCPY: lambda case: memcpy(case.traffic)}, case, seconds, selected, quick, facts)
+
+
+def _time(entrants, case, seconds, selected, quick, facts):
+    contenders, failures = {}, {}
     for name in selected:
         try:
-            contenders[name] = (
-                memcpy(case.traffic) if name == MEMCPY else _checked(name, entrants[name], case)
-            )
+            contenders[name] = entrants[name](case)
         except (Exception, pytest.skip.Exception) as error:  # Raised by that contender's own test.
             failures[name] = error
     samples = interleave(contenders, seconds, MIN_ROUNDS if quick else None)
-    facts = {"bytes": case.traffic, "output_bytes": case.out.nbytes}
     return failures | {name: Outcome(times, facts) for name, times in samples.items()}
 
 

@@ -1,36 +1,24 @@
 """Splitting, blending and ragged batches, beside a memcpy, numpy loops and tiler, on one core."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import jittir
-from benchmarks.races import pinned
+from benchmarks.races import entries, free_race
+from jittir.harness.timing import Contender
 
 SIDE, SIZE, HALO = 4000, 256, 16
 WINDOW = SIZE + 2 * HALO
 COUNT = -(-SIDE // SIZE)
 PADDED = COUNT * SIZE + 2 * HALO
+GRID = jittir.Tiling((SIDE, SIDE), (SIZE, SIZE), halo=HALO, mode="reflect")
 
 
-@pytest.fixture(autouse=True)
-def one_core():
-    with pinned(True):
-        yield
-
-
-@pytest.fixture(scope="module")
-def image():
-    return np.random.default_rng(0).uniform(1, 2, (SIDE, SIDE)).astype(np.float32)
-
-
-@pytest.fixture(scope="module")
-def tiles(image):
-    return numpy_split(image)
-
-
-@pytest.fixture(scope="module")
-def grid():
-    return jittir.Tiling((SIDE, SIDE), (SIZE, SIZE), halo=HALO, mode="reflect")
+def image_and_tiles():
+    image = np.random.default_rng(0).uniform(1, 2, (SIDE, SIDE)).astype(np.float32)
+    return image, numpy_split(image)
 
 
 def padded(image):
@@ -77,40 +65,38 @@ def tiler_merge(tiles):
     return merger.merge()[HALO : HALO + SIDE, HALO : HALO + SIDE]
 
 
-@pytest.mark.benchmark(group="split")
-@pytest.mark.parametrize("how", ["jittir", "memcpy", "numpy", "tiler"])
-def test_split(benchmark, grid, image, tiles, how):
-    split = {
-        "jittir": grid.split,
-        "memcpy": lambda _: tiles.copy(),
-        "numpy": numpy_split,
-        "tiler": tiler_split,
-    }
-    np.testing.assert_array_equal(split[how](image), tiles)
-    benchmark(split[how], image)
+def splitting(split, case):
+    image, tiles = case
+    np.testing.assert_array_equal(split(image), tiles)
+    return Contender(split, (image,))
 
 
-@pytest.mark.benchmark(group="split into an array")
-@pytest.mark.parametrize("how", ["jittir", "memcpy"])
-def test_split_into_an_array(benchmark, grid, image, tiles, how):
-    out = np.ones_like(tiles)
-    split = (lambda: grid.split(image, out=out)) if how == "jittir" else (lambda: np.copyto(out, tiles))
-    split()
-    np.testing.assert_array_equal(out, tiles)
-    benchmark(split)
+def splitting_into_an_array(case):
+    return splitting(partial(GRID.split, out=np.ones_like(case[1])), case)
 
 
-@pytest.mark.benchmark(group="hann merge")
-@pytest.mark.parametrize("how", ["jittir", "jittir in jit", "numpy", "tiler"])
-def test_hann_merge(benchmark, grid, image, tiles, how):
-    def ours(tiles):
-        return grid.merge(tiles, "hann")
-
-    merge = {"jittir": ours, "jittir in jit": jittir.jit(ours), "numpy": numpy_merge, "tiler": tiler_merge}[
-        how
-    ]
+def merging(merge, case):
+    image, tiles = case
     np.testing.assert_allclose(merge(tiles), image, rtol=1e-5)
-    benchmark(merge, tiles)
+    return Contender(merge, (tiles,))
+
+
+SPLITS = {"jittir": GRID.split, "numpy": numpy_split, "tiler": tiler_split}
+MERGES = {
+    "jittir": partial(GRID.merge, blend="hann"),
+    "jittir: in jit": jittir.jit(lambda tiles: GRID.merge(tiles, "hann")),
+    "numpy": numpy_merge,
+    "tiler": tiler_merge,
+}
+IMAGE_FIELDS = {
+    "split": {k: partial(splitting, split) for k, split in SPLITS.items()}
+    | {"memcpy": lambda case: Contender(case[1].copy)},
+    "split with out=": {
+        "jittir": splitting_into_an_array,
+        "memcpy": lambda case: Contender(np.copyto, (np.ones_like(case[1]), case[1])),
+    },
+    "Hann merge": {k: partial(merging, merge) for k, merge in MERGES.items()},
+}
 
 
 def numpy_pad_stack(arrays):
@@ -129,13 +115,30 @@ RAGGED = {
 }
 
 
-@pytest.mark.parametrize("how", ["jittir", "numpy"])
-@pytest.mark.parametrize("batch", RAGGED)
-def test_pad_stack(benchmark, batch, how):
-    count, longest, channels, dtype = RAGGED[batch]
+def ragged(count, longest, channels, dtype):
     rng = np.random.default_rng(0)
-    arrays = [rng.uniform(1, 999, (n, *channels)).astype(dtype) for n in rng.integers(1, longest, count)]
-    for ours, theirs in zip(jittir.pad_stack(arrays), numpy_pad_stack(arrays), strict=True):
-        np.testing.assert_array_equal(ours, theirs)
-    benchmark.group = f"pad_stack of {batch}"
-    benchmark(jittir.pad_stack if how == "jittir" else numpy_pad_stack, arrays)
+    return [rng.uniform(1, 999, (n, *channels)).astype(dtype) for n in rng.integers(1, longest, count)]
+
+
+def stacking(stack, arrays):
+    for actual, expected in zip(stack(arrays), numpy_pad_stack(arrays), strict=True):
+        np.testing.assert_array_equal(actual, expected)
+    return Contender(stack, (arrays,))
+
+
+STACKS = {"jittir": partial(stacking, jittir.pad_stack), "numpy": partial(stacking, numpy_pad_stack)}
+RACES = [
+    *[
+        free_race("tiling", row, image_and_tiles, field, 3, slow=("tiler", "jittir: in jit"))
+        for row, field in IMAGE_FIELDS.items()
+    ],
+    *[
+        free_race("tiling", f"pad_stack of {row}", partial(ragged, *form), STACKS)
+        for row, form in RAGGED.items()
+    ],
+]
+
+
+@pytest.mark.parametrize("entry", entries(RACES))
+def test_tiling(record, entry):
+    record(entry)

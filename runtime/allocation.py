@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,16 @@ def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], *, zeroed: bool) -> 
         )
     block = make(size + ALIGNMENT - 1, np.uint8)
     return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Without this, glibc returns large temporaries to the system, and each call faults them in again.
+
+    It raises its thresholds for that to the largest block yet freed, up to 32 MB. No page is touched.
+    """
+    with suppress(MemoryError):
+        np.empty(30 << 20, np.uint8)
 
 
 def as_raw(array: Array) -> Array:

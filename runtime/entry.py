@@ -13,6 +13,7 @@ from jittir.codegen.failure import MAX_DETAILS, Failure
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import IndexVar
+from jittir.runtime.allocation import keep_freed_memory
 from jittir.runtime.linker import link
 from jittir.runtime.pool import pool_imports
 
@@ -38,6 +39,8 @@ class Entry:
         types = [ctypes.c_void_p if t is None else np.ctypeslib.as_ctypes_type(t) for t in self._passed_as]
         types += [ctypes.c_int64] * len(func.sizes)
         library = link(object_code, [symbol, f"{symbol}_detail"], pool_imports(object_code, cache))
+        if b"malloc" in object_code or b"calloc" in object_code:
+            keep_freed_memory()
 
         def function(name: str, *argtypes: Any) -> Any:
             pointer: Any = ctypes.CFUNCTYPE(ctypes.c_int, *argtypes)(library.address(name))

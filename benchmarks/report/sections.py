@@ -25,6 +25,11 @@ _AGAINST_PEERS = {
     "size": ("From the first cache to main memory", "A float32 pad by 3; the size is that of the output."),
     "chain": ("The pad, tile and crop chain", "By the number of elements."),
     "border": ("Share of border", "A float32 pad to 256x256, by the share of the output that is border."),
+    "tiling": (
+        "Tiles and batches",
+        "A 4000x4000 float32 image in tiles of 256 with a halo of 16; ragged lists.",
+    ),
+    "layouts": ("Layout hoisting", "Four convolutions that each pack to and unpack from a blocked layout."),
     "calls": (
         "The cost of a call",
         "On 25 elements, with out=, and an eager pad. A Python frame is included.",
