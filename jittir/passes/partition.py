@@ -20,20 +20,22 @@ from itertools import pairwise
 from jittir.arith.estimate import Estimate
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
-from jittir.ir.expr import Expr
+from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Index
 from jittir.ir.logic import all_of, ge, le, lt, maximum, minimum
 from jittir.ir.node import Trait
-from jittir.ir.stmt import For, If, Stmt, Sync, seq
+from jittir.ir.stmt import For, If, Stmt, Store, Sync, seq
 from jittir.ir.traverse import map_substatements, substitute, walk, walk_statements
 from jittir.options import Options
 from jittir.passes.cut_budget import plan_cuts
 from jittir.passes.nests import count_bodies, map_inner_nests, map_nests
 from jittir.passes.simplify import simplified
 from jittir.passes.thresholds import thresholds
+from jittir.passes.vector.tile import step_along
 
 MAX_CUTS_AT_ONCE = 6
+MAX_INTERLEAVED_ROWS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +106,8 @@ class _Partitioner:
         if loop.body.traits & Trait.JUMP or _holds_allreduce(loop):
             return []
         # Threads of one block must agree on where a loop is cut.
-        return thresholds(loop, facts, [outer for outer in facts.loops if _is_thread(outer)])
+        cuts = thresholds(loop, facts, [outer for outer in facts.loops if _is_thread(outer)])
+        return [] if self._options.vectorize and _interleaves_rows(loop, cuts, facts) else cuts
 
     def _branch(self, loop: For, cuts: list[Index], facts: Facts) -> Stmt:
         """A grid cannot be launched in pieces, so its interior gets a branch of its own."""
@@ -114,6 +117,27 @@ class _Partitioner:
         self._notes.append(f"loop {loop.var.name} is bound to {loop.thread}, so its interior is a branch")
         branched = simplified(_branch_inside_threads(loop, interior), facts)
         return map_inner_nests(branched, facts, self.visit) if isinstance(branched, For) else branched
+
+
+def _interleaves_rows(loop: For, cuts: list[Index], facts: Facts) -> bool:
+    """Whether `loop` gathers a few rows, some of which may be absent, as the last block of channels does.
+
+    Cut, it would have no constant length to shuffle by. Whole, it tests once for each vector of a row.
+    """
+    store = loop.body
+    if not (facts.loops and isinstance(store, Store) and 1 < (loop.stop.value or 0) <= MAX_INTERLEAVED_ROWS):
+        return False
+    along = facts.loops[-1].var
+    if not store.writes.isdisjoint(store.free) or not all(
+        cut.terms and along not in cut.free for cut in cuts
+    ):
+        return False
+    loads = [node for node in walk(store, Trait.LOAD) if isinstance(node, Load) and loop.var in node.free]
+    return (
+        bool(loads)
+        and all(step_along(load, along) == 1 for load in loads)
+        and step_along(store, loop.var) == 1
+    )
 
 
 def _widest_gap(loop: For, cuts: list[Index], facts: Facts) -> int:

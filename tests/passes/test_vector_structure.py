@@ -132,3 +132,18 @@ def test_what_topi_prints_for_layouts_and_convolutions_is_right():
     np.testing.assert_array_equal(
         jittir.compile(convolved.script())(x, w), np.einsum("nchwij,fcij->nfhw", windows, w)
     )
+
+
+def test_a_ragged_block_of_channels_is_shuffled_like_the_others():
+    func = function(
+        "A: float32[c, n]; B: float32[m, n, 8]",
+        """
+        for b, i, k in T.grid(m, n, 8):
+            B[b, i, k] = T.if_then_else(b * 8 + k < c, A[b * 8 + k, i], T.float32(0))
+        """,
+    )
+    guarded_loops = [loop for loop in innermost_loops(lowered(func)) if loop.body.traits & Trait.TEST]
+    assert any(shuffles(loop) for loop in guarded_loops)
+    kernel = jittir.compile(func)
+    for channels, length in (1, 8), (7, 21), (8, 3), (13, 40), (0, 9):
+        assert_matches_interpreter(kernel, func, filled(channels, length), filled(2, length, 8))

@@ -237,6 +237,8 @@ def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
     are_interleaved = any(len({point[moving] for _, point in cells}) < len(cells) for cells in wanted)
     if not are_interleaved or len({store.buffer.dtype for store in shares}) > 1:
         return False
+    if any(_has_absent_streams(*cell, moving) for cell in dict(wanted[0]).items()):
+        return True
     work = {
         store: sum(isinstance(node, Unary | Binary | Cast) for node in walk(store.value)) for store in shares
     }
@@ -247,6 +249,17 @@ def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
     return bool(streamed) and all(
         step_along(load, moving) == 1 and load.dtype.bits > store.buffer.dtype.bits
         for store, load in streamed
+    )
+
+
+def _has_absent_streams(store: Store, point: Point, moving: IndexVar) -> bool:
+    """Whether sizes decide which streams are read. A vector of one stream can then be skipped as a whole."""
+    guards = [
+        n.condition for n in walk(store.value, Trait.TEST) if isinstance(n, Select) and n.traits & Trait.LOAD
+    ]
+    return any(
+        moving not in test.free and not test.free.isdisjoint(point) and not test.free <= point.keys()
+        for test in guards
     )
 
 
