@@ -147,3 +147,14 @@ def test_a_ragged_block_of_channels_is_shuffled_like_the_others():
     kernel = jittir.compile(func)
     for channels, length in (1, 8), (7, 21), (8, 3), (13, 40), (0, 9):
         assert_matches_interpreter(kernel, func, filled(channels, length), filled(2, length, 8))
+
+
+def test_unpacking_a_symbolic_number_of_channels_shuffles_the_whole_blocks():
+    func = function(
+        "A: float32[m, n, 8]; B: float32[c, n]",
+        "for k, i in T.grid(c, n):\n    B[k, i] = A[k // 8, i, k % 8]",
+    )
+    assert max(len(stores(loop)) for loop in innermost_loops(lowered(func)) if shuffles(loop)) == 8
+    kernel = jittir.compile(func)
+    for channels, length in (1, 8), (16, 21), (13, 40):
+        assert_matches_interpreter(kernel, func, filled(2, length, 8), filled(channels, length))
