@@ -4,10 +4,13 @@ import math
 import random
 import struct
 from dataclasses import replace
+from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pytest
 
+import jittir
 from jittir.ir import logic, values
 from jittir.ir.buffer import Buffer, Storage, new_buffer
 from jittir.ir.dtype import BOOL, FLOAT32, INT32, INT64, parse_dtype
@@ -335,3 +338,15 @@ def test_an_axis_in_its_own_binding_is_kept():
     v = IndexVar("v")
     block = Block("b", (Axis(v, "spatial", ZERO, ONE, v.index),), PASS, logic.lt(v, 1))
     assert "v = T.axis.spatial(1, v)" in assert_round_trip(PrimFunc("f", (), block))
+
+
+STORED = (Path(__file__).parent / "scripts_format_1.txt").read_text().split("@T.prim_func")[1:]
+
+
+@pytest.mark.parametrize("text", STORED, ids=["blocks", "symbolic", "vectors"])
+def test_format_1_still_opens(text):
+    """Never regenerate this file: it stands for the scripts that users have stored."""
+    x = np.random.default_rng(0).integers(0, 256, (20, 37, 3), np.uint8)
+    planes = np.pad(x, ((2, 2), (3, 3), (0, 0)), "reflect").transpose(2, 0, 1)
+    expected = planes * np.array([1, 2, 3], "f4")[:, None, None]
+    np.testing.assert_array_equal(jittir.compile("@T.prim_func" + text)(x), expected)
