@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -41,7 +42,8 @@ def link(
         for name in symbols:
             plan.export_symbol(name)
         # A linker of its own, because a shared one keeps something of every library for ever.
-        linker = llvm.create_lljit_compiler(suppress_errors=True)
+        # JITLink keeps code and constants together. The default maps them apart, and aborts past 2 GB.
+        linker = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32", suppress_errors=True)
         try:
             return Library(linker, plan.link(linker, "kernel"))
         except RuntimeError as error:

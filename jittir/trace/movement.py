@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index
 from jittir.ir.logic import choice, ge, le, lt, select
+from jittir.limits import MAX_LOADED_INDEX
 from jittir.trace.dtypes import NumpyType, converted
 from jittir.trace.guards import Guards
 from jittir.trace.program import Point, Program, Shape, Value
@@ -94,6 +95,8 @@ def roll(value: Value, shift: Index, axis: int) -> Value:
     guards, extent = value.program.guards, value.shape[axis]
     if not guards.holds(ge(extent, 1)):
         return value
+    if abs(shift.constant) > MAX_LOADED_INDEX:
+        shift %= guards.pin(extent)  # At run time it might not fit 64 bits.
     if guards.holds(ge(shift, -extent)) and guards.holds(le(shift, extent)):
         shift = shift + extent if guards.holds(lt(shift, 0)) else shift
     else:

@@ -12,6 +12,7 @@ from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index, ceil_div, product
 from jittir.ir.logic import all_of, eq, ge, in_range, le, lt, select
 from jittir.ir.values import reinterpret
+from jittir.limits import MAX_LOADED_INDEX
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.gather import checked_position
 from jittir.trace.guards import Guards
@@ -233,6 +234,8 @@ def _range(item: slice, extent: Index, guards: Guards) -> Range:
     step = 1 if item.step is None else guards.pin(as_extent(item.step))
     if step == 0:
         raise ValueError("slice step cannot be zero")
+    if abs(step) > MAX_LOADED_INDEX and guards.holds(le(extent, MAX_LOADED_INDEX)):
+        step = MAX_LOADED_INDEX if step > 0 else -MAX_LOADED_INDEX  # As good, and it fits 64 bits.
     least, most = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
 
     def end(given: Any, default: Index) -> Index:

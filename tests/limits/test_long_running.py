@@ -166,6 +166,23 @@ def test_a_child_forked_during_a_compile_can_compile():
     assert output_of(script) == ["0"] * 4
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it relies on where Linux puts a mapping")
+def test_code_is_linked_in_a_fragmented_address_space():
+    """The first free page is gigabytes away from the next."""
+    script = """
+    import mmap
+    def reserve(size):
+        return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, prot=0)
+    jittir.compile(TEXT % 0, cache=False)
+    held = [reserve(4096) for _ in range(8000)]
+    for amount in range(2, 6):
+        held += [reserve(5 << 30), *[reserve(4096) for _ in range(2000)]]
+        held.pop(0).close()
+        print(int(jittir.compile(TEXT % amount, cache=False)(x)[-1]))
+    """
+    assert output_of(script) == ["3", "4", "5", "6"]
+
+
 def test_exit_with_the_pool_at_work():
     script = """
     kernel, called = jittir.compile(TEXT % 1, threads=4), threading.Semaphore(0)

@@ -152,7 +152,10 @@ def mutate_subtree(rng, text):
         def visit(self, node):
             return new if node is old else self.generic_visit(node)
 
-    return ast.unparse(Graft().visit(tree))
+    try:
+        return ast.unparse(Graft().visit(tree))
+    except ValueError:  # Not every node can stand in an f-string.
+        return text
 
 
 def outcome(text, compiled):

@@ -58,6 +58,8 @@ def test_scalars_promote_as_in_numpy(source):
         for scalar in SCALARS:
             x = awkward(dtype)[[0, 1, -1]]
             undefined = x.dtype.kind in "iu" and "full_like" in source and not abs(scalar) < 2**31
+            # Both refuse this one, with different errors.
+            undefined |= x.dtype.kind == "b" and "copyto" in source and not abs(scalar) < 2**63
             if not undefined and not ("stack" in source and scalar == -(2**70)):
                 try:
                     agree(jitted, x, scalar, compiled=False)

@@ -125,6 +125,13 @@ def test_the_kernel_of_a_sum_takes_sizes_that_jit_would_sum_another_way(axis, tr
     np.testing.assert_allclose(kernel(x), x.sum(axis), rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "move", [lambda x: x[:: 10**30], lambda x: x[:: -(10**30)], lambda x: np.roll(x, 10**30)]
+)
+def test_a_step_or_shift_beyond_64_bits_compiles(move):
+    agree(jittir.jit(move, dynamic=True), ramp(7), compiled=True)
+
+
 def test_a_bad_index_is_found_before_anything_is_written():
     jitted = jittir.jit(lambda table, indices: (table + 1, table[indices]))
     table, indices = ramp(40), np.arange(40) - 20

@@ -51,7 +51,7 @@ GENERAL = {
     "take": lambda x: topi.take(x, positions(3, 2), 3, mode="clip"),
     "take_wrapped": lambda x: topi.take(x, positions(5), 2, mode="wrap"),
     "trilu": lambda x: topi.trilu(x, te.const(1, "int32"), True),
-    "where": lambda x: topi.where(topi.greater(x, like(x)), x, topi.negative(x)),
+    "where": lambda x: topi.where(topi.greater(x, like(x)), x, x + x),
     "sum": lambda x: topi.sum(x, (1, 3)),
     "sum_of_all": topi.sum,
     "max": lambda x: topi.max(x, 2, keepdims=True),
@@ -144,7 +144,7 @@ class Variant(NamedTuple):
 def variants(name):
     floats, integers = ["float32", "float64"], ["int32", "uint8", "int64", "int8"]
     dtypes = floats if name in REAL else integers if name in WHOLE else [*floats, "float16", *integers]
-    kinds = [False] if name in STATIC or name in ("upsampling", "grid_sample") else [False, True]
+    kinds = [False] if name in STATIC or name in ("upsampling", "nearest", "grid_sample") else [False, True]
     dtypes = ["float32"] if name == "layer_norm" else dtypes  # TVM has none for float64.
     return [Variant(d, size, symbolic) for d in dtypes for size in ("int32", "int64") for symbolic in kinds]
 

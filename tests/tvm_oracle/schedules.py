@@ -103,7 +103,7 @@ def _in_fours(n, c, i, j):
 
 
 def _pad_layout(s, block, buffer):
-    zero = te.const(0, s.mod["main"].params[0].dtype)
+    zero = te.const(0, s.mod["main"].params[-1 if block == "last" else 0].dtype)
     s.transform_layout(block, buffer, _in_fours, pad_value=zero)
 
 

@@ -10,7 +10,7 @@ pytest.importorskip("tvm")
 import jittir
 from tests.tvm_oracle import comparison
 from tests.tvm_oracle.comparison import ROUNDS, arguments_for, assert_same, run_in_jittir
-from tests.tvm_oracle.operators import OPERATORS, Variant, prim_func
+from tests.tvm_oracle.operators import OPERATORS, WHOLE, Variant, prim_func
 from tests.tvm_oracle.schedules import SCHEDULES, scheduled, variants
 
 
@@ -62,4 +62,8 @@ def test_every_depth_of_lowering(name, variant, constructs):
 
 @pytest.mark.parametrize("name", [*OPERATORS, *SCHEDULES] if ROUNDS > 1 else ["argmax", "mirror_pad"])
 def test_lowering(name):
-    check_every_depth(prim_func(OPERATORS[name]) if name in OPERATORS else scheduled(name))
+    check_every_depth(
+        prim_func(OPERATORS[name], Variant("int32" if name in WHOLE else "float32"))
+        if name in OPERATORS
+        else scheduled(name)
+    )
