@@ -29,7 +29,10 @@ _COLOURS = {"faster": "green", "slower": "red", "no difference": "dim"}
 def progress_bar() -> Iterator[Progress]:
     """Drawn only when told, since a thread that redraws it would disturb the timing."""
     console = Console(stderr=True)
-    with Bar(console=console, auto_refresh=False, transient=True, disable=not console.is_terminal) as bar:
+    if not console.is_terminal:
+        yield lambda doing, share: None
+        return
+    with Bar(console=console, auto_refresh=False, transient=True) as bar:
         task = bar.add_task("", total=1)
         yield lambda doing, share: bar.update(task, description=doing, completed=share, refresh=True)
 

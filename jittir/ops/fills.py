@@ -68,8 +68,9 @@ def _store(cell: Array, fill: Any) -> bool:
         return len(fill) == len(dtype.names) and all(map(_store_field, [cell[n] for n in dtype.names], fill))
     if dtype.kind in "mM":
         cell[()] = fill
-        given = np.array(fill, dtype if isinstance(fill, int) else dtype.kind + "8")
-        return bool(cell == given or np.isnat(given))
+        if np.isnat(cell):
+            return True
+        return bool(cell == np.array(fill, dtype if isinstance(fill, int) else dtype.kind + "8"))
     if dtype.kind in "SU" or dtype.type is np.void:
         cell[()] = fill
         return isinstance(fill, str if dtype.kind == "U" else bytes) and cell.item() == fill

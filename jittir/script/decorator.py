@@ -26,8 +26,11 @@ def parse_function(function: Callable[..., object], caller: FrameType | None) ->
     try:
         lines, first_line = inspect.getsourcelines(function)
     except OSError:
+        lines, first_line = [], 0
+    # For a function made by `exec`, Python 3.13 offers the text given to `python -c`.
+    if not any("def" in line for line in lines):
         message = f"the source of {function.__name__} is not available: pass its text to jittir.parse"
-        raise ParseError(message, code.co_filename, code.co_firstlineno) from None
+        raise ParseError(message, code.co_filename, code.co_firstlineno)
     names = {**function.__globals__, **_enclosing_locals(function.__qualname__, code.co_filename, caller)}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The cell is still empty.

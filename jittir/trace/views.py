@@ -134,9 +134,6 @@ class Reshape:
 
     def on(self, array: Array, evaluate: Evaluate) -> Array | None:
         shape = [evaluate(extent) for extent in self.shape]
-        if np.lib.NumpyVersion(np.__version__) < "2.1.0":
-            reshaped = array.reshape(shape)
-            return reshaped if np.may_share_memory(reshaped, array) else None
         try:
             return array.reshape(shape, copy=False)
         except ValueError:

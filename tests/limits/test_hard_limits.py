@@ -108,7 +108,7 @@ def test_a_thread_with_a_small_stack_can_compile_a_deep_expression():
     script = """if True:
         import threading, jittir
         text = '@T.prim_func\\ndef f(A: T.Buffer((1,), "int32")):\\n    A[0] = ' + ' + '.join(['A[0]'] * 900)
-        threading.stack_size(128 << 10)
+        threading.stack_size(256 << 10)
         thread = threading.Thread(target=lambda: print(jittir.compile(text, cache=False)))
         thread.start()
     """

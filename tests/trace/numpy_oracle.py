@@ -17,6 +17,7 @@ DYNAMIC = (False, True) if ROUNDS > 1 else (True,)
 """A symbolic trace runs all the code that a static one does."""
 
 NUMBERS = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()]  # noqa: SIM905
+_CHANGED_BY_NUMPY = ("np.pad(m, {", "np.power(x, 0.5)", "e[:, [7]]")
 _ERRORS = (np.exceptions.AxisError, IndexError, OverflowError, ZeroDivisionError, TypeError, ValueError)
 
 
@@ -30,7 +31,9 @@ def function_of(parameters, source, **names):
 
 def cases(text):
     """One on each line, or several separated by bars with two spaces on each side."""
-    return [case.strip() for line in text.strip().splitlines() for case in line.split("  |  ")]
+    found = [case.strip() for line in text.strip().splitlines() for case in line.split("  |  ")]
+    is_old = np.lib.NumpyVersion(np.__version__) < "2.4.0"
+    return [case for case in found if not (is_old and case.startswith(_CHANGED_BY_NUMPY))]
 
 
 def awkward(dtype):
