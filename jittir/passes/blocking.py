@@ -26,7 +26,9 @@ from jittir.passes.vector.tile import MAX_CELLS
 
 BLOCK_BYTES = 256
 """Of each input row that a scratch block holds."""
-BLOCK_ROWS = 64
+BLOCK_ROWS = 128
+FEW_ROWS = 64
+"""So many stay cached whatever their stride."""
 CONFLICTING_STRIDE = 512
 MAX_CACHED_ROWS = 4096
 
@@ -72,7 +74,7 @@ class Transpose:
         stride = coefficient_of(self.load.buffer.byte_offset(self.load.indices), self.along.var)
         if (
             stride is None
-            or rows <= BLOCK_ROWS
+            or rows <= FEW_ROWS
             or facts.bounds(self.across.stop)[1] * self._pixel_bytes < BLOCK_BYTES
         ):
             return rows > MAX_CACHED_ROWS
