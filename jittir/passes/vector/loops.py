@@ -81,7 +81,7 @@ def with_wide_vectors(loop: For, facts: Facts, machine: Machine) -> Machine:
     body = loop.body
     if not isinstance(body, Store) or not loop.writes.isdisjoint(loop.free):
         return machine
-    steps = [step_along(access, loop.var) for access in (body, *_loads(body))]
+    steps = [step_along(body, loop.var), *[step_along(load, loop.var) for load in _loads(body)]]
     weights = steps.count(0) + sum(isinstance(name, Var) for name in body.free)
     if weights <= WEIGHTS_IN_REGISTERS or steps[0] != 1 or not set(steps) <= {0, 1}:
         return machine
