@@ -130,11 +130,13 @@ def _host() -> Target:
 
 
 def _host_cache_bytes() -> int:
+    """At most the default: a larger cache is shared by dozens of cores, and a kernel gets only a part."""
+    most = Machine().cache_bytes
     try:
         files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-        return max(int(file.read_text().strip().removesuffix("K")) for file in files) << 10
+        return min(max(int(file.read_text().strip().removesuffix("K")) for file in files) << 10, most)
     except (OSError, ValueError):
-        return Machine().cache_bytes
+        return most
 
 
 def _vector_bytes(features: str) -> int:

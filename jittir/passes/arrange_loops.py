@@ -18,7 +18,7 @@ from jittir.ir.logic import all_of, conjuncts, ge, le
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, For, If, Stmt, Store, branch, seq, statements_of
 from jittir.ir.traverse import substitute, walk, walk_statements
-from jittir.options import Options
+from jittir.options import Machine, Options
 from jittir.passes.blocking import Transpose
 from jittir.passes.dependence import is_independent
 from jittir.passes.jamming import jammed
@@ -41,7 +41,7 @@ def arrange_loops(func: PrimFunc, options: Options) -> PrimFunc:
         band = _independent_band(loop, facts)
         if len(band) < 2 or (band[-1].body.traits & Trait.LOOP and not _is_one_reduction(band[-1].body)):
             return map_inner_nests(loop, facts, arranged)
-        return _arranged(band, facts)
+        return _arranged(band, facts, options.machine)
 
     body = map_nests(func.body, facts, _without_first_iteration_test)
     return func.with_body(body if options.overlapping else map_nests(body, facts, arranged))
@@ -83,7 +83,7 @@ def _independent_band(loop: For, facts: Facts) -> list[For]:
     return band
 
 
-def _arranged(band: list[For], facts: Facts) -> Stmt:
+def _arranged(band: list[For], facts: Facts, machine: Machine) -> Stmt:
     body, inside = band[-1].body, facts
     for loop in band:
         inside = inside.inside(loop)
@@ -109,7 +109,7 @@ def _arranged(band: list[For], facts: Facts) -> Stmt:
             short = moved + short
             if across is not None:
                 outer = [loop for loop in order[:-1] if loop is not across]
-                blocked = Transpose(across, order[-1], short, body, load).blocked(inside)
+                blocked = Transpose(across, order[-1], short, body, load).blocked(inside, machine)
                 return simplified(rebuild_nest(outer, blocked), facts)
             if moved:
                 break

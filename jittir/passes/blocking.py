@@ -19,14 +19,16 @@ from jittir.ir.logic import ge, minimum
 from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Stmt, Store, branch, seq
 from jittir.ir.traverse import replace_nodes, substitute, walk
+from jittir.options import Machine
 from jittir.passes.nests import rebuild_nest
 from jittir.passes.vector.shuffles import CHUNK_BYTES
-from jittir.passes.vector.streaming import CACHE_LINE
+from jittir.passes.vector.steps import CACHE_LINE
 from jittir.passes.vector.tile import MAX_CELLS
 
-BLOCK_BYTES = 256
-"""Of each input row that a scratch block holds."""
-BLOCK_ROWS = 128
+BLOCK_BYTES = 32 << 10
+FEWEST_BLOCK_ROWS = 128
+"""Wider vectors get more rows and less of each, so that a run of stores is as many vectors long."""
+NARROW_ROW_BYTES = 256
 FEW_ROWS = 64
 """So many stay cached whatever their stride."""
 CONFLICTING_STRIDE = 512
@@ -46,7 +48,7 @@ class Transpose:
     body: Stmt
     load: Load
 
-    def blocked(self, facts: Facts) -> Stmt:
+    def blocked(self, facts: Facts, machine: Machine) -> Stmt:
         """`facts` are those inside all the loops."""
         staged = self._to_stage(facts) if self._is_hard_on_the_cache(facts) else None
         itemsize = (staged or self.load).dtype.itemsize
@@ -54,7 +56,7 @@ class Transpose:
         width = min(width, 1 << (MAX_CELLS * self.load.dtype.itemsize // self._pixel_bytes).bit_length() - 1)
         strips = self.across.stop // width
         whole = (
-            self._through_scratch(staged, strips, width)
+            self._through_scratch(staged, strips, width, max(FEWEST_BLOCK_ROWS, 4 * machine.vector_bytes))
             if staged
             else self._strips(self.body, strips, self.along.stop, width)
         )
@@ -75,7 +77,7 @@ class Transpose:
         if (
             stride is None
             or rows <= FEW_ROWS
-            or facts.bounds(self.across.stop)[1] * self._pixel_bytes < BLOCK_BYTES
+            or facts.bounds(self.across.stop)[1] * self._pixel_bytes < NARROW_ROW_BYTES
         ):
             return rows > MAX_CACHED_ROWS
         return rows > MAX_CACHED_ROWS or bool(stride.terms) or stride.constant % CONFLICTING_STRIDE == 0
@@ -93,25 +95,25 @@ class Transpose:
         loads = [node for node in walk(self.body.value, Trait.LOAD) if isinstance(node, Load)]
         return self.body.value if loads == [self.load] else None
 
-    def _through_scratch(self, staged: Expr, strips: Index, width: int) -> Stmt:
+    def _through_scratch(self, staged: Expr, strips: Index, width: int, rows: int) -> Stmt:
         across, along = self.across.var, self.along.var
         pixel = [loop.stop for loop in self.short]
         pixel_bytes = staged.dtype.itemsize * prod(extent.constant for extent in pixel)
-        block_strips = max(BLOCK_BYTES // (pixel_bytes * width), 1)
+        block_strips = max(BLOCK_BYTES // (rows * pixel_bytes * width), 1)
         pitch = block_strips * width + max(CACHE_LINE // pixel_bytes, 1)
-        scratch = new_buffer("scratch", staged.dtype, (BLOCK_ROWS, pitch, *pixel))
+        scratch = new_buffer("scratch", staged.dtype, (rows, pitch, *pixel))
         cell = (along.index, across.index, *[loop.var.index for loop in self.short])
 
         across_block, along_block = IndexVar(f"{across.name}_block"), IndexVar(f"{along.name}_block")
         count = minimum(block_strips, strips - across_block.index * block_strips)
-        length = minimum(BLOCK_ROWS, self.along.stop - along_block.index * BLOCK_ROWS)
+        length = minimum(rows, self.along.stop - along_block.index * rows)
         in_block = {
             across: across_block.index * (block_strips * width) + across.index,
-            along: along_block.index * BLOCK_ROWS + along.index,
+            along: along_block.index * rows + along.index,
         }
         source, body = substitute(staged, in_block), substitute(self.body, in_block)
         copy = self.across.over(count * width, rebuild_nest(self.short, Store(scratch, cell, source)))
         drain = self._strips(replace_nodes(body, {source: Load(scratch, cell)}), count, length, width)
         block = Allocate(scratch, seq([self.along.over(length, copy), drain]), "unset")
-        blocks = For(along_block, ceil_div(self.along.stop, BLOCK_ROWS), block)
+        blocks = For(along_block, ceil_div(self.along.stop, rows), block)
         return For(across_block, ceil_div(strips, block_strips), blocks)

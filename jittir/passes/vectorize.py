@@ -18,12 +18,12 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
 from jittir.options import Options
 from jittir.passes.dependence import INDEPENDENT
-from jittir.passes.vector.loops import pack_tile, unroll_factor, vector_loop, with_wide_vectors
+from jittir.passes.vector.loops import pack_tile, unroll_factor, vector_loop
 from jittir.passes.vector.tile import NotVectorizable, cells_of
+from jittir.passes.vector.width import for_loop, for_tile
 
 
 def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
-    machine = options.machine
     notes: list[str] = []
 
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
@@ -32,7 +32,7 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
         if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
             with suppress(NotVectorizable):
-                return pack_tile(cells, None, {}, facts, machine)
+                return pack_tile(cells, None, {}, facts, for_tile(options.machine))
         if not isinstance(stmt, For):
             return map_in_scope(stmt, facts, visit)
         try:
@@ -50,16 +50,16 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
             raise NotVectorizable("an iteration may depend on an earlier one")
         if loop.traits & Trait.VECTOR:
             raise NotVectorizable("it already holds vectors")
+        machine = for_loop(loop, facts, options.machine)
         if cells_of(loop.body) is None and loop.body.traits & Trait.LOOP:
             inner = map_in_scope(loop, facts, visit)
             if not inner.traits & Trait.VECTOR:
                 with suppress(NotVectorizable):
                     return vector_loop(loop, unroll_factor(loop, machine), facts, machine)
             return inner
-        wide = with_wide_vectors(loop, facts, machine)
-        factor = unroll_factor(loop, wide)
+        factor = unroll_factor(loop, machine)
         if factor == 1:
             raise NotVectorizable("its stores are not next to each other")
-        return vector_loop(loop, factor, facts, wide)
+        return vector_loop(loop, factor, facts, machine)
 
     return func.with_body(visit(func.body, Facts.at_entry(func)), notes)

@@ -99,3 +99,41 @@ def test_a_hoisted_quotient_that_cancels_does_not_keep_loops_apart():
         "for i, j in T.grid(256, 256):\n    B[i, j] = A[i // 64, i % 64, j]",
     )
     assert [loop.stop.value for loop in innermost_loops(lowered(func, after="merge_loops"))] == [65536]
+
+
+def for_avx512(func):
+    return list(lower(func, Options(machine=Machine(vector_bytes=64))).values())[-1]
+
+
+@pytest.mark.parametrize(
+    ("params", "body", "lanes"),
+    [
+        (
+            "A: float32[9, 96]; B: float32[9, 97]",
+            "for i, j in T.grid(9, 96):\n    B[i, j] = A[i, j] * 2.0",
+            16,
+        ),
+        ("A: float32[9, 600]; B: float32[9, 601]", "for i, j in T.grid(9, 600):\n    B[i, j] = A[i, j]", 16),
+        ("A: float32[9, 96]; B: float32[9, 97]", "for i, j in T.grid(9, 96):\n    B[i, j] = A[i, j]", 8),
+        ("A: float32[6, 96]; B: float32[96, 6]", "for i, j in T.grid(96, 6):\n    B[i, j] = A[j, i]", 8),
+    ],
+    ids=["arithmetic", "long copy", "short copy", "interleave"],
+)
+def test_short_copies_and_interleaves_take_half_of_a_line_wide_vector(params, body, lanes):
+    assert {store.value.dtype.lanes for store in stores(for_avx512(function(params, body)))} == {lanes}
+
+
+@pytest.mark.parametrize("length", [127, 128, 129, 144, 159])
+def test_line_wide_stores_of_a_long_row_are_aligned_wherever_it_starts(length):
+    func = function(
+        f"A: float32[{length}]; B: float32[{length}]", f"for i in range({length}):\n    B[i] = A[i] * 2.0"
+    )
+    final = for_avx512(func)
+    assert ("T.to_alignment" in final.script()) == (length >= 128)
+    assert "T.to_alignment" not in lowered(func).script()
+    kernel, a = jittir.compile(final), filled(length)
+    for start in range(16):
+        memory, expected = np.zeros((2, length + 32), np.float32)
+        expected[start : start + length] = a * 2
+        kernel(a, memory[start : start + length])
+        np.testing.assert_array_equal(memory, expected)

@@ -4,28 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from math import gcd
 
 from jittir.arith.facts import Facts
-from jittir.ir.expr import Expr, Load, Var
+from jittir.ir.expr import Expr, Var
 from jittir.ir.index import ZERO, IndexVar
 from jittir.ir.logic import ge
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, For, If, Let, Seq, Stmt, Store, branch, seq
-from jittir.ir.traverse import map_substatements, walk, walk_statements
+from jittir.ir.traverse import map_substatements, walk_statements
 from jittir.options import Machine
+from jittir.passes.vector.alignment import aligned_if_long
 from jittir.passes.vector.pack import Packer
 from jittir.passes.vector.shuffles import CHUNK_BYTES
 from jittir.passes.vector.steps import Steps
 from jittir.passes.vector.streaming import streamed_if_large
-from jittir.passes.vector.tile import Addresses, Cell, NotVectorizable, cells_of, runs_of, step_along
+from jittir.passes.vector.tile import (
+    Addresses,
+    Cell,
+    NotVectorizable,
+    cells_of,
+    loads_of,
+    runs_of,
+    step_along,
+)
 
 MAX_TILE_CELLS = 512
 MAX_TILE_VECTORS = 24
 ACCUMULATORS = 4
 """Vectors that a reduction updates side by side, to hide the latency of each."""
-WEIGHTS_IN_REGISTERS = 12
 
 
 def pack_tile(
@@ -55,7 +62,7 @@ def unroll_factor(loop: For, machine: Machine) -> int:
     if cells is None:
         stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
         lanes = max(machine.vector_bytes // store.buffer.dtype.itemsize for store in stores)
-        is_dense = all(step_along(load, loop.var) in (-1, 0, 1) for load in _loads(loop.body))
+        is_dense = all(step_along(load, loop.var) in (-1, 0, 1) for load in loads_of(loop.body))
         return lanes * ACCUMULATORS if loop.body.traits & Trait.LOOP and is_dense else lanes
     addresses = Addresses(None)
     factor, stored_bytes = 1, 0
@@ -67,31 +74,13 @@ def unroll_factor(loop: For, machine: Machine) -> int:
             factor = max(factor, lanes // gcd(lanes, length))
     for store, example in dict(cells).items():
         points = [point for other, point in cells if other == store and point.keys() == example.keys()]
-        for load in _loads(store):
+        for load in loads_of(store):
             step, itemsize = abs(step_along(load, loop.var) or 0), load.dtype.itemsize
             # Several short streams, as in an interleave: each should be loaded a vector at a time.
             if 0 < step * itemsize < CHUNK_BYTES and len(set(addresses.of(load, points))) > step:
                 factor = max(factor, machine.vector_bytes // itemsize)
     room = min(MAX_TILE_CELLS // len(cells), MAX_TILE_VECTORS * machine.vector_bytes // stored_bytes)
     return min(factor, 1 << max(room, 1).bit_length() - 1)
-
-
-def with_wide_vectors(loop: For, facts: Facts, machine: Machine) -> Machine:
-    """Weights that do not fit the registers are reloaded for each vector, so vectors had better be few."""
-    body = loop.body
-    if not isinstance(body, Store) or not loop.writes.isdisjoint(loop.free):
-        return machine
-    steps = [step_along(body, loop.var), *[step_along(load, loop.var) for load in _loads(body)]]
-    weights = steps.count(0) + sum(isinstance(name, Var) for name in body.free)
-    if weights <= WEIGHTS_IN_REGISTERS or steps[0] != 1 or not set(steps) <= {0, 1}:
-        return machine
-    vector_bytes = ACCUMULATORS * machine.vector_bytes
-    is_long = facts.proves(ge(loop.stop * body.buffer.dtype.itemsize, 2 * vector_bytes))
-    return replace(machine, vector_bytes=vector_bytes) if is_long else machine
-
-
-def _loads(stmt: Stmt) -> list[Load]:
-    return [node for node in walk(stmt, Trait.LOAD) if isinstance(node, Load)]
 
 
 def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
@@ -113,7 +102,7 @@ def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
         ordinary = steps.overlapping(
             facts, [steps_of(factor // 2), steps_of(factor // 4)] if has_short_rows else ()
         )
-        return streamed_if_large(steps, ordinary, facts, machine)
+        return streamed_if_large(steps, aligned_if_long(steps, ordinary, facts), facts, machine)
     done = loop.stop // factor * factor
     tail: Stmt = steps.scalar(done, loop.stop - done)
     # A constant tail takes ever narrower vectors. One of unknown length is worth them only for a reduction.

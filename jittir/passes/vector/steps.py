@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.ir.expr import Binary, Cast, Load, Shuffle, Unary
-from jittir.ir.index import ZERO, Index, ceil_div
+from jittir.ir.index import ONE, ZERO, Index, IndexVar, ToAlignment, as_index, ceil_div, coefficient_of
 from jittir.ir.logic import ge, maximum, minimum, negate
 from jittir.ir.stmt import PASS, For, Stmt, Store, branch, seq
 from jittir.ir.traverse import substitute, walk
 
+CACHE_LINE = 64
 LIGHT_TILE = 4
 """Vector operations up to which the loop's own instructions show, so that two tiles share them."""
 
@@ -53,6 +54,21 @@ class Steps:
         too_short = facts.assume(negate(is_long_enough))
         rest = narrower[0].overlapping(too_short, narrower[1:]) if narrower else self.scalar(ZERO, extent)
         return branch(is_long_enough, steps, rest)
+
+    @property
+    def forward_store(self) -> Store | None:
+        """The tile, if it is one store that moves up through memory with no gaps."""
+        tile = self.tile
+        return (
+            tile
+            if isinstance(tile, Store) and coefficient_of(tile.indices[-1], self.loop.var) == ONE
+            else None
+        )
+
+    def first_line(self, store: Store) -> tuple[IndexVar, Index]:
+        """A name and a value for the first iteration in which `store` starts a cache line."""
+        first = tuple(substitute(index, {self.loop.var: ZERO}) for index in store.indices)
+        return IndexVar("first_line"), as_index(ToAlignment(store.buffer, first, CACHE_LINE))
 
     @property
     def is_light(self) -> bool:

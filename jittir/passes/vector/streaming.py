@@ -12,20 +12,18 @@ from dataclasses import replace
 from jittir.arith.estimate import Estimate
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
-from jittir.ir.index import ONE, ZERO, IndexVar, ToAlignment, as_index, coefficient_of
+from jittir.ir.index import ZERO
 from jittir.ir.logic import FALSE, all_of, ge
-from jittir.ir.stmt import Let, Stmt, Store, branch, seq
-from jittir.ir.traverse import substitute
+from jittir.ir.stmt import Let, Stmt, branch, seq
 from jittir.options import Machine
-from jittir.passes.vector.steps import Steps
+from jittir.passes.vector.steps import CACHE_LINE, Steps
 
-CACHE_LINE = 64
 SHORTEST_ROW_BYTES = 2048
 
 
 def streamed_if_large(steps: Steps, ordinary: Stmt, facts: Facts, machine: Machine) -> Stmt:
-    loop, tile = steps.loop, steps.tile
-    if not isinstance(tile, Store) or coefficient_of(tile.indices[-1], loop.var) != ONE:
+    loop, tile = steps.loop, steps.forward_store
+    if tile is None:
         return ordinary
     buffer, itemsize = tile.buffer, tile.buffer.dtype.itemsize
     # With its input, an output of half the cache fills it.
@@ -39,11 +37,10 @@ def streamed_if_large(steps: Steps, ordinary: Stmt, facts: Facts, machine: Machi
     typical = Estimate(facts)
     if 8 * typical.trips([*facts.loops, loop]) < typical.of(buffer.size):
         return ordinary
-    first = tuple(substitute(index, {loop.var: ZERO}) for index in tile.indices)
-    first_line, line = IndexVar("first_line"), CACHE_LINE // itemsize
-    head = first_line.index
+    first_line, distance = steps.first_line(tile)
+    head, line = first_line.index, CACHE_LINE // itemsize
     lines = (loop.stop - head) // line
     body = replace(steps, tile=replace(tile, streaming=True)).repeated(head, lines, line // steps.factor)
     done = head + lines * line
     row = seq([steps.scalar(ZERO, head), body, steps.scalar(done, loop.stop - done)])
-    return branch(pays, Let(first_line, as_index(ToAlignment(buffer, first, CACHE_LINE)), row), ordinary)
+    return branch(pays, Let(first_line, distance, row), ordinary)
