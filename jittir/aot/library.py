@@ -27,6 +27,7 @@ from jittir.errors import CompileError
 from jittir.ir.func import PrimFunc
 from jittir.ir.reporting import reporting_bugs
 from jittir.ir.stmt import PASS, seq
+from jittir.limits import MAX_ARRAY_BYTES
 from jittir.options import Options
 from jittir.passes.coverage import fully_written
 from jittir.passes.pipeline import lower
@@ -64,7 +65,7 @@ def export_library(
     parts = [Part(text, baseline) for text in _support(targets, threads)]
     for name, (func, options) in functions.items():
         for buffer in func.buffers:
-            if (buffer.size.value or 0) * buffer.dtype.itemsize >= 2**63:
+            if (buffer.size.value or 0) * buffer.dtype.itemsize > MAX_ARRAY_BYTES:
                 raise ValueError(f"the size of argument {buffer.name} in bytes overflows 64 bits")
         with reporting_bugs("exporting", func):
             parts += _kernel_parts(name, func, replace(options, threads=threads), targets)

@@ -36,7 +36,7 @@ from jittir.ir.index import (
     linear_sum,
     product,
 )
-from jittir.ir.node import Node
+from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import (
     Allocate,
     Assert,
@@ -71,6 +71,11 @@ def walk(root: Node, having: int = 0) -> Iterator[Node]:
             seen.add(node)
             yield node
             pending.extend(reversed(list(node.children())))
+
+
+def loads_of(root: Node) -> list[Load]:
+    """Each distinct load, in the order of `walk`."""
+    return [node for node in walk(root, Trait.LOAD) if isinstance(node, Load)]
 
 
 def walk_statements(root: Stmt) -> Iterator[Stmt]:

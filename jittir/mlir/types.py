@@ -12,7 +12,7 @@ from typing import cast
 
 import numpy as np
 
-from jittir.limits import MAX_RANK
+from jittir.limits import MAX_ARRAY_BYTES, MAX_RANK
 from jittir.mlir.tokens import Cursor, Token, as_integer
 from jittir.trace.dtypes import NumpyType
 
@@ -66,7 +66,7 @@ def read_type(cursor: Cursor, aliases: Mapping[str, Type]) -> Type:
     result = Type(start.text, _read_element(cursor, aliases), shape)
     if len(shape) > MAX_RANK:
         raise cursor.source.error(start.offset, f"a {start.text} has at most {MAX_RANK} axes")
-    if prod([extent or 1 for extent in shape]) * result.dtype.itemsize >= 2**63:
+    if prod([extent or 1 for extent in shape]) * result.dtype.itemsize > MAX_ARRAY_BYTES:
         raise cursor.source.error(start.offset, f"the size of {result} overflows 64 bits")
     cursor.skip_until(">") if cursor.accept(",") else cursor.expect(">")
     return result

@@ -16,9 +16,8 @@ from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import Index, IndexVar, as_index, ceil_div, coefficient_of
 from jittir.ir.logic import ge, minimum
-from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Stmt, Store, branch, seq
-from jittir.ir.traverse import replace_nodes, substitute, walk
+from jittir.ir.traverse import loads_of, replace_nodes, substitute
 from jittir.options import Machine
 from jittir.passes.nests import rebuild_nest
 from jittir.passes.vector.shuffles import CHUNK_BYTES
@@ -92,7 +91,7 @@ class Transpose:
             return None
         if not may_trap(self.load, facts):
             return self.load
-        loads = [node for node in walk(self.body.value, Trait.LOAD) if isinstance(node, Load)]
+        loads = loads_of(self.body.value)
         return self.body.value if loads == [self.load] else None
 
     def _through_scratch(self, staged: Expr, strips: Index, width: int, rows: int) -> Stmt:

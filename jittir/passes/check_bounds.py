@@ -24,7 +24,7 @@ from jittir.ir.index import ZERO, Checked, Choice, Index, IndexVar, as_index, co
 from jittir.ir.logic import TRUE, all_of, any_of, ge, le, maximum, minimum, negate, nonnegative
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import Allocate, Assert, For, If, Let, Seq, Stmt, Store, While, seq
-from jittir.ir.traverse import substitute, walk, with_children
+from jittir.ir.traverse import loads_of, substitute, with_children
 from jittir.options import Options
 
 
@@ -146,7 +146,7 @@ class _Verifier:
         """A buffer that views another's storage must lie within it."""
         own = [child for child in stmt.children() if not isinstance(child, Stmt)]
         used = [stmt.buffer] if isinstance(stmt, Store) else []
-        used += [node.buffer for child in own for node in walk(child, Trait.LOAD) if isinstance(node, Load)]
+        used += [load.buffer for child in own for load in loads_of(child)]
         checks: list[Stmt] = []
         for view in dict.fromkeys(used):
             owner = self._owners[view.storage]

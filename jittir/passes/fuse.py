@@ -23,7 +23,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import Choice, FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, Store
-from jittir.ir.traverse import map_children, map_substatements, walk, walk_statements
+from jittir.ir.traverse import loads_of, map_children, map_substatements, walk, walk_statements
 from jittir.options import Options
 from jittir.passes.sequence import flatten, unflatten
 from jittir.passes.stages import Stage, as_stage, is_vouched_for
@@ -203,7 +203,7 @@ class _Fusion:
         if typical.trips([loop for loop in site.facts.loops if loop.var not in used]) >= 4:
             return True
         # A window may slide over a border that is never written, but a transpose is best made once.
-        loads = [node for node in walk(stage.value, Trait.LOAD) if isinstance(node, Load) and node.indices]
+        loads = [load for load in loads_of(stage.value) if load.indices]
         transposes = any(not stage.axes[-1].free <= load.indices[-1].free for load in loads if stage.axes)
         return transposes and typical.trips(site.facts.loops) >= 4 * size and not self._vouched[site.position]
 
@@ -218,7 +218,7 @@ class _Fusion:
         for stage in self._stages:
             cost = 0
             if stage:
-                loads = [node for node in walk(stage.value, Trait.LOAD) if isinstance(node, Load)]
+                loads = loads_of(stage.value)
                 inputs = sum(by_storage.get(load.buffer.storage, 0) for load in loads)
                 cost = by_storage[stage.buffer.storage] = min(_cost(stage.value) + inputs, 1000)
             costs.append(cost)

@@ -9,11 +9,9 @@ from __future__ import annotations
 
 from jittir.arith.estimate import Estimate
 from jittir.arith.facts import Facts
-from jittir.ir.expr import Load
 from jittir.ir.logic import ge
-from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store, branch, seq
-from jittir.ir.traverse import substitute, walk
+from jittir.ir.traverse import loads_of, substitute
 from jittir.passes.nests import LONG_RUN, rebuild_nest
 
 ROWS = 4
@@ -23,7 +21,7 @@ FEWEST_LOADS, MOST_LOADS = 6, 12
 
 def jammed(rows: For, inner: list[For], body: Stmt, facts: Facts) -> Stmt | None:
     """`rows` around `inner` around `body`, if jamming pays. `facts` hold inside all the loops."""
-    loads = [node for node in walk(body, Trait.LOAD) if isinstance(node, Load) and rows.var in node.free]
+    loads = [load for load in loads_of(body) if rows.var in load.free]
     typical = Estimate(facts)
     if not isinstance(body, Store) or not FEWEST_LOADS <= len(loads) <= MOST_LOADS:
         return None

@@ -20,13 +20,13 @@ from itertools import pairwise
 from jittir.arith.estimate import Estimate
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
-from jittir.ir.expr import Expr, Load
+from jittir.ir.expr import Expr
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Index
 from jittir.ir.logic import all_of, ge, le, lt, maximum, minimum
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, If, Stmt, Store, Sync, seq
-from jittir.ir.traverse import map_substatements, substitute, walk, walk_statements
+from jittir.ir.traverse import loads_of, map_substatements, substitute, walk, walk_statements
 from jittir.options import Options
 from jittir.passes.cut_budget import plan_cuts
 from jittir.passes.nests import count_bodies, map_inner_nests, map_nests
@@ -132,7 +132,7 @@ def _interleaves_rows(loop: For, cuts: list[Index], facts: Facts) -> bool:
         cut.terms and along not in cut.free for cut in cuts
     ):
         return False
-    loads = [node for node in walk(store, Trait.LOAD) if isinstance(node, Load) and loop.var in node.free]
+    loads = [load for load in loads_of(store) if loop.var in load.free]
     return (
         bool(loads)
         and all(step_along(load, along) == 1 for load in loads)

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from jittir.errors import CompileError, InternalError, JittirError
+from jittir.errors import CompileError
 from jittir.ir.func import PrimFunc
 from jittir.ir.meter import OutOfWork, metered
+from jittir.ir.reporting import reporting_bugs
 from jittir.ir.traverse import walk
 from jittir.limits import PASS_WORK, PASS_WORK_PER_NODE
 from jittir.options import Options
@@ -62,7 +63,10 @@ class Pass:
 
     def run(self, func: PrimFunc, options: Options) -> PrimFunc:
         try:
-            with metered(PASS_WORK, lambda: PASS_WORK_PER_NODE * sum(1 for _ in walk(func.body))):
+            with (
+                reporting_bugs(f"pass {self.name}", func),
+                metered(PASS_WORK, lambda: PASS_WORK_PER_NODE * sum(1 for _ in walk(func.body))),
+            ):
                 return self.transform(func, options)
         except OutOfWork:
             if self.switch is None:
@@ -71,10 +75,6 @@ class Pass:
                     "split it into smaller functions"
                 ) from None
             return func.with_body(func.body, [f"{self.name} is skipped: it went past its limit of work"])
-        except (JittirError, MemoryError):
-            raise
-        except Exception as error:
-            raise InternalError(f"pass {self.name} failed: {error!r}", func.script()) from error
 
 
 _LOOPS = (normalize, blocks_to_opaque)

@@ -21,7 +21,7 @@ from jittir.ir.index import ZERO, Choice, FloorDiv, Index, IndexVar, ceil_div, c
 from jittir.ir.logic import ge, in_range, le
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, Assume, For, Stmt, Store, branch
-from jittir.ir.traverse import rewrite, substitute, walk
+from jittir.ir.traverse import loads_of, rewrite, substitute
 from jittir.options import Options
 from jittir.passes.nests import (
     LONG_RUN,
@@ -111,7 +111,7 @@ def _is_cheaper_hoisted(loop: For, period: _Period, facts: Facts) -> bool:
     """Whether the split would leave ragged ends, to save one division for each long inner run."""
     if typical_trips(loop.body, facts.inside(loop)) < LONG_RUN:
         return False
-    loads = [node for node in walk(loop.body, Trait.LOAD) if isinstance(node, Load) and node.indices]
+    loads = [load for load in loads_of(loop.body) if load.indices]
     if any(_is_remainder_of(load.indices[-1], loop.var) for load in loads):
         return False  # The input is dense along the remainder, which should therefore be a loop.
     running = facts.assume(ge(loop.stop, 1))

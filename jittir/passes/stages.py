@@ -11,7 +11,7 @@ from jittir.ir.index import ZERO, Index, IndexVar, as_index
 from jittir.ir.logic import FALSE, TRUE, all_of, eq, select
 from jittir.ir.node import Trait
 from jittir.ir.stmt import IN_BOUNDS, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
-from jittir.ir.traverse import replace_nodes, substitute, walk, walk_statements
+from jittir.ir.traverse import loads_of, replace_nodes, substitute, walk_statements
 from jittir.passes.blocks_to_opaque import without_blocks
 from jittir.passes.nests import perfect_nest
 
@@ -105,9 +105,7 @@ def _unrolled(first: Stmt, update: Store, reduce_loops: list[For]) -> Expr | Non
     for loop in reduce_loops:
         terms *= max(loop.stop.value or 0, 0)
     so_far = Load(update.buffer, update.indices)
-    reads = {
-        n for n in walk(update.value, Trait.LOAD) if isinstance(n, Load) and n.buffer.storage in update.writes
-    }
+    reads = {load for load in loads_of(update.value) if load.buffer.storage in update.writes}
     if not 0 < terms <= MAX_UNROLLED_TERMS or reads != {so_far}:
         return None
     value: Expr | None = None

@@ -50,13 +50,14 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
             raise NotVectorizable("an iteration may depend on an earlier one")
         if loop.traits & Trait.VECTOR:
             raise NotVectorizable("it already holds vectors")
-        machine = for_loop(loop, facts, options.machine)
         if cells_of(loop.body) is None and loop.body.traits & Trait.LOOP:
             inner = map_in_scope(loop, facts, visit)
             if not inner.traits & Trait.VECTOR:
+                machine = for_loop(loop, facts, options.machine)
                 with suppress(NotVectorizable):
                     return vector_loop(loop, unroll_factor(loop, machine), facts, machine)
             return inner
+        machine = for_loop(loop, facts, options.machine)
         factor = unroll_factor(loop, machine)
         if factor == 1:
             raise NotVectorizable("its stores are not next to each other")

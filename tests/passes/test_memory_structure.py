@@ -5,8 +5,7 @@ import pytest
 
 import jittir
 from jittir.ir.node import Trait
-from jittir.options import Machine, Options
-from jittir.passes.pipeline import lower
+from jittir.options import Machine
 from tests.support.kernels import (
     assert_matches_interpreter,
     filled,
@@ -46,7 +45,7 @@ def test_only_an_output_beyond_the_cache_is_streamed(rows, streams):
         f"A: float32[{rows}, 1001]; B: float32[{rows}, 1000]",
         f"for i, j in T.grid({rows}, 1000):\n    B[i, j] = A[i, j + 1]",
     )
-    final = list(lower(func, Options(machine=Machine(cache_bytes=1 << 20))).values())[-1]
+    final = lowered(func, machine=Machine(cache_bytes=1 << 20))
     assert any(store.streaming for store in stores(final)) == streams
 
 
@@ -102,7 +101,7 @@ def test_a_hoisted_quotient_that_cancels_does_not_keep_loops_apart():
 
 
 def for_avx512(func):
-    return list(lower(func, Options(machine=Machine(vector_bytes=64))).values())[-1]
+    return lowered(func, machine=Machine(vector_bytes=64))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from jittir.ir.index import ZERO, IndexVar, as_index
 from jittir.ir.logic import ge, negate
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, Allocate, For, If, Stmt, Store, branch, loop_nest, seq, statements_of
-from jittir.ir.traverse import substitute, walk
+from jittir.ir.traverse import loads_of, substitute
 from jittir.ir.values import const
 from jittir.options import Options
 
@@ -70,7 +70,7 @@ def by_vectors(loop: For, facts: Facts, options: Options) -> Stmt:
 
 
 def _runs_along_rows(term: Expr, var: IndexVar) -> bool:
-    loads = [node for node in walk(term, Trait.LOAD) if isinstance(node, Load) and var in node.free]
+    loads = [load for load in loads_of(term) if var in load.free]
     return bool(loads) and all(
         not any(var in index.free for index in (*load.indices[:-1], load.indices[-1] - var.index))
         for load in loads

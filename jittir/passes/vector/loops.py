@@ -12,7 +12,7 @@ from jittir.ir.index import ZERO, IndexVar
 from jittir.ir.logic import ge
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, For, If, Let, Seq, Stmt, Store, branch, seq
-from jittir.ir.traverse import map_substatements, walk_statements
+from jittir.ir.traverse import loads_of, map_substatements, walk_statements
 from jittir.options import Machine
 from jittir.passes.vector.alignment import aligned_if_long
 from jittir.passes.vector.pack import Packer
@@ -24,7 +24,7 @@ from jittir.passes.vector.tile import (
     Cell,
     NotVectorizable,
     cells_of,
-    loads_of,
+    is_dense_along,
     runs_of,
     step_along,
 )
@@ -62,7 +62,7 @@ def unroll_factor(loop: For, machine: Machine) -> int:
     if cells is None:
         stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
         lanes = max(machine.vector_bytes // store.buffer.dtype.itemsize for store in stores)
-        is_dense = all(step_along(load, loop.var) in (-1, 0, 1) for load in loads_of(loop.body))
+        is_dense = all(is_dense_along(load, loop.var) for load in loads_of(loop.body))
         return lanes * ACCUMULATORS if loop.body.traits & Trait.LOOP and is_dense else lanes
     addresses = Addresses(None)
     factor, stored_bytes = 1, 0

@@ -26,7 +26,7 @@ from jittir.ir.expr import (
 from jittir.ir.index import Choice, Index, IndexVar
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import Stmt, Store, seq
-from jittir.ir.traverse import map_children, substitute, walk
+from jittir.ir.traverse import loads_of, map_children, substitute, walk
 from jittir.ir.values import binary, broadcast, cast, compare, concatenate, const, reinterpret, shuffle
 from jittir.passes.vector.shuffles import Computed, Wanted, plan
 from jittir.passes.vector.tile import Addresses, Cell, NotVectorizable, Point, Run, is_vector_type, step_along
@@ -244,8 +244,7 @@ def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
     }
     if sum(work.values()) * shares.total() >= 2 * sum(work[store] * shares[store] for store in shares) > 0:
         return True
-    loads = [(store, node) for store in shares for node in walk(store.value) if isinstance(node, Load)]
-    streamed = [(store, load) for store, load in loads if moving in load.free]
+    streamed = [(store, load) for store in shares for load in loads_of(store.value) if moving in load.free]
     return bool(streamed) and all(
         step_along(load, moving) == 1 and load.dtype.bits > store.buffer.dtype.bits
         for store, load in streamed

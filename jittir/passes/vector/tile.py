@@ -11,7 +11,7 @@ from jittir.ir.expr import Expr, Load, Var
 from jittir.ir.index import Index, IndexVar, as_index, coefficient_of
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import For, Let, Seq, Stmt, Store
-from jittir.ir.traverse import substitute, walk
+from jittir.ir.traverse import substitute
 from jittir.passes.dependence import INDEPENDENT
 
 MAX_CELLS = 64
@@ -67,8 +67,8 @@ def step_along(access: Load | Store, var: IndexVar) -> int | None:
     return None if any(var in atom.free for atom in last.terms if atom is not var) else last.terms.get(var, 0)
 
 
-def loads_of(stmt: Stmt) -> list[Load]:
-    return [node for node in walk(stmt, Trait.LOAD) if isinstance(node, Load)]
+def is_dense_along(access: Load | Store, var: IndexVar) -> bool:
+    return step_along(access, var) in (-1, 0, 1)
 
 
 def is_vector_type(buffer: Buffer) -> bool:

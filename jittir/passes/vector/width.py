@@ -8,15 +8,14 @@ from jittir.arith.facts import Facts
 from jittir.ir.expr import Load, Var
 from jittir.ir.logic import ge, lt
 from jittir.ir.stmt import For, Store
-from jittir.ir.traverse import walk_statements
+from jittir.ir.traverse import loads_of, walk_statements
 from jittir.options import Machine
 from jittir.passes.vector.loops import ACCUMULATORS
 from jittir.passes.vector.streaming import SHORTEST_ROW_BYTES
-from jittir.passes.vector.tile import loads_of, step_along
+from jittir.passes.vector.tile import is_dense_along, step_along
 
 WIDEST_TILE_BYTES = 32
 WEIGHTS_IN_REGISTERS = 12
-_DENSE = (-1, 0, 1)
 
 
 def for_tile(machine: Machine) -> Machine:
@@ -34,8 +33,8 @@ def for_loop(loop: For, facts: Facts, machine: Machine) -> Machine:
 
 def _is_pieced_together(loop: For) -> bool:
     return any(
-        step_along(store, loop.var) not in _DENSE
-        or sum(step_along(load, loop.var) not in _DENSE for load in loads_of(store)) > 1
+        not is_dense_along(store, loop.var)
+        or sum(not is_dense_along(load, loop.var) for load in loads_of(store)) > 1
         for store in walk_statements(loop.body)
         if isinstance(store, Store)
     )
