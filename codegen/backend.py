@@ -19,7 +19,7 @@ Form = Literal["object", "assembly", "llvm"]
 _DEFINITION = re.compile(r"^(define .*) \{$", re.MULTILINE)
 
 
-class Part(NamedTuple):
+class TargetModule(NamedTuple):
     """LLVM IR to be linked with others, each of which may be for another CPU."""
 
     text: str
@@ -43,7 +43,7 @@ def optimized_ir(module: Module, target: Target, options: Options) -> str:
         return str(parsed)
 
 
-def linked(parts: Sequence[Part], public: Collection[str], target: Target, form: Form) -> bytes:
+def linked(parts: Sequence[TargetModule], public: Collection[str], target: Target, form: Form) -> bytes:
     """One module that shows only the symbols in `public`. `target` is the oldest CPU of the parts."""
     heading = f'source_filename = "jittir"\ntarget triple = "{target.triple}"'
     with (

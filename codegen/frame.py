@@ -5,7 +5,7 @@ from __future__ import annotations
 from jittir.codegen.builder import Builder
 from jittir.codegen.exits import Exits
 from jittir.codegen.expressions import Expressions
-from jittir.codegen.memory import Memory
+from jittir.codegen.memory import MemoryEmitter
 from jittir.codegen.numbering import Numbering
 from jittir.codegen.operations import Operations
 from jittir.codegen.overflow import OverflowCheck
@@ -27,5 +27,5 @@ class Frame:
         self.known = known
         self.exits = exits
         self.overflow = overflow
-        self.memory = Memory(builder, exits, target)
+        self.memory = MemoryEmitter(builder, exits, target)
         self.values = Expressions(builder, known, exits, overflow, Operations(target, options.fastmath))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from jittir.forking import llvm_lock
+from jittir.support.forking import llvm_lock
 
 
 @contextmanager

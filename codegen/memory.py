@@ -47,7 +47,7 @@ def _as_stored(value: Value) -> Value:
     return value.resized(_BYTE) if value.dtype.kind == "bool" else value
 
 
-class Memory:
+class MemoryEmitter:
     """What a function remembers about its memory: the stack that it has used, and whether it streams."""
 
     def __init__(self, builder: Builder, exits: Exits, target: Target) -> None:
@@ -61,7 +61,7 @@ class Memory:
         """With that of its callers."""
 
     @contextmanager
-    def calling(self, callee: Memory) -> Iterator[None]:
+    def calling(self, callee: MemoryEmitter) -> Iterator[None]:
         """Around the writing of a function that this one calls. They share one stack and one fence."""
         callee.stack_bytes = self.stack_bytes
         yield

@@ -31,7 +31,7 @@ from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.ir.node import NOTHING
 from jittir.options import Options
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 _CALLED_BY_LLVM = re.compile(r"mem(cpy|move|set)|(floor|ceil|trunc|round|rint|sqrt)f?")
 

@@ -10,14 +10,14 @@ from collections.abc import Callable
 from functools import reduce
 from operator import add, mul
 
-from jittir.arith.work import CYCLES_PER_THREAD, CYCLES_TO_SHARE, Work, WorkModel, spreads_evenly
 from jittir.codegen import memory
 from jittir.codegen.builder import Builder
 from jittir.codegen.frame import Frame
+from jittir.codegen.handwritten.pool import MAX_THREADS, POOL_SYMBOL, TASK_POINTERS, has_threads
 from jittir.codegen.numbering import Numbering
-from jittir.codegen.pool import MAX_THREADS, POOL_SYMBOL, TASK_POINTERS, has_threads
 from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.target import Target
+from jittir.cost.work import CYCLES_PER_THREAD, CYCLES_TO_SHARE, Work, WorkModel, spreads_evenly
 from jittir.ir.buffer import Storage
 from jittir.ir.dtype import FLOAT64, INT32, INT64
 from jittir.ir.index import Index, ToAlignment

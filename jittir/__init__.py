@@ -3,8 +3,8 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from jittir import forking as _forking  # noqa: F401  (for its hooks)
 from jittir.errors import CompileError, InternalError, JittirError, ParseError, TraceError
+from jittir.support import forking as _forking  # noqa: F401  (for its hooks)
 from jittir.version import __version__ as __version__
 
 __all__ = [

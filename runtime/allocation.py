@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
 from jittir.limits import MAX_ARRAY_BYTES
 
 ALIGNMENT = 128

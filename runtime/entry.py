@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import numpy_dtype
+from jittir.calling.arguments import numpy_dtype
 from jittir.codegen.failure import MAX_DETAILS, Failure
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import Param, PrimFunc

@@ -14,7 +14,7 @@ from jittir.codegen.llvm import binding
 from jittir.errors import InternalError
 
 
-class Library:
+class LinkedObject:
     """Loaded code. Its addresses are good for as long as this object lives."""
 
     def __init__(self, linker: Any, tracker: Any) -> None:
@@ -33,7 +33,7 @@ class Library:
 
 def link(
     object_code: bytes, symbols: Sequence[str], imports: Mapping[str, int] = MappingProxyType({})
-) -> Library:
+) -> LinkedObject:
     """Loads an object for this machine. What it calls is looked for in `imports`, then in the process."""
     with binding() as llvm:
         plan = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
@@ -45,7 +45,7 @@ def link(
         # JITLink keeps code and constants together. The default maps them apart, and aborts past 2 GB.
         linker = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32", suppress_errors=True)
         try:
-            return Library(linker, plan.link(linker, "kernel"))
+            return LinkedObject(linker, plan.link(linker, "kernel"))
         except RuntimeError as error:
             linker.close()
             raise InternalError(f"cannot link the kernel: {error}") from None

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from functools import cache
 
+from jittir.codegen.handwritten.pool import POOL_SYMBOL, pool_ir
 from jittir.codegen.llvm import binding
 from jittir.codegen.module import Module
-from jittir.codegen.pool import POOL_SYMBOL, pool_ir
 from jittir.codegen.target import resolve_target
 from jittir.options import Options
 from jittir.runtime.cache import cached_object_code
-from jittir.runtime.linker import Library, link
+from jittir.runtime.linker import LinkedObject, link
 
 
 def pool_imports(kernel_code: bytes, use_cache: bool = False) -> dict[str, int]:
@@ -30,7 +30,7 @@ def pool_object(use_cache: bool = False) -> bytes:
 
 
 class _Pool:
-    library: Library | None = None
+    library: LinkedObject | None = None
     """Never unloaded, since its workers never end."""
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from jittir.codegen.pool import MAX_THREADS
+from jittir.codegen.handwritten.pool import MAX_THREADS
 
 
 def thread_count(requested: int | None) -> int:

@@ -12,16 +12,16 @@ from itertools import accumulate, combinations
 
 from jittir.aot.names import c_dtype, symbols_of
 from jittir.aot.solving import Solver
+from jittir.calling.sizes import show_tuple
 from jittir.codegen.builder import Builder
-from jittir.codegen.cpu_level import CPU_LEVEL
-from jittir.codegen.dltensor import READ_TENSOR, Field, Problem, dlpack_dtype
 from jittir.codegen.failure import MAX_DETAILS, Failure
+from jittir.codegen.handwritten.cpu_level import CPU_LEVEL
+from jittir.codegen.handwritten.dltensor import READ_TENSOR, Field, Problem, dlpack_dtype
 from jittir.codegen.module import Module
 from jittir.codegen.ssa import POINTER, Value
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import BOOL, INT32, INT64
 from jittir.ir.func import Param, PrimFunc
-from jittir.sizes import show_tuple
 
 
 class Entries:

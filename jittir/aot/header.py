@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from jittir.aot.names import c_type, parameter_names, symbols_of
 from jittir.aot.requirements import as_text, requirements
 from jittir.aot.solving import solver_for
+from jittir.calling.sizes import show_tuple
 from jittir.codegen.target import Target
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.ir.traverse import substitute
-from jittir.sizes import show_tuple
 
 
 def header(functions: Mapping[str, PrimFunc], targets: Sequence[Target], threads: int) -> str:

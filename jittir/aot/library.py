@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from jittir.analysis.coverage import fully_written
 from jittir.aot.description import Description
 from jittir.aot.entries import Entries
 from jittir.aot.files import replacing
@@ -16,12 +17,13 @@ from jittir.aot.header import header
 from jittir.aot.names import check_name, objection, symbols_of
 from jittir.aot.solving import size_checks, solver_for
 from jittir.aot.tools import archiver, linker, run_on_object
-from jittir.codegen.backend import Form, Part, linked
-from jittir.codegen.cpu_level import CPU_LEVEL_IR
-from jittir.codegen.dltensor import READ_TENSOR_IR
+from jittir.calling.signature import Signature
+from jittir.codegen.backend import Form, TargetModule, linked
 from jittir.codegen.failure import MAX_DETAILS, Failure
+from jittir.codegen.handwritten.cpu_level import CPU_LEVEL_IR
+from jittir.codegen.handwritten.dltensor import READ_TENSOR_IR
+from jittir.codegen.handwritten.pool import MAX_THREADS, has_threads, pool_ir
 from jittir.codegen.module import Module, generate
-from jittir.codegen.pool import MAX_THREADS, has_threads, pool_ir
 from jittir.codegen.target import Target, export_targets
 from jittir.errors import CompileError
 from jittir.ir.func import PrimFunc
@@ -29,10 +31,8 @@ from jittir.ir.reporting import reporting_bugs
 from jittir.ir.stmt import PASS, seq
 from jittir.limits import MAX_ARRAY_BYTES
 from jittir.options import Options
-from jittir.passes.coverage import fully_written
 from jittir.passes.pipeline import lower
-from jittir.signature import Signature
-from jittir.stack import deep_recursion, on_large_stack
+from jittir.support.stack import deep_recursion, on_large_stack
 
 _STATIC = (".a",)
 _SHARED = (".so", ".dylib")
@@ -62,7 +62,7 @@ def export_library(
     if threads > 1 and not has_threads(baseline):
         raise CompileError(f"threads={threads} needs POSIX threads, which {baseline.triple} does not have")
 
-    parts = [Part(text, baseline) for text in _support(targets, threads)]
+    parts = [TargetModule(text, baseline) for text in _support(targets, threads)]
     for name, (func, options) in functions.items():
         for buffer in func.buffers:
             if (buffer.size.value or 0) * buffer.dtype.itemsize > MAX_ARRAY_BYTES:
@@ -114,21 +114,25 @@ def _support(targets: Sequence[Target], threads: int) -> Iterator[str]:
         yield pool_ir(targets[0])
 
 
-def _kernel_parts(name: str, func: PrimFunc, options: Options, targets: Sequence[Target]) -> Iterator[Part]:
+def _kernel_parts(
+    name: str, func: PrimFunc, options: Options, targets: Sequence[Target]
+) -> Iterator[TargetModule]:
     versions = [_version(name, func, options, target) for target in targets]
     for version, target in zip(versions, targets, strict=True):
-        yield Part(version.text, target, options.llvm_opt and version.worth_optimizing)
+        yield TargetModule(version.text, target, options.llvm_opt and version.worth_optimizing)
 
     baseline, entries, solver = targets[0], Entries(name, func), solver_for(func)
     solve = generate(solver.func, baseline, Options(), f"{name}_jittir_sizes")
-    yield Part(solve.text, baseline, optimize=True)
-    yield Part(entries.detailed(versions), baseline)
+    yield TargetModule(solve.text, baseline, optimize=True)
+    yield TargetModule(entries.detailed(versions), baseline)
     described = _describe(name, func, entries.failures).encode()
-    yield Part(entries.plain(), baseline)
-    yield Part(entries.tensors(solver, solve), baseline)
-    yield Part(entries.error(), baseline)
+    yield TargetModule(entries.plain(), baseline)
+    yield TargetModule(entries.tensors(solver, solve), baseline)
+    yield TargetModule(entries.error(), baseline)
     spelled = "\\" + described.hex("\\")
-    yield Part(f'@{symbols_of(name).description} = constant [{len(described)} x i8] c"{spelled}"', baseline)
+    yield TargetModule(
+        f'@{symbols_of(name).description} = constant [{len(described)} x i8] c"{spelled}"', baseline
+    )
 
 
 def _version(name: str, func: PrimFunc, options: Options, target: Target) -> Module:

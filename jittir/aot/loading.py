@@ -14,7 +14,9 @@ import numpy as np
 
 from jittir.aot.description import Description, descriptions_in
 from jittir.aot.names import c_dtype, c_type
-from jittir.arguments import Array, numpy_dtype
+from jittir.calling.arguments import Array, numpy_dtype
+from jittir.calling.overlap import overlapping
+from jittir.calling.signature import Signature
 from jittir.codegen.failure import Failure
 from jittir.errors import ParseError
 from jittir.ir.buffer import Buffer
@@ -23,9 +25,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO
 from jittir.ir.stmt import Store, seq
 from jittir.runtime.allocation import as_raw, dense_copy, new_array
-from jittir.runtime.overlap import overlapping
 from jittir.script import parse
-from jittir.signature import Signature
 
 
 def load(path: str | os.PathLike[str]) -> Library:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jittir.calling.sizes import show_tuple
 from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.dtype import INT64
 from jittir.ir.expr import Expr
@@ -19,7 +20,6 @@ from jittir.ir.logic import TRUE, all_of, any_of, choice, eq, ge, gt, le, maximu
 from jittir.ir.stmt import Assert, Stmt, Store, seq
 from jittir.ir.traverse import substitute
 from jittir.ir.values import cast
-from jittir.sizes import show_tuple
 
 
 class Solver(NamedTuple):

@@ -13,7 +13,7 @@ from jittir.aot import export_functions
 from jittir.aot.names import check_name
 from jittir.cli.examples import example_arguments
 from jittir.cli.flags import chosen_options
-from jittir.cli.programs import Program, open_program
+from jittir.cli.programs import LoadedProgram, open_program
 from jittir.cli.running import run_function, run_kernel
 from jittir.cli.specs import is_spec, typical_sizes
 from jittir.driver.kernel import Kernel
@@ -97,7 +97,7 @@ def _cache(flags: argparse.Namespace) -> int:
     return 0
 
 
-def _open(flags: argparse.Namespace, source: str) -> Program:
+def _open(flags: argparse.Namespace, source: str) -> LoadedProgram:
     Options().updated(**chosen_options(flags))
     flags.subject = "<stdin>" if source == "-" else source
     program = open_program(source, flags.function)

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array, as_scalar, numpy_dtype
+from jittir.calling.arguments import Array, as_scalar, numpy_dtype
+from jittir.calling.sizes import Measured, SizeSolver
 from jittir.cli.fitting import fitted
 from jittir.cli.values import literal, mapped, named
 from jittir.ir.buffer import Buffer
@@ -18,7 +19,6 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar, as_index
 from jittir.ir.traverse import substitute
 from jittir.runtime.allocation import new_array
-from jittir.sizes import Measured, SizeSolver
 
 _DEFAULT_ELEMENTS = 1 << 22
 """Sizes that nobody gave are the greatest power of two that keeps every array within this."""

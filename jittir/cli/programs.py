@@ -21,7 +21,7 @@ _IN_MODULE = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<name>[^\W\d][\w.]*)")
 
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class LoadedProgram:
     source: PrimFunc | Callable[..., Any]
     options: Options
     """Those that it was defined with. Flags override them."""
@@ -44,13 +44,13 @@ class Program:
         return partial(_call, Jitted(self.source, Settings(self.options.updated(**flags), None, True)))
 
 
-def open_program(source: str, function: str | None) -> Program:
+def open_program(source: str, function: str | None) -> LoadedProgram:
     """`function` picks one of the functions in a text."""
     reference = None if os.path.exists(source) else _IN_MODULE.fullmatch(source)
     if not reference:
-        return Program(read_function(source, function), Options(), None if source == "-" else source)
+        return LoadedProgram(read_function(source, function), Options(), None if source == "-" else source)
     found, file = import_object(reference["module"], reference["name"])
-    return Program(*_defined_by(found, source, function), file)
+    return LoadedProgram(*_defined_by(found, source, function), file)
 
 
 def _defined_by(

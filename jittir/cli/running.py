@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from jittir.aot.files import replacing
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
+from jittir.calling.signature import Signature
 from jittir.cli.values import leaves, literal, mapped, named
 from jittir.driver.kernel import Kernel
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
 from jittir.options import Options
-from jittir.signature import Signature
 
 
 def run_kernel(func: PrimFunc, options: Options, words: Sequence[str], outputs: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
 
 
 def named(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jittir.arguments import as_array
+from jittir.calling.arguments import as_array
 from jittir.dispatch.bytecode import Path, Step, Variable, reads_of
 from jittir.dispatch.libraries import Libraries
 from jittir.dispatch.values import Identity, is_array, is_number, token

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from jittir.dispatch.outputs import Finished
-from jittir.dispatch.specialization import Output, Specialization
+from jittir.dispatch.specialization import CompiledTrace, Output
 from jittir.dispatch.trees import Role
 from jittir.dispatch.values import RUN_TIME_INTEGERS
 from jittir.dispatch.watches import ABSENT, Watches
@@ -152,7 +152,7 @@ def _capture_guards(watches: Watches) -> Iterator[Guard]:
             yield Same(Element(Constant(holder), position, len(items), list), item)
 
 
-def _conditions(specialization: Specialization, call: Finished) -> Iterator[Expr]:
+def _conditions(specialization: CompiledTrace, call: Finished) -> Iterator[Expr]:
     yield from specialization.trace.guards
     variables = specialization.variables
     for variable, (leaf, _) in variables.items():

@@ -20,7 +20,7 @@ from jittir.dispatch.native import Chain, form_of
 from jittir.dispatch.outputs import Finished, assemble, prepare, views
 from jittir.dispatch.request import Request
 from jittir.dispatch.shipping import Shipment, unpack
-from jittir.dispatch.specialization import Plan, Specialization
+from jittir.dispatch.specialization import CompiledTrace, Plan
 from jittir.dispatch.tables import remember
 from jittir.dispatch.traces import Traces
 from jittir.dispatch.trees import Arguments
@@ -118,7 +118,7 @@ class Dispatcher:
         with self._lock():
             return traces.find(request) or self._extend(traces, request)
 
-    def kernel(self, specialization: Specialization) -> Kernel:
+    def kernel(self, specialization: CompiledTrace) -> Kernel:
         """Traces that come out the same, as when a captured value made no difference, share a kernel."""
         with self._lock():
             if specialization.kernel is None:

@@ -10,7 +10,7 @@ import numpy as np
 from jittir.dispatch.randomness import random_states
 from jittir.dispatch.rebinding import out_of_reach
 from jittir.dispatch.request import Place, Request
-from jittir.dispatch.specialization import Specialization
+from jittir.dispatch.specialization import CompiledTrace
 from jittir.dispatch.tracing import PINNABLE_BYTES, Generality, trace_once
 from jittir.errors import TraceError
 from jittir.ir.logic import eq
@@ -20,7 +20,7 @@ _SINGLE_TRIALS = 12
 """Up to this many sizes or leaves are tried one by one for whether they are what a trace trips over."""
 
 
-def specialize(request: Request, symbolic: frozenset[Place]) -> Specialization:
+def specialize(request: Request, symbolic: frozenset[Place]) -> CompiledTrace:
     """Raises what the function raises when only its arrays are traced."""
     generators = random_states(request.captures)
     specialization = _most_general(request, symbolic)
@@ -37,7 +37,7 @@ def specialize(request: Request, symbolic: frozenset[Place]) -> Specialization:
     return specialization
 
 
-def _held_constant(specialization: Specialization, request: Request) -> frozenset[Place]:
+def _held_constant(specialization: CompiledTrace, request: Request) -> frozenset[Place]:
     guards, sizes = set(specialization.trace.guards), request.sizes
     return frozenset(
         (leaf, axis)
@@ -46,14 +46,14 @@ def _held_constant(specialization: Specialization, request: Request) -> frozense
     )
 
 
-def _most_general(request: Request, symbolic: frozenset[Place]) -> Specialization:
+def _most_general(request: Request, symbolic: frozenset[Place]) -> CompiledTrace:
     numbers = frozenset(leaf for leaf in range(len(request.leaves)) if not request.is_array(leaf))
     spelled = request.captures.spelled
     # A stand-in passes `isinstance(k, int)`, but not `type(k) is int`, and it has an array's attributes.
     tests_types = "hasattr" in spelled or ("type" in spelled and not spelled.isdisjoint(("int", "float")))
     wanted = Generality(symbolic, _numbers_out_of_reach(request) | (numbers if tests_types else frozenset()))
     outcome = _attempt(request, wanted)
-    if isinstance(outcome, Specialization):
+    if isinstance(outcome, CompiledTrace):
         return outcome
     settled = Generality(frozenset(), numbers)
     if settled != wanted:
@@ -62,7 +62,7 @@ def _most_general(request: Request, symbolic: frozenset[Place]) -> Specializatio
         settled, outcome = _with_constant_arrays(request, settled, outcome)
     for wider in _widenings(wanted, settled):
         candidate = Generality(settled.symbolic | wider.symbolic, settled.pinned - wider.pinned)
-        if candidate != wanted and isinstance(trial := _attempt(request, candidate), Specialization):
+        if candidate != wanted and isinstance(trial := _attempt(request, candidate), CompiledTrace):
             settled, outcome = candidate, trial
     return outcome
 
@@ -88,7 +88,7 @@ def _refusal(request: Request, message: str) -> TraceError:
 
 def _with_constant_arrays(
     request: Request, settled: Generality, error: Exception
-) -> tuple[Generality, Specialization]:
+) -> tuple[Generality, CompiledTrace]:
     """Widths and shapes may be captured as arrays, while a table that is indexed has to stay traced."""
     small = [
         leaf
@@ -99,7 +99,7 @@ def _with_constant_arrays(
     groups = [small, *[[leaf] for leaf in few], *[[k for k in small if k != leaf] for leaf in few]]
     for group in dict.fromkeys(frozenset(group) for group in groups if group):
         candidate = settled._replace(pinned=settled.pinned | group)
-        if isinstance(outcome := _attempt(request, candidate), Specialization):
+        if isinstance(outcome := _attempt(request, candidate), CompiledTrace):
             return candidate, outcome
     raise error
 
@@ -114,7 +114,7 @@ def _widenings(wanted: Generality, settled: Generality) -> Iterator[Generality]:
         yield from (Generality(frozenset({place})) for place in sorted(wanted.symbolic))
 
 
-def _attempt(request: Request, generality: Generality) -> Specialization | Exception:
+def _attempt(request: Request, generality: Generality) -> CompiledTrace | Exception:
     names = _parameter_names(request.names)
     while True:
         try:

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittir.arguments import Array, as_array
+from jittir.calling.arguments import Array, as_array
+from jittir.calling.overlap import may_overlap
+from jittir.calling.signature import Call
 from jittir.dispatch.request import Request
-from jittir.dispatch.specialization import Output, Plan, Specialization
+from jittir.dispatch.specialization import CompiledTrace, Output, Plan
 from jittir.dispatch.trees import map_leaves
 from jittir.driver.family import Route
 from jittir.driver.kernel import Kernel
 from jittir.runtime.allocation import dense_copy, new_array
-from jittir.runtime.overlap import may_overlap
-from jittir.signature import Call
 
 
 class Launch(NamedTuple):
@@ -41,7 +41,7 @@ class Finished(NamedTuple):
     kernel: Kernel
     bound: Call
     route: Route
-    siblings: Sequence[Specialization]
+    siblings: Sequence[CompiledTrace]
 
 
 def prepare(plan: Plan, request: Request, out: object) -> Launch:
@@ -91,7 +91,7 @@ def assemble(template: Any, results: Sequence[Any], given: Sequence[Any]) -> Any
     return fill(template) if type(template) is Output else map_leaves(template, fill)
 
 
-def _given(specialization: Specialization, request: Request, out: object) -> Sequence[Any]:
+def _given(specialization: CompiledTrace, request: Request, out: object) -> Sequence[Any]:
     count = len(specialization.trace.dtypes)
     if out is None:
         own = [request.arguments.sources[leaf] for leaf in specialization.written.values()]

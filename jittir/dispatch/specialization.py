@@ -34,7 +34,7 @@ class Unseen(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Specialization:
+class CompiledTrace:
     trace: Trace
     func: PrimFunc
     """The traced function, less the captured arrays that it never looks at."""
@@ -74,7 +74,7 @@ class Specialization:
 class Plan(NamedTuple):
     """A specialization, applied to some sizes."""
 
-    specialization: Specialization
+    specialization: CompiledTrace
     values: Mapping[IndexVar, int]
     shapes: tuple[tuple[int, ...], ...]
     """Of the outputs."""

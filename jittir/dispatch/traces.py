@@ -11,7 +11,7 @@ from copy import copy
 from dataclasses import replace
 
 from jittir.dispatch.request import Place, Request, Sizes
-from jittir.dispatch.specialization import Plan, Specialization
+from jittir.dispatch.specialization import CompiledTrace, Plan
 from jittir.dispatch.tables import remember
 
 MAX_SPECIALIZATIONS = 64
@@ -32,7 +32,7 @@ class Traces:
         self._first: Sizes | None = None
         self._symbolic: frozenset[Place] = frozenset()
         self._widenings = 0
-        self.specializations: tuple[Specialization, ...] = ()
+        self.specializations: tuple[CompiledTrace, ...] = ()
         """In the order to try them: the static ones, then the others, each newest first."""
         self._plans: dict[Sizes, Plan] = {}
 
@@ -70,7 +70,7 @@ class Traces:
             return symbolic.union([(k, a) for k, a in passed if request.is_array(k) and sizes[k][a] > _SMALL])
         return symbolic
 
-    def add(self, specialization: Specialization, sizes: Sizes, symbolic: frozenset[Place]) -> None:
+    def add(self, specialization: CompiledTrace, sizes: Sizes, symbolic: frozenset[Place]) -> None:
         """`symbolic` is what `symbolic_for` said. A call that failed leaves no mark on the policy."""
         self._first = self._first or sizes
         self._widenings += symbolic != self._symbolic
@@ -85,5 +85,5 @@ class Traces:
         self.specializations = tuple(sorted([specialization, *kept], key=lambda each: not _is_static(each)))
 
 
-def _is_static(specialization: Specialization) -> bool:
+def _is_static(specialization: CompiledTrace) -> bool:
     return not specialization.symbolic

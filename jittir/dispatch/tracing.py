@@ -13,7 +13,7 @@ from jittir.dispatch.captures import Captures
 from jittir.dispatch.libraries import package_of
 from jittir.dispatch.rebinding import Rebinding
 from jittir.dispatch.request import Place, Request
-from jittir.dispatch.specialization import Output, Specialization, Unseen
+from jittir.dispatch.specialization import CompiledTrace, Output, Unseen
 from jittir.dispatch.trees import map_leaves
 from jittir.dispatch.values import contents, is_size, token
 from jittir.errors import TraceError
@@ -46,7 +46,7 @@ class _Running(NamedTuple):
 _running: ContextVar[_Running | None] = ContextVar("running", default=None)
 
 
-def trace_once(request: Request, generality: Generality, names: Sequence[str]) -> Specialization:
+def trace_once(request: Request, generality: Generality, names: Sequence[str]) -> CompiledTrace:
     graph = Graph()
     variables: dict[IndexVar, Place] = {}
     fixed: dict[Place, int] = {}
@@ -97,7 +97,7 @@ def trace_once(request: Request, generality: Generality, names: Sequence[str]) -
     func, inputs = _without_unused_captures(trace.func, traced, count)
     pinned = {leaf: contents(request.leaves[leaf]) for leaf in generality.pinned}
     written: Mapping[int, int] = dict(enumerate(own))
-    return Specialization(
+    return CompiledTrace(
         trace,
         func,
         inputs,

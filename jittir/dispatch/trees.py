@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from jittir.arguments import as_array
+from jittir.calling.arguments import as_array
 from jittir.dispatch.values import Identity, is_array, is_number, token
 from jittir.trace import Size, Traced
 

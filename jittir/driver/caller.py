@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from jittir.calling.signature import Call
 from jittir.driver.family import Family, Route
 from jittir.ir.reporting import reporting_bugs
-from jittir.signature import Call
 
 MAX_ENTRIES = 8
 """Each takes milliseconds to make, and lengthens the way to the ones before it."""

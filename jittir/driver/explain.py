@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from jittir.arith.work import WorkModel
+from jittir.calling.sizes import show_tuple
+from jittir.cost.work import WorkModel
 from jittir.ir.expr import Binary, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Checked, FloorDiv
@@ -12,8 +13,7 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, Assert, For, Stmt, Store, While
 from jittir.ir.traverse import substatements, walk, walk_statements
 from jittir.options import Options
-from jittir.sizes import show_tuple
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 _MAX_LISTED = 6
 

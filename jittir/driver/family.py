@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jittir.arguments import Array
+from jittir.analysis.coverage import fully_written
+from jittir.calling.arguments import Array
+from jittir.calling.overlap import overlapping
+from jittir.calling.signature import Call, Signature
 from jittir.codegen.target import resolve_target
 from jittir.driver.specialization import (
     Specialization,
@@ -21,7 +24,6 @@ from jittir.driver.specialization import (
 )
 from jittir.driver.variant import Arrangement, Variant, build_variant, needing_dense_memory
 from jittir.errors import CompileError
-from jittir.forking import lazy
 from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.func import PrimFunc
 from jittir.ir.reporting import reporting_bugs
@@ -29,13 +31,11 @@ from jittir.ir.stmt import Assume
 from jittir.ir.traverse import walk_statements
 from jittir.limits import MAX_ARGUMENTS
 from jittir.options import Options
-from jittir.passes.coverage import fully_written
 from jittir.runtime.allocation import as_raw, dense_copy, new_array
 from jittir.runtime.entry import Entry
-from jittir.runtime.layout import dense_chain, flip, flipped_axes, free_strides
-from jittir.runtime.overlap import overlapping
+from jittir.runtime.strides import dense_chain, flip, flipped_axes, free_strides
 from jittir.runtime.threads import thread_count
-from jittir.signature import Call, Signature
+from jittir.support.forking import lazy
 
 if TYPE_CHECKING:
     from jittir.runtime.fastcall import Description, Source

@@ -13,7 +13,7 @@ from jittir.driver.family import Family
 from jittir.ir.func import PrimFunc
 from jittir.options import Options
 from jittir.source import as_func
-from jittir.stack import on_large_stack
+from jittir.support.stack import on_large_stack
 
 
 def compile(func: PrimFunc | str, /, **options: Any) -> Kernel:

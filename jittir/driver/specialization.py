@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from jittir.calling.signature import Call
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
@@ -20,8 +21,7 @@ from jittir.ir.logic import any_of, eq, gt, lt
 from jittir.ir.node import Node
 from jittir.ir.stmt import Store
 from jittir.ir.traverse import rewrite, substitute
-from jittir.signature import Call
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 _CHANNELS = (4, 1 << 14)
 _TILES = (16, 1 << 18)

@@ -9,7 +9,6 @@ from jittir.codegen.backend import object_code
 from jittir.codegen.failure import Failure
 from jittir.codegen.module import Module, generate
 from jittir.codegen.target import Target
-from jittir.forking import lazy
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
@@ -20,9 +19,10 @@ from jittir.options import Options
 from jittir.passes.pipeline import lower
 from jittir.runtime.cache import cached
 from jittir.runtime.entry import Entry
-from jittir.runtime.layout import DenseChain, with_chain
+from jittir.runtime.strides import DenseChain, with_chain
 from jittir.runtime.threads import thread_count
-from jittir.stack import deep_recursion, on_large_stack
+from jittir.support.forking import lazy
+from jittir.support.stack import deep_recursion, on_large_stack
 
 
 class Arrangement(NamedTuple):

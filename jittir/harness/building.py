@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jittir.analysis.nests import count_bodies
 from jittir.codegen.backend import object_code
 from jittir.codegen.llvm import binding
 from jittir.driver.family import PLAIN
@@ -22,7 +23,6 @@ from jittir.ir.index import IndexVar
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Store
 from jittir.options import Options
-from jittir.passes.nests import count_bodies
 
 
 class Build:

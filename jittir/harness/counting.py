@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittir.arguments import Array
-from jittir.harness.evaluation import Evaluator, Unknown
+from jittir.calling.arguments import Array
+from jittir.harness.evaluation import ArrayEvaluator, Unknown
 from jittir.ir.buffer import Storage
 from jittir.ir.expr import And, Or, Select
 from jittir.ir.index import Checked, Choice
 from jittir.ir.node import NOTHING, Name, Node, Trait
 from jittir.ir.stmt import Assert, For, If, Let, Stmt, While
 from jittir.ir.traverse import substatements, walk
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 _MAX_POINTS = 1 << 17
 
@@ -118,7 +118,7 @@ class _Counter:
     def _statement(self, stmt: Stmt, points: _Points) -> float:
         if self._steering(stmt) is None or not points.weights.size:
             return 0
-        evaluate = Evaluator(points.variables, self._inputs)
+        evaluate = ArrayEvaluator(points.variables, self._inputs)
         total = self._own(stmt, points, evaluate)
         match stmt:
             case For() if self._steering(stmt.body) is not None:
@@ -135,7 +135,7 @@ class _Counter:
                     points = points.binding(var, evaluate(value))
         return total + sum([self._statement(inner, points) for inner in substatements(stmt)])
 
-    def _own(self, stmt: Stmt, points: _Points, evaluate: Evaluator) -> float:
+    def _own(self, stmt: Stmt, points: _Points, evaluate: ArrayEvaluator) -> float:
         """The count in a statement's expressions. Deeper nodes come later, after all that share them."""
         roots = [child for child in stmt.children() if not isinstance(child, Stmt)]
         nodes = {node: None for root in roots for node in walk(root) if self._steering(node) is not None}
@@ -155,14 +155,14 @@ class _Counter:
                     reached[child] = np.minimum(reached[child] + share, 1)
         return float(sum((points.weights * amounts).sum() for amounts in happened.values()))
 
-    def _chance(self, condition: Node, evaluate: Evaluator) -> Any:
+    def _chance(self, condition: Node, evaluate: ArrayEvaluator) -> Any:
         try:
             return evaluate(condition).astype(float)
         except Unknown:
             self._is_exact = False
             return 0.5
 
-    def _iterations(self, loop: For, points: _Points, evaluate: Evaluator) -> _Points:
+    def _iterations(self, loop: For, points: _Points, evaluate: ArrayEvaluator) -> _Points:
         if loop.body.traits & Trait.JUMP:
             raise Unknown
         start, stop, step = (

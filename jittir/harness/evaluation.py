@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array, numpy_dtype
+from jittir.calling.arguments import Array, numpy_dtype
 from jittir.ir.buffer import Storage
 from jittir.ir.expr import And, Binary, Cast, Compare, Const, Load, NonNegative, Or, Select, Unary
 from jittir.ir.index import Checked, Choice, FloorDiv, Index, Product, ToAlignment, Widen
@@ -22,7 +22,7 @@ class Unknown(Exception):
     """A value that only running the kernel would tell."""
 
 
-class Evaluator:
+class ArrayEvaluator:
     """A value is a scalar, or an array with an item for each iteration. Both sides of a choice are taken."""
 
     def __init__(self, variables: Mapping[Name, Any], inputs: Mapping[Storage, Array]) -> None:

@@ -9,6 +9,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from jittir.calling.signature import Signature
 from jittir.driver.kernel import Kernel
 from jittir.errors import InternalError
 from jittir.harness.building import Build
@@ -22,7 +23,6 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.stmt import Assume
 from jittir.ir.traverse import walk_statements
 from jittir.options import Options
-from jittir.signature import Signature
 
 DEFAULT_SECONDS = 2.0
 

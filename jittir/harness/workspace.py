@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
+from jittir.calling.signature import Signature
 from jittir.runtime.allocation import as_raw, dense_copy, new_array
-from jittir.signature import Signature
 
 _PAGE = 4096
 _STALE = 0xA5

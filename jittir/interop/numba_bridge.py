@@ -58,7 +58,7 @@ def resident_kernel(pickled: bytes) -> Kernel:
     return kernel
 
 
-class Slot(NamedTuple):
+class ArgumentSlot(NamedTuple):
     dtype: np.dtype[Any]
     rank: int | None
     """None for a scalar."""
@@ -66,7 +66,7 @@ class Slot(NamedTuple):
 
 class Bridge(NamedTuple):
     pickled: bytes
-    slots: tuple[Slot, ...]
+    slots: tuple[ArgumentSlot, ...]
     left_out: tuple[int, ...]
     """The positions of the outputs that the caller allocates."""
     format: int = FORMAT

@@ -16,10 +16,10 @@ from numba.extending import NativeValue, lower_builtin, models, register_model, 
 from numba.np.numpy_support import as_dtype, from_dtype
 
 from jittir.errors import JittirError
-from jittir.interop.numba_bridge import Bridge, Slot, resident_kernel
+from jittir.interop.numba_bridge import ArgumentSlot, Bridge, resident_kernel
 from jittir.interop.numba_lowering import CallEmitter
 from jittir.ir.buffer import Buffer
-from jittir.runtime.cache_key import digest
+from jittir.runtime.cache.key import digest
 
 if TYPE_CHECKING:
     from jittir.driver.kernel import Kernel
@@ -104,10 +104,10 @@ def _sample(argument: Any) -> Any:
     return array
 
 
-def _slot(argument: Any) -> Slot:
+def _slot(argument: Any) -> ArgumentSlot:
     if isinstance(argument, types.Array):
-        return Slot(as_dtype(argument.dtype), argument.ndim)
-    return Slot(as_dtype(argument), None)
+        return ArgumentSlot(as_dtype(argument.dtype), argument.ndim)
+    return ArgumentSlot(as_dtype(argument), None)
 
 
 def _lower_call(context: Any, builder: Any, signature: Any, arguments: list[Any]) -> Any:

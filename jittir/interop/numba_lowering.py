@@ -17,7 +17,7 @@ from numba.core import cgutils, types
 from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import from_dtype
 
-from jittir.arguments import numpy_dtype
+from jittir.calling.arguments import numpy_dtype
 from jittir.driver.family import Family
 from jittir.interop.numba_bridge import DETAILS, RESULT, Bridge, PendingError
 from jittir.interop.numba_sizes import WORD, Sizes

@@ -20,7 +20,7 @@ from jittir.ir.traverse import replace_nodes
 from jittir.limits import MAX_SOURCE_CHARACTERS
 from jittir.options import Options
 from jittir.source import as_func
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 if TYPE_CHECKING:
     from jittir.driver.kernel import Kernel

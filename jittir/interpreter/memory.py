@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from jittir.arguments import Array, numpy_dtype
-from jittir.forking import lazy
+from jittir.calling.arguments import Array, numpy_dtype
 from jittir.interpreter.scalars import Scalar, from_bytes
 from jittir.ir.buffer import Buffer
+from jittir.support.forking import lazy
 
 JUNK = b"\xa5"
 """Fills whatever must not matter, so that it shows if it does."""

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jittir.arguments import numpy_dtype
+from jittir.calling.arguments import numpy_dtype
 from jittir.ir.dtype import INT32, INT64, DType
 from jittir.ir.expr import BinaryOp, CompareOp, Const, UnaryOp
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias, assert_never
 
 import numpy as np
 
+from jittir.calling.signature import Signature
 from jittir.errors import CompileError
 from jittir.interpreter.expressions import Evaluator
 from jittir.interpreter.memory import Memory, allocate
@@ -29,9 +30,8 @@ from jittir.ir.stmt import (
     Sync,
     While,
 )
-from jittir.signature import Signature
 from jittir.source import as_func
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 Outcome: TypeAlias = Literal["break", "continue"] | None
 Action: TypeAlias = Callable[[], Outcome]

@@ -15,7 +15,7 @@ from jittir.ir.expr import Const, Var
 from jittir.ir.index import Index, IndexVar, Product
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Allocate, Attributes, Block, For, Let
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 if TYPE_CHECKING:
     from jittir.ir.func import PrimFunc

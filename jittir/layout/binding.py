@@ -8,7 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from jittir.arguments import Array, as_array, as_scalar, check_dtype, numpy_dtype
+from jittir.analysis.sequence import is_used_whole, unflatten, uses
+from jittir.analysis.stages import Stage
+from jittir.calling.arguments import Array, as_array, as_scalar, check_dtype, numpy_dtype
+from jittir.calling.signature import Signature
+from jittir.calling.sizes import Measured, SizeSolver, show_tuple
 from jittir.driver.kernel import Kernel
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Var
@@ -20,13 +24,9 @@ from jittir.ir.stmt import Allocate, Assert, Stmt, seq
 from jittir.ir.traverse import replace_nodes, substitute
 from jittir.layout.parts import dissect, is_sole_definition
 from jittir.options import Options
-from jittir.passes.layout.program import Program, is_assumption
-from jittir.passes.sequence import is_used_whole, unflatten, uses
-from jittir.passes.stages import Stage
+from jittir.passes.hoist_layout.program import StatementList, is_assumption
 from jittir.runtime.allocation import as_raw
-from jittir.signature import Signature
-from jittir.sizes import Measured, SizeSolver, show_tuple
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 
 @deep_recursion()
@@ -128,7 +128,7 @@ def _precomputed(func: PrimFunc, arrays: dict[Buffer, Array], options: Options) 
     return func.with_body(body, notes)
 
 
-def _constant_statements(program: Program, constant: set[Name]) -> list[int]:
+def _constant_statements(program: StatementList, constant: set[Name]) -> list[int]:
     """The stages that depend on nothing but `constant`, and the assumptions about them."""
     constant = constant | {name for name, a in program.allocations.items() if isinstance(a.contents, bytes)}
     found = []

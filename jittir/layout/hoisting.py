@@ -6,7 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from jittir.analysis.coverage import fully_written
+from jittir.analysis.sequence import uses
 from jittir.arith.simplifier import simplify
+from jittir.calling.signature import Signature, reads_input
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Var
 from jittir.ir.func import PrimFunc
@@ -15,15 +18,12 @@ from jittir.ir.stmt import PASS, Stmt, seq
 from jittir.layout.listing import Crop, LayoutStage
 from jittir.layout.parts import copy_of, dissect, is_sole_definition, part_of
 from jittir.layout.recognition import recognise
-from jittir.passes.coverage import fully_written
-from jittir.passes.layout.assumptions import Padding
-from jittir.passes.layout.contents import Contents
-from jittir.passes.layout.program import Move, inlined, inside, is_assumption
-from jittir.passes.layout.refill import pad_values
-from jittir.passes.sequence import uses
-from jittir.signature import Signature, reads_input
+from jittir.passes.hoist_layout.assumptions import Padding
+from jittir.passes.hoist_layout.contents import Contents
+from jittir.passes.hoist_layout.program import Move, inlined, inside, is_assumption
+from jittir.passes.hoist_layout.refill import pad_values
 from jittir.source import as_func
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 
 @dataclass(frozen=True, slots=True)

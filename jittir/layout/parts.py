@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from jittir.analysis.sequence import flatten, unflatten
+from jittir.analysis.stages import Stage
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.expr import Load, Var
@@ -13,24 +15,22 @@ from jittir.ir.index import IndexVar, factors_of
 from jittir.ir.node import Name
 from jittir.ir.stmt import Allocate, Stmt
 from jittir.options import Options
-from jittir.passes.layout.program import Program
-from jittir.passes.layout.scatters import gather_scatters
+from jittir.passes.hoist_layout.program import StatementList
+from jittir.passes.hoist_layout.scatters import gather_scatters
 from jittir.passes.normalize import normalize
-from jittir.passes.sequence import flatten, unflatten
-from jittir.passes.stages import Stage
 
 
-def dissect(func: PrimFunc, disjoint: bool) -> tuple[Program, list[Stmt]]:
+def dissect(func: PrimFunc, disjoint: bool) -> tuple[StatementList, list[Stmt]]:
     """The statements of `func` normalized, to look at, and to keep: as written, but for scatters."""
     allocations, written = flatten(func.body)
     normalized = [normalize(func.with_body(stmt), Options()).body for stmt in written]
-    program = Program(allocations, list(normalized), Facts.at_entry(func))
+    program = StatementList(allocations, list(normalized), Facts.at_entry(func))
     gather_scatters(program, disjoint)
     versions = zip(written, normalized, program.statements, strict=True)
     return program, [stmt if now is before else now for stmt, before, now in versions]
 
 
-def is_sole_definition(program: Program, position: int, storage: Name) -> bool:
+def is_sole_definition(program: StatementList, position: int, storage: Name) -> bool:
     """Whether nothing else writes the storage."""
     return program.last_writer(storage, position) < 0 and not program.is_written_after(storage, position)
 

@@ -13,16 +13,16 @@ from jittir.ir.logic import TRUE, all_of, any_of, conjuncts, ge, in_range, le, m
 from jittir.ir.node import Trait
 from jittir.ir.traverse import rewrite, substitute
 from jittir.layout.listing import Crop, IndexMap, LayoutStage, Pad, TransformLayout, as_sizes, as_value
-from jittir.passes.layout.contents import Contents
-from jittir.passes.layout.inversion import Box, invert, over
-from jittir.passes.layout.program import Program, inside, leaves
-from jittir.passes.layout.refill import pad_values
+from jittir.passes.hoist_layout.contents import Contents
+from jittir.passes.hoist_layout.inversion import Box, invert, over
+from jittir.passes.hoist_layout.program import StatementList, inside, leaves
+from jittir.passes.hoist_layout.refill import pad_values
 
 _Step = Callable[[str, str], LayoutStage]
 """Takes the names of its result and its source."""
 
 
-def recognise(program: Program, contents: Contents, position: int) -> list[LayoutStage] | None:
+def recognise(program: StatementList, contents: Contents, position: int) -> list[LayoutStage] | None:
     """None for what is no layout stage, such as a broadcast or a reflection. A plain copy has no steps."""
     stage, facts = program.movement(position), program.facts[position]
     if stage is None or program.may_trap(position):

@@ -18,7 +18,7 @@ from jittir.mlir.scope import GeneralScope, Operand, Scope
 from jittir.mlir.syntax import Function
 from jittir.mlir.tokens import Token
 from jittir.mlir.types import INDEX, Type
-from jittir.mlir.views import Memory
+from jittir.mlir.views import ShapedValue
 from jittir.trace import Graph, Size, Traced
 from jittir.trace.dtypes import is_number
 from jittir.trace.operands import as_traced, as_type
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 
 
 def evaluate(function: Function, scope: Scope, arguments: Sequence[Any]) -> Outcome:
-    inputs: dict[int, tuple[Memory, Traced]] = {}
+    inputs: dict[int, tuple[ShapedValue, Traced]] = {}
     for position, ((name, type_), argument) in enumerate(zip(function.parameters, arguments, strict=True)):
         scope.subject = name
         value: Operand
@@ -46,7 +46,7 @@ def evaluate(function: Function, scope: Scope, arguments: Sequence[Any]) -> Outc
             value = as_type(scope.program, argument, type_.dtype)
         else:
             array = _checked_array(name, as_traced(scope.program, argument), type_)
-            inputs[position] = Memory(array), array
+            inputs[position] = ShapedValue(array), array
             value = scope.conformed("the array", inputs[position][0], type_)
         scope.define(name, value, type_)
     for op in function.body:
@@ -66,7 +66,7 @@ def _checked_array(name: Token, array: Traced, type_: Type) -> Traced:
 
 
 def _as_result(scope: Scope, value: Operand) -> Traced | Size:
-    if isinstance(value, Memory):
+    if isinstance(value, ShapedValue):
         return value.read()
     return Size(scope.program, value) if isinstance(value, Index) else Traced(value, is_scalar=True)
 

@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import as_array
+from jittir.calling.arguments import as_array
 from jittir.dispatch import jit
 from jittir.driver.kernel import Kernel
 from jittir.ir.func import PrimFunc
 from jittir.mlir.evaluation import evaluate, for_every_size, function_name, parameter_names
 from jittir.mlir.scope import Scope
 from jittir.mlir.syntax import Function, parse_function
-from jittir.mlir.tokens import Source
+from jittir.mlir.tokens import MlirSource
 from jittir.mlir.types import INDEX, Type
 from jittir.trace import Size, Traced, current_graph
 
 
 def read(text: str, file: str = "<string>", index: int | None = None) -> PrimFunc:
     """One function for every size. It takes the arguments, then a buffer for each result."""
-    return for_every_size(parse_function(Source(text, file), index))[0]
+    return for_every_size(parse_function(MlirSource(text, file), index))[0]
 
 
 def from_mlir(text: str, index: int | None = None, **options: Any) -> MlirFunction:
@@ -42,7 +42,7 @@ class MlirFunction:
 
     def __init__(self, text: str, index: int | None, options: dict[str, Any]) -> None:
         self._recipe = text, index, options
-        function = parse_function(Source(text, "<string>"), index)
+        function = parse_function(MlirSource(text, "<string>"), index)
         self.__name__ = function_name(function)
         self._written = for_every_size(function)[1]
         self._parameters = [(name.text, type_) for name, type_ in function.parameters]

@@ -13,11 +13,11 @@ from jittir.ir.logic import all_of, any_of, eq, ge, in_range, le, lt
 from jittir.mlir.scope import Operand, Scope
 from jittir.mlir.syntax import Op
 from jittir.mlir.types import INDEX, Type, literal_value
-from jittir.mlir.views import Memory, Regroup, Slice
+from jittir.mlir.views import Regroup, ShapedValue, SliceView
 from jittir.trace import Size, Traced
 from jittir.trace.borders import pad_with_constants
 from jittir.trace.operands import as_value
-from jittir.trace.program import Point, Shape, Value
+from jittir.trace.program import ArrayValue, Point, Shape
 from jittir.trace.views import Range, Transpose
 
 
@@ -29,7 +29,7 @@ def run(scope: Scope, op: Op) -> None:
         raise scope.error("on memrefs, this op has no result")
     value = _evaluate(scope, op, type_ or op.types["dest"])
     if type_ and op.result:
-        value = scope.conformed("the result", value, type_) if isinstance(value, Memory) else value
+        value = scope.conformed("the result", value, type_) if isinstance(value, ShapedValue) else value
         scope.define(op.result, value, type_)
 
 
@@ -66,7 +66,7 @@ def _evaluate(scope: Scope, op: Op, type_: Type) -> Operand:
         case "cast":
             return source
         case "to_tensor" | "to_memref" | "to_buffer":
-            return Memory(source.read())
+            return ShapedValue(source.read())
         case "dim":
             axis = scope.index(op.operands["axis"]).value
             if axis is None or not 0 <= axis < len(source.shape):
@@ -79,11 +79,11 @@ def _evaluate(scope: Scope, op: Op, type_: Type) -> Operand:
         case "expand_shape":
             return source.view(_expand(scope, op, source.shape, type_))
         case "pad":
-            return Memory(Traced(_pad(scope, op, source.read().value, type_)))
+            return ShapedValue(Traced(_pad(scope, op, source.read().value, type_)))
     dest, contents = _memory(scope, op, "dest"), source.read()
     match name:
         case "insert_slice":
-            result = Memory(dest.read())
+            result = ShapedValue(dest.read())
             _write(scope, result.view(_slice(scope, op, dest.shape, op.types["source"])), contents)
             return result
         case "transpose":
@@ -96,12 +96,12 @@ def _evaluate(scope: Scope, op: Op, type_: Type) -> Operand:
         _write(scope, dest, contents)
         return dest
     scope.require_shape("the destination", dest.shape, contents.value.shape)
-    return Memory(contents)
+    return ShapedValue(contents)
 
 
-def _memory(scope: Scope, op: Op, role: str) -> Memory:
+def _memory(scope: Scope, op: Op, role: str) -> ShapedValue:
     memory, type_ = scope.lookup(op.operands[role])
-    assert isinstance(memory, Memory)
+    assert isinstance(memory, ShapedValue)
     scope.spend(len(memory.steps) if type_.kind == "memref" else 0)
     return memory
 
@@ -117,16 +117,16 @@ def _require_sizes(scope: Scope, what: str, sizes: Sequence[Index], least: int =
         scope.require(ge(size, least), f"{what} must be at least {least}, got ", size)
 
 
-def _write(scope: Scope, dest: Memory, contents: Traced) -> None:
+def _write(scope: Scope, dest: ShapedValue, contents: Traced) -> None:
     scope.require_shape("the source", contents.value.shape, dest.shape)
     for step in dest.steps:
-        if isinstance(step, Slice):
+        if isinstance(step, SliceView):
             strides = [stride for stride in step.strides if not stride.value]
             _require_sizes(scope, "the stride of a slice that is written to", strides, 1)
     dest.write(contents.value)
 
 
-def _constant(scope: Scope, op: Op, type_: Type) -> Index | Value:
+def _constant(scope: Scope, op: Op, type_: Type) -> Index | ArrayValue:
     assert op.literal
     value = literal_value(op.literal, type_)
     if value is None:
@@ -134,15 +134,15 @@ def _constant(scope: Scope, op: Op, type_: Type) -> Index | Value:
     return as_index(int(value.item())) if type_ == INDEX else scope.program.constant(np.asarray(value))
 
 
-def _empty(scope: Scope, op: Op, type_: Type) -> Memory:
+def _empty(scope: Scope, op: Op, type_: Type) -> ShapedValue:
     dynamic = iter(_indices(scope, op, "sizes", type_.shape.count(None)))
     shape = tuple([next(dynamic) if extent is None else as_index(extent) for extent in type_.shape])
     _require_sizes(scope, "a size", shape)
     zero = scope.program.constant(np.zeros((), type_.dtype))
-    return Memory(Traced(replace(zero, shape=shape)))
+    return ShapedValue(Traced(replace(zero, shape=shape)))
 
 
-def _slice(scope: Scope, op: Op, shape: Shape, sliced: Type) -> Slice:
+def _slice(scope: Scope, op: Op, shape: Shape, sliced: Type) -> SliceView:
     """`sliced` may lack some of the axes that have the static size 1."""
     offsets, sizes, strides = [
         _indices(scope, op, role, len(shape)) for role in ("offsets", "sizes", "strides")
@@ -165,7 +165,7 @@ def _slice(scope: Scope, op: Op, shape: Shape, sliced: Type) -> Slice:
             items.append(Range(offset, size, 1))
             del kept[:1]
     steps = [ONE if size.value in (0, 1) else stride for size, stride in zip(sizes, strides, strict=True)]
-    return Slice(tuple(items), strides=tuple(steps))
+    return SliceView(tuple(items), strides=tuple(steps))
 
 
 def _regroup(scope: Scope, op: Op, fine: Shape, joins: bool) -> tuple[Regroup, Shape]:
@@ -205,11 +205,11 @@ def _expand(scope: Scope, op: Op, shape: Shape, type_: Type) -> Regroup:
 
 def _fill(scope: Scope, op: Op, type_: Type) -> Expr:
     fill = scope.lookup(op.operands["fill"], Type("scalar", type_.element))[0]
-    assert not isinstance(fill, Memory)
+    assert not isinstance(fill, ShapedValue)
     return (as_value(scope.program, Size(scope.program, fill)) if isinstance(fill, Index) else fill).at(())
 
 
-def _pad(scope: Scope, op: Op, source: Value, type_: Type) -> Value:
+def _pad(scope: Scope, op: Op, source: ArrayValue, type_: Type) -> ArrayValue:
     low, high = [_indices(scope, op, role, source.ndim) for role in ("low", "high")]
     _require_sizes(scope, "a padding", low + high)
     outer = dict(scope.values)
@@ -221,7 +221,7 @@ def _pad(scope: Scope, op: Op, source: Value, type_: Type) -> Value:
     return _padded(source, low, high, fill)
 
 
-def _padded(source: Value, low: Sequence[Index], high: Sequence[Index], fill: Expr) -> Value:
+def _padded(source: ArrayValue, low: Sequence[Index], high: Sequence[Index], fill: Expr) -> ArrayValue:
     return pad_with_constants(source, list(zip(low, high, strict=True)), [(fill, fill)] * source.ndim)
 
 
@@ -258,7 +258,7 @@ def _tiling(scope: Scope, op: Op, plain: Shape, packed: Shape) -> tuple[tuple[in
     return order, tiles
 
 
-def _pack(scope: Scope, op: Op, source: Value, packed: Shape) -> Value:
+def _pack(scope: Scope, op: Op, source: ArrayValue, packed: Shape) -> ArrayValue:
     order, tiles = _tiling(scope, op, source.shape, packed)
     axes = range(source.ndim)
     if "fill" in op.operands:
@@ -272,7 +272,7 @@ def _pack(scope: Scope, op: Op, source: Value, packed: Shape) -> Value:
     return source.moved("pack", packed, origin)
 
 
-def _unpack(scope: Scope, op: Op, source: Value, plain: Shape) -> Value:
+def _unpack(scope: Scope, op: Op, source: ArrayValue, plain: Shape) -> ArrayValue:
     order, tiles = _tiling(scope, op, plain, source.shape)
 
     def origin(point: Point) -> list[Index]:

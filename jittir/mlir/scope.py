@@ -11,21 +11,21 @@ from jittir.ir.index import ONE, Index, as_index, factors_of
 from jittir.ir.logic import FALSE, TRUE, eq, ge, maximum
 from jittir.ir.stmt import Assert
 from jittir.limits import MAX_PRODUCT_TERMS
-from jittir.mlir.tokens import Source, Token
+from jittir.mlir.tokens import MlirSource, Token
 from jittir.mlir.types import INDEX, Type
-from jittir.mlir.views import Memory, whole_slice
-from jittir.trace.program import Program, Value
+from jittir.mlir.views import ShapedValue, whole_slice
+from jittir.trace.program import ArrayValue, Program
 
 MAX_VIEW_STEPS = 10_000
 
-Operand: TypeAlias = Memory | Index | Value
+Operand: TypeAlias = ShapedValue | Index | ArrayValue
 """A tensor or memref, an index, or any other scalar."""
 
 
 class Scope:
     """Evaluates for the sizes of one call. A check that passes becomes a guard, and one that fails raises."""
 
-    def __init__(self, source: Source, program: Program) -> None:
+    def __init__(self, source: MlirSource, program: Program) -> None:
         self.program = program
         self.values: dict[str, tuple[Operand, Type]] = {}
         self.subject = Token("", 0)
@@ -83,7 +83,7 @@ class Scope:
                 message = "expected size ", as_index(wanted), f" on axis {axis} of {what}, got ", extent
                 self.require(eq(extent, wanted), *message)
 
-    def conformed(self, what: str, memory: Memory, type_: Type) -> Memory:
+    def conformed(self, what: str, memory: ShapedValue, type_: Type) -> ShapedValue:
         """`memory`, checked against the static sizes of `type_`, which are constants from here on."""
         self.require_shape(what, memory.shape, type_.shape)
         pairs = zip(map(self._within_limits, memory.shape), type_.shape, strict=True)
@@ -113,7 +113,7 @@ class Scope:
 class GeneralScope(Scope):
     """Evaluates for all sizes at once. Checks become assertions, and one that cannot pass is a ParseError."""
 
-    def __init__(self, source: Source, program: Program) -> None:
+    def __init__(self, source: MlirSource, program: Program) -> None:
         super().__init__(source, program)
         self.assertions: dict[Expr, Assert] = {}
 

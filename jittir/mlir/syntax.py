@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import TypeVar
 
 from jittir.errors import ParseError
-from jittir.mlir.tokens import Cursor, Source, Token
+from jittir.mlir.tokens import Cursor, MlirSource, Token
 from jittir.mlir.types import Type, read_type
 
 MAX_OPS = 1000
@@ -76,14 +76,14 @@ class Op:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Function:
-    source: Source
+    source: MlirSource
     name: Token
     parameters: list[tuple[Token, Type]]
     body: list[Op]
     returned: list[tuple[Token, Type]]
 
 
-def parse_function(source: Source, index: int | None) -> Function:
+def parse_function(source: MlirSource, index: int | None) -> Function:
     """The function at `index` among those that have a body, or the last. The others may hold any op."""
     if index is not None and (isinstance(index, bool) or not hasattr(index, "__index__")):
         raise TypeError(f"index must be an integer or None, got {index!r}")
@@ -111,7 +111,7 @@ def _is_declaration(cursor: Cursor) -> bool:
     return not cursor.next.text
 
 
-def _type_aliases(source: Source, end: int) -> dict[str, Type]:
+def _type_aliases(source: MlirSource, end: int) -> dict[str, Type]:
     """Each stage of a dump defines its own, so the latest counts."""
     aliases: dict[str, Type] = {}
     for found in list(_TYPE_ALIAS.finditer(source.code, 0, end))[-MAX_OPS:]:

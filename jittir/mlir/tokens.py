@@ -28,7 +28,7 @@ class Token(NamedTuple):
     offset: int
 
 
-class Source:
+class MlirSource:
     def __init__(self, text: str, file: str) -> None:
         if not isinstance(text, str):
             raise TypeError(f"expected MLIR text as a str, got {type(text).__name__}")
@@ -59,7 +59,7 @@ def _blank_comment(found: re.Match[str]) -> str:
 class Cursor:
     """Makes tokens on demand, so that log lines after a function are never looked at."""
 
-    def __init__(self, source: Source, start: int, end: int) -> None:
+    def __init__(self, source: MlirSource, start: int, end: int) -> None:
         self.source = source
         self._end = end
         self._move_to(start)

@@ -12,17 +12,17 @@ from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index
 from jittir.ir.logic import all_of, eq, in_range, le, select
 from jittir.trace import Traced
-from jittir.trace.program import Point, Shape, Value
+from jittir.trace.program import ArrayValue, Point, Shape
 from jittir.trace.views import Array, Evaluate, Range, Reshape, Subscript
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Slice(Subscript):
+class SliceView(Subscript):
     """Its ranges have step 1, which `strides` scale."""
 
     strides: tuple[Index, ...]
 
-    def of(self, whole: Value) -> Value:
+    def of(self, whole: ArrayValue) -> ArrayValue:
         def origin(point: Point) -> list[Index]:
             remaining = iter(point)
             return [
@@ -32,7 +32,7 @@ class Slice(Subscript):
 
         return whole if self._is_all_of(whole) else whole.moved("slice", self.shape, origin)
 
-    def written(self, whole: Value, part: Value) -> Value:
+    def written(self, whole: ArrayValue, part: ArrayValue) -> ArrayValue:
         """A symbolic stride has to be positive."""
 
         def formula(point: Point) -> Expr:
@@ -59,12 +59,12 @@ class Slice(Subscript):
         ]
         return Subscript(tuple(items)).on(array, evaluate) if all(steps) else None
 
-    def _is_all_of(self, whole: Value) -> bool:
+    def _is_all_of(self, whole: ArrayValue) -> bool:
         return self == whole_slice(whole.shape)
 
 
-def whole_slice(shape: Shape) -> Slice:
-    return Slice(tuple([Range(ZERO, extent, 1) for extent in shape]), strides=(ONE,) * len(shape))
+def whole_slice(shape: Shape) -> SliceView:
+    return SliceView(tuple([Range(ZERO, extent, 1) for extent in shape]), strides=(ONE,) * len(shape))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,7 +76,7 @@ class Regroup(Reshape):
     """The extents of the grouped axes, made safe to divide by where the array is empty."""
     joins: bool
 
-    def of(self, whole: Value) -> Value:
+    def of(self, whole: ArrayValue) -> ArrayValue:
         def origin(point: Point) -> list[Index]:
             indices = [ZERO] * whole.ndim
             for position, group in enumerate(self.groups):
@@ -92,17 +92,17 @@ class Regroup(Reshape):
 
         return whole.moved("collapse" if self.joins else "expand", self.shape, origin)
 
-    def written(self, whole: Value, part: Value) -> Value:
+    def written(self, whole: ArrayValue, part: ArrayValue) -> ArrayValue:
         return replace(self, shape=whole.shape, joins=not self.joins).of(part)
 
 
-Step: TypeAlias = Slice | Regroup
+Step: TypeAlias = SliceView | Regroup
 
 
-class Memory:
+class ShapedValue:
     """A tensor or a memref. Writing to a memref changes all that it is a view of, and their other views."""
 
-    def __init__(self, contents: Traced, parent: tuple[Memory, Step] | None = None) -> None:
+    def __init__(self, contents: Traced, parent: tuple[ShapedValue, Step] | None = None) -> None:
         self.shape = contents.value.shape
         self.parent = parent
         self.steps: tuple[Step, ...] = (*parent[0].steps, parent[1]) if parent else ()
@@ -110,8 +110,8 @@ class Memory:
         self._contents = contents
         self._derived_from = parent and parent[0].read()
 
-    def view(self, step: Step) -> Memory:
-        return Memory(self.read().view_by(step), (self, step))
+    def view(self, step: Step) -> ShapedValue:
+        return ShapedValue(self.read().view_by(step), (self, step))
 
     def read(self) -> Traced:
         """What it holds now. Later writes leave the result alone."""
@@ -119,7 +119,7 @@ class Memory:
             self._contents, self._derived_from = whole.view_by(self.parent[1]), whole
         return self._contents
 
-    def write(self, value: Value) -> None:
+    def write(self, value: ArrayValue) -> None:
         # The shapes are equal, but may be spelled differently.
         value = whole_slice(self.shape).of(value)
         if self.parent:

@@ -14,10 +14,10 @@ from jittir.ops.borders import check_mode
 from jittir.ops.running import NO_FILL, operand, run
 from jittir.ops.sizes import by_axis, chosen_axes, integer, listed
 from jittir.trace.borders import pad_by_mode, pad_with_constants
-from jittir.trace.program import Point, Value
+from jittir.trace.program import ArrayValue, Point
 
 
-class Part(NamedTuple):
+class AxisDigit(NamedTuple):
     """An axis in memory, as a digit of the logical index `axis`."""
 
     axis: int
@@ -25,12 +25,12 @@ class Part(NamedTuple):
     """Its extent, or None for the leading digit, which has as many values as it takes."""
 
 
-Layout: TypeAlias = tuple[Part, ...]
+BlockedAxes: TypeAlias = tuple[AxisDigit, ...]
 
 
 class Conversion(NamedTuple):
-    source: Layout
-    target: Layout
+    source: BlockedAxes
+    target: BlockedAxes
     sized: tuple[int, ...] = ()
     """The logical axes whose extents are given. The others take all that the source has room for."""
     mode: str = "constant"
@@ -107,19 +107,19 @@ def relayout(
     return run(_convert, x, Conversion(old, new, sized), [given[axis] for axis in sized], fill, out)
 
 
-def _tiled(ndim: int, blocks: Mapping[int, int]) -> Layout:
-    whole, after = [Part(axis) for axis in range(ndim)], max(blocks, default=-1) + 1
-    return *whole[:after], *[Part(axis, blocks[axis]) for axis in sorted(blocks)], *whole[after:]
+def _tiled(ndim: int, blocks: Mapping[int, int]) -> BlockedAxes:
+    whole, after = [AxisDigit(axis) for axis in range(ndim)], max(blocks, default=-1) + 1
+    return *whole[:after], *[AxisDigit(axis, blocks[axis]) for axis in sorted(blocks)], *whole[after:]
 
 
-def _parsed(name: str, text: Any) -> tuple[tuple[str, ...], Layout]:
+def _parsed(name: str, text: Any) -> tuple[tuple[str, ...], BlockedAxes]:
     if not isinstance(text, str):
         raise TypeError(f"argument {name}: expected a layout such as 'NCHW8c', got {text!r}")
     return _parsed_text(text)
 
 
 @lru_cache(maxsize=256)
-def _parsed_text(text: str) -> tuple[tuple[str, ...], Layout]:
+def _parsed_text(text: str) -> tuple[tuple[str, ...], BlockedAxes]:
     """The names of the logical axes in alphabetical order, and the layout."""
     words = re.findall(r"[A-Z]|[1-9][0-9]*[a-z]", text)
     names = tuple(sorted(word for word in words if word.isupper()))
@@ -128,32 +128,36 @@ def _parsed_text(text: str) -> tuple[tuple[str, ...], Layout]:
             f"{text!r} is not a layout: write each axis once as a capital letter, "
             "and a block of it as a size and the small letter, as in 'NCHW8c'"
         )
-    return names, tuple([Part(names.index(w[-1].upper()), int(w[:-1]) if w[:-1] else None) for w in words])
+    return names, tuple(
+        [AxisDigit(names.index(w[-1].upper()), int(w[:-1]) if w[:-1] else None) for w in words]
+    )
 
 
-def _check_sizes(name: str, x: Any, layout: Layout, sizes: Mapping[int, Any], labels: Sequence[str]) -> None:
+def _check_sizes(
+    name: str, x: Any, layout: BlockedAxes, sizes: Mapping[int, Any], labels: Sequence[str]
+) -> None:
     for axis, size in sizes.items():
         block = _block(layout, axis)
-        room = x.shape[layout.index(Part(axis))] * block
+        room = x.shape[layout.index(AxisDigit(axis))] * block
         if size > room or (block == 1 and size != room):
             expected = f"at most {room}" if block > 1 else room
             raise ValueError(f"argument {name}: expected {expected} for {labels[axis]}, got {size}")
 
 
-def _block(layout: Sequence[Part], axis: int) -> int:
+def _block(layout: Sequence[AxisDigit], axis: int) -> int:
     return prod(part.block or 1 for part in layout if part.axis == axis)
 
 
-def _weights(layout: Layout) -> list[int]:
+def _weights(layout: BlockedAxes) -> list[int]:
     """What a step along each part adds to its logical index."""
     return [_block(layout[k + 1 :] if part.block else layout, part.axis) for k, part in enumerate(layout)]
 
 
-def _copy(value: Value, settings: None) -> Value:
+def _copy(value: ArrayValue, settings: None) -> ArrayValue:
     return value
 
 
-def _convert(value: Value, conversion: Conversion, *operands: Any) -> Value:
+def _convert(value: ArrayValue, conversion: Conversion, *operands: Any) -> ArrayValue:
     """Takes the extents of the sized axes, then the fill if there is one."""
     source, target, sized, mode = conversion
     plain = _unblocked(value, source, dict(zip(sized, operands, strict=False)))
@@ -176,7 +180,7 @@ def _convert(value: Value, conversion: Conversion, *operands: Any) -> Value:
     return plain.moved("tile", shape, origin)
 
 
-def _unblocked(value: Value, layout: Layout, sizes: Mapping[int, Index]) -> Value:
+def _unblocked(value: ArrayValue, layout: BlockedAxes, sizes: Mapping[int, Index]) -> ArrayValue:
     guards, rooms = value.program.guards, {}
     for part, extent, weight in zip(layout, value.shape, _weights(layout), strict=True):
         if part.block:

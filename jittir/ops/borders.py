@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jittir.ir.index import ZERO
 from jittir.ir.logic import all_of, ge
 from jittir.trace.borders import INDEX_MODES, pad_by_mode, pad_with_constants
-from jittir.trace.program import Value
+from jittir.trace.program import ArrayValue
 
 MODES = ("constant", *INDEX_MODES)
 
@@ -32,7 +32,7 @@ def spanning(mode: str, widths: Sequence[Sequence[Any]], may_crop: bool = False)
     return Borders(mode, axes, may_crop), [width for axis in axes for width in widths[axis]]
 
 
-def bordered(value: Value, borders: Borders, *operands: Any) -> Value:
+def bordered(value: ArrayValue, borders: Borders, *operands: Any) -> ArrayValue:
     """Takes two widths for each of the axes; then no fill, one, or two for each of the axes."""
     guards, count = value.program.guards, 2 * len(borders.axes)
     given, fills = operands[:count], [fill.at(()) for fill in operands[count:]]

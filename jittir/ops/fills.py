@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
 from jittir.ir.logic import negate
 from jittir.ir.stmt import Assert
 from jittir.trace import Size, Traced
 from jittir.trace.dtypes import NumpyType, is_number
 from jittir.trace.operands import as_type, as_value, fits
-from jittir.trace.program import Program, Value
+from jittir.trace.program import ArrayValue, Program
 
 
 def exact_fill(fill: Any, dtype: NumpyType) -> Array:
@@ -37,7 +37,7 @@ def exact_fill(fill: Any, dtype: NumpyType) -> Array:
     return cell
 
 
-def traced_fill(program: Program, fill: Any, dtype: NumpyType) -> Value:
+def traced_fill(program: Program, fill: Any, dtype: NumpyType) -> ArrayValue:
     """`exact_fill` in a trace, where `fill` may be known only at run time."""
     if type(fill) is Size:
         if is_number(dtype) and (fits(fill, dtype) if dtype.kind != "f" else dtype.itemsize > 2):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittir.arguments import Array, as_array
+from jittir.calling.arguments import Array, as_array
 from jittir.dispatch import Jitted
 from jittir.dispatch.tables import remember
 from jittir.ops.borders import Borders, bordered, spanning

@@ -12,17 +12,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jittir.arguments import Array, as_array
+from jittir.calling.arguments import Array, as_array
 from jittir.dispatch import Jitted, jit
 from jittir.ops.fills import exact_fill, traced_fill
 from jittir.trace import Size, Traced, current_graph
 from jittir.trace.dtypes import NumpyType
 from jittir.trace.operands import as_traced, as_value
-from jittir.trace.program import Value
+from jittir.trace.program import ArrayValue
 from jittir.trace.size import as_extent
 from jittir.trace.views import Transpose
 
-Op: TypeAlias = Callable[..., Value]
+Op: TypeAlias = Callable[..., ArrayValue]
 """Takes a value, its compile-time settings, then an index for each integer and a value for each array."""
 
 NO_FILL: Any = object()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, as_index
 from jittir.ir.logic import TRUE, all_of, eq, in_range, select
@@ -17,7 +17,7 @@ from jittir.ops.index_maps import IndexMap, evaluate, outputs_of, read_map
 from jittir.ops.inverse import Holds, preimage, target_shape
 from jittir.ops.running import operand, run
 from jittir.trace import Traced
-from jittir.trace.program import Point, Shape, Value
+from jittir.trace.program import ArrayValue, Point, Shape
 
 
 def transform_layout(x: Any, index_map: Callable[..., Any], fill: Any = 0, *, out: Any = None) -> Any:
@@ -52,7 +52,7 @@ def _inverts_at(mapping: IndexMap, shape: tuple[int, ...]) -> bool:
     return _inverts(mapping, tuple(map(as_index, shape)), lambda condition: condition == TRUE)
 
 
-def _transform(value: Value, mapping: IndexMap, fill: Value) -> Value:
+def _transform(value: ArrayValue, mapping: IndexMap, fill: ArrayValue) -> ArrayValue:
     guards = value.program.guards
     shape = target_shape(mapping, value.shape, guards.holds)
     assert shape is not None
@@ -67,7 +67,7 @@ def _transform(value: Value, mapping: IndexMap, fill: Value) -> Value:
     return value.program.stage("transform_layout", map(guards.for_shape, shape), value.dtype, formula)
 
 
-def _look_up(flat: Value, settings: None, table: Value, fill: Value) -> Value:
+def _look_up(flat: ArrayValue, settings: None, table: ArrayValue, fill: ArrayValue) -> ArrayValue:
     def formula(point: Point) -> Expr:
         source = widen(table.at(point))
         return select(in_range(source, flat.shape[0]), flat.at([source]), fill.at(()))

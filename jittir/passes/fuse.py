@@ -14,9 +14,11 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
-from jittir.arith.estimate import Estimate
+from jittir.analysis.sequence import flatten, unflatten
+from jittir.analysis.stages import Stage, as_stage, is_vouched_for
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_trap, walk_in_scope
+from jittir.cost.estimate import Estimate
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Binary, Cast, Compare, Expr, Load, Unary
 from jittir.ir.func import PrimFunc
@@ -25,8 +27,6 @@ from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, Store
 from jittir.ir.traverse import loads_of, map_children, map_substatements, walk, walk_statements
 from jittir.options import Options
-from jittir.passes.sequence import flatten, unflatten
-from jittir.passes.stages import Stage, as_stage, is_vouched_for
 
 MAX_SITES = 256
 """Places that one stage may be copied to."""

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from jittir.analysis.nests import MAX_BODIES, count_bodies, map_inner_nests, map_nests
 from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
 from jittir.ir.buffer import Buffer
@@ -26,7 +27,6 @@ from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import PASS, Assert, For, If, Let, Stmt, branch
 from jittir.ir.traverse import map_children, replace_nodes, walk
 from jittir.options import Options
-from jittir.passes.nests import MAX_BODIES, count_bodies, map_inner_nests, map_nests
 from jittir.passes.simplify import simplified
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from jittir.analysis.nests import LONG_RUN
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Likely, NonNegative
@@ -15,7 +16,6 @@ from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, Assume, Block, For
 from jittir.ir.traverse import map_children, walk_statements
 from jittir.options import Options
-from jittir.passes.nests import LONG_RUN
 
 
 def mark_likely(func: PrimFunc, options: Options) -> PrimFunc:

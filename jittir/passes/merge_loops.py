@@ -11,6 +11,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from jittir.analysis.dependence import INDEPENDENT, is_independent
+from jittir.analysis.nests import map_inner_nests, map_nests
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
@@ -21,8 +23,6 @@ from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import For, Let, Stmt, Store
 from jittir.ir.traverse import rewrite, substitute
 from jittir.options import Options
-from jittir.passes.dependence import INDEPENDENT, is_independent
-from jittir.passes.nests import map_inner_nests, map_nests
 
 _MAY_FAIL = Trait.LOAD | Trait.TRAP
 

@@ -19,6 +19,7 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
+from jittir.analysis.nests import typical_trips
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, map_in_scope, may_trap
 from jittir.ir import logic
@@ -33,7 +34,6 @@ from jittir.ir.traverse import walk, with_children
 from jittir.ir.values import compare, const
 from jittir.limits import MAX_LOADED_INDEX
 from jittir.options import Options
-from jittir.passes.nests import typical_trips
 
 FEWEST_TRIPS = 8
 MAX_SUM_DEPTH = 24

@@ -12,16 +12,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from jittir.arith.estimate import Estimate
+from jittir.analysis.dependence import INDEPENDENT
+from jittir.analysis.nests import LONG_RUN, map_inner_nests, map_nests
 from jittir.arith.facts import Facts
-from jittir.arith.work import CYCLES_TO_SHARE, WorkModel, spreads_evenly
+from jittir.cost.estimate import Estimate
+from jittir.cost.work import CYCLES_TO_SHARE, WorkModel, spreads_evenly
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt
 from jittir.ir.traverse import map_substatements, walk_statements
 from jittir.options import Options
-from jittir.passes.dependence import INDEPENDENT
-from jittir.passes.nests import LONG_RUN, map_inner_nests, map_nests
 
 _LEAST_SHARE = 1 / 16
 """Of a function's typical work. A loop with less, such as a border, is not worth the code for threads."""

@@ -31,7 +31,7 @@ from jittir.passes.shrink_temporaries import shrink_temporaries
 from jittir.passes.simplify import simplify
 from jittir.passes.split_divisions import split_divisions
 from jittir.passes.vectorize import vectorize
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 Transform = Callable[[PrimFunc, Options], PrimFunc]
 

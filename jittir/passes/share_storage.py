@@ -8,6 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import prod
 
+from jittir.analysis.sequence import flatten, is_used_whole, uses
+from jittir.analysis.stages import Stage
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar
@@ -15,8 +17,6 @@ from jittir.ir.stmt import Allocate, Assert, Assume, Stmt, seq
 from jittir.ir.traverse import map_substatements, replace_nodes, walk_statements
 from jittir.ir.values import const
 from jittir.options import Options
-from jittir.passes.sequence import flatten, is_used_whole, uses
-from jittir.passes.stages import Stage
 
 MIN_SHARED_BYTES = 256
 """Less than this may end up in registers, which sharing would prevent."""

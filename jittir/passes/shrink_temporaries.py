@@ -13,6 +13,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from jittir.analysis.footprint import MAX_TILE, Span, footprint, is_filled_first, rebased, touches
+from jittir.analysis.sequence import uses
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, map_in_scope
 from jittir.ir.buffer import Buffer
@@ -23,8 +25,6 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Let, Stmt, Store, While, seq, statements_of
 from jittir.ir.traverse import rewrite, walk_statements, with_children
 from jittir.options import Options
-from jittir.passes.footprint import MAX_TILE, Span, footprint, is_filled_first, rebased, touches
-from jittir.passes.sequence import uses
 
 MIN_WORTHWHILE = 8
 """Elements. A loop that allocates is not vectorized, and one with less than this inside should be."""

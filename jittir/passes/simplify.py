@@ -7,6 +7,7 @@ for i, j in T.grid(4, 7):                          for i, j in T.grid(4, 7):
 
 from __future__ import annotations
 
+from jittir.analysis.coverage import is_written_before_read
 from jittir.arith.facts import Facts
 from jittir.arith.scope import map_in_scope, may_trap
 from jittir.arith.simplifier import simplify as simplify_term
@@ -34,7 +35,6 @@ from jittir.ir.stmt import (
 )
 from jittir.ir.traverse import map_children, substitute
 from jittir.options import Options
-from jittir.passes.coverage import is_written_before_read
 
 
 def simplify(func: PrimFunc, options: Options) -> PrimFunc:

@@ -11,10 +11,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from jittir.arith.estimate import Estimate
+from jittir.analysis.nests import (
+    LONG_RUN,
+    map_inner_nests,
+    map_nests,
+    perfect_nest,
+    rebuild_nest,
+    typical_trips,
+)
 from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
 from jittir.arith.simplifier import simplify
+from jittir.cost.estimate import Estimate
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Choice, FloorDiv, Index, IndexVar, ceil_div, coefficient_of, linear_sum
@@ -23,14 +31,6 @@ from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, Assume, For, Stmt, Store, branch
 from jittir.ir.traverse import loads_of, rewrite, substitute
 from jittir.options import Options
-from jittir.passes.nests import (
-    LONG_RUN,
-    map_inner_nests,
-    map_nests,
-    perfect_nest,
-    rebuild_nest,
-    typical_trips,
-)
 from jittir.passes.simplify import simplified
 
 MAX_SPLITS = 8

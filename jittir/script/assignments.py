@@ -12,8 +12,8 @@ from jittir.script import buffers, intrinsics, operators
 from jittir.script.arrays import Array
 from jittir.script.blocks import declares_axes
 from jittir.script.context import Context, Local, Thread, Unbound, arguments, target_name
+from jittir.script.declarations import Declaration, declare_symbol
 from jittir.script.expressions import binary_operator, evaluate, read
-from jittir.script.layouts import Layout, declare_symbol
 from jittir.script.loops import launch_thread
 from jittir.script.operands import (
     Exact,
@@ -212,7 +212,7 @@ class Assigner:
         suite.add(known.array.store((), operand))
 
     def _new_local(self, suite: Suite, name: str, dtype: DType, annotated: bool) -> Local:
-        array = buffers.allocate(self._context, suite, name, Layout(dtype, ()), "zeros")
+        array = buffers.allocate(self._context, suite, name, Declaration(dtype, ()), "zeros")
         self._context.bind(name, local := Local(array, annotated))
         return local
 

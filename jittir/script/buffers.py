@@ -16,8 +16,8 @@ from jittir.ir.stmt import PASS, Allocate
 from jittir.limits import MAX_RANK
 from jittir.script.arrays import Array, Pointer, Slice
 from jittir.script.context import Context, Handle, arguments
+from jittir.script.declarations import OPTIONS, Arguments, Declaration, read_layout
 from jittir.script.expressions import evaluate, evaluate_all, read
-from jittir.script.layouts import OPTIONS, Arguments, Layout, read_layout
 from jittir.script.operands import (
     convert,
     describe,
@@ -37,7 +37,7 @@ DECLARATIONS = (*_ALLOCATORS, *_DECLARERS, "allocate", "allocate_const", "match_
 Contents = bytes | Literal["zeros", "unset"]
 
 
-def parameter(context: Context, name: str, layout: Layout) -> Array:
+def parameter(context: Context, name: str, layout: Declaration) -> Array:
     """An argument starts at its first element, so a symbolic `elem_offset` is 0."""
     offset = layout.offset
     for var in offset.terms:
@@ -85,7 +85,7 @@ def declare(context: Context, suite: Suite, name: str, call: ast.Call) -> Array:
     return allocate(context, suite, name, layout, contents)
 
 
-def allocate(context: Context, suite: Suite, name: str, layout: Layout, contents: Contents) -> Array:
+def allocate(context: Context, suite: Suite, name: str, layout: Declaration, contents: Contents) -> Array:
     layout = _settled(suite, name, layout)
     storage = Storage(name, layout.scope)
     buffer = owner = layout.over(name, storage, layout.offset)
@@ -100,7 +100,7 @@ def allocate(context: Context, suite: Suite, name: str, layout: Layout, contents
     return Array.whole(buffer, layout.dtype.lanes)
 
 
-def _settled(suite: Suite, name: str, layout: Layout) -> Layout:
+def _settled(suite: Suite, name: str, layout: Declaration) -> Declaration:
     """A buffer's layout reads no memory, so what does is evaluated where the buffer is declared."""
     shape = suite.snapshot(f"{name}_extent", layout.shape)
     strides = layout.strides and suite.snapshot(f"{name}_stride", layout.strides)
@@ -108,7 +108,7 @@ def _settled(suite: Suite, name: str, layout: Layout) -> Layout:
     return replace(layout, shape=shape, strides=strides, offset=offset)
 
 
-def _contents(context: Context, node: ast.expr, layout: Layout) -> Contents:
+def _contents(context: Context, node: ast.expr, layout: Declaration) -> Contents:
     given, dtype = evaluate(context, node), layout.dtype.scalar
     if given == "unset":
         return "unset"
@@ -129,7 +129,7 @@ def _packed(dtype: DType, item: object) -> bytes:
     return int(number.value).to_bytes(dtype.itemsize, "little", signed=dtype.kind == "int")
 
 
-def _view(context: Context, suite: Suite, name: str, layout: Layout, data: object) -> Array:
+def _view(context: Context, suite: Suite, name: str, layout: Declaration, data: object) -> Array:
     if isinstance(data, Handle) and data.array is None:
         data.array = parameter(context, name, layout)
         return data.array
@@ -163,7 +163,7 @@ def _reshaped(context: Context, suite: Suite, name: str, call: ast.Call) -> Arra
                 extent.value is not None and extent.value < 0 for extent in shape
             ):
                 raise TypeError(f"a view needs at most {MAX_RANK} extents, none of them negative")
-    return _view(context, suite, name, Layout(dtype, shape, offset=source.byte_offset), source)
+    return _view(context, suite, name, Declaration(dtype, shape, offset=source.byte_offset), source)
 
 
 def region_of(context: Context, node: ast.expr) -> tuple[Array, list[tuple[Index, Index]]]:

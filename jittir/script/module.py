@@ -10,11 +10,11 @@ from jittir.ir.dtype import INT64
 from jittir.ir.func import PrimFunc
 from jittir.script.assignments import pairs
 from jittir.script.context import UNDEFINED, Context, dotted_name
+from jittir.script.declarations import declare_symbol
 from jittir.script.expressions import evaluate
 from jittir.script.function import FunctionReader
-from jittir.script.layouts import declare_symbol
 from jittir.script.source import Source
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 
 def parse(text: str, file: str = "<string>", name: str | None = None) -> PrimFunc:

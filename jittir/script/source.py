@@ -7,7 +7,7 @@ import re
 
 from jittir.errors import ParseError
 from jittir.limits import MAX_SOURCE_CHARACTERS, MAX_STATEMENT_OPERATORS
-from jittir.stack import on_large_stack
+from jittir.support.stack import on_large_stack
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FENCE = re.compile(r"\s*(```|~~~)")

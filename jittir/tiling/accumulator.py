@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array, as_array
+from jittir.calling.arguments import Array, as_array
 from jittir.ir.index import Index
 from jittir.ir.stmt import Stmt
 from jittir.ir.values import widen
@@ -22,7 +22,7 @@ from jittir.tiling.geometry import Geometry, as_blend
 from jittir.tiling.operands import plain_array
 from jittir.tiling.scattering import Canvas, finish, scatter
 from jittir.trace.dtypes import NumpyType
-from jittir.trace.program import Value
+from jittir.trace.program import ArrayValue
 
 
 class Accumulator:
@@ -160,7 +160,9 @@ class Accumulator:
         ][: 1 + len(self._canvas)]
 
 
-def _add(settings: tuple[tuple[Spacing, ...], str | None], grid: Value, *arrays: Value) -> list[Stmt]:
+def _add(
+    settings: tuple[tuple[Spacing, ...], str | None], grid: ArrayValue, *arrays: ArrayValue
+) -> list[Stmt]:
     spacings, name = settings
     *canvas, numbers, tiles = arrays if name else arrays[:-1]
 
@@ -171,6 +173,6 @@ def _add(settings: tuple[tuple[Spacing, ...], str | None], grid: Value, *arrays:
     return scatter(Canvas(*canvas), tiles, number, axes, name or positive(arrays[-1], spacings))
 
 
-def _finish(spacings: tuple[Spacing, ...], grid: Value, *arrays: Value) -> list[Stmt]:
+def _finish(spacings: tuple[Spacing, ...], grid: ArrayValue, *arrays: ArrayValue) -> list[Stmt]:
     canvas, fill = Canvas(*arrays[:-1]), arrays[-1].at(())
     return [finish(canvas, tiled_axes(spacings, canvas.image.shape, grid.shape), fill)]

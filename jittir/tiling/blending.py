@@ -15,7 +15,7 @@ from jittir.ir.values import binary, cast, compare, const, reinterpret, unary
 from jittir.tiling.axis import Spacing, most_overlapping
 from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.movement import astype
-from jittir.trace.program import Point, Program, Value, block, store
+from jittir.trace.program import ArrayValue, Point, Program, block, store
 
 BLENDS = ("crop", "mean", "max", "hann", "gaussian")
 DOUBLE = np.dtype(np.float64)
@@ -29,7 +29,7 @@ _DOUBLE_ERROR = 2.0**-46
 """Relative, of a weighted mean."""
 
 
-def profile(program: Program, blend: str, spacing: Spacing) -> Value:
+def profile(program: Program, blend: str, spacing: Spacing) -> ArrayValue:
     """The weights along one axis of a window. They are sampled at pixel centres, so none is zero."""
     centres = (np.arange(spacing.window) + 0.5) / spacing.window
     weights = np.ones(spacing.window)
@@ -40,7 +40,7 @@ def profile(program: Program, blend: str, spacing: Spacing) -> Value:
     return program.constant(weights * _largest_weight([spacing]))
 
 
-def positive(weights: Value, spacings: Sequence[Spacing]) -> Value:
+def positive(weights: ArrayValue, spacings: Sequence[Spacing]) -> ArrayValue:
     """The user's weights in float64 and at a safe scale, checked when the kernel runs."""
     program, weights = weights.program, astype(weights, DOUBLE)
     largest = program.temporary("largest", (), DOUBLE)
@@ -91,12 +91,12 @@ def _may_overflow(dtype: NumpyType, work: NumpyType) -> bool:
     return dtype.kind == "f" and dtype.itemsize == work.itemsize
 
 
-def weight_at(weights: Value, spacings: Sequence[Spacing], point: Point) -> Expr:
+def weight_at(weights: ArrayValue, spacings: Sequence[Spacing], point: Point) -> Expr:
     """`point` is in a tile. The array has the tiled axes, in the order that the tile has them."""
     return weights.at([point[axis] for axis in sorted(spacing.axis for spacing in spacings)])
 
 
-def working_type(dtype: NumpyType, blend: str | Value, terms: int) -> NumpyType:
+def working_type(dtype: NumpyType, blend: str | ArrayValue, terms: int) -> NumpyType:
     """What up to `terms` elements are combined in."""
     native = dtype.newbyteorder("=")
     if blend == "max":

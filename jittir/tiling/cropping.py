@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
 from jittir.ir.index import as_index
 from jittir.ir.stmt import Stmt
 from jittir.ops.fills import exact_fill, traced_fill
@@ -28,7 +28,7 @@ from jittir.tiling.windows import loaded_starts, windows, write_windows
 from jittir.trace import Traced
 from jittir.trace.movement import astype
 from jittir.trace.operands import as_value
-from jittir.trace.program import Value
+from jittir.trace.program import ArrayValue
 
 
 def crops(
@@ -100,7 +100,11 @@ def cut(source: Any, origins: Array, sizes: Mapping[int, int], mode: str, fill: 
 
 
 def _crops(
-    settings: tuple[tuple[int, ...], str], x: Value, origins: Value, fill: Value, out: Value
+    settings: tuple[tuple[int, ...], str],
+    x: ArrayValue,
+    origins: ArrayValue,
+    fill: ArrayValue,
+    out: ArrayValue,
 ) -> list[Stmt]:
     return [write_windows(out, x, origins, *settings, fill.at(()))]
 

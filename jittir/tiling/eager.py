@@ -10,15 +10,15 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from jittir.arguments import Array, as_array
+from jittir.calling.arguments import Array, as_array
+from jittir.calling.overlap import may_overlap
 from jittir.driver.kernel import Kernel
 from jittir.ir.stmt import Stmt
 from jittir.options import Options
 from jittir.runtime.allocation import dense_copy, new_array
-from jittir.runtime.overlap import may_overlap
 from jittir.trace import Graph
 from jittir.trace.dtypes import NumpyType
-from jittir.trace.program import Value, block, store
+from jittir.trace.program import ArrayValue, block, store
 
 Op: TypeAlias = Callable[..., Iterable[Stmt]]
 """Takes its settings, then a value for each array. It may assume that no size is zero, and nothing else."""
@@ -47,7 +47,7 @@ def kernel_for(op: Op, settings: Hashable, *forms: Form) -> Kernel:
     return Kernel(graph.finish(op.__name__.strip("_"), []).func, Options())
 
 
-def assignment(target: Value, value: Value) -> list[Stmt]:
+def assignment(target: ArrayValue, value: ArrayValue) -> list[Stmt]:
     return [block("copy", target.shape, lambda point: store(target, point, value.at(point)))]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
 from jittir.ir.index import Index, as_index
 from jittir.ir.stmt import Stmt
 from jittir.ops.fills import exact_fill, traced_fill
@@ -28,7 +28,7 @@ from jittir.tiling.rows import write_merged
 from jittir.tiling.windows import window_shape, windows
 from jittir.trace import Traced
 from jittir.trace.operands import as_value
-from jittir.trace.program import Program, Value
+from jittir.trace.program import ArrayValue, Program
 from jittir.trace.size import as_extent, as_extents
 
 
@@ -182,7 +182,7 @@ class Tiling:
         starts = self._origins(indices) - [spacing.halo for spacing in self._geometry.spacings]
         return cut(image, starts, self._windows, self._mode, self._fill, out)
 
-    def _traced_split(self, image: Value) -> Value:
+    def _traced_split(self, image: ArrayValue) -> ArrayValue:
         axes, count = self._geometry.tiled_axes, math.prod(self.counts)
         sizes = {axis: as_index(window) for axis, window in self._windows.items()}
         fill = traced_fill(image.program, self._fill, image.dtype).at(())
@@ -196,7 +196,7 @@ class Tiling:
         return windows(image, as_extent(count), sizes, starts, self._mode, fill)
 
 
-def _traced_merge(program: Program, geometry: Geometry, tiles: Any, blend: Any, fill: Any) -> Value:
+def _traced_merge(program: Program, geometry: Geometry, tiles: Any, blend: Any, fill: Any) -> ArrayValue:
     element = traced_fill(program, fill, tiles.dtype).at(())
     if not all(geometry.counts):
         return program.uniform(as_extents(geometry.shape), tiles.dtype, element)
@@ -221,7 +221,9 @@ def _plain_merge(geometry: Geometry, tiles: Array, blend: Any, fill: Array, imag
     kernel(np.empty(geometry.counts, bool), tiles, fill, image, *weights)
 
 
-def _merge(settings: tuple[tuple[Spacing, ...], str | None], grid: Value, *arrays: Value) -> list[Stmt]:
+def _merge(
+    settings: tuple[tuple[Spacing, ...], str | None], grid: ArrayValue, *arrays: ArrayValue
+) -> list[Stmt]:
     """Only the shape of `grid` counts."""
     (spacings, name), (tiles, fill, out, *weights) = settings, arrays
     axes = tiled_axes(spacings, out.shape, grid.shape)

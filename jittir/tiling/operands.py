@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array, as_array
+from jittir.calling.arguments import Array, as_array
 from jittir.limits import MAX_LOADED_INDEX
 from jittir.ops.running import is_plain_bytes
 from jittir.trace import Size, Traced

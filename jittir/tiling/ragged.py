@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
 from jittir.driver.kernel import Kernel
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index, ceil_div
@@ -35,7 +35,7 @@ from jittir.trace.borders import pad_with_constants
 from jittir.trace.dtypes import NumpyType
 from jittir.trace.movement import astype
 from jittir.trace.operands import as_traced, as_value
-from jittir.trace.program import Point, Program, Value, block, store
+from jittir.trace.program import ArrayValue, Point, Program, block, store
 
 SHORT_BYTES = 6000
 """Arrays of up to this size on average are cheaper to join first than to give a call each."""
@@ -122,7 +122,9 @@ def _spreader(side: str, dtype: NumpyType, ndim: int) -> Kernel:
     return kernel_for(_spread, side, *inputs, Form("out", dtype, ("count", "longest", *rest)))
 
 
-def _spread(side: str, joined: Value, lengths: Value, fill: Value, out: Value) -> list[Stmt]:
+def _spread(
+    side: str, joined: ArrayValue, lengths: ArrayValue, fill: ArrayValue, out: ArrayValue
+) -> list[Stmt]:
     taken = out.program.temporary("taken", (), _INT64)
 
     def row(outer: Point) -> Stmt:
@@ -158,11 +160,11 @@ def _one_by_one(items: list[Array], multiples: dict[int, int], side: str, fill: 
     return batch, lengths
 
 
-def _pad(side: str, x: Value, fill: Value, out: Value) -> list[Stmt]:
+def _pad(side: str, x: ArrayValue, fill: ArrayValue, out: ArrayValue) -> list[Stmt]:
     return assignment(out, _padded(x, out.shape, side, fill.at(())))
 
 
-def _padded(x: Value, shape: Sequence[Index], side: str, fill: Expr) -> Value:
+def _padded(x: ArrayValue, shape: Sequence[Index], side: str, fill: Expr) -> ArrayValue:
     extras = [padded - extent for padded, extent in zip(shape, x.shape, strict=True)]
     widths = [(ZERO, extra) if side == "right" else (extra, ZERO) for extra in extras]
     return pad_with_constants(x, widths, [(fill, fill)] * x.ndim)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.arguments import Array
+from jittir.calling.arguments import Array
 from jittir.dispatch.values import is_array
 from jittir.tiling.operands import any_array, require_plain_bytes
 from jittir.trace import Traced

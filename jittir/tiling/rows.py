@@ -30,7 +30,7 @@ from jittir.tiling.blending import (
 )
 from jittir.tiling.scattering import Canvas, Lets, fill_gaps, scatter
 from jittir.trace.dtypes import NumpyType, converted, ir_type
-from jittir.trace.program import Point, Program, Shape, Value, block, store
+from jittir.trace.program import ArrayValue, Point, Program, Shape, block, store
 
 Place: TypeAlias = Mapping[int, Index]
 """A tile's position along each tiled axis."""
@@ -39,7 +39,7 @@ Term: TypeAlias = Callable[[Place, Point], Expr]
 
 
 def write_merged(
-    image: Value, tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value, fill: Expr
+    image: ArrayValue, tiles: ArrayValue, axes: tuple[TiledAxis, ...], blend: str | ArrayValue, fill: Expr
 ) -> list[Stmt]:
     statements = []
     if blend == "crop" or (outgrows_double(image.dtype) and blend != "max"):
@@ -50,7 +50,9 @@ def write_merged(
 
 
 class _Rows:
-    def __init__(self, image: Value, tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value) -> None:
+    def __init__(
+        self, image: ArrayValue, tiles: ArrayValue, axes: tuple[TiledAxis, ...], blend: str | ArrayValue
+    ) -> None:
         self._image, self._tiles, self._axes, self._blend = image, tiles, axes, blend
         *self._outer, self._last = sorted(axes, key=lambda axis: axis.spacing)
         self._work = working_type(image.dtype, blend, most_overlapping([axis.spacing for axis in axes]))
@@ -66,16 +68,16 @@ class _Rows:
         image, blend, work = self._image, self._blend, self._work
         shape = image.shape[len(outer) :]
         terms: list[tuple[Shape, Term]] = [(shape, self._element if blend == "max" else self._weighted)]
-        if isinstance(blend, Value):
+        if isinstance(blend, ArrayValue):
             terms.append((shape[:1], self._weight))
         buffers = [new_buffer("row", ir_type(work), extents) for extents, _ in terms]
-        rows = [Value(image.program, buffer.shape, work, buffer) for buffer in buffers]
+        rows = [ArrayValue(image.program, buffer.shape, work, buffer) for buffer in buffers]
 
         def write(inner: Point) -> Stmt:
             point, value = outer + inner, rows[0].at(inner)
             if blend == "max":
                 return store(image, point, converted(value, work, image.dtype))
-            total = rows[1].at(inner[:1]) if isinstance(blend, Value) else whole(image.dtype, work)
+            total = rows[1].at(inner[:1]) if isinstance(blend, ArrayValue) else whole(image.dtype, work)
             mean = quotient(value, total, work, image.dtype)
             return store(image, point, rounded(mean, work, image.dtype, image.at(point)))
 
@@ -85,7 +87,7 @@ class _Rows:
             stmt = Allocate(buffer, stmt, "unset")
         return stmt
 
-    def _summed(self, row: Value, outer: Point, term: Term) -> Stmt:
+    def _summed(self, row: ArrayValue, outer: Point, term: Term) -> Stmt:
         op: BinaryOp = "max" if self._blend == "max" else "add"
         neutral = lowest(row.dtype) if op == "max" else const(ir_type(row.dtype), -0.0)
 
@@ -104,7 +106,7 @@ class _Rows:
         return converted(self._tiles.at((number, *point)), self._tiles.dtype, self._work)
 
     def _weight(self, place: Place, point: Point) -> Expr:
-        if isinstance(self._blend, Value):
+        if isinstance(self._blend, ArrayValue):
             return weight_at(self._blend, [axis.spacing for axis in self._axes], point)
         shares = [self._shares[k].at((place[k], point[k])) for k in sorted(self._shares)]
         return reduce(partial(binary, "mul"), shares)
@@ -149,7 +151,7 @@ def _along(axis: TiledAxis, rest: Shape, body: Callable[[Index, Index, Index, Po
     return block("tiles", [axis.count], one_tile)
 
 
-def _shares(program: Program, axis: TiledAxis, blend: str, total: float, dtype: NumpyType) -> Value:
+def _shares(program: Program, axis: TiledAxis, blend: str, total: float, dtype: NumpyType) -> ArrayValue:
     """For each tile and offset, its part of `total` among all that meet there, so no pixel is divided."""
     weights = profile(program, blend, axis.spacing)
     totals = program.temporary("totals", [axis.extent], DOUBLE)

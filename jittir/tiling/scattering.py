@@ -15,15 +15,15 @@ from jittir.ir.values import binary, cast, const, widen
 from jittir.tiling.axis import TiledAxis, unraveled
 from jittir.tiling.blending import DOUBLE, outgrows_double, profile, quotient, rounded, weight_at
 from jittir.trace.dtypes import converted
-from jittir.trace.program import Point, Shape, Value, block, store
+from jittir.trace.program import ArrayValue, Point, Shape, block, store
 
 
 class Canvas(NamedTuple):
     """What has been gathered so far. Only weighted blends have the last two, which start as zeros."""
 
-    image: Value
-    sums: Value | None = None
-    totals: Value | None = None
+    image: ArrayValue
+    sums: ArrayValue | None = None
+    totals: ArrayValue | None = None
     """Of the weights. The axes that are not tiled have one element."""
 
 
@@ -61,16 +61,16 @@ class Lets:
 
 def scatter(
     canvas: Canvas,
-    tiles: Value,
+    tiles: ArrayValue,
     number: Callable[[Index], Index],
     axes: tuple[TiledAxis, ...],
-    blend: str | Value,
+    blend: str | ArrayValue,
 ) -> list[Stmt]:
     """`number` tells which tile of the grid each of `tiles` is. For "max" the image starts at its lowest."""
     image, sums, totals = canvas
     over = partial(_over_tiles, tiles.shape[0], number, axes)
 
-    def update(target: Value, op: BinaryOp, term: Callable[[Point], Expr]) -> Stmt:
+    def update(target: ArrayValue, op: BinaryOp, term: Callable[[Point], Expr]) -> Stmt:
         def body(source: Point, point: Point) -> Stmt:
             native = target.dtype.newbyteorder("=")
             combined = binary(op, converted(target.at(point), target.dtype, native), term(source))
@@ -109,7 +109,7 @@ def finish(canvas: Canvas, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
     return seq([block("finish", image.shape, write), fill_gaps(image, axes, fill)])
 
 
-def fill_gaps(image: Value, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
+def fill_gaps(image: ArrayValue, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
     """Overwrites what lies in no core."""
 
     def gap(axis: TiledAxis, outer: Point) -> Stmt:
@@ -130,9 +130,9 @@ def fill_gaps(image: Value, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
     )
 
 
-def _weight(tiles: Value, axes: Sequence[TiledAxis], blend: str | Value) -> Callable[[Point], Expr]:
+def _weight(tiles: ArrayValue, axes: Sequence[TiledAxis], blend: str | ArrayValue) -> Callable[[Point], Expr]:
     spacings = [axis.spacing for axis in axes]
-    if isinstance(blend, Value):
+    if isinstance(blend, ArrayValue):
         return lambda point: weight_at(blend, spacings, point[1:])
     profiles = {spacing.axis: profile(tiles.program, blend, spacing) for spacing in sorted(spacings)}
     return lambda point: reduce(

@@ -30,7 +30,7 @@ from jittir.tiling.rows import write_merged
 from jittir.tiling.windows import window_shape
 from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.movement import replaced
-from jittir.trace.program import Point, Program, Value
+from jittir.trace.program import ArrayValue, Point, Program
 
 MAX_TERMS = 16
 """Where more tiles can meet in a pixel, they are added up in a loop."""
@@ -39,7 +39,7 @@ Element: TypeAlias = Callable[[Sequence[Index], Point], Expr]
 """Of a position in the grid, and a point in that tile."""
 
 
-def merge(tiles: Value, axes: tuple[TiledAxis, ...], blend: str | Value, fill: Expr) -> Value:
+def merge(tiles: ArrayValue, axes: tuple[TiledAxis, ...], blend: str | ArrayValue, fill: Expr) -> ArrayValue:
     program, dtype = tiles.program, tiles.dtype
     extents = {axis.spacing.axis: axis.extent for axis in axes}
     shape = window_shape(tiles.shape[1:], extents)
@@ -93,7 +93,7 @@ def _combined(
     element: Element,
     op: BinaryOp,
     neutral: Expr,
-    shares: Sequence[Sequence[Value]] = (),
+    shares: Sequence[Sequence[ArrayValue]] = (),
     tile: Point = (),
 ) -> Expr:
     """`op` over the tiles that hold `point`, an axis at a time."""
@@ -109,7 +109,9 @@ def _combined(
     return reduce(partial(binary, op), terms)
 
 
-def _shares(program: Program, axis: TiledAxis, blend: str, total: float, dtype: NumpyType) -> list[Value]:
+def _shares(
+    program: Program, axis: TiledAxis, blend: str, total: float, dtype: NumpyType
+) -> list[ArrayValue]:
     """For each of a position's places, its part of `total` among them all. No pixel then needs a division."""
     weights = profile(program, blend, axis.spacing)
 

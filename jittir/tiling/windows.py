@@ -15,17 +15,17 @@ from jittir.ir.values import binary, cast, compare, const, widen
 from jittir.tiling.scattering import Lets
 from jittir.trace.borders import folded
 from jittir.trace.guards import Guards
-from jittir.trace.program import Point, Shape, Value, block, store
+from jittir.trace.program import ArrayValue, Point, Shape, block, store
 
 
 def windows(
-    image: Value,
+    image: ArrayValue,
     count: Index,
     sizes: Mapping[int, Index],
     starts: Callable[[Index], Sequence[Index]],
     mode: str,
     fill: Expr,
-) -> Value:
+) -> ArrayValue:
     """A stack of `count` windows, as a stage. The axes that are not in `sizes` are taken whole."""
 
     def formula(point: Point) -> Expr:
@@ -35,7 +35,7 @@ def windows(
 
 
 def write_windows(
-    target: Value, image: Value, origins: Value, axes: Sequence[int], mode: str, fill: Expr
+    target: ArrayValue, image: ArrayValue, origins: ArrayValue, axes: Sequence[int], mode: str, fill: Expr
 ) -> Stmt:
     """Unlike a stage, this reads each origin before its window's loops, which can then be cut at the edge."""
     last = max(axes)
@@ -97,7 +97,7 @@ def _runs(lets: Lets, start: Index, size: Index, extent: Index, mode: str) -> li
     ]
 
 
-def loaded_starts(origins: Value, columns: int, row: Index) -> list[Index]:
+def loaded_starts(origins: ArrayValue, columns: int, row: Index) -> list[Index]:
     return [widen(origins.at((row, as_index(k)))) for k in range(columns)]
 
 
@@ -105,7 +105,7 @@ def window_shape(shape: Shape, sizes: Mapping[int, Index]) -> Shape:
     return tuple(sizes.get(axis, extent) for axis, extent in enumerate(shape))
 
 
-def _element(image: Value, starts: Mapping[int, Index], point: Point, mode: str, fill: Expr) -> Expr:
+def _element(image: ArrayValue, starts: Mapping[int, Index], point: Point, mode: str, fill: Expr) -> Expr:
     source = [index + starts.get(axis, 0) for axis, index in enumerate(point)]
     if mode == "constant":
         return select(all_of([in_range(source[k], image.shape[k]) for k in starts]), image.at(source), fill)

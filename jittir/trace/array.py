@@ -16,7 +16,7 @@ from jittir.ir.index import product
 from jittir.trace.advice import not_traced
 from jittir.trace.dtypes import NumpyType, in_native_order
 from jittir.trace.movement import astype
-from jittir.trace.program import Program, Value
+from jittir.trace.program import ArrayValue, Program
 from jittir.trace.refusals import refusal, users_line, value_needed
 from jittir.trace.size import Size, as_size
 from jittir.trace.views import Reshape, Retype, Subscript, ViewStep
@@ -36,7 +36,7 @@ def _ops(name: str) -> ModuleType:
 class Traced(NDArrayOperatorsMixin):
     """Writing to it replaces its value, and the values of the arrays that it shares memory with."""
 
-    def __init__(self, value: Value, parameter: int | None = None, is_scalar: bool = False) -> None:
+    def __init__(self, value: ArrayValue, parameter: int | None = None, is_scalar: bool = False) -> None:
         self._value = astype(value, in_native_order(value.dtype)) if is_scalar else value
         self.program: Program = value.program
         self.parameter = parameter
@@ -45,8 +45,8 @@ class Traced(NDArrayOperatorsMixin):
         """It stands for a numpy scalar, which `+=` replaces and never changes."""
         self.parent: Traced | None = None
         self.step: ViewStep | None = None
-        self._derive: Callable[[Value], Value] | None = None
-        self._derived_from: Value | None = None
+        self._derive: Callable[[ArrayValue], ArrayValue] | None = None
+        self._derived_from: ArrayValue | None = None
         self._unknown_since: int | None = None
         """The write whose effect on this array depends on strides."""
         self._writes_seen = len(self.program.writes)
@@ -57,7 +57,7 @@ class Traced(NDArrayOperatorsMixin):
         return self.dtype.type if self.is_scalar else np.ndarray
 
     @property
-    def value(self) -> Value:
+    def value(self) -> ArrayValue:
         if not self.program.is_open:
             raise refusal("a traced array has outlived its trace", "return it instead of storing it")
         if self.parent is not None and self._derive and self._writes_seen != len(self.program.writes):
@@ -74,7 +74,7 @@ class Traced(NDArrayOperatorsMixin):
             )
         return self._value
 
-    def view_by(self, step: ViewStep | Callable[[Value], Value]) -> Traced:
+    def view_by(self, step: ViewStep | Callable[[ArrayValue], ArrayValue]) -> Traced:
         """A view. One made by a bare function is read-only."""
         whole = self.value
         derive = step.of if isinstance(step, ViewStep) else step
@@ -86,7 +86,7 @@ class Traced(NDArrayOperatorsMixin):
         view.step = step if isinstance(step, ViewStep) else None
         return view
 
-    def write(self, value: Value | None) -> None:
+    def write(self, value: ArrayValue | None) -> None:
         """Replace every element. None is for a change that depends on strides."""
         if self.parameter is not None:
             raise refusal(

@@ -8,14 +8,14 @@ from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index
 from jittir.ir.logic import TRUE, all_of, choice, ge, le, lt, maximum, minimum, select
 from jittir.trace.guards import Guards
-from jittir.trace.program import Point, Value
+from jittir.trace.program import ArrayValue, Point
 
 INDEX_MODES = ("edge", "reflect", "symmetric", "wrap")
 
 
 def pad_with_constants(
-    value: Value, widths: Sequence[tuple[Index, Index]], fills: Sequence[tuple[Expr, Expr]]
-) -> Value:
+    value: ArrayValue, widths: Sequence[tuple[Index, Index]], fills: Sequence[tuple[Expr, Expr]]
+) -> ArrayValue:
     """A negative width crops. In a corner, the later axis wins."""
 
     def formula(point: Point) -> Expr:
@@ -35,7 +35,7 @@ def pad_with_constants(
     return value.program.stage("pad", _padded_shape(value, widths), value.dtype, formula)
 
 
-def pad_by_mode(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) -> Value:
+def pad_by_mode(value: ArrayValue, widths: Sequence[tuple[Index, Index]], mode: str) -> ArrayValue:
     """A negative width crops."""
     guards = value.program.guards
     for axis, (extent, pair) in enumerate(zip(value.shape, widths, strict=True)):
@@ -63,7 +63,7 @@ def pad_by_mode(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) 
     return value.moved("pad", _padded_shape(value, widths), origin)
 
 
-def _near_axes(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) -> set[int]:
+def _near_axes(value: ArrayValue, widths: Sequence[tuple[Index, Index]], mode: str) -> set[int]:
     """The axes whose widths stay within one period, with a few guards in all and not a few for each axis.
 
     Only on the innermost axis does a division cost enough to be worth a trace of its own.
@@ -84,7 +84,7 @@ def _near_axes(value: Value, widths: Sequence[tuple[Index, Index]], mode: str) -
     return near
 
 
-def _padded_shape(value: Value, widths: Sequence[tuple[Index, Index]]) -> list[Index]:
+def _padded_shape(value: ArrayValue, widths: Sequence[tuple[Index, Index]]) -> list[Index]:
     pairs = zip(value.shape, widths, strict=True)
     return [value.program.guards.for_shape(before + extent + after) for extent, (before, after) in pairs]
 

@@ -18,7 +18,7 @@ from jittir.trace.advice import not_traced
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, is_number
 from jittir.trace.operands import as_traced, as_type, as_value, common_type, fits, program_of, type_of
-from jittir.trace.program import Point, Program, Value
+from jittir.trace.program import ArrayValue, Point, Program
 from jittir.trace.refusals import refusal
 from jittir.trace.size import Size
 from jittir.trace.ufuncs import COMPARISONS, ELEMENTWISE, power_by_scalar
@@ -27,7 +27,9 @@ _ABSENT: Any = object()
 _BEYOND_FLOAT64 = 309
 
 
-def mapped(name: str, values: Sequence[Value], dtype: NumpyType, element: Callable[..., Expr]) -> Value:
+def mapped(
+    name: str, values: Sequence[ArrayValue], dtype: NumpyType, element: Callable[..., Expr]
+) -> ArrayValue:
     shape = movement.broadcast_shape(values)
 
     def formula(point: Point) -> Expr:
@@ -36,7 +38,7 @@ def mapped(name: str, values: Sequence[Value], dtype: NumpyType, element: Callab
     return values[0].program.stage(name, shape, dtype, formula)
 
 
-def delivered(result: Value, out: Any = None, casting: Any = "same_kind", mask: Any = True) -> Traced:
+def delivered(result: ArrayValue, out: Any = None, casting: Any = "same_kind", mask: Any = True) -> Traced:
     """`result` as numpy hands it back: written into `out`, or else new, and a scalar if it has no axes."""
     out = out[0] if isinstance(out, tuple) else out
     if out is None and mask is not True:
@@ -58,7 +60,7 @@ def delivered(result: Value, out: Any = None, casting: Any = "same_kind", mask: 
     return out
 
 
-def delivered_whole(result: Value, out: Any) -> Traced:
+def delivered_whole(result: ArrayValue, out: Any) -> Traced:
     """For the functions that neither broadcast nor convert into their `out`."""
     target = out[0] if isinstance(out, tuple) else out
     if isinstance(target, Traced):
@@ -69,7 +71,7 @@ def delivered_whole(result: Value, out: Any) -> Traced:
     return delivered(result, out)
 
 
-def as_mask(program: Program, mask: Any) -> Value:
+def as_mask(program: Program, mask: Any) -> ArrayValue:
     if isinstance(mask, np.ndarray) and mask.dtype != bool:
         raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool') by the rule 'safe'")
     return as_type(program, mask, np.dtype(bool))
@@ -116,7 +118,7 @@ def call_ufunc(
     return delivered(mapped(name, values, result, element), out, casting, where)
 
 
-def _require_no_negative_exponent(values: Sequence[Value], mask: Any) -> None:
+def _require_no_negative_exponent(values: Sequence[ArrayValue], mask: Any) -> None:
     program, exponents = values[1].program, values[1]
     if isinstance(exponents.source, Const) and exponents.source.value >= 0:
         return
@@ -139,7 +141,7 @@ def require_numbers(what: str, dtypes: Sequence[NumpyType]) -> None:
             )
 
 
-def _compared_out_of_range(program: Program, ufunc: np.ufunc, inputs: Sequence[Any]) -> Value | None:
+def _compared_out_of_range(program: Program, ufunc: np.ufunc, inputs: Sequence[Any]) -> ArrayValue | None:
     """A Python integer that an integer array cannot hold compares the same with all of it."""
     for number, other in (inputs, inputs[::-1]):
         dtype = type_of(program, other)
@@ -194,7 +196,7 @@ def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Traced:
     program = program_of([condition, x, y])
     dtype = common_type(program, [x, y])
 
-    def side(operand: Any) -> Value:
+    def side(operand: Any) -> ArrayValue:
         if type_of(program, operand) is int and dtype.kind in "iu" and not fits(operand, dtype):
             # Versions of numpy differ on whether this wraps or raises.
             return as_value(program, np.where(True, int(operand), np.zeros((), dtype)))

@@ -11,10 +11,10 @@ from jittir.ir.logic import all_of, choice, ge, lt
 from jittir.ir.stmt import Assert
 from jittir.ir.values import widen
 from jittir.trace.movement import astype, broadcast_point, broadcast_shape
-from jittir.trace.program import Point, Value
+from jittir.trace.program import ArrayValue, Point
 
 
-def gather(value: Value, arrays: Mapping[int, Value], position: int) -> Value:
+def gather(value: ArrayValue, arrays: Mapping[int, ArrayValue], position: int) -> ArrayValue:
     """Each axis in `arrays` is indexed by its array. Their common shape goes to `position` in the result."""
     try:
         common = broadcast_shape(list(arrays.values()))
@@ -41,23 +41,23 @@ def gather(value: Value, arrays: Mapping[int, Value], position: int) -> Value:
     return value.moved("gather", (*others[:position], *common, *others[position:]), origin)
 
 
-def checked_position(index: Value, extent: Index, axis: int) -> Index:
+def checked_position(index: ArrayValue, extent: Index, axis: int) -> Index:
     """Where an integer that is known only at run time points to."""
     _check(index := _as_indices(index), extent, axis)
     return _position(index, (), extent)
 
 
-def _as_indices(array: Value) -> Value:
+def _as_indices(array: ArrayValue) -> ArrayValue:
     """numpy indexes by int64, so the largest uint64 is -1."""
     return astype(array, np.dtype(np.int64) if array.dtype.itemsize == 8 else array.dtype.newbyteorder("="))
 
 
-def _position(indices: Value, point: Sequence[Index], extent: Index) -> Index:
+def _position(indices: ArrayValue, point: Sequence[Index], extent: Index) -> Index:
     index = widen(indices.at(point))
     return choice(lt(index, 0), index + extent, index) if indices.dtype.kind == "i" else index
 
 
-def _check(indices: Value, extent: Index, axis: int) -> None:
+def _check(indices: ArrayValue, extent: Index, axis: int) -> None:
     guards = indices.program.guards
     if indices.dtype.itemsize <= 2:
         covering = 1 << 8 * indices.dtype.itemsize - (indices.dtype.kind == "i")

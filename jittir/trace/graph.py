@@ -19,13 +19,13 @@ from jittir.ir.logic import TRUE
 from jittir.ir.stmt import Assert, Stmt
 from jittir.ir.traverse import replace_nodes, substitute
 from jittir.ir.values import cast
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.guards import as_bindings
 from jittir.trace.integers import NumpyInteger
 from jittir.trace.operands import as_value
-from jittir.trace.program import Program, Value, block, store
+from jittir.trace.program import ArrayValue, Program, block, store
 from jittir.trace.refusals import insisting
 from jittir.trace.scalars import PythonFloat
 from jittir.trace.size import Size
@@ -105,7 +105,7 @@ class Graph:
     def array(self, name: str, shape: Sequence[Size | int], dtype: Any) -> Traced:
         extents = [extent.index if type(extent) is Size else as_index(int(extent)) for extent in shape]
         self._params.append(buffer := new_buffer(name, ir_type(dtype := np.dtype(dtype)), extents))
-        return Traced(Value(self.program, buffer.shape, dtype, buffer), len(self._params) - 1)
+        return Traced(ArrayValue(self.program, buffer.shape, dtype, buffer), len(self._params) - 1)
 
     def scalar(self, name: str, example: float | np.generic) -> Traced:
         """A parameter of the type of `example`: a Python float, or a numpy scalar."""
@@ -162,7 +162,7 @@ def _unused_names(taken: list[str], count: int) -> list[str]:
     return [stem] if count == 1 else [f"{stem}{k}" for k in range(count)]
 
 
-def _writing(output: Buffer, value: Value, statements: list[Stmt], is_needed_again: bool) -> list[Stmt]:
+def _writing(output: Buffer, value: ArrayValue, statements: list[Stmt], is_needed_again: bool) -> list[Stmt]:
     """`statements`, ending with some that fill `output`: the ones that compute it, or else a copy."""
     source = value.source
     if isinstance(source, Buffer) and value.program.is_computed(source) and not is_needed_again:
@@ -172,7 +172,7 @@ def _writing(output: Buffer, value: Value, statements: list[Stmt], is_needed_aga
         are_stages = writers and not any(value.program.may_raise(stmt) for stmt in writers)
         if are_stages and not any(source.storage in stmt.free for stmt in others):
             return others + [replace_nodes(stmt, {source: output}) for stmt in writers]
-    target = Value(value.program, value.shape, value.dtype, output)
+    target = ArrayValue(value.program, value.shape, value.dtype, output)
     return [*statements, block("copy", value.shape, lambda point: store(target, point, value.at(point)))]
 
 

@@ -21,7 +21,7 @@ from jittir.trace.operands import (
     program_of,
     stretched,
 )
-from jittir.trace.program import Value
+from jittir.trace.program import ArrayValue
 from jittir.trace.refusals import refusal
 from jittir.trace.size import Size
 from jittir.trace.views import subscript_of
@@ -44,14 +44,14 @@ def get_item(array: Traced, key: Any) -> Traced:
     return delivered(gather(basic.of(array.value), *_indexed_axes(given, items)))
 
 
-def _indexed_axes(given: list[Any], items: list[Any]) -> tuple[dict[int, Value], int]:
+def _indexed_axes(given: list[Any], items: list[Any]) -> tuple[dict[int, ArrayValue], int]:
     """The index array for each axis that has one after basic indexing, and where their axes go."""
     # Beside an array, an integer counts as one too.
     advanced = [
         k for k, item in enumerate(given) if not (item is None or item is Ellipsis or isinstance(item, slice))
     ]
     kept = [item for item in items if item is None or isinstance(item, slice) or _is_array(item)]
-    arrays = {axis: item for axis, item in enumerate(kept) if isinstance(item, Value)}
+    arrays = {axis: item for axis, item in enumerate(kept) if isinstance(item, ArrayValue)}
     are_adjacent = advanced[-1] - advanced[0] < len(advanced)
     return arrays, min(arrays) if are_adjacent else 0
 
@@ -124,7 +124,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
 
 
 def _is_array(item: Any) -> bool:
-    return isinstance(item, Value) and item.ndim > 0
+    return isinstance(item, ArrayValue) and item.ndim > 0
 
 
 def _items(array: Traced, key: Any) -> list[Any]:
@@ -163,7 +163,7 @@ def _is_mask(part: Any) -> bool:
     return type(part) is np.ndarray and part.dtype == bool and part.ndim > 0
 
 
-def _as_integers(value: Value) -> Value:
+def _as_integers(value: ArrayValue) -> ArrayValue:
     if value.dtype.kind == "b":
         raise refusal("the shape of x[mask] depends on the data", "use np.where(mask, x, fill)")
     if value.dtype.kind not in "iu":

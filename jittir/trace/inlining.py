@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jittir.arguments import numpy_dtype
+from jittir.calling.arguments import numpy_dtype
+from jittir.calling.signature import Signature
 from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.expr import Expr, Var
 from jittir.ir.func import PrimFunc
@@ -15,13 +16,12 @@ from jittir.ir.logic import TRUE
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Block
 from jittir.ir.traverse import rewrite, substitute
-from jittir.signature import Signature
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import ir_type
 from jittir.trace.movement import require_nonnegative
 from jittir.trace.operands import as_traced, as_type
-from jittir.trace.program import Program, Value
+from jittir.trace.program import ArrayValue, Program
 from jittir.trace.refusals import refusal
 from jittir.trace.size import as_extent
 
@@ -137,7 +137,7 @@ def _root(array: Traced) -> Traced:
     return array if array.parent is None else _root(array.parent)
 
 
-def _storage_for(program: Program, param: Buffer, array: Traced | None, func: PrimFunc) -> Value:
+def _storage_for(program: Program, param: Buffer, array: Traced | None, func: PrimFunc) -> ArrayValue:
     """The memory that stands for a parameter: the argument's own where the callee only reads it."""
     if array is None:
         require_nonnegative(program, param.shape)

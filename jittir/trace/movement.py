@@ -10,14 +10,14 @@ from jittir.ir.logic import choice, ge, le, lt, select
 from jittir.limits import MAX_LOADED_INDEX
 from jittir.trace.dtypes import NumpyType, converted
 from jittir.trace.guards import Guards
-from jittir.trace.program import Point, Program, Shape, Value
+from jittir.trace.program import ArrayValue, Point, Program, Shape
 
 
 def replaced(indices: Sequence[Index], axis: int, index: Index) -> Point:
     return *indices[:axis], index, *indices[axis + 1 :]
 
 
-def astype(value: Value, dtype: NumpyType) -> Value:
+def astype(value: ArrayValue, dtype: NumpyType) -> ArrayValue:
     if dtype == value.dtype:
         return value
     return value.program.stage(
@@ -25,7 +25,7 @@ def astype(value: Value, dtype: NumpyType) -> Value:
     )
 
 
-def broadcast_shape(values: Sequence[Value]) -> Shape:
+def broadcast_shape(values: Sequence[ArrayValue]) -> Shape:
     return common_shape([value.shape for value in values], values[0].program.guards)
 
 
@@ -43,14 +43,14 @@ def common_shape(shapes: Sequence[Shape], guards: Guards) -> Shape:
     return tuple(shape)
 
 
-def broadcast_point(value: Value, shape: Shape, point: Point) -> list[Index]:
+def broadcast_point(value: ArrayValue, shape: Shape, point: Point) -> list[Index]:
     """Where an element of `value`, broadcast to `shape`, comes from."""
     guards, skipped = value.program.guards, len(shape) - value.ndim
     axes = zip(value.shape, shape[skipped:], point[skipped:], strict=True)
     return [index if own != ONE and guards.agree(own, extent) else ZERO for own, extent, index in axes]
 
 
-def broadcast_to(value: Value, shape: Shape) -> Value:
+def broadcast_to(value: ArrayValue, shape: Shape) -> ArrayValue:
     guards = value.program.guards
     require_nonnegative(value.program, shape)
     pairs = zip(value.shape[::-1], shape[::-1], strict=False)
@@ -69,7 +69,7 @@ def require_nonnegative(program: Program, extents: Sequence[Index]) -> None:
         raise ValueError("negative dimensions are not allowed")
 
 
-def concatenate(values: Sequence[Value], axis: int) -> Value:
+def concatenate(values: Sequence[ArrayValue], axis: int) -> ArrayValue:
     first, guards = values[0], values[0].program.guards
     starts = [ZERO]
     for position, value in enumerate(values):
@@ -91,7 +91,7 @@ def concatenate(values: Sequence[Value], axis: int) -> Value:
     return first.program.stage("concatenate", shape, first.dtype, lambda point: among(point, 0, len(values)))
 
 
-def roll(value: Value, shift: Index, axis: int) -> Value:
+def roll(value: ArrayValue, shift: Index, axis: int) -> ArrayValue:
     guards, extent = value.program.guards, value.shape[axis]
     if not guards.holds(ge(extent, 1)):
         return value
@@ -109,7 +109,7 @@ def roll(value: Value, shift: Index, axis: int) -> Value:
     return value.moved("roll", value.shape, origin)
 
 
-def tile(value: Value, counts: Shape) -> Value:
+def tile(value: ArrayValue, counts: Shape) -> ArrayValue:
     require_nonnegative(value.program, counts)
     guards = value.program.guards
 
@@ -120,14 +120,14 @@ def tile(value: Value, counts: Shape) -> Value:
     return value.moved("tile", shape, lambda point: list(map(wrapped, point, value.shape, counts)))
 
 
-def repeat(value: Value, count: Index, axis: int) -> Value:
+def repeat(value: ArrayValue, count: Index, axis: int) -> ArrayValue:
     require_nonnegative(value.program, [count])
     divisor = count if value.program.guards.holds(ge(count, 1)) else ONE
     shape = replaced(value.shape, axis, value.shape[axis] * count)
     return value.moved("repeat", shape, lambda point: replaced(point, axis, point[axis] // divisor))
 
 
-def sliding_windows(value: Value, window: Shape, axes: Sequence[int]) -> Value:
+def sliding_windows(value: ArrayValue, window: Shape, axes: Sequence[int]) -> ArrayValue:
     guards, shape = value.program.guards, list(value.shape)
     require_nonnegative(value.program, window)
     for axis, length in zip(axes, window, strict=True):

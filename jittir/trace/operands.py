@@ -15,7 +15,7 @@ from jittir.ir.values import cast, compare, const, unary
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, converted, ir_type, is_number
 from jittir.trace.movement import astype, broadcast_to
-from jittir.trace.program import Program, Shape, Value
+from jittir.trace.program import ArrayValue, Program, Shape
 from jittir.trace.refusals import refusal
 from jittir.trace.scalars import PythonFloat
 from jittir.trace.size import Size
@@ -39,7 +39,7 @@ def all_traced(operands: Iterable[Any]) -> list[Traced]:
     return [as_traced(program, operand) for operand in operands]
 
 
-def as_value(program: Program, operand: Any) -> Value:
+def as_value(program: Program, operand: Any) -> ArrayValue:
     """What `np.asarray` would make of it."""
     if isinstance(operand, Traced):
         if operand.program is not program:
@@ -84,7 +84,7 @@ def fits(operand: Any, dtype: NumpyType) -> bool:
     return bool(low <= operand <= high)
 
 
-def as_type(program: Program, operand: Any, dtype: NumpyType) -> Value:
+def as_type(program: Program, operand: Any, dtype: NumpyType) -> ArrayValue:
     """What `np.asarray(operand, dtype)` would hold. A Python scalar that does not fit raises."""
     if type(operand) is Size:
         if not is_number(dtype) or (dtype.kind in "iu" and not fits(operand, dtype)):
@@ -100,7 +100,7 @@ def as_type(program: Program, operand: Any, dtype: NumpyType) -> Value:
     return as_value(program, np.asanyarray(operand, dtype))
 
 
-def as_assigned(program: Program, operand: Any, dtype: NumpyType) -> Value:
+def as_assigned(program: Program, operand: Any, dtype: NumpyType) -> ArrayValue:
     """What assigning it would store. A numpy scalar too has to fit, but only a signed integer type."""
     if dtype.kind == "i" and isinstance(operand, np.integer | np.floating) and is_number(operand.dtype):
         if not isinstance(operand, Traced):
@@ -123,7 +123,7 @@ def _require_in_range(program: Program, number: Expr, dtype: NumpyType) -> None:
     program.emit(Assert(inside, (f"a scalar is out of bounds for {dtype}",), "OverflowError"), may_raise=True)
 
 
-def stretched(value: Value, shape: Shape) -> Value:
+def stretched(value: ArrayValue, shape: Shape) -> ArrayValue:
     """Broadcast as the source of an assignment is, which may have more axes if they are of size one."""
     extra = value.ndim - len(shape)
     if extra > 0 and all(value.program.guards.agree(extent, 1) for extent in value.shape[:extra]):

@@ -17,7 +17,7 @@ from jittir.trace import movement, reductions
 from jittir.trace.array import Traced
 from jittir.trace.elementwise import delivered_whole, require_numbers
 from jittir.trace.operands import all_traced
-from jittir.trace.program import Point, Value
+from jittir.trace.program import ArrayValue, Point
 from jittir.trace.refusals import refusal
 from jittir.trace.shaping import as_axes
 from jittir.trace.ufuncs import ELEMENTWISE
@@ -45,7 +45,7 @@ def _contracted(arrays: Sequence[Traced], labels: Sequence[Labels], kept: Labels
             "multiply the matrices outside the jitted function",
         )
 
-    def factor(value: Value, own: Labels, point: Point) -> Expr:
+    def factor(value: ArrayValue, own: Labels, point: Point) -> Expr:
         at = dict(zip(extents, point, strict=True))
         shape, indices = (tuple(table[label] for label in own) for table in (extents, at))
         return value.at(movement.broadcast_point(value, shape, indices))

@@ -38,7 +38,7 @@ _VOUCHED_FOR = NO_ATTRIBUTES.set(IN_BOUNDS, True)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Value:
+class ArrayValue:
     """An array that never changes: a buffer, or one scalar everywhere."""
 
     program: Program
@@ -49,10 +49,12 @@ class Value:
     def at(self, point: Sequence[Index]) -> Expr:
         return Load(self.source, tuple(point)) if isinstance(self.source, Buffer) else self.source
 
-    def moved(self, name: str, shape: Iterable[Index], origin: Callable[[Point], Sequence[Index]]) -> Value:
+    def moved(
+        self, name: str, shape: Iterable[Index], origin: Callable[[Point], Sequence[Index]]
+    ) -> ArrayValue:
         """An array whose element at each point is this one's at `origin(point)`."""
         if not isinstance(self.source, Buffer):
-            return Value(self.program, tuple(shape), self.dtype, self.source)
+            return ArrayValue(self.program, tuple(shape), self.dtype, self.source)
         return self.program.stage(name, shape, self.dtype, lambda point: self.at(origin(point)))
 
     @property
@@ -70,7 +72,7 @@ class Program:
         self._checks: set[Stmt] = set()
         self._temporaries: dict[Buffer, bytes | None] = {}
 
-    def temporary(self, name: str, shape: Iterable[Index], dtype: NumpyType) -> Value:
+    def temporary(self, name: str, shape: Iterable[Index], dtype: NumpyType) -> ArrayValue:
         """Zeros, until statements that are emitted next fill it."""
         if len(self._temporaries) >= MAX_TRACED_OPERATIONS:
             raise refusal(
@@ -81,17 +83,17 @@ class Program:
             )
         buffer = new_buffer(name, ir_type(dtype), shape)
         self._temporaries[buffer] = None
-        return Value(self, buffer.shape, dtype, buffer)
+        return ArrayValue(self, buffer.shape, dtype, buffer)
 
-    def stage(self, name: str, shape: Iterable[Index], dtype: NumpyType, formula: Formula) -> Value:
+    def stage(self, name: str, shape: Iterable[Index], dtype: NumpyType, formula: Formula) -> ArrayValue:
         result = self.temporary(name, shape, dtype)
         self.emit(block(name, result.shape, lambda point: store(result, point, formula(point))))
         return result
 
-    def uniform(self, shape: Iterable[Index], dtype: NumpyType, element: Expr) -> Value:
-        return Value(self, tuple(shape), dtype, element)
+    def uniform(self, shape: Iterable[Index], dtype: NumpyType, element: Expr) -> ArrayValue:
+        return ArrayValue(self, tuple(shape), dtype, element)
 
-    def constant(self, array: np.ndarray[Any, Any]) -> Value:
+    def constant(self, array: np.ndarray[Any, Any]) -> ArrayValue:
         shape, dtype = tuple(map(as_index, array.shape)), array.dtype
         ir_type(dtype)
         data = array.tobytes()
@@ -122,7 +124,7 @@ class Program:
                 live |= stmt.free
         return kept[::-1]
 
-    def inputs_of(self, value: Value) -> frozenset[Name]:
+    def inputs_of(self, value: ArrayValue) -> frozenset[Name]:
         """The parameters and sizes that `value` is computed from."""
         live = set(value.at([ZERO] * value.ndim).free)
         for stmt in reversed(self._statements):
@@ -144,7 +146,7 @@ class Program:
         return body
 
 
-def store(target: Value, point: Sequence[Index], element: Expr) -> Store:
+def store(target: ArrayValue, point: Sequence[Index], element: Expr) -> Store:
     assert isinstance(target.source, Buffer)
     return Store(target.source, tuple(point), element)
 

@@ -15,7 +15,7 @@ from jittir.ir.stmt import Stmt
 from jittir.ir.values import binary, const
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.movement import astype
-from jittir.trace.program import Point, Value, block, store
+from jittir.trace.program import ArrayValue, Point, block, store
 
 Reduction = Literal["add", "mul", "min", "max"]
 
@@ -27,8 +27,8 @@ PARTIAL_RESULTS = 16
 
 
 def reduce(
-    value: Value, op: Reduction, axes: Sequence[int], dtype: NumpyType, may_be_empty: bool = False
-) -> Value:
+    value: ArrayValue, op: Reduction, axes: Sequence[int], dtype: NumpyType, may_be_empty: bool = False
+) -> ArrayValue:
     """The result has `dtype`, or a wider float type that the caller is to round from."""
     program, guards = value.program, value.program.guards
     value = astype(value, dtype)
@@ -53,7 +53,7 @@ def reduce(
     return _streamed(value, op, axes)
 
 
-def _in_registers(value: Value, op: Reduction, axes: Sequence[int]) -> Value:
+def _in_registers(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> ArrayValue:
     """Each result is finished before the next begins, which suits windows."""
     order = [*[axis for axis in range(value.ndim) if axis not in axes], *sorted(axes)]
     rank = value.ndim - len(axes)
@@ -71,7 +71,7 @@ def _in_registers(value: Value, op: Reduction, axes: Sequence[int]) -> Value:
     return result
 
 
-def _streamed(value: Value, op: Reduction, axes: Sequence[int]) -> Value:
+def _streamed(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> ArrayValue:
     """The input is read once, in order, which suits long reductions."""
 
     def without(items: Sequence[Index]) -> list[Index]:
@@ -84,7 +84,7 @@ def _streamed(value: Value, op: Reduction, axes: Sequence[int]) -> Value:
     return result
 
 
-def _in_columns(value: Value, op: Reduction) -> Value:
+def _in_columns(value: ArrayValue, op: Reduction) -> ArrayValue:
     """The last axis as rows of `PARTIAL_RESULTS`, the last one filled up with the neutral element."""
     *leading, length = value.shape
 
@@ -96,7 +96,7 @@ def _in_columns(value: Value, op: Reduction) -> Value:
     return value.program.stage("columns", shape, value.dtype, formula)
 
 
-def _accumulate(result: Value, point: Sequence[Index], op: Reduction, term: Expr) -> Stmt:
+def _accumulate(result: ArrayValue, point: Sequence[Index], op: Reduction, term: Expr) -> Stmt:
     on_bools: dict[Reduction, BinaryOp] = {"add": "or", "max": "or", "mul": "and", "min": "and"}
     return store(
         result, point, binary(on_bools[op] if result.dtype.kind == "b" else op, result.at(point), term)

@@ -16,7 +16,7 @@ from jittir.trace import movement, shaping
 from jittir.trace.array import Traced
 from jittir.trace.elementwise import delivered_whole
 from jittir.trace.operands import all_traced, as_traced, as_type, common_type, program_of
-from jittir.trace.program import Point, Value
+from jittir.trace.program import ArrayValue, Point
 
 
 def _positions(a: Traced, axis: int) -> Any:
@@ -48,7 +48,7 @@ def diagonal(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Trac
     def origin(point: Point) -> list[Index]:
         return [*point[:-1], point[-1] + row, point[-1] + column]
 
-    def of(whole: Value) -> Value:
+    def of(whole: ArrayValue) -> ArrayValue:
         *leading, rows, columns = whole.shape
         length = a.program.guards.for_shape(maximum(minimum(rows - row, columns - column), 0))
         return whole.moved("diagonal", (*leading, length), origin)

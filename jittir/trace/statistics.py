@@ -14,7 +14,7 @@ from jittir.trace.array import Traced
 from jittir.trace.dtypes import is_number
 from jittir.trace.elementwise import as_mask, delivered_whole, mapped
 from jittir.trace.operands import as_type
-from jittir.trace.program import Value
+from jittir.trace.program import ArrayValue
 from jittir.trace.reductions import Reduction, neutral, reduce
 from jittir.trace.refusals import refusal
 from jittir.trace.shaping import as_axes, expand_dims, reduced_axes
@@ -83,7 +83,7 @@ def std(
     return np.sqrt(var(a, axis, dtype, None, ddof, keepdims), out=out)
 
 
-def _divided(total: Traced, count: Any) -> Value:
+def _divided(total: Traced, count: Any) -> ArrayValue:
     """A float16 cannot hold most counts."""
     quotient: Traced = (total.astype(np.float32) if total.dtype == np.float16 else total) / count
     return quotient.value
@@ -98,6 +98,8 @@ def _number(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype
 
 
-def _finished(value: Value, dtype: np.dtype[Any], axes: tuple[int, ...], keepdims: bool, out: Any) -> Traced:
+def _finished(
+    value: ArrayValue, dtype: np.dtype[Any], axes: tuple[int, ...], keepdims: bool, out: Any
+) -> Traced:
     result = Traced(movement.astype(value, dtype))
     return delivered_whole((expand_dims(result, axes) if keepdims else result).value, out)

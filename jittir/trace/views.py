@@ -16,7 +16,7 @@ from jittir.limits import MAX_LOADED_INDEX
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.gather import checked_position
 from jittir.trace.guards import Guards
-from jittir.trace.program import Point, Shape, Value
+from jittir.trace.program import ArrayValue, Point, Shape
 from jittir.trace.size import as_extent
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -43,7 +43,7 @@ class Subscript:
             ONE if item is None else item.count for item in self.items if not isinstance(item, Index)
         )
 
-    def of(self, whole: Value) -> Value:
+    def of(self, whole: ArrayValue) -> ArrayValue:
         def origin(point: Point) -> list[Index]:
             indices, remaining = [], iter(point)
             for item in self.items:
@@ -56,7 +56,7 @@ class Subscript:
             return whole
         return whole.moved("slice", self.shape, origin)
 
-    def written(self, whole: Value, part: Value) -> Value:
+    def written(self, whole: ArrayValue, part: ArrayValue) -> ArrayValue:
         def formula(point: Point) -> Expr:
             inside, position, remaining = [], [], iter(point)
             for item in self.items:
@@ -88,13 +88,13 @@ class Subscript:
 class Transpose:
     axes: tuple[int, ...]
 
-    def of(self, whole: Value) -> Value:
+    def of(self, whole: ArrayValue) -> ArrayValue:
         if self.axes == tuple(range(whole.ndim)):
             return whole
         shape = [whole.shape[axis] for axis in self.axes]
         return whole.moved("transpose", shape, lambda point: [point[k] for k in self._inverse])
 
-    def written(self, whole: Value, part: Value) -> Value:
+    def written(self, whole: ArrayValue, part: ArrayValue) -> ArrayValue:
         return Transpose(self._inverse).of(part)
 
     def on(self, array: Array, evaluate: Evaluate) -> Array | None:
@@ -111,7 +111,7 @@ class Reshape:
 
     shape: Shape
 
-    def of(self, whole: Value) -> Value:
+    def of(self, whole: ArrayValue) -> ArrayValue:
         guards = whole.program.guards
         if self.shape == whole.shape:
             return whole
@@ -146,13 +146,13 @@ class Retype:
 
     dtype: NumpyType
 
-    def of(self, whole: Value) -> Value:
+    def of(self, whole: ArrayValue) -> ArrayValue:
         if self.dtype == whole.dtype:
             return whole
         kind = ir_type(self.dtype)
         return whole.program.stage("view", whole.shape, self.dtype, lambda p: reinterpret(kind, whole.at(p)))
 
-    def written(self, whole: Value, part: Value) -> Value:
+    def written(self, whole: ArrayValue, part: ArrayValue) -> ArrayValue:
         return Retype(whole.dtype).of(part)
 
     def on(self, array: Array, evaluate: Evaluate) -> Array | None:
@@ -178,7 +178,7 @@ def _matching_groups(old: Shape, new: Shape, guards: Guards) -> list[tuple[list[
     return groups
 
 
-def reshape_to(value: Value, requested: Sequence[Index]) -> Reshape:
+def reshape_to(value: ArrayValue, requested: Sequence[Index]) -> Reshape:
     """With -1 worked out, and checked as numpy checks it."""
     guards, total = value.program.guards, product(value.shape)
     unknown = [axis for axis, extent in enumerate(requested) if guards.holds(lt(extent, 0))]
@@ -203,7 +203,7 @@ def reshape_to(value: Value, requested: Sequence[Index]) -> Reshape:
     return Reshape(tuple(shape))
 
 
-def subscript_of(value: Value, key: Sequence[Any]) -> Subscript:
+def subscript_of(value: ArrayValue, key: Sequence[Any]) -> Subscript:
     """`key` has no ellipsis, and for every axis a slice, an integer or a value without axes."""
     guards, axes = value.program.guards, iter(enumerate(value.shape))
     items: list[Range | Index | None] = []
@@ -215,7 +215,7 @@ def subscript_of(value: Value, key: Sequence[Any]) -> Subscript:
         if isinstance(item, slice):
             items.append(_range(item, extent, guards))
             continue
-        if isinstance(item, Value):
+        if isinstance(item, ArrayValue):
             items.append(checked_position(item, extent, axis))
             continue
         index = as_extent(item)
@@ -224,7 +224,7 @@ def subscript_of(value: Value, key: Sequence[Any]) -> Subscript:
             shown, size = guards.show((index, extent))
             raise IndexError(f"index {shown} is out of bounds for axis {axis} with size {size}")
         items.append(position)
-    return Subscript(tuple(items), any(isinstance(item, Value) for item in key))
+    return Subscript(tuple(items), any(isinstance(item, ArrayValue) for item in key))
 
 
 def _range(item: slice, extent: Index, guards: Guards) -> Range:

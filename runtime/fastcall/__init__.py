@@ -25,8 +25,8 @@ from jittir.runtime.fastcall.description import (
     AsScalar,
     Cell,
     Constant,
-    Description,
     Element,
+    EntrySpec,
     Equal,
     GivenArray,
     GivenScalar,
@@ -40,10 +40,10 @@ from jittir.runtime.fastcall.description import (
     Source,
     UnsupportedError,
 )
-from jittir.runtime.fastcall.frame import Frame
+from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.generate import KERNEL, emit_entry
 from jittir.runtime.linker import link
-from jittir.stack import deep_recursion, on_large_stack
+from jittir.support.stack import deep_recursion, on_large_stack
 
 __all__ = [
     "Argument",
@@ -73,12 +73,12 @@ _MAX_PARAMETERS = 48
 
 @deep_recursion()
 def native_entry(
-    description: Description, fallback: Callable[..., Any], *, cache: bool = True
+    description: EntrySpec, fallback: Callable[..., Any], *, cache: bool = True
 ) -> Callable[..., Any] | None:
     """None if this interpreter, this numpy or this description needs the Python path."""
     if len(description.func.params) > _MAX_PARAMETERS or not abi.is_as_assumed():
         return None
-    entry, frame = description.entry, Frame(fallback)
+    entry, frame = description.entry, EntryFrame(fallback)
     try:
         emit_entry(frame, description, partial(_raise_failure, entry))
     except UnsupportedError:

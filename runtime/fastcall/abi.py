@@ -14,7 +14,7 @@ from typing import Any, Final
 import numpy as np
 
 
-class Field:
+class FieldOffset:
     """Byte offsets into objects."""
 
     TYPE: Final = 8
@@ -49,7 +49,7 @@ _METH_FASTCALL_KEYWORDS = 0x80 | 0x2
 
 @cache
 def is_as_assumed() -> bool:
-    """Whether real objects have their fields where `Field` says. No pointer is followed on trust."""
+    """Whether real objects have their fields where `FieldOffset` says. No pointer is followed on trust."""
     if sys.implementation.name != "cpython" or object.__basicsize__ != 16 or sys.byteorder != "little":
         return False
     try:
@@ -69,15 +69,15 @@ def _arrays_are_as_assumed() -> bool:
     array = np.zeros((2, 3, 5), np.int16)
     start = id(array)
     return bool(
-        _read(start + Field.TYPE) == id(np.ndarray)
-        and _read(start + Field.DATA) == array.ctypes.data
-        and _read(start + Field.RANK, "i") == array.ndim
-        and _read(start + Field.DTYPE) == id(array.dtype)
-        and _read(start + Field.FLAGS, "i") == array.flags.num
+        _read(start + FieldOffset.TYPE) == id(np.ndarray)
+        and _read(start + FieldOffset.DATA) == array.ctypes.data
+        and _read(start + FieldOffset.RANK, "i") == array.ndim
+        and _read(start + FieldOffset.DTYPE) == id(array.dtype)
+        and _read(start + FieldOffset.FLAGS, "i") == array.flags.num
         and ~array.flags.num & (C_CONTIGUOUS | WRITEABLE) == 0
         # numpy keeps the two in one block.
-        and _read(start + Field.STRIDES) - _read(start + Field.SHAPE) == 8 * array.ndim
-        and _read(_read(start + Field.SHAPE), "6q") == array.shape + array.strides
+        and _read(start + FieldOffset.STRIDES) - _read(start + FieldOffset.SHAPE) == 8 * array.ndim
+        and _read(_read(start + FieldOffset.SHAPE), "6q") == array.shape + array.strides
     )
 
 
@@ -86,14 +86,14 @@ def _values_are_as_assumed() -> bool:
     number, scalar, cell, span = 1.5, np.int16(-1234), CellType(marker), slice(None, marker, True)
     pair, items = (None, marker), [marker, None, None]
     return bool(
-        _read(id(number) + Field.VALUE, "d") == number
-        and _read(id(scalar) + Field.VALUE, "h") == scalar
-        and _read(id(cell) + Field.VALUE) == id(marker)
-        and _read(id(span) + Field.VALUE, "3P") == (id(None), id(marker), id(True))
-        and _read(id(pair) + Field.LENGTH) == len(pair)
-        and _read(id(pair) + Field.TUPLE_ITEMS, "2P") == (id(None), id(marker))
-        and _read(id(items) + Field.LENGTH) == len(items)
-        and _read(_read(id(items) + Field.LIST_ITEMS)) == id(marker)
+        _read(id(number) + FieldOffset.VALUE, "d") == number
+        and _read(id(scalar) + FieldOffset.VALUE, "h") == scalar
+        and _read(id(cell) + FieldOffset.VALUE) == id(marker)
+        and _read(id(span) + FieldOffset.VALUE, "3P") == (id(None), id(marker), id(True))
+        and _read(id(pair) + FieldOffset.LENGTH) == len(pair)
+        and _read(id(pair) + FieldOffset.TUPLE_ITEMS, "2P") == (id(None), id(marker))
+        and _read(id(items) + FieldOffset.LENGTH) == len(items)
+        and _read(_read(id(items) + FieldOffset.LIST_ITEMS)) == id(marker)
     )
 
 

@@ -12,33 +12,33 @@ from jittir.codegen.ssa import POINTER, Value
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
 from jittir.runtime.allocation import ALIGNMENT, LARGE
-from jittir.runtime.fastcall.abi import C_CONTIGUOUS, WARNS_ON_WRITE, WRITEABLE, Field
+from jittir.runtime.fastcall.abi import C_CONTIGUOUS, WARNS_ON_WRITE, WRITEABLE, FieldOffset
 from jittir.runtime.fastcall.description import NewArray
-from jittir.runtime.fastcall.frame import Frame
+from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.objects import is_dtype
 from jittir.runtime.fastcall.sizes import Equation, Sizes
 
 
-def require_header(frame: Frame, array: Value, buffer: Buffer, dtype: object, *, written: bool) -> None:
+def require_header(frame: EntryFrame, array: Value, buffer: Buffer, dtype: object, *, written: bool) -> None:
     """Rank, dtype and flags, of an object that is known to be an array."""
-    frame.require(frame.load(INT32, array, Field.RANK).eq(len(buffer.shape)))
-    frame.require(is_dtype(frame, frame.load(POINTER, array, Field.DTYPE), dtype))
+    frame.require(frame.load(INT32, array, FieldOffset.RANK).eq(len(buffer.shape)))
+    frame.require(is_dtype(frame, frame.load(POINTER, array, FieldOffset.DTYPE), dtype))
     if wanted := (C_CONTIGUOUS if buffer.strides is None else 0) | (WRITEABLE if written else 0):
         tested = wanted | (WARNS_ON_WRITE if written else 0)
-        frame.require((frame.load(INT32, array, Field.FLAGS) & tested).eq(wanted))
+        frame.require((frame.load(INT32, array, FieldOffset.FLAGS) & tested).eq(wanted))
 
 
-class Geometry:
+class ArrayGeometry:
     """Where the elements of an array lie, once its header has passed."""
 
     def __init__(
-        self, frame: Frame, sizes: Sizes, array: Value, buffer: Buffer, flipped: Sequence[int]
+        self, frame: EntryFrame, sizes: Sizes, array: Value, buffer: Buffer, flipped: Sequence[int]
     ) -> None:
         self._frame, self._sizes, self._buffer = frame, sizes, buffer
         self._itemsize = frame.integer(buffer.dtype.itemsize)
-        self.data = frame.load(POINTER, array, Field.DATA)
-        self._shape = self._axes(array, Field.SHAPE)
-        self._strides = self._axes(array, Field.STRIDES) if buffer.strides else []
+        self.data = frame.load(POINTER, array, FieldOffset.DATA)
+        self._shape = self._axes(array, FieldOffset.SHAPE)
+        self._strides = self._axes(array, FieldOffset.STRIDES) if buffer.strides else []
         for axis in flipped:
             self.data = frame.builder.offset(self.data, (self._shape[axis] - 1) * self._strides[axis])
             self._strides[axis] = -self._strides[axis]
@@ -76,7 +76,7 @@ class Geometry:
             low, high = low + reach.intrinsic("smin", 0), high + reach.intrinsic("smax", 0)
         return low, high
 
-    def require_apart_from(self, other: Geometry) -> None:
+    def require_apart_from(self, other: ArrayGeometry) -> None:
         """By their bounds alone. Views that interleave are left to the Python path."""
         (low, high), (other_low, other_high) = self._bounds, other._bounds
         self._frame.require((high <= other_low) | (other_high <= low))
@@ -92,7 +92,7 @@ class Geometry:
             self._frame.require((step >= covered) | (self._shape[axis] <= 1))
 
 
-def allocation_size(frame: Frame, sizes: Sizes, shape: Sequence[Value], output: NewArray) -> Value:
+def allocation_size(frame: EntryFrame, sizes: Sizes, shape: Sequence[Value], output: NewArray) -> Value:
     """In bytes, after requiring that the shape is one that an array can have."""
     for extent in shape:
         frame.require(extent >= 0)
@@ -101,7 +101,7 @@ def allocation_size(frame: Frame, sizes: Sizes, shape: Sequence[Value], output: 
     return size
 
 
-def allocate(frame: Frame, shape: Sequence[Value], size: Value, output: NewArray) -> Value:
+def allocate(frame: EntryFrame, shape: Sequence[Value], size: Value, output: NewArray) -> Value:
     """What `allocation.new_array` gives: a new reference, or null with an exception set."""
     builder, zero = frame.builder, frame.integer(0, INT32)
     extents = builder.stack_slot(8 * len(shape) + 8, 8, "extents")
@@ -125,7 +125,7 @@ def allocate(frame: Frame, shape: Sequence[Value], size: Value, output: NewArray
     with frame.when(~large | first.eq(frame.null)):
         builder.jump(done, first)
     with builder.scope():
-        start = frame.load(POINTER, first, Field.DATA)
+        start = frame.load(POINTER, first, FieldOffset.DATA)
         data = builder.offset(start, -start.convert("ptrtoint", INT64) & ALIGNMENT - 1)
         header = frame.known(np.ndarray), frame.new_reference(dtype), rank, extents, frame.null
         view = frame.call(POINTER, "PyArray_NewFromDescr", *header, data, zero.like(WRITEABLE), frame.null)

@@ -22,7 +22,7 @@ import numpy as np
 from jittir.ir.expr import Expr
 from jittir.ir.func import PrimFunc
 from jittir.runtime.entry import Entry
-from jittir.runtime.layout import DenseChain
+from jittir.runtime.strides import DenseChain
 
 
 class UnsupportedError(Exception):
@@ -138,7 +138,7 @@ Result: TypeAlias = "int | AsScalar | Source | tuple[Result, ...] | list[Result]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Description:
+class EntrySpec:
     func: PrimFunc
     """Before any pass, and without a variant's strides."""
     entry: Entry

@@ -15,7 +15,7 @@ from jittir.ir.index import Index, IndexVar
 from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Stmt, While
 from jittir.ir.traverse import substatements
-from jittir.runtime.fastcall.frame import Frame
+from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.sizes import Sizes
 
 LONG = 1 << 15
@@ -24,7 +24,7 @@ LONG = 1 << 15
 _MAX_NESTS = 32
 
 
-def may_be_long(frame: Frame, sizes: Sizes, func: PrimFunc) -> Value:
+def may_be_long(frame: EntryFrame, sizes: Sizes, func: PrimFunc) -> Value:
     nests = _nests(func)
     if nests is None:
         return frame.builder.constant(BOOL, True)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from jittir.codegen.builder import Builder
 from jittir.codegen.ssa import POINTER, Value, llvm_type
 from jittir.ir.dtype import INT64, DType
-from jittir.runtime.fastcall.abi import Field
+from jittir.runtime.fastcall.abi import FieldOffset
 
 
-class Frame:
+class EntryFrame:
     """Objects are read from the builtin's `self`, so the code holds no address and can be cached."""
 
     def __init__(self, fallback: object) -> None:
@@ -27,7 +27,7 @@ class Frame:
         """The text of the function and of its declarations."""
         passed = self.arguments, self.count, self.keywords
         self.builder.enter(self._mismatch)
-        fallback = self.load(POINTER, self._self, Field.TUPLE_ITEMS)
+        fallback = self.load(POINTER, self._self, FieldOffset.TUPLE_ITEMS)
         self.builder.terminate(f"ret {self.call(POINTER, 'PyObject_Vectorcall', fallback, *passed)}")
         # Unoptimized, it compiles in half the time and runs as fast.
         header = (
@@ -62,7 +62,7 @@ class Frame:
         position = next((k for k, other in enumerate(self.objects) if other is value), len(self.objects))
         if position == len(self.objects):
             self.objects.append(value)
-        return self.load(POINTER, self._self, Field.TUPLE_ITEMS + 8 * position)
+        return self.load(POINTER, self._self, FieldOffset.TUPLE_ITEMS + 8 * position)
 
     def integer(self, number: int, dtype: DType = INT64) -> Value:
         return self.builder.constant(dtype, number)
@@ -94,4 +94,4 @@ class Frame:
         return value
 
     def require_type(self, value: Value, kind: type) -> None:
-        self.require(self.load(POINTER, value, Field.TYPE).eq(self.known(kind)))
+        self.require(self.load(POINTER, value, FieldOffset.TYPE).eq(self.known(kind)))

@@ -16,13 +16,13 @@ from jittir.codegen.ssa import POINTER, Value
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
 from jittir.ir.index import IndexVar, product
-from jittir.runtime.fastcall.abi import Field
-from jittir.runtime.fastcall.arrays import Geometry, allocate, allocation_size, require_header
+from jittir.runtime.fastcall.abi import FieldOffset
+from jittir.runtime.fastcall.arrays import ArrayGeometry, allocate, allocation_size, require_header
 from jittir.runtime.fastcall.description import (
     Argument,
     AsScalar,
     Constant,
-    Description,
+    EntrySpec,
     GivenArray,
     GivenScalar,
     NewArray,
@@ -31,22 +31,22 @@ from jittir.runtime.fastcall.description import (
     UnsupportedError,
 )
 from jittir.runtime.fastcall.duration import may_be_long
-from jittir.runtime.fastcall.frame import Frame
+from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.objects import fetch, require_equal, require_guard, unbox
 from jittir.runtime.fastcall.sizes import Sizes
-from jittir.runtime.layout import SHORT_STEP, with_chain
+from jittir.runtime.strides import SHORT_STEP, with_chain
 
 KERNEL = "kernel"
 """The name under which the entry imports the code that it calls."""
 
 
-def emit_entry(frame: Frame, description: Description, fail: Callable[[int, int], object]) -> None:
+def emit_entry(frame: EntryFrame, description: EntrySpec, fail: Callable[[int, int], object]) -> None:
     """`fail` is called with the kernel's error code and the address of its details, and raises."""
     _Generator(frame, description).emit(fail)
 
 
 class _Generator:
-    def __init__(self, frame: Frame, description: Description) -> None:
+    def __init__(self, frame: EntryFrame, description: EntrySpec) -> None:
         self._frame, self._description, self._func = frame, description, description.func
         self._sizes = Sizes(frame)
         self._symbols = list(self._func.sizes)
@@ -72,7 +72,7 @@ class _Generator:
             with frame.when(array.eq(frame.null)):
                 self._return(array)
             self._owned.append(array)
-            self._passed[k] = frame.load(POINTER, array, Field.DATA)
+            self._passed[k] = frame.load(POINTER, array, FieldOffset.DATA)
         self._run([self._passed[k] for k in range(len(self._func.params))] + symbols, long, fail)
         self._return(self._result(self._description.result))
 
@@ -123,7 +123,7 @@ class _Generator:
     def _match_arrays(self, buffers: dict[int, Buffer]) -> None:
         given = {k: p for k, p in enumerate(self._description.parameters) if isinstance(p, GivenArray)}
         arrays = {
-            k: Geometry(self._frame, self._sizes, self._objects[k], buffers[k], given[k].flipped)
+            k: ArrayGeometry(self._frame, self._sizes, self._objects[k], buffers[k], given[k].flipped)
             for k in given
         }
         self._sizes.solve([equation for array in arrays.values() for equation in array.equations()])

@@ -9,7 +9,7 @@ import numpy as np
 
 from jittir.codegen.ssa import POINTER, Value
 from jittir.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, parse_dtype
-from jittir.runtime.fastcall.abi import Field
+from jittir.runtime.fastcall.abi import FieldOffset
 from jittir.runtime.fastcall.description import (
     Argument,
     Cell,
@@ -23,14 +23,14 @@ from jittir.runtime.fastcall.description import (
     Source,
     UnsupportedError,
 )
-from jittir.runtime.fastcall.frame import Frame
+from jittir.runtime.fastcall.frame import EntryFrame
 
 _UINT8 = DType("uint", 8)
 _MAX_COMPARED = 128
 """Objects in one guarded value. Each costs compile time."""
 
 
-def fetch(frame: Frame, source: Source) -> Value:
+def fetch(frame: EntryFrame, source: Source) -> Value:
     """A borrowed reference."""
     match source:
         case Argument(position):
@@ -49,9 +49,9 @@ def fetch(frame: Frame, source: Source) -> Value:
             assert_never(source)
 
 
-def _look_up(frame: Frame, source: Item | Cell) -> Value:
+def _look_up(frame: EntryFrame, source: Item | Cell) -> Value:
     if isinstance(source, Cell):
-        return frame.load(POINTER, frame.known(source.cell), Field.VALUE)
+        return frame.load(POINTER, frame.known(source.cell), FieldOffset.VALUE)
     if type(source.mapping) is not dict:
         raise UnsupportedError("only a plain dict is read natively")
     # Looking up a string raises nothing, so it can skip saving and restoring the error state.
@@ -59,19 +59,19 @@ def _look_up(frame: Frame, source: Item | Cell) -> Value:
     return frame.call(POINTER, get, frame.known(source.mapping), frame.known(source.key))
 
 
-def _items(frame: Frame, sequence: Value, kind: type, length: int) -> Value:
+def _items(frame: EntryFrame, sequence: Value, kind: type, length: int) -> Value:
     if not issubclass(kind, tuple | list):
         raise UnsupportedError(f"a {kind.__name__} is not read natively")
     frame.require_type(sequence, kind)
     frame.settle()
-    frame.require(frame.load(INT64, sequence, Field.LENGTH).eq(length))
+    frame.require(frame.load(INT64, sequence, FieldOffset.LENGTH).eq(length))
     frame.settle()
     if issubclass(kind, list):
-        return frame.load(POINTER, sequence, Field.LIST_ITEMS)
-    return frame.builder.offset(sequence, frame.integer(Field.TUPLE_ITEMS))
+        return frame.load(POINTER, sequence, FieldOffset.LIST_ITEMS)
+    return frame.builder.offset(sequence, frame.integer(FieldOffset.TUPLE_ITEMS))
 
 
-def require_guard(frame: Frame, guard: Guard) -> None:
+def require_guard(frame: EntryFrame, guard: Guard) -> None:
     match guard:
         case Same(source, expected):
             found = _look_up(frame, source) if isinstance(source, Item | Cell) else fetch(frame, source)
@@ -84,7 +84,7 @@ def require_guard(frame: Frame, guard: Guard) -> None:
             assert_never(guard)
 
 
-def require_equal(frame: Frame, root: Value, expected_root: object) -> None:
+def require_equal(frame: EntryFrame, root: Value, expected_root: object) -> None:
     pending = [(root, expected_root)]
     for value, expected in pending:
         if len(pending) > _MAX_COMPARED:
@@ -102,9 +102,9 @@ def require_equal(frame: Frame, root: Value, expected_root: object) -> None:
         frame.settle()
         if isinstance(expected, slice):
             parts = enumerate((expected.start, expected.stop, expected.step))
-            pending += [(frame.load(POINTER, value, Field.VALUE + 8 * k), part) for k, part in parts]
+            pending += [(frame.load(POINTER, value, FieldOffset.VALUE + 8 * k), part) for k, part in parts]
         elif bits is not None:
-            stored = frame.load(DType("uint", 8 * len(bits)), value, Field.VALUE)
+            stored = frame.load(DType("uint", 8 * len(bits)), value, FieldOffset.VALUE)
             frame.require(stored.eq(int.from_bytes(bits, "little")))
         elif isinstance(expected, np.dtype):
             frame.require(is_dtype(frame, value, expected))
@@ -131,12 +131,12 @@ def _numpy_scalar_dtype(kind: type) -> DType | None:
     return None
 
 
-def is_dtype(frame: Frame, dtype: Value, expected: object) -> Value:
+def is_dtype(frame: EntryFrame, dtype: Value, expected: object) -> Value:
     """numpy's own `==`, which tries identity first and knows byte order, units and fields."""
     return frame.call(_UINT8, "PyArray_EquivTypes", dtype, frame.known(expected)).ne(0)
 
 
-def unbox(frame: Frame, boxed: Value, kind: type, dtype: DType) -> Value:
+def unbox(frame: EntryFrame, boxed: Value, kind: type, dtype: DType) -> Value:
     """What `arguments.as_scalar` gives, in the type that the C entry takes. The type has been checked."""
     value = _payload(frame, boxed, kind)
     passed = _UINT8 if dtype == BOOL else dtype
@@ -158,7 +158,7 @@ def unbox(frame: Frame, boxed: Value, kind: type, dtype: DType) -> Value:
     return rounded
 
 
-def _payload(frame: Frame, boxed: Value, kind: type) -> Value:
+def _payload(frame: EntryFrame, boxed: Value, kind: type) -> Value:
     if kind is bool:
         return boxed.eq(frame.known(True)).resized(_UINT8)
     if kind is int:
@@ -169,10 +169,10 @@ def _payload(frame: Frame, boxed: Value, kind: type) -> Value:
     dtype = FLOAT64 if kind is float else _numpy_scalar_dtype(kind)
     if dtype is None:
         raise UnsupportedError(f"a {kind.__name__} is not unboxed natively")
-    return frame.load(_UINT8 if dtype == BOOL else dtype, boxed, Field.VALUE)
+    return frame.load(_UINT8 if dtype == BOOL else dtype, boxed, FieldOffset.VALUE)
 
 
-def _require_within(frame: Frame, value: Value, low: int, high: int) -> None:
+def _require_within(frame: EntryFrame, value: Value, low: int, high: int) -> None:
     least, greatest = value.dtype.limits
     if low > least:
         frame.require(value >= low)

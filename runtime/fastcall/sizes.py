@@ -15,7 +15,7 @@ from jittir.ir.index import Choice, FloorDiv, Index, IndexVar, Product, Widen, c
 from jittir.ir.node import Node
 from jittir.limits import MAX_LOADED_INDEX
 from jittir.runtime.fastcall.description import UnsupportedError
-from jittir.runtime.fastcall.frame import Frame
+from jittir.runtime.fastcall.frame import EntryFrame
 
 
 class Equation(NamedTuple):
@@ -28,7 +28,7 @@ class Equation(NamedTuple):
 class Sizes:
     """Both sides of every choice are evaluated, so all is straight-line code."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: EntryFrame) -> None:
         self._frame = frame
         self._values: dict[Node, Value] = {}
 

@@ -7,8 +7,8 @@ import re
 import pytest
 
 import jittir
-from jittir.codegen.backend import Part, linked
-from jittir.codegen.cpu_level import CPU_LEVEL, CPU_LEVEL_IR
+from jittir.codegen.backend import TargetModule, linked
+from jittir.codegen.handwritten.cpu_level import CPU_LEVEL, CPU_LEVEL_IR
 from jittir.codegen.target import resolve_target
 from jittir.runtime.linker import link
 from tests.aot.exported import GATHER, PAD, needs, run
@@ -141,6 +141,6 @@ define x86_64_sysvcc i32 @jittir_xgetbv() {{ ret i32 {saved} }}
 """
     target = resolve_target("x86-64")
     text = re.sub(r".* naked .*", "", CPU_LEVEL_IR) + fakes
-    library = link(linked([Part(text, target)], [CPU_LEVEL], target, "object"), [CPU_LEVEL])
+    library = link(linked([TargetModule(text, target)], [CPU_LEVEL], target, "object"), [CPU_LEVEL])
     probe = ctypes.CFUNCTYPE(ctypes.c_int)(library.address(CPU_LEVEL))
     assert [probe(), probe()] == [level, level]

@@ -17,8 +17,9 @@ from jittir.codegen.backend import object_code
 from jittir.codegen.target import resolve_target
 from jittir.ir.index import IndexVar
 from jittir.options import Machine, Options
-from jittir.runtime import cache, cache_key
-from jittir.runtime.cache_folder import Folder
+from jittir.runtime import cache
+from jittir.runtime.cache import key as cache_key
+from jittir.runtime.cache.folder import Folder
 from tests.support.kernels import filled, function
 
 ROOT = Path(__file__).parents[2]
@@ -302,7 +303,7 @@ def test_racing_processes_leave_an_entry_that_another_can_use(folder):
 
 def test_keys_are_the_same_in_another_process():
     script = (
-        "import jittir, sys; from jittir.runtime import cache_key as k; k._compiler = bytes;"
+        "import jittir, sys; from jittir.runtime.cache import key as k; k._compiler = bytes;"
         "print(k.cache_key(jittir.parse(sys.argv[1])).hex())"
     )
     keys = {

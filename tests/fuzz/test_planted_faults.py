@@ -14,7 +14,7 @@ def unclamped_cut(monkeypatch):
 
 
 def off_by_one_tail(monkeypatch):
-    steps = import_module("jittir.passes.vector.steps").Steps
+    steps = import_module("jittir.passes.vectorize.steps").Steps
     right = steps.scalar
     monkeypatch.setattr(
         steps, "scalar", lambda self, start, count: right(self, start, count - 1 if count != ZERO else count)

@@ -9,12 +9,12 @@ import pytest
 
 import jittir
 from jittir import tir as T
+from jittir.calling.signature import Signature
 from jittir.cli import main
 from jittir.driver.kernel import Kernel
 from jittir.harness import building
 from jittir.harness.estimates import Speedup
 from jittir.harness.workspace import Workspace
-from jittir.signature import Signature
 
 BRIEFLY = {"rounds": 8, "quiet": True}
 PAD = """

@@ -8,11 +8,11 @@ import pytest
 
 import jittir
 from jittir import tir as T
+from jittir.calling.signature import Signature
 from jittir.harness.building import Build
 from jittir.harness.trials import TRIALS
 from jittir.harness.workspace import Workspace
 from jittir.options import Options
-from jittir.signature import Signature
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
 N = 1000

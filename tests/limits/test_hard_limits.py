@@ -11,7 +11,7 @@ from jittir import limits
 from jittir.ir.meter import metered, running_meter
 from jittir.options import Options
 from jittir.passes import pipeline
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 from tests.support.kernels import assert_matches_interpreter, filled, function, innermost_loops, is_clean
 
 VECTORS = "A: float32[64]; B: float32[64]"

@@ -15,8 +15,8 @@ import pytest
 
 import jittir
 from jittir.ir.node import Node
-from jittir.runtime.linker import Library
-from jittir.stack import deep_recursion
+from jittir.runtime.linker import LinkedObject
+from jittir.support.stack import deep_recursion
 from tests.support.kernels import filled, function
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
@@ -63,7 +63,7 @@ def census():
     while gc.collect():
         pass
     kinds = [type(each) for each in gc.get_objects()]
-    return kinds.count(Library), sum(issubclass(kind, Node) for kind in kinds)
+    return kinds.count(LinkedObject), sum(issubclass(kind, Node) for kind in kinds)
 
 
 def test_dropped_kernels_leave_neither_code_nor_ir_behind():

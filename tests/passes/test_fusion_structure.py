@@ -5,8 +5,8 @@ import pytest
 
 import jittir
 from jittir import passes
+from jittir.analysis.coverage import fully_written
 from jittir.ir.node import Trait
-from jittir.passes.coverage import fully_written
 from tests.support.kernels import assert_matches_interpreter, filled, function, loops, lowered, temporaries
 
 

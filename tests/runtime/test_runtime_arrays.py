@@ -8,6 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import jittir
+from jittir.calling.overlap import may_overlap_itself, overlapping
 from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.dtype import FLOAT32, parse_dtype
 from jittir.ir.expr import Load
@@ -15,8 +16,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar, as_index
 from jittir.ir.stmt import For, Store
 from jittir.ir.values import binary
-from jittir.runtime.layout import dense_chain
-from jittir.runtime.overlap import may_overlap_itself, overlapping
+from jittir.runtime.strides import dense_chain
 from tests.support.memory import LAYOUTS, Fenced, guarded
 
 PAD = """

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from jittir.codegen.pool import MAX_THREADS
+from jittir.codegen.handwritten.pool import MAX_THREADS
 from jittir.runtime import threads
 from jittir.runtime.threads import cpu_quotas, thread_count
 

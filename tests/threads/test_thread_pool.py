@@ -15,8 +15,8 @@ import pytest
 
 import jittir
 from jittir.codegen.backend import object_code
+from jittir.codegen.handwritten.pool import POOL_SYMBOL, TASK_POINTERS, pool_ir
 from jittir.codegen.module import Module
-from jittir.codegen.pool import POOL_SYMBOL, TASK_POINTERS, pool_ir
 from jittir.codegen.target import resolve_target
 from jittir.options import Options
 from jittir.runtime.linker import link

@@ -11,8 +11,8 @@ import pytest
 import jittir
 from jittir.codegen import tasks
 from jittir.codegen.backend import object_code
+from jittir.codegen.handwritten.pool import POOL_SYMBOL
 from jittir.codegen.module import generate
-from jittir.codegen.pool import POOL_SYMBOL
 from jittir.codegen.target import resolve_target
 from jittir.ir.expr import Binary
 from jittir.ir.func import PrimFunc

@@ -10,7 +10,7 @@ from jittir.ir.printer.doc import commas
 from jittir.ir.printer.page import identifier
 from jittir.ir.printer.statements import StatementPrinter, scope_of
 from jittir.ir.printer.tvm import TvmPrinter
-from jittir.stack import deep_recursion
+from jittir.support.stack import deep_recursion
 
 
 @deep_recursion()

@@ -1,0 +1,1 @@
+"""LLVM IR that is written by hand, not generated from a kernel."""

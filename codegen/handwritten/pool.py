@@ -1,0 +1,87 @@
+"""The thread pool, as LLVM IR that needs only libc. Kernels reach it through one function:
+
+    int POOL_SYMBOL(Task *task, void **context, int64_t trips, int64_t threads, int64_t *details);
+    int task(int64_t first, int64_t last, int64_t *details, void **context, context[0], ..., context[5]);
+
+It calls `task` on ranges that cover [0, trips) and returns the code of the lowest range that failed.
+
+- Each thread has a seat, the caller's being the first. A seat starts with the same share of the chunks
+  in every call, so its thread finds that data in its own cache. A thread that runs out takes chunks from
+  the far end of the others. So the caller waits for chunks that are under way, and never for a worker.
+- A thread reads the job only while it holds a chunk, which is what keeps the job from changing.
+- One job runs at a time. Whoever finds the pool busy, a task included, runs its whole range itself.
+- The lock and the workers are stamped with a process id, so the child of a fork starts afresh.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from jittir.codegen.failure import MAX_DETAILS
+from jittir.codegen.handwritten.pool_text import POOL
+from jittir.codegen.target import Target
+
+POOL_SYMBOL = "jittir_parallel_for_v1"
+"""Kernels on disk import it, so a change to what it takes needs a new name."""
+
+MAX_THREADS = 64
+"""Memory is saturated long before this."""
+
+TASK_POINTERS = 6
+"""Words of the context that a task also gets as arguments, where LLVM can be told that they are disjoint."""
+
+_CHUNKS_PER_THREAD = 16
+_SPIN_NANOSECONDS = 5_000
+_AWAKE_NANOSECONDS = 100_000
+_STACK_BYTES = 8 << 20
+
+
+def has_threads(target: Target) -> bool:
+    """Whether the target has POSIX threads."""
+    return "-windows" not in target.triple
+
+
+def pool_ir(target: Target, linkage: Literal["", "internal", "linkonce_odr", "weak_odr"] = "") -> str:
+    """The text of a whole module. Only POOL_SYMBOL is visible outside it, with the linkage given."""
+    words = range(TASK_POINTERS)
+    return POOL.substitute(
+        _MACHINE_PARTS.get(target.architecture, _PORTABLE_PARTS),
+        triple=target.triple,
+        entry=POOL_SYMBOL,
+        linkage=linkage,
+        seats=MAX_THREADS,
+        chunks_per_thread=_CHUNKS_PER_THREAD,
+        spin_nanoseconds=_SPIN_NANOSECONDS,
+        awake_nanoseconds=_AWAKE_NANOSECONDS,
+        stack_bytes=_STACK_BYTES,
+        details=f"[{MAX_DETAILS} x i64]",
+        load_pointers="\n  ".join(
+            f"%at{k} = getelementptr ptr, ptr %context, i64 {k}\n  %p{k} = load ptr, ptr %at{k}"
+            for k in words
+        ),
+        pointers=", ".join(f"ptr %p{k}" for k in words),
+    )
+
+
+# Workers take on the caller's rounding and flush-to-zero modes, or results would vary with the count.
+_PORTABLE_PARTS = dict.fromkeys(["declarations", "pause", "fence", "save_float_mode", "use_float_mode"], "")
+_MACHINE_PARTS = {
+    "x86_64": {
+        "declarations": "declare void @llvm.x86.sse2.pause()\ndeclare void @llvm.x86.sse.sfence()\n"
+        "declare void @llvm.x86.sse.stmxcsr(ptr)\ndeclare void @llvm.x86.sse.ldmxcsr(ptr)",
+        "pause": "call void @llvm.x86.sse2.pause()",
+        "fence": "call void @llvm.x86.sse.sfence()",
+        "save_float_mode": "call void @llvm.x86.sse.stmxcsr(ptr @pool.float_mode)",
+        "use_float_mode": "call void @llvm.x86.sse.ldmxcsr(ptr @pool.float_mode)",
+    },
+    "aarch64": {
+        "declarations": "declare void @llvm.aarch64.hint(i32)\n"
+        "declare i64 @llvm.aarch64.get.fpcr()\ndeclare void @llvm.aarch64.set.fpcr(i64)",
+        "pause": "call void @llvm.aarch64.hint(i32 1)",
+        "fence": "",
+        "save_float_mode": "%mode = call i64 @llvm.aarch64.get.fpcr()\n"
+        "  store i64 %mode, ptr @pool.float_mode",
+        "use_float_mode": "%mode = load i64, ptr @pool.float_mode\n"
+        "  call void @llvm.aarch64.set.fpcr(i64 %mode)",
+    },
+}

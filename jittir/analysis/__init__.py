@@ -1,0 +1,1 @@
+"""Questions about IR that several passes ask. Nothing here rewrites a program."""

@@ -1,0 +1,117 @@
+"""The part of a buffer that a scope touches, and whether the scope writes that part before reading it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from jittir.analysis.coverage import fully_written, is_written_before_read
+from jittir.analysis.sequence import uses
+from jittir.arith.facts import Facts
+from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, spare_lanes, walk_in_scope
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Load
+from jittir.ir.func import PrimFunc
+from jittir.ir.index import ZERO, Index, as_index
+from jittir.ir.logic import lt
+from jittir.ir.node import Node, Trait
+from jittir.ir.stmt import PASS, Allocate, Assume, For, If, Let, Seq, Stmt, Store
+from jittir.ir.traverse import rewrite, walk_statements
+
+MAX_TILE = 1 << 16
+"""The longest constant extent that may stand in for a symbolic one."""
+
+
+class Span(NamedTuple):
+    start: Index
+    extent: Index
+
+
+def touches(node: Node, buffer: Buffer) -> bool:
+    return uses(node, buffer.storage) if isinstance(node, Stmt) else buffer.storage in node.free
+
+
+def is_filled_first(buffer: Buffer, scope: Stmt, facts: Facts) -> bool:
+    """Whether `scope` never sees what `buffer` held before, also where it works a tile at a time."""
+    if is_written_before_read(buffer, scope, facts):
+        return True
+    is_outermost = True
+    while users := [scoped for scoped in children_in_scope(scope, facts) if touches(scoped[0], buffer)]:
+        inner, known = users[0]
+        if not isinstance(scope, Seq | Allocate | Let | For) or not isinstance(inner, Stmt):
+            return False
+        if isinstance(scope, For):
+            if is_outermost and buffer.storage not in fully_written(PrimFunc("", (buffer,), scope)):
+                return False
+            is_outermost = False
+            spans = footprint(buffer, inner, known)
+            if spans and rebased(buffer, inner, spans, known).contents == "unset":
+                return True
+        elif len(users) > 1 and not is_outermost:
+            return False
+        scope, facts = inner, known
+    return False
+
+
+def footprint(buffer: Buffer, scope: Stmt, facts: Facts) -> list[Span] | None:
+    """A box around all that one run of `scope` touches, if one smaller than the buffer can be found."""
+    accesses = [
+        (node, known)
+        for node, known in walk_in_scope(scope, facts, Trait.LOAD)
+        if isinstance(node, Load | Store) and node.buffer.storage is buffer.storage
+    ]
+    if not accesses or any(node.buffer != buffer for node, _ in accesses):
+        return None
+    if any(buffer.storage in stmt.free for stmt in walk_statements(scope) if isinstance(stmt, Assume)):
+        return None
+    spans = [_span(axis, accesses, scope, facts) for axis in range(len(buffer.shape))]
+    if tuple(span.extent for span in spans) == buffer.shape:
+        return None
+    return spans if all(known.proves(in_bounds(node)) for node, known in accesses) else None
+
+
+def _span(axis: int, accesses: list[tuple[Load | Store, Facts]], scope: Stmt, facts: Facts) -> Span:
+    first = accesses[0][0]
+    whole = first.buffer.shape[axis]
+    steady = {
+        atom: k
+        for atom, k in first.indices[axis].terms.items()
+        if atom.free <= scope.free and not atom.traits & (Trait.LOAD | Trait.TRAP)
+    }
+    base = Index(0, steady)
+    offsets = [(known.bounds(node.indices[axis] - base), spare_lanes(node)[axis]) for node, known in accesses]
+    low = min(bounds[0] for bounds, _ in offsets)
+    extent = max(bounds[1] + spare for bounds, spare in offsets) - low + 1
+    is_tile = bool(steady) and whole.value is None and extent <= MAX_TILE
+    if extent > 0 and (is_tile or facts.proves(lt(extent, whole))):
+        return Span(base + low, as_index(extent))
+    return Span(ZERO, whole)
+
+
+def rebased(buffer: Buffer, scope: Stmt, spans: list[Span], facts: Facts) -> Allocate:
+    small = replace(buffer, shape=tuple(span.extent for span in spans))
+
+    def rule(node: Node) -> Node | None:
+        if not isinstance(node, Load | Store) or node.buffer != buffer:
+            return None
+        indices = [index - span.start for index, span in zip(node.indices, spans, strict=True)]
+        # Written out, so that an axis with one element is seen to be covered.
+        indices = [
+            ZERO if span.extent.value == 1 and not index.traits & (Trait.LOAD | Trait.TRAP) else index
+            for index, span in zip(indices, spans, strict=True)
+        ]
+        return replace(node, buffer=small, indices=tuple(indices))
+
+    is_filled = is_written_before_read(small, rewrite(_unclipped(buffer, scope, facts), rule), facts)
+    return Allocate(small, rewrite(scope, rule), "unset" if is_filled else "zeros")
+
+
+def _unclipped(buffer: Buffer, stmt: Stmt, facts: Facts) -> Stmt:
+    """`stmt` without the guards that only keep a store within `buffer`: what they skip is never read."""
+    if buffer.storage not in stmt.writes:
+        return stmt
+    if isinstance(stmt, If) and stmt.otherwise == PASS:
+        stores = [s for s in walk_statements(stmt) if isinstance(s, Store) and s.buffer == buffer]
+        if all(facts.assume(in_bounds(store)).proves(stmt.condition) for store in stores):
+            return _unclipped(buffer, stmt.then, facts)
+    return map_in_scope(stmt, facts, lambda inner, known: _unclipped(buffer, inner, known))

@@ -1,0 +1,62 @@
+"""Small questions about loop nests that several passes ask."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from jittir.arith.facts import Facts
+from jittir.arith.scope import map_in_scope
+from jittir.cost.estimate import Estimate
+from jittir.ir.node import Trait
+from jittir.ir.stmt import For, Stmt, Store
+from jittir.ir.traverse import substatements, walk_statements
+
+LONG_RUN = 64
+"""Iterations past which work done once before them no longer shows."""
+
+MAX_BODIES = 16
+"""About how many copies of its body a nest may grow into, by cutting and again by unswitching."""
+
+
+def map_nests(stmt: Stmt, facts: Facts, visit: Callable[[For, Facts], Stmt]) -> Stmt:
+    """`stmt` with `visit` applied to its outermost loops."""
+    if isinstance(stmt, For):
+        return visit(stmt, facts)
+    if not stmt.traits & Trait.LOOP:
+        return stmt
+    return map_in_scope(stmt, facts, lambda inner, known: map_nests(inner, known, visit))
+
+
+def map_inner_nests(loop: For, facts: Facts, visit: Callable[[For, Facts], Stmt]) -> For:
+    if not loop.body.traits & Trait.LOOP:
+        return loop
+    body = map_nests(loop.body, facts.inside(loop), visit)
+    return loop if body is loop.body else loop.over(loop.stop, body)
+
+
+def perfect_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
+    """The loops directly inside each other whose extents use none of their variables, and what they hold."""
+    loops: list[For] = []
+    while isinstance(stmt, For) and not any(outer.var in stmt.stop.free for outer in loops):
+        loops.append(stmt)
+        stmt = stmt.body
+    return loops, stmt
+
+
+def rebuild_nest(loops: Sequence[For], body: Stmt) -> Stmt:
+    for loop in reversed(loops):
+        body = loop.over(loop.stop, body)
+    return body
+
+
+def count_bodies(stmt: Stmt) -> int:
+    return sum(isinstance(inner, Store) for inner in walk_statements(stmt))
+
+
+def typical_trips(stmt: Stmt, facts: Facts) -> int:
+    """A guess at how often the busiest statement within `stmt` runs."""
+    if not stmt.traits & Trait.LOOP:
+        return 1
+    if isinstance(stmt, For):
+        return Estimate(facts).trips([stmt]) * typical_trips(stmt.body, facts.inside(stmt))
+    return max([typical_trips(inner, facts) for inner in substatements(stmt)])

@@ -1,0 +1,118 @@
+"""Recognises stages: loop nests that define every element of one buffer by a formula."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+
+from jittir.analysis.canonical import without_blocks
+from jittir.analysis.nests import perfect_nest
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Expr, Load
+from jittir.ir.index import ZERO, Index, IndexVar, as_index
+from jittir.ir.logic import FALSE, TRUE, all_of, eq, select
+from jittir.ir.node import Trait
+from jittir.ir.stmt import IN_BOUNDS, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
+from jittir.ir.traverse import loads_of, replace_nodes, substitute, walk_statements
+
+MAX_UNROLLED_TERMS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """`buffer[axes] = value` over the whole buffer. The value does not read the buffer."""
+
+    buffer: Buffer
+    axes: tuple[IndexVar, ...]
+    value: Expr
+    unrolled: bool = False
+    """The source was a small reduction."""
+
+    def at(self, indices: tuple[Index, ...]) -> Expr:
+        return substitute(self.value, dict(zip(self.axes, indices, strict=True)))
+
+    def as_loops(self) -> Stmt:
+        store = Store(self.buffer, tuple(axis.index for axis in self.axes), self.value)
+        return loop_nest(self.axes, self.buffer.shape, store)
+
+
+def is_vouched_for(stmt: Stmt) -> bool:
+    body = perfect_nest(stmt)[1]
+    return isinstance(body, Block) and body.annotations.get(IN_BOUNDS) is True
+
+
+def as_stage(stmt: Stmt) -> Stage | None:
+    """`stmt` as a stage. It must be normalized, and may hold blocks."""
+    if len(stmt.writes) != 1 or sum(isinstance(inner, Store) for inner in walk_statements(stmt)) > 2:
+        return None
+    loops, body = perfect_nest(without_blocks(stmt))
+    if isinstance(body, Seq) and len(body.statements) == 2:
+        # A reduction whose first value is stored before its loops, and not in their first iteration.
+        init, (inner, update) = body.statements[0], perfect_nest(body.statements[1])
+        if inner and isinstance(init, Store) and all(loop.var not in init.free for loop in inner):
+            first = all_of([eq(loop.var, 0) for loop in inner])
+            loops, body = loops + inner, Seq((If(first, init, PASS), update))
+    body = as_one_store(body)
+    match body:
+        case Store() as store:
+            pass
+        case Seq((If() | Store(), Store() as store)):
+            pass
+        case _:
+            return None
+    by_var = {loop.var: loop for loop in loops}
+    axes = []
+    for index, extent in zip(store.indices, store.buffer.shape, strict=True):
+        var = index.atom
+        if isinstance(var, IndexVar) and var in by_var and by_var[var].stop == extent:
+            axes.append(by_var.pop(var).var)
+        elif index == ZERO and extent.value == 1:
+            axes.append(IndexVar("unit"))
+        else:
+            return None
+    others = list(by_var.values())
+    value: Expr | None = None
+    if isinstance(body, Seq):
+        value = (
+            _unrolled(body.statements[0], store, others)
+            if all(loop.kind == "serial" for loop in loops)
+            else None
+        )
+    elif all(loop.stop.value == 1 for loop in others):
+        value = substitute(store.value, dict.fromkeys(by_var, ZERO))
+    if value is None or store.buffer.storage in value.free or value.traits & Trait.VECTOR:
+        return None
+    return Stage(store.buffer, tuple(axes), value, isinstance(body, Seq))
+
+
+def as_one_store(stmt: Stmt) -> Stmt:
+    """An `If` whose sides store to the same element, as one store of a choice. Anything else as it is."""
+    match stmt:
+        case If(condition, Store(buffer, indices, value), Store() as other):
+            if (buffer, indices, value.dtype) == (other.buffer, other.indices, other.value.dtype):
+                return Store(buffer, indices, select(condition, value, other.value))
+    return stmt
+
+
+def _unrolled(first: Stmt, update: Store, reduce_loops: list[For]) -> Expr | None:
+    """What a reduction with few terms computes, as one expression that keeps the order of operations."""
+    guard, init = (first.condition, first.then) if isinstance(first, If) else (TRUE, first)
+    if not isinstance(init, Store) or (init.buffer, init.indices) != (update.buffer, update.indices):
+        return None
+    if isinstance(first, If) and first.otherwise != PASS:
+        return None
+    terms = 1
+    for loop in reduce_loops:
+        terms *= max(loop.stop.value or 0, 0)
+    so_far = Load(update.buffer, update.indices)
+    reads = {load for load in loads_of(update.value) if load.buffer.storage in update.writes}
+    if not 0 < terms <= MAX_UNROLLED_TERMS or reads != {so_far}:
+        return None
+    value: Expr | None = None
+    for point in product(*[range(loop.stop.constant) for loop in reduce_loops]):
+        here = {loop.var: as_index(k) for loop, k in zip(reduce_loops, point, strict=True)}
+        if substitute(guard, here) != (TRUE if value is None else FALSE):
+            return None
+        value = value or substitute(init.value, here)
+        value = replace_nodes(substitute(update.value, here), {so_far: value}, Trait.LOAD)
+    return value

@@ -1,0 +1,179 @@
+"""How long a statement takes, and whether that pays for threads. No result may depend on the guess."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from math import prod
+
+from jittir.arith.facts import Facts
+from jittir.cost.estimate import Estimate
+from jittir.ir.buffer import Storage
+from jittir.ir.expr import INTEGER_DIVISIONS, Binary, Cast, Compare, Expr, Load, Select, Shuffle, Unary
+from jittir.ir.index import ZERO, FloorDiv, Index, IndexVar, ToAlignment, as_index
+from jittir.ir.logic import any_of, eq, ge
+from jittir.ir.node import Name, Node, Trait
+from jittir.ir.stmt import For, If, Let, Stmt, Store, While
+from jittir.ir.traverse import replace_nodes, substatements, substitute, walk
+
+CYCLES_PER_THREAD = 100_000
+"""The least that is worth waking a thread for."""
+
+CYCLES_TO_SHARE = 2 * CYCLES_PER_THREAD
+
+_BYTES_PER_CYCLE = 16
+"""From the last-level cache. Work that fits a nearer one is too small for threads anyway."""
+_OPERATIONS_PER_CYCLE = 3
+_SLOW = frozenset({"div", "sqrt", "rsqrt", *INTEGER_DIVISIONS})
+_ELEMENTARY = frozenset(
+    {"exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "sigmoid", "erf", "pow", "hypot"}
+    | {
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "atan2",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "acosh",
+        "atanh",
+    }
+)
+_UNKNOWN_TRIPS = as_index(16)
+"""Of a loop whose length depends on data."""
+
+
+_NEGLIGIBLE = 1 / 32
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """Cycles, as a sum: each weight times a product of loop extents, where an extent counts as at least 1.
+
+    The extents can be computed before the statement, without reading memory or trapping.
+    """
+
+    terms: Mapping[tuple[Index, ...], float]
+
+    @staticmethod
+    def total(terms: Iterable[tuple[Iterable[Index], float]]) -> Work:
+        merged: defaultdict[tuple[Index, ...], float] = defaultdict(float)
+        for extents, weight in terms:
+            known = [extent if _is_foreseeable(extent) else _UNKNOWN_TRIPS for extent in extents]
+            fixed = prod(_as_trips(extent.constant) for extent in known if not extent.terms)
+            merged[tuple([extent for extent in known if extent.terms])] += weight * fixed
+        return Work(merged)
+
+    @property
+    def is_constant(self) -> bool:
+        return not any(self.terms)
+
+    def cycles(self, value_of: Callable[[Index], float]) -> float:
+        return sum(
+            weight * prod(_as_trips(value_of(extent)) for extent in extents)
+            for extents, weight in self.terms.items()
+        )
+
+    def leading(self) -> Work:
+        """Without the terms that are small at typical sizes."""
+        estimate = Estimate(Facts())
+        least = self.cycles(estimate.of) * _NEGLIGIBLE / len(self.terms)
+        return Work({k: w for k, w in self.terms.items() if Work({k: w}).cycles(estimate.of) >= least})
+
+    def repeated(self, trips: Index) -> Work:
+        return Work.total(((trips, *extents), weight) for extents, weight in self.terms.items())
+
+    def outside(self, var: Name, typical: Callable[[], Index | Expr]) -> Work:
+        """As seen from where `var` is not bound."""
+        if all(var not in extent.free for extents in self.terms for extent in extents):
+            return self
+        value = typical()
+
+        def closed(extent: Index) -> Index:
+            if isinstance(var, IndexVar) and isinstance(value, Index):
+                return substitute(extent, {var: value})
+            return _UNKNOWN_TRIPS if var in extent.free else extent
+
+        return Work.total((map(closed, extents), weight) for extents, weight in self.terms.items())
+
+
+class WorkModel:
+    """Remembers its answers, so that asking about each loop of a nest costs no more than asking once."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Stmt, Work] = {}
+
+    def of(self, stmt: Stmt) -> Work:
+        if (work := self._answers.get(stmt)) is None:
+            work = self._answers[stmt] = self._measure(stmt)
+        return work
+
+    def _measure(self, stmt: Stmt) -> Work:
+        if not stmt.traits & Trait.LOOP:
+            return Work({(): _straight_cycles(stmt)})
+        match stmt:
+            case For():
+                span = _as_if_aligned(stmt.stop - stmt.start)
+                body = self.of(stmt.body).outside(stmt.var, lambda: _as_if_aligned(stmt.start) + span // 2)
+                return body.repeated(span if stmt.is_normal else span // (stmt.step.value or 1))
+            case While():
+                return self.of(stmt.body).repeated(_UNKNOWN_TRIPS)
+            case Let(var, Index() as value, inner):
+                return self.of(inner).outside(var, lambda: _as_if_aligned(value))
+            case Let(var, other, inner):
+                return self.of(inner).outside(var, lambda: other)
+            case If(_, then, otherwise):
+                # Scalar code beside vector code is there for short rows.
+                sides = [s for s in (then, otherwise) if s.traits & Trait.VECTOR] or [then, otherwise]
+                return max(map(self.of, sides), key=lambda work: work.cycles(Estimate(Facts()).of))
+            case _:
+                return Work.total(
+                    term for part in substatements(stmt) for term in self.of(part).terms.items()
+                )
+
+
+def spreads_evenly(trips: Index, threads: int) -> Expr:
+    """Whether so many equal iterations keep every thread busy until about the end."""
+    return any_of([ge(trips, 4 * threads), eq(trips % threads, 0)])
+
+
+def _is_foreseeable(extent: Index) -> bool:
+    return not extent.traits & (Trait.LOAD | Trait.TRAP | Trait.WIDEN)
+
+
+def _as_trips(extent: float) -> float:
+    return float(min(max(extent, 1), 1 << 40))
+
+
+def _as_if_aligned(index: Index) -> Index:
+    """The storage may not exist yet where the work is computed."""
+    return replace_nodes(index, {node: ZERO for node in walk(index) if isinstance(node, ToAlignment)})
+
+
+def _straight_cycles(stmt: Stmt) -> float:
+    """Memory or arithmetic, whichever takes longer."""
+    operations, stored = 0, 0
+    loaded: defaultdict[Storage, int] = defaultdict(int)
+    for node in walk(stmt):
+        match node:
+            case Store(_, _, value):
+                stored += value.dtype.itemsize * value.dtype.lanes
+            case Load(buffer):
+                loaded[buffer.storage] += node.dtype.itemsize * node.dtype.lanes
+        operations += _operations(node)
+    # Loads far beyond what is stored are mostly a stencil's, which find their data in the nearest cache.
+    moved = stored + sum(min(size, 4 * stored) for size in loaded.values())
+    return max(1, moved / _BYTES_PER_CYCLE, operations / _OPERATIONS_PER_CYCLE)
+
+
+def _operations(node: Node) -> int:
+    match node:
+        case Unary(op) | Binary(op):
+            return 30 if op in _ELEMENTARY else 10 if op in _SLOW else 1
+        case _:
+            return int(isinstance(node, Load | Store | Cast | Compare | Select | Shuffle | FloorDiv))

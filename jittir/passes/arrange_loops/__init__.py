@@ -1,0 +1,161 @@
+"""Orders loops by the strides of their accesses, and blocks transposes.
+
+    for j, i in T.grid(m, n):          for i, j in T.grid(n, m):
+        B[i, j] = A[i, j]         ->       B[i, j] = A[i, j]
+
+Loops follow the output. Short axes along which the input is dense move innermost, where vectors take
+them whole. A long one is a transpose, and is cut into strips that fill a register.
+"""
+
+from __future__ import annotations
+
+from jittir.analysis.dependence import is_independent
+from jittir.analysis.nests import map_inner_nests, map_nests, perfect_nest, rebuild_nest
+from jittir.arith.facts import Facts
+from jittir.cost.estimate import Estimate
+from jittir.ir.expr import Load
+from jittir.ir.func import PrimFunc
+from jittir.ir.index import ZERO
+from jittir.ir.logic import all_of, conjuncts, ge, le
+from jittir.ir.node import Trait
+from jittir.ir.stmt import PASS, For, If, Stmt, Store, branch, seq, statements_of
+from jittir.ir.traverse import substitute, walk, walk_statements
+from jittir.options import Machine, Options
+from jittir.passes.arrange_loops.blocking import TransposingNest
+from jittir.passes.arrange_loops.jamming import jammed
+from jittir.passes.simplify import simplified
+from jittir.passes.vectorize.shuffles import CHUNK_BYTES
+from jittir.passes.vectorize.tile import MAX_CELLS
+
+MAX_SHORT_CELLS = 16
+"""Elements that the short axes of one side may hold between them."""
+MAX_STREAMS = 16
+LONG_ENOUGH_BYTES = 48
+"""A dense run of this length uses most of a cache line."""
+
+
+def arrange_loops(func: PrimFunc, options: Options) -> PrimFunc:
+    facts = Facts.at_entry(func)
+
+    def arranged(loop: For, facts: Facts) -> Stmt:
+        band = _independent_band(loop, facts)
+        if len(band) < 2 or (band[-1].body.traits & Trait.LOOP and not _is_one_reduction(band[-1].body)):
+            return map_inner_nests(loop, facts, arranged)
+        return _arranged(band, facts, options.machine)
+
+    body = map_nests(func.body, facts, _without_first_iteration_test)
+    return func.with_body(body if options.overlapping else map_nests(body, facts, arranged))
+
+
+def _without_first_iteration_test(loop: For, facts: Facts) -> Stmt:
+    """Move what only the first iteration starts with, such as a reduction's init, before the loop."""
+    loop = map_inner_nests(loop, facts, _without_first_iteration_test)
+    if loop.stop.value == 1 and not (loop.thread or loop.body.traits & Trait.JUMP):
+        return substitute(loop.body, {loop.var: ZERO})
+    match statements_of(loop.body):
+        case [If(condition, init, otherwise), *rest] if otherwise == PASS and not loop.thread:
+            is_first = le(loop.var, 0) in conjuncts(condition) and not condition.traits & (
+                Trait.LOAD | Trait.TRAP
+            )
+            if is_first and rest and not init.traits & Trait.JUMP:
+                first = branch(all_of([ge(loop.stop, 1), condition]), init)
+                peeled = simplified(substitute(first, {loop.var: ZERO}), facts)
+                return seq([peeled, loop.over(loop.stop, seq(rest))])
+    return loop
+
+
+def _is_one_reduction(body: Stmt) -> bool:
+    """Whether all the loops in `body` accumulate into one element."""
+    targets = {(stmt.buffer, stmt.indices) for stmt in walk_statements(body) if isinstance(stmt, Store)}
+    return len(targets) == 1 and all(index.free <= body.free for _, indices in targets for index in indices)
+
+
+def _independent_band(loop: For, facts: Facts) -> list[For]:
+    """The outermost loops that may be put in any order. A nest that the user scheduled keeps its own."""
+    loops = perfect_nest(loop)[0]
+    band: list[For] = []
+    if len(loops) > 1 and all(loop.kind == "serial" and not loop.stop.traits & Trait.TRAP for loop in loops):
+        for loop in loops:
+            if not is_independent(loop, facts):
+                break
+            band.append(loop)
+            facts = facts.inside(loop)
+    return band
+
+
+def _arranged(band: list[For], facts: Facts, machine: Machine) -> Stmt:
+    body, inside = band[-1].body, facts
+    for loop in band:
+        inside = inside.inside(loop)
+    typical = Estimate(inside)
+
+    def strides(access: Load | Store) -> dict[For, int]:
+        offset = access.buffer.byte_offset(access.indices)
+        return {loop: abs(typical.stride(offset, loop.var)) for loop in band}
+
+    store = next((stmt for stmt in walk_statements(body) if isinstance(stmt, Store)), None)
+    if store is None:
+        return band[0]
+    order = sorted(band, key=strides(store).__getitem__, reverse=True)
+    if body.traits & Trait.LOOP:
+        return band[0] if order == band else rebuild_nest(order, body)
+    short: list[For] = []
+    while len(order) > 1 and _is_short([order[-1], *short]):
+        short.insert(0, order.pop())
+    for load in walk(body, Trait.LOAD):
+        if isinstance(load, Load) and all((steps := strides(load)).values()):
+            moved, across = _dense_axes(load, steps, order[-1], short)
+            order = [loop for loop in order if loop not in moved]
+            short = moved + short
+            if across is not None:
+                outer = [loop for loop in order[:-1] if loop is not across]
+                blocked = TransposingNest(across, order[-1], short, body, load).blocked(inside, machine)
+                return simplified(rebuild_nest(outer, blocked), facts)
+            if moved:
+                break
+            if len(order) > 2 and _reads_better_swapped(order[-3], order[-2], order[-1], steps, typical):
+                order[-3], order[-2] = order[-2], order[-3]
+                break
+    if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, inside)):
+        return simplified(rebuild_nest(order[:-2], rows), facts)
+    return band[0] if order + short == band else rebuild_nest(order + short, body)
+
+
+def _dense_axes(
+    load: Load, strides: dict[For, int], along: For, short: list[For]
+) -> tuple[list[For], For | None]:
+    """The other loops along which `load` is dense: short ones, and then a long one, if there is one."""
+    moved: list[For] = []
+    run = load.dtype.itemsize
+    # The few rows of a tile stay in the cache, so there it is enough to fill a register.
+    enough = CHUNK_BYTES if _is_short([along], MAX_CELLS) else LONG_ENOUGH_BYTES
+    for loop in sorted(strides, key=strides.__getitem__):
+        if loop is along or run >= enough or strides[loop] >= LONG_ENOUGH_BYTES:
+            break
+        if loop not in short and run > load.dtype.itemsize and _is_short([along, *moved, *short], MAX_CELLS):
+            break
+        if loop not in short:
+            if not _is_short([loop, *moved]) or not _is_short([loop, *moved, *short], MAX_CELLS):
+                return moved, loop
+            moved.insert(0, loop)
+        run = strides[loop] * loop.stop.constant
+    return moved, None
+
+
+def _reads_better_swapped(
+    outer: For, middle: For, inner: For, strides: dict[For, int], typical: Estimate
+) -> bool:
+    """Whether a few large tiles lie side by side in the input, so that it is better read row by row.
+
+    The prefetcher follows a few output streams, but not an input that jumps after every short row.
+    """
+    row = strides[inner] * typical.of(inner.stop)
+    is_few = typical.of(outer.stop) <= MAX_STREAMS < typical.of(middle.stop)
+    return is_few and strides[outer] <= row < strides[middle]
+
+
+def _is_short(loops: list[For], limit: int = MAX_SHORT_CELLS) -> bool:
+    cells = 1
+    for loop in loops:
+        cells *= loop.stop.value or limit + 1
+    return cells <= limit

@@ -1,0 +1,118 @@
+"""Blocks a transpose: into strips that fill registers, and where the cache needs it, through scratch memory.
+
+A strip reads a little from every input row. That is fine while the lines stay cached until the next
+strip, but rows whose stride is a power of two all fall into a few cache sets, and very many rows do not
+fit at all. Then each block is first copied, row by row, to a scratch block with an odd pitch.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+
+from jittir.analysis.nests import rebuild_nest
+from jittir.arith.facts import Facts
+from jittir.arith.scope import may_trap
+from jittir.ir.buffer import new_buffer
+from jittir.ir.expr import Expr, Load
+from jittir.ir.index import Index, IndexVar, as_index, ceil_div, coefficient_of
+from jittir.ir.logic import ge, minimum
+from jittir.ir.stmt import Allocate, For, Stmt, Store, branch, seq
+from jittir.ir.traverse import loads_of, replace_nodes, substitute
+from jittir.options import Machine
+from jittir.passes.vectorize.shuffles import CHUNK_BYTES
+from jittir.passes.vectorize.steps import CACHE_LINE
+from jittir.passes.vectorize.tile import MAX_CELLS
+
+BLOCK_BYTES = 32 << 10
+FEWEST_BLOCK_ROWS = 128
+"""Wider vectors get more rows and less of each, so that a run of stores is as many vectors long."""
+NARROW_ROW_BYTES = 256
+FEW_ROWS = 64
+"""So many stay cached whatever their stride."""
+CONFLICTING_STRIDE = 512
+MAX_CACHED_ROWS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class TransposingNest:
+    """`body` under loops that may run in any order. `load` is the access that runs against the grain."""
+
+    across: For
+    """Dense in the input."""
+    along: For
+    """Dense in the output."""
+    short: list[For]
+    """Constant loops inside both, such as the channels of a pixel."""
+    body: Stmt
+    load: Load
+
+    def blocked(self, facts: Facts, machine: Machine) -> Stmt:
+        """`facts` are those inside all the loops."""
+        staged = self._to_stage(facts) if self._is_hard_on_the_cache(facts) else None
+        itemsize = (staged or self.load).dtype.itemsize
+        width = max(CHUNK_BYTES // itemsize, 4 if staged or self.short else 8)
+        width = min(width, 1 << (MAX_CELLS * self.load.dtype.itemsize // self._pixel_bytes).bit_length() - 1)
+        strips = self.across.stop // width
+        whole = (
+            self._through_scratch(staged, strips, width, max(FEWEST_BLOCK_ROWS, 4 * machine.vector_bytes))
+            if staged
+            else self._strips(self.body, strips, self.along.stop, width)
+        )
+        leftover = substitute(self.body, {self.across.var: strips * width + self.across.var.index})
+        rest = self.across.over(self.across.stop % width, rebuild_nest([self.along, *self.short], leftover))
+        return branch(ge(self.across.stop, 0), seq([whole, rest]))
+
+    def _strips(self, body: Stmt, count: Index, length: Index, width: int) -> Stmt:
+        strip, lane = IndexVar(f"{self.across.var.name}_strip"), IndexVar(f"{self.across.var.name}_lane")
+        body = substitute(body, {self.across.var: strip.index * width + lane.index})
+        return For(
+            strip, count, self.along.over(length, For(lane, as_index(width), rebuild_nest(self.short, body)))
+        )
+
+    def _is_hard_on_the_cache(self, facts: Facts) -> bool:
+        rows = facts.bounds(self.along.stop)[1]
+        stride = coefficient_of(self.load.buffer.byte_offset(self.load.indices), self.along.var)
+        if (
+            stride is None
+            or rows <= FEW_ROWS
+            or facts.bounds(self.across.stop)[1] * self._pixel_bytes < NARROW_ROW_BYTES
+        ):
+            return rows > MAX_CACHED_ROWS
+        return rows > MAX_CACHED_ROWS or bool(stride.terms) or stride.constant % CONFLICTING_STRIDE == 0
+
+    @property
+    def _pixel_bytes(self) -> int:
+        return self.load.dtype.itemsize * prod(loop.stop.constant for loop in self.short)
+
+    def _to_stage(self, facts: Facts) -> Expr | None:
+        """The load if it is safe anywhere in the block, or else the whole value, with its guards."""
+        if not isinstance(self.body, Store) or not self.body.writes.isdisjoint(self.body.free):
+            return None
+        if not may_trap(self.load, facts):
+            return self.load
+        loads = loads_of(self.body.value)
+        return self.body.value if loads == [self.load] else None
+
+    def _through_scratch(self, staged: Expr, strips: Index, width: int, rows: int) -> Stmt:
+        across, along = self.across.var, self.along.var
+        pixel = [loop.stop for loop in self.short]
+        pixel_bytes = staged.dtype.itemsize * prod(extent.constant for extent in pixel)
+        block_strips = max(BLOCK_BYTES // (rows * pixel_bytes * width), 1)
+        pitch = block_strips * width + max(CACHE_LINE // pixel_bytes, 1)
+        scratch = new_buffer("scratch", staged.dtype, (rows, pitch, *pixel))
+        cell = (along.index, across.index, *[loop.var.index for loop in self.short])
+
+        across_block, along_block = IndexVar(f"{across.name}_block"), IndexVar(f"{along.name}_block")
+        count = minimum(block_strips, strips - across_block.index * block_strips)
+        length = minimum(rows, self.along.stop - along_block.index * rows)
+        in_block = {
+            across: across_block.index * (block_strips * width) + across.index,
+            along: along_block.index * rows + along.index,
+        }
+        source, body = substitute(staged, in_block), substitute(self.body, in_block)
+        copy = self.across.over(count * width, rebuild_nest(self.short, Store(scratch, cell, source)))
+        drain = self._strips(replace_nodes(body, {source: Load(scratch, cell)}), count, length, width)
+        block = Allocate(scratch, seq([self.along.over(length, copy), drain]), "unset")
+        blocks = For(along_block, ceil_div(self.along.stop, rows), block)
+        return For(across_block, ceil_div(strips, block_strips), blocks)

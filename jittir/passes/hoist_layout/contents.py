@@ -1,0 +1,178 @@
+"""What given cells of a buffer hold: as assumed, or as the elementwise stages before them compute it.
+
+This is no dataflow analysis. It looks back from one cell, and gives up at the first thing it cannot
+fold, such as a real input or a reduction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice, product
+from typing import TypeAlias
+
+from jittir.arith.facts import Facts
+from jittir.ir.buffer import Storage
+from jittir.ir.dtype import BOOL
+from jittir.ir.expr import And, Binary, Cast, Compare, Const, Expr, Load, Or, Select, Unary, Var
+from jittir.ir.index import Index
+from jittir.ir.logic import FALSE, TRUE, all_of, any_of, negate, untagged
+from jittir.ir.node import Name, Trait
+from jittir.ir.stmt import PASS, Stmt
+from jittir.passes.hoist_layout.assumptions import Claim, Padding, as_padding, claims
+from jittir.passes.hoist_layout.folding import fold
+from jittir.passes.hoist_layout.program import StatementList, is_assumption, is_positional
+
+Values: TypeAlias = frozenset[Expr | None]
+"""Every value that an expression may have: constants, scalar parameters, and None for any other."""
+
+UNKNOWN: Values = frozenset([None])
+
+MAX_STEPS = 1000
+"""For one question."""
+MAX_VALUES = 8
+MAX_REGIONS = 16
+
+
+class Contents:
+    def __init__(self, program: StatementList) -> None:
+        self._program = program
+        self._paddings: dict[Stmt, list[Padding]] = {}
+        self._answers: dict[tuple[Expr, Facts, int], Values] = {}
+
+    def values(self, expression: Expr, facts: Facts, position: int) -> Values:
+        """What `expression` can be wherever `facts` hold, just before the statement at `position`."""
+        self._answers = {}
+        return self._values(expression, facts, position)
+
+    def is_always(self, expression: Expr, value: Expr, facts: Facts, position: int) -> bool:
+        return self.values(expression, facts, position) == {value}
+
+    def assumed(self, storage: Name, position: int) -> list[Padding]:
+        """What has been promised of `storage` since it was last written."""
+        found = []
+        for stmt in self._program.statements[self._program.last_writer(storage, position) + 1 : position]:
+            if storage in stmt.free and is_assumption(stmt):
+                if stmt not in self._paddings:
+                    self._paddings[stmt] = [padding for c in claims(stmt) if (padding := as_padding(c))]
+                found += [padding for padding in self._paddings[stmt] if padding.buffer.storage is storage]
+        return found
+
+    def drop_false_assumptions(self) -> list[str]:
+        """Remove those that the program contradicts, and return a note for each."""
+        notes = []
+        for position, stmt in enumerate(self._program.statements):
+            objections = (
+                [self._objection(claim, position) for claim in claims(stmt)] if is_assumption(stmt) else []
+            )
+            if objection := next(filter(None, objections), None):
+                subject = ", ".join(sorted(name.name for name in stmt.free if isinstance(name, Storage)))
+                notes.append(f"an assumption about {subject} {objection}, and is dropped")
+                self._program.statements[position] = PASS
+        return notes
+
+    def _objection(self, claim: Claim, position: int) -> str | None:
+        facts = self._program.facts[position]
+        for loop in claim.loops:
+            facts = facts.inside(loop)
+        objection = None
+        for region in regions(claim.where, facts):
+            there = facts.assume(region)
+            if FALSE in self.values(claim.test, there, position):
+                return "is provably false"
+            match claim.test:
+                case Compare("eq", left, right):
+                    sides = self.values(left, there, position) | self.values(right, there, position)
+                    if sum(isinstance(value, Const) for value in sides) > 1:
+                        objection = "has the wrong sign of zero"
+        return objection
+
+    def _values(self, node: Expr, facts: Facts, position: int) -> Values:
+        if isinstance(node, Const | Var):
+            return frozenset([node])
+        key = node, facts, position
+        if key not in self._answers:
+            self._answers[key] = UNKNOWN
+            if len(self._answers) < MAX_STEPS and not node.traits & Trait.VECTOR:
+                found = self._evaluated(node, facts, position)
+                self._answers[key] = found if len(found) <= MAX_VALUES else UNKNOWN
+        return self._answers[key]
+
+    def _evaluated(self, node: Expr, facts: Facts, position: int) -> Values:
+        match node:
+            case Load():
+                return self._loaded(node, facts, position)
+            case Select(condition, then, otherwise) if is_positional(condition):
+                sides = (condition, then), (negate(condition), otherwise)
+                possible = [
+                    (facts.assume(test), side) for test, side in sides if not facts.proves(negate(test))
+                ]
+                return frozenset().union(*[self._values(side, known, position) for known, side in possible])
+            case Select(condition, then, otherwise):
+                taken = {TRUE: then, FALSE: otherwise}
+                picked = [taken.get(verdict) for verdict in self._values(condition, facts, position)]  # type: ignore[arg-type]
+                return frozenset().union(
+                    *[self._values(s, facts, position) if s else UNKNOWN for s in picked]
+                )
+            case And(operands) | Or(operands) if not is_positional(node):
+                first, rest = operands[0], type(node)(operands[1:]) if len(operands) > 2 else operands[1]
+                sides_ = (rest, FALSE) if isinstance(node, And) else (TRUE, rest)
+                return self._values(Select(first, *sides_), facts, position)
+            case Cast(_, Index()):
+                return UNKNOWN
+            case Unary() | Binary() | Compare() | Cast():
+                return self._folded(node, facts, position)
+            case _ if node.dtype == BOOL and node.traits & Trait.TEST and is_positional(node):
+                return self._values(Select(node, TRUE, FALSE), facts, position)
+            case _:
+                return UNKNOWN
+
+    def _folded(self, node: Unary | Binary | Compare | Cast, facts: Facts, position: int) -> Values:
+        operands = []
+        for child in node.children():
+            assert isinstance(child, Expr)
+            operands.append(self._values(child, facts, position))
+            if operands[-1] == UNKNOWN:
+                return UNKNOWN
+        if sum(len(values) > 1 for values in operands) > 1 and len(set(node.children())) > 1:
+            # Which value of one side meets which of the other is not known.
+            return UNKNOWN
+        choices = product(*operands) if len(set(node.children())) > 1 else zip(*operands, strict=True)
+        results: set[Expr | None] = set()
+        for choice in choices:
+            constants = [value for value in choice if isinstance(value, Const)]
+            results.add(fold(node, constants) if len(constants) == len(choice) else None)
+        return frozenset(results)
+
+    def _loaded(self, cell: Load, facts: Facts, position: int) -> Values:
+        found: set[Expr | None] = set()
+        for padding in self.assumed(cell.buffer.storage, position):
+            covered = padding.covers(cell.indices)
+            if padding.buffer == cell.buffer and is_positional(covered) and not facts.proves(negate(covered)):
+                found.add(padding.value)
+                if facts.proves(covered):
+                    return frozenset(found)
+                facts = facts.assume(negate(covered))
+        writer = self._program.last_writer(cell.buffer.storage, position)
+        stage = self._program.refills.get(writer) or self._program.stage(writer) if writer >= 0 else None
+        if not stage or stage.buffer != cell.buffer or any(i.traits & Trait.LOAD for i in cell.indices):
+            return UNKNOWN | found
+        return self._values(stage.at(cell.indices), facts, writer) | found
+
+
+def regions(condition: Expr, facts: Facts) -> list[Expr]:
+    """`condition` cut into disjoint conjunctions, less those that are provably empty."""
+    pieces = list(islice(_conjunctions(condition), MAX_REGIONS + 1))
+    pieces = pieces if len(pieces) <= MAX_REGIONS else [condition]
+    return [piece for piece in pieces if not facts.proves(negate(piece))]
+
+
+def _conjunctions(condition: Expr) -> Iterator[Expr]:
+    match condition := untagged(condition):
+        case Or((first, *rest)):
+            yield from _conjunctions(first)
+            yield from _conjunctions(all_of([negate(first), any_of(rest)]))
+        case And((first, *rest)):
+            for head in _conjunctions(first):
+                yield from (all_of([head, tail]) for tail in _conjunctions(all_of(rest)))
+        case _:
+            yield condition

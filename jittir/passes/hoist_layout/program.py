@@ -1,0 +1,156 @@
+"""A scope under edit, and which of its statements only move data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jittir.analysis.sequence import unflatten
+from jittir.analysis.stages import Stage, as_one_store, as_stage, is_vouched_for
+from jittir.arith.facts import Facts
+from jittir.arith.scope import may_trap
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Const, Expr, Load, Select, Undef, Var
+from jittir.ir.index import ZERO
+from jittir.ir.node import Name, Node, Trait
+from jittir.ir.stmt import PASS, Allocate, Assert, Assume, Block, For, If, Stmt, Store
+from jittir.ir.traverse import Sort, rewrite
+
+MAX_MOVE_DEPTH = 24
+"""Of the value of a stage that is looked at. No layout needs more, and paths can double at each level."""
+
+
+class Move(NamedTuple):
+    """Each element of `target` is an element of `source`, or a pad value."""
+
+    target: Buffer
+    source: Buffer
+    pads: bool
+
+
+class StatementList:
+    """A statement that is removed becomes PASS, so positions never change."""
+
+    def __init__(self, allocations: list[Allocate], statements: list[Stmt], facts: Facts) -> None:
+        self.statements = statements
+        self.allocations: dict[Name, Allocate] = {a.buffer.storage: a for a in allocations}
+        self.facts = [facts]
+        """What holds before each statement."""
+        for stmt in self.statements:
+            facts = facts.assume(stmt.condition) if isinstance(stmt, Assert) else facts
+            self.facts.append(facts)
+        self.refills: dict[int, Stage] = {}
+        """What the statements that rewrite padding in place mean. These stages read their own buffer."""
+        self._stages: dict[Stmt, Stage | None] = {}
+        self._moves: dict[Stmt, Move | None] = {}
+
+    def to_statement(self) -> Stmt:
+        return unflatten(list(self.allocations.values()), self.statements)
+
+    def stage(self, position: int) -> Stage | None:
+        """The statement as a stage, unless it is a reduction."""
+        stmt = self.statements[position]
+        if stmt not in self._stages:
+            self._stages[stmt] = as_stage(stmt) if stmt.writes.isdisjoint(stmt.free) else None
+        return self._stages[stmt]
+
+    def move(self, position: int) -> Move | None:
+        """What the statement moves, judged by its store alone, which is quick. It may still be no stage."""
+        stmt = self.statements[position]
+        if stmt not in self._moves:
+            self._moves[stmt] = _as_move(stmt)
+        return self._moves[stmt]
+
+    def movement(self, position: int) -> Stage | None:
+        return self.stage(position) if self.move(position) else None
+
+    def may_trap(self, position: int) -> bool:
+        stmt = self.statements[position]
+        return not is_vouched_for(stmt) and may_trap(stmt, self.facts[position])
+
+    def is_temporary(self, buffer: Buffer) -> bool:
+        """Whether this scope allocates exactly `buffer`, and may write it."""
+        allocation = self.allocations.get(buffer.storage)
+        return bool(allocation and allocation.buffer == buffer and not isinstance(allocation.contents, bytes))
+
+    def last_writer(self, storage: Name, before: int) -> int:
+        """-1 if there is none."""
+        return next((k for k in reversed(range(before)) if storage in self.statements[k].writes), -1)
+
+    def readers(self, storage: Name, after: int) -> list[int]:
+        """Assumptions do not count."""
+        later = list(enumerate(self.statements))[after + 1 :]
+        return [k for k, stmt in later if storage in stmt.free and not is_assumption(stmt)]
+
+    def is_written_after(self, storage: Name, position: int) -> bool:
+        return any(storage in stmt.writes for stmt in self.statements[position + 1 :])
+
+    def forget(self, storage: Name, after: int) -> None:
+        """Drop the later assumptions about `storage`."""
+        for position in range(after + 1, len(self.statements)):
+            if storage in self.statements[position].free and is_assumption(self.statements[position]):
+                self.statements[position] = PASS
+
+
+def is_assumption(stmt: Stmt) -> bool:
+    """Whether `stmt` is a promise about memory, within any loops and guards."""
+    return bool(stmt.traits & Trait.LOAD) and isinstance(_innermost(stmt), Assume)
+
+
+def is_formula(stmt: Stmt) -> bool:
+    """A quick guess at whether `stmt` is a stage: one store, which does not accumulate."""
+    store = _innermost(stmt)
+    is_direct = isinstance(store, Store) and all(index.atom or index == ZERO for index in store.indices)
+    return is_direct and stmt.writes.isdisjoint(stmt.free)
+
+
+def leaves(value: Expr) -> Iterator[Expr]:
+    """The values among which conditions on indices choose."""
+    if isinstance(value, Select) and is_positional(value.condition):
+        yield from leaves(value.then)
+        yield from leaves(value.otherwise)
+    else:
+        yield value
+
+
+def is_positional(condition: Expr) -> bool:
+    return condition.dtype.lanes == 1 and not condition.traits & Trait.LOAD
+
+
+def inside(stage: Stage, facts: Facts) -> Facts:
+    """`facts`, and that the axes of `stage` are in range."""
+    for axis, extent in zip(stage.axes, stage.buffer.shape, strict=True):
+        facts = facts.inside(For(axis, extent, PASS))
+    return facts
+
+
+def inlined(producer: Stage, root: Sort) -> Sort:
+    def rule(node: Node) -> Expr | None:
+        if isinstance(node, Load) and node.buffer == producer.buffer and node.lanes == 1:
+            return producer.at(node.indices)
+        return None
+
+    return rewrite(root, rule, Trait.LOAD)
+
+
+def _innermost(stmt: Stmt) -> Stmt:
+    while isinstance(stmt, For | Block) or (isinstance(stmt, If) and stmt.otherwise == PASS):
+        stmt = stmt.then if isinstance(stmt, If) else stmt.body
+    return stmt
+
+
+def _as_move(stmt: Stmt) -> Move | None:
+    store = as_one_store(_innermost(stmt))
+    if not isinstance(store, Store) or store.value.depth > MAX_MOVE_DEPTH:
+        return None
+    values = set(leaves(store.value))
+    loads = [value for value in values if isinstance(value, Load)]
+    sources = {load.buffer for load in loads}
+    if len(sources) != 1 or not all(isinstance(value, Load | Const | Undef | Var) for value in values):
+        return None
+    [source] = sources
+    if source.storage is store.buffer.storage or any(
+        index.traits & Trait.LOAD for load in loads for index in load.indices
+    ):
+        return None
+    return Move(store.buffer, source, len(loads) < len(values))

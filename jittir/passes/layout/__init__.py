@@ -1,1 +1,0 @@
-"""The parts of the hoist_layout pass."""

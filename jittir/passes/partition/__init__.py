@@ -1,0 +1,215 @@
+"""Cuts loops so that tagged conditions are constant in each piece.
+
+    for i in range(n + 2):                         B[0] = 0
+        B[i] = T.if_then_else(              ->     for i in range(n):
+            T.likely(1 <= i <= n),                     B[i + 1] = A[i]
+            A[i - 1], 0)                           B[n + 1] = 0
+
+Every piece starts at a maximum and stops at a minimum of cuts and loop ends. So the pieces tile the
+range exactly whatever the cuts turn out to be at run time, and what each piece implies is a plain
+conjunction, which the prover takes in without splitting cases.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+
+from jittir.analysis.nests import count_bodies, map_inner_nests, map_nests
+from jittir.arith.facts import Facts
+from jittir.arith.simplifier import simplify
+from jittir.cost.estimate import Estimate
+from jittir.ir.expr import Expr
+from jittir.ir.func import PrimFunc
+from jittir.ir.index import ZERO, Index
+from jittir.ir.logic import all_of, ge, le, lt, maximum, minimum
+from jittir.ir.node import Trait
+from jittir.ir.stmt import For, If, Stmt, Store, Sync, seq
+from jittir.ir.traverse import loads_of, map_substatements, substitute, walk, walk_statements
+from jittir.options import Options
+from jittir.passes.partition.budget import plan_cuts
+from jittir.passes.partition.cut_points import thresholds
+from jittir.passes.simplify import simplified
+from jittir.passes.vectorize.tile import step_along
+
+MAX_CUTS_AT_ONCE = 6
+MAX_INTERLEAVED_ROWS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class _Piece:
+    start: Index
+    stop: Index
+    is_final: bool = False
+    """Its conditions overlap in an order that is not known, so cutting it again would gain little."""
+
+
+def partition(func: PrimFunc, options: Options) -> PrimFunc:
+    notes: list[str] = []
+
+    def nest(loop: For, facts: Facts) -> Stmt:
+        if not loop.traits & Trait.HINT:
+            return loop
+        return _Partitioner(loop, facts, options, notes).visit(loop, facts)
+
+    return func.with_body(map_nests(func.body, Facts.at_entry(func), nest), notes)
+
+
+class _Partitioner:
+    def __init__(self, nest: For, facts: Facts, options: Options, notes: list[str]) -> None:
+        budget = plan_cuts(nest, facts, options)
+        self._variables = budget.variables
+        self._bodies_left = budget.bodies
+        self._options = options
+        self._notes = notes
+
+    def visit(self, loop: For, facts: Facts, tried: frozenset[Index] = frozenset()) -> Stmt:
+        if not loop.body.traits & Trait.HINT:
+            return loop
+        cuts = [cut for cut in self._cuts(loop, facts) if cut not in tried]
+        if not cuts:
+            return map_inner_nests(loop, facts, self.visit)
+        if loop.thread.startswith("blockIdx"):
+            return self._branch(loop, cuts, facts)
+        cuts = _thinned(loop, cuts, facts)
+        pieces = _ordered_pieces(loop, cuts, facts) or _pieces_around_the_middle(loop, cuts, facts)
+        made = [(piece, simplified(_restricted(loop, piece), facts)) for piece in pieces]
+        self._bodies_left -= sum(count_bodies(stmt) for _, stmt in made) - count_bodies(loop)
+        self._notes.append(_describe(loop, [piece for piece, stmt in made if stmt.writes]))
+        results = {}
+        # The widest piece has first call on the budget.
+        for piece, stmt in sorted(
+            made, key=lambda entry: -Estimate(facts).of(entry[0].stop - entry[0].start)
+        ):
+            if not isinstance(stmt, For) or stmt.var is not loop.var:
+                results[piece] = map_nests(stmt, facts, self.visit)
+            elif piece.is_final:
+                results[piece] = map_inner_nests(stmt, facts, self.visit)
+            else:
+                results[piece] = self.visit(
+                    stmt, facts, frozenset(cut - piece.start for cut in (*tried, *cuts))
+                )
+        return seq([results[piece] for piece in pieces])
+
+    def _cuts(self, loop: For, facts: Facts) -> list[Index]:
+        if (
+            loop.var not in self._variables
+            or self._bodies_left <= 0
+            or facts.effort.is_low
+            or _is_thread(loop)
+        ):
+            return []
+        if loop.stop.value is not None and not self._options.partition_const_loops:
+            return []
+        if loop.body.traits & Trait.JUMP or _holds_allreduce(loop):
+            return []
+        # Threads of one block must agree on where a loop is cut.
+        cuts = thresholds(loop, facts, [outer for outer in facts.loops if _is_thread(outer)])
+        return [] if self._options.vectorize and _interleaves_rows(loop, cuts, facts) else cuts
+
+    def _branch(self, loop: For, cuts: list[Index], facts: Facts) -> Stmt:
+        """A grid cannot be launched in pieces, so its interior gets a branch of its own."""
+        middle = _pieces_around_the_middle(loop, cuts, facts)[1]
+        interior = all_of([ge(loop.var, middle.start), lt(loop.var, middle.stop)])
+        self._bodies_left -= count_bodies(loop)
+        self._notes.append(f"loop {loop.var.name} is bound to {loop.thread}, so its interior is a branch")
+        branched = simplified(_branch_inside_threads(loop, interior), facts)
+        return map_inner_nests(branched, facts, self.visit) if isinstance(branched, For) else branched
+
+
+def _interleaves_rows(loop: For, cuts: list[Index], facts: Facts) -> bool:
+    """Whether `loop` gathers a few rows, some of which may be absent, as the last block of channels does.
+
+    Cut, it would have no constant length to shuffle by. Whole, it tests once for each vector of a row.
+    """
+    store = loop.body
+    if not (facts.loops and isinstance(store, Store) and 1 < (loop.stop.value or 0) <= MAX_INTERLEAVED_ROWS):
+        return False
+    along = facts.loops[-1].var
+    if not store.writes.isdisjoint(store.free) or not all(
+        cut.terms and along not in cut.free for cut in cuts
+    ):
+        return False
+    loads = [load for load in loads_of(store) if loop.var in load.free]
+    return (
+        bool(loads)
+        and all(step_along(load, along) == 1 for load in loads)
+        and step_along(store, loop.var) == 1
+    )
+
+
+def _widest_gap(loop: For, cuts: list[Index], facts: Facts) -> int:
+    """How many of the cuts come before the stretch that is typically the longest."""
+    typical = Estimate(facts)
+    end = typical.of(loop.stop)
+    marks = [0, *[min(max(typical.of(cut), 0), end) for cut in cuts], end]
+    return max(range(len(cuts) + 1), key=lambda gap: marks[gap + 1] - marks[gap])
+
+
+def _thinned(loop: For, cuts: list[Index], facts: Facts) -> list[Index]:
+    """Each piece starts as a copy of the whole body, so many cuts are made a few at a time."""
+    every = -(-len(cuts) // MAX_CUTS_AT_ONCE)
+    widest = _widest_gap(loop, cuts, facts) if every > 1 else 0
+    return [cut for k, cut in enumerate(cuts) if (k + 1) % every == 0 or k in (widest - 1, widest)]
+
+
+def _ordered_pieces(loop: For, cuts: list[Index], facts: Facts) -> list[_Piece] | None:
+    if not all(facts.proves(le(earlier, later)) for earlier, later in pairwise(cuts)):
+        return None
+    starts = [ZERO, *[_fold(maximum, [cut, ZERO], facts) for cut in cuts]]
+    stops = [*[_fold(minimum, [cut, loop.stop], facts) for cut in cuts], loop.stop]
+    return [_Piece(start, stop) for start, stop in dict.fromkeys(zip(starts, stops, strict=True))]
+
+
+def _pieces_around_the_middle(loop: For, cuts: list[Index], facts: Facts) -> list[_Piece]:
+    """The stretch that is typically the widest, clear of every cut, and what comes before and after it."""
+    widest = _widest_gap(loop, cuts, facts)
+    start = _fold(maximum, [*cuts[:widest], ZERO], facts)
+    stop = _fold(minimum, [*cuts[widest:], loop.stop], facts)
+    return [
+        _Piece(ZERO, _fold(minimum, [start, loop.stop], facts), is_final=True),
+        _Piece(start, stop),
+        _Piece(_fold(maximum, [stop, start], facts), loop.stop, is_final=True),
+    ]
+
+
+def _fold(pick: Callable[[Index, Index], Index], values: list[Index], facts: Facts) -> Index:
+    return reduce(lambda left, right: simplify(pick(left, right), facts), values)
+
+
+def _restricted(loop: For, piece: _Piece) -> For:
+    shifted = (
+        loop.body if piece.start == ZERO else substitute(loop.body, {loop.var: loop.var.index + piece.start})
+    )
+    return loop.over(piece.stop - piece.start, shifted)
+
+
+def _describe(loop: For, pieces: list[_Piece]) -> str:
+    extents = [(piece.stop - piece.start).value for piece in pieces]
+    shown = " + ".join("(set at run time)" if extent is None else str(extent) for extent in extents)
+    if len(pieces) < 2:
+        return f"loop {loop.var.name} is cut down to {shown or 0} iterations"
+    return f"loop {loop.var.name} is cut into {len(pieces)} pieces: {shown} iterations"
+
+
+def _is_thread(loop: For) -> bool:
+    return loop.thread.startswith("threadIdx")
+
+
+def _holds_allreduce(loop: For) -> bool:
+    return any(
+        isinstance(node, Sync) and node.name == "tvm_thread_allreduce" for node in walk(loop, Trait.SYNC)
+    )
+
+
+def _branch_inside_threads(stmt: Stmt, interior: Expr) -> Stmt:
+    """Both sides of the branch start out the same. Simplifying then clears the interior one."""
+    if isinstance(stmt, For) and stmt.thread and not _binds_a_thread(stmt.body):
+        return stmt.over(stmt.stop, If(interior, stmt.body, stmt.body))
+    return map_substatements(stmt, lambda inner: _branch_inside_threads(inner, interior))
+
+
+def _binds_a_thread(stmt: Stmt) -> bool:
+    return any(isinstance(inner, For) and inner.thread for inner in walk_statements(stmt))

@@ -1,0 +1,94 @@
+"""Chooses which loops of a nest are worth cutting, before any is cut.
+
+Cuts multiply: borders on six axes would make 729 bodies. Conditions that share loop variables form a
+family, and families are taken innermost first until the budget is spent. The rest stay as guards.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from jittir.analysis.nests import LONG_RUN, MAX_BODIES, typical_trips
+from jittir.arith.facts import Facts
+from jittir.ir.expr import Expr, NonNegative, Select
+from jittir.ir.index import IndexVar
+from jittir.ir.node import Node, Trait
+from jittir.ir.stmt import For, If, Stmt
+from jittir.ir.traverse import substatements, walk
+from jittir.options import Options
+from jittir.passes.partition.cut_points import tagged_tests
+
+
+@dataclass(frozen=True, slots=True)
+class CutBudget:
+    variables: frozenset[IndexVar]
+    """Of the loops that may be cut."""
+    bodies: int
+    """A limit on the bodies added, for conditions that surface only as others are settled."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Family:
+    levels: frozenset[int]
+    tests: tuple[NonNegative, ...]
+
+    @property
+    def pieces(self) -> int:
+        # A tile loop is cut, and then the loop inside its ragged tile.
+        return 1 + len(self.tests) * min(len(self.levels), 2)
+
+
+def plan_cuts(nest: For, facts: Facts, options: Options) -> CutBudget:
+    variables: set[IndexVar] = set()
+    bodies = 0
+
+    def visit(stmt: Stmt, loops: tuple[For, ...], tests: list[NonNegative], guards: set[Node]) -> None:
+        nonlocal bodies
+        own = tagged_tests(stmt)
+        tests = list(dict.fromkeys(tests + own))
+        guards = guards | _guards(stmt) if own else guards
+        for inner in substatements(stmt):
+            visit(inner, (*loops, stmt) if isinstance(stmt, For) else loops, tests, guards)
+        if substatements(stmt) or not tests:
+            return
+        # Pieces of a long chain of alternatives each keep one, so the code grows no faster than the chain.
+        limit, pieces = max(MAX_BODIES, 2 * len(tests)), 1
+        for family in _families(tests, loops):
+            if pieces > 1 and pieces * family.pieces > limit:
+                continue
+            if options.hoist and guards.isdisjoint(family.tests) and _is_per_row(family, loops, facts):
+                continue
+            pieces *= family.pieces
+            variables.update(loops[level].var for level in family.levels)
+        bodies += 3 * limit
+
+    visit(nest, (), [], set())
+    return CutBudget(frozenset(variables), bodies)
+
+
+def _families(tests: list[NonNegative], loops: tuple[For, ...]) -> list[_Family]:
+    families: list[_Family] = []
+    for test in tests:
+        if levels := frozenset(level for level, loop in enumerate(loops) if loop.var in test.free):
+            related = [family for family in families if family.levels & levels]
+            families = [family for family in families if not family.levels & levels]
+            members = (*[member for family in related for member in family.tests], test)
+            families.append(_Family(levels.union(*[family.levels for family in related]), members))
+    return sorted(families, key=lambda family: -max(family.levels))
+
+
+def _guards(stmt: Stmt) -> set[Node]:
+    """The tests that decide what `stmt` does, as opposed to those that only shape an index."""
+    conditions: list[Expr] = [stmt.condition] if isinstance(stmt, If) else []
+    for child in stmt.children():
+        if not isinstance(child, Stmt):
+            conditions += [node.condition for node in walk(child, Trait.TEST) if isinstance(node, Select)]
+    return {node for condition in conditions for node in walk(condition, Trait.TEST)}
+
+
+def _is_per_row(family: _Family, loops: tuple[For, ...], facts: Facts) -> bool:
+    """Whether hoisting leaves the family evaluated once before a long run, so that a cut gains nothing."""
+    deepest = max(family.levels)
+    for loop in loops[: deepest + 1]:
+        facts = facts.inside(loop)
+    return deepest + 1 < len(loops) and typical_trips(loops[deepest + 1], facts) >= LONG_RUN

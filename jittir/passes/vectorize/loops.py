@@ -1,0 +1,154 @@
+"""Turns one loop into a loop over vectors, with a tail that is right for every extent."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from math import gcd
+
+from jittir.arith.facts import Facts
+from jittir.ir.expr import Expr, Var
+from jittir.ir.index import ZERO, IndexVar
+from jittir.ir.logic import ge
+from jittir.ir.node import Node, Trait
+from jittir.ir.stmt import Assert, For, If, Let, Seq, Stmt, Store, branch, seq
+from jittir.ir.traverse import loads_of, map_substatements, walk_statements
+from jittir.options import Machine
+from jittir.passes.vectorize.alignment import aligned_if_long
+from jittir.passes.vectorize.pack import Packer
+from jittir.passes.vectorize.shuffles import CHUNK_BYTES
+from jittir.passes.vectorize.steps import Steps
+from jittir.passes.vectorize.streaming import streamed_if_large
+from jittir.passes.vectorize.tile import (
+    Addresses,
+    Cell,
+    NotVectorizable,
+    cells_of,
+    is_dense_along,
+    runs_of,
+    step_along,
+)
+
+MAX_TILE_CELLS = 512
+MAX_TILE_VECTORS = 24
+ACCUMULATORS = 4
+"""Vectors that a reduction updates side by side, to hide the latency of each."""
+
+
+def pack_tile(
+    cells: list[Cell], moving: IndexVar | None, vectors: Mapping[Var, Var], facts: Facts, machine: Machine
+) -> Stmt:
+    addresses = Addresses(moving)
+    stores = dict(cells)
+    if not all(addresses.is_regular(store, frozenset((*point, *vectors))) for store, point in stores.items()):
+        raise NotVectorizable("it scatters to indices that are not linear")
+    runs = runs_of(cells, addresses)
+    for storage in {run.row.buffer.storage for run in runs}:
+        rows = {run.row for run in runs if run.row.buffer.storage is storage}
+        if (
+            len(rows) > 1
+            and len({(store, tuple(point)) for store, point in cells if storage in store.writes}) > 1
+        ):
+            raise NotVectorizable("its stores may overlap")
+    if 2 * len(runs) > len(cells):
+        raise NotVectorizable("its stores are not next to each other")
+    may_overlap = all(store.writes.isdisjoint(store.free) for store in stores)
+    return Packer(addresses, vectors, facts, machine.vector_bytes).stores(runs, may_overlap)
+
+
+def unroll_factor(loop: For, machine: Machine) -> int:
+    """How many iterations it takes for the accesses that move along `loop` to fill their vectors."""
+    cells = cells_of(loop.body)
+    if cells is None:
+        stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
+        lanes = max(machine.vector_bytes // store.buffer.dtype.itemsize for store in stores)
+        is_dense = all(is_dense_along(load, loop.var) for load in loads_of(loop.body))
+        return lanes * ACCUMULATORS if loop.body.traits & Trait.LOOP and is_dense else lanes
+    addresses = Addresses(None)
+    factor, stored_bytes = 1, 0
+    for run in runs_of(cells, addresses):
+        length, itemsize = len(run.cells), run.row.buffer.dtype.itemsize
+        lanes = machine.vector_bytes // itemsize
+        stored_bytes += length * itemsize
+        if length < lanes and step_along(run.cells[0][0], loop.var) in (length, -length):
+            factor = max(factor, lanes // gcd(lanes, length))
+    for store, example in dict(cells).items():
+        points = [point for other, point in cells if other == store and point.keys() == example.keys()]
+        for load in loads_of(store):
+            step, itemsize = abs(step_along(load, loop.var) or 0), load.dtype.itemsize
+            # Several short streams, as in an interleave: each should be loaded a vector at a time.
+            if 0 < step * itemsize < CHUNK_BYTES and len(set(addresses.of(load, points))) > step:
+                factor = max(factor, machine.vector_bytes // itemsize)
+    room = min(MAX_TILE_CELLS // len(cells), MAX_TILE_VECTORS * machine.vector_bytes // stored_bytes)
+    return min(factor, 1 << max(room, 1).bit_length() - 1)
+
+
+def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
+    """`loop`, `factor` iterations at a time. Its iterations must be independent."""
+    most = facts.bounds(loop.stop)[1]
+    if most < factor:
+        factor = 1 << max(most, 1).bit_length() - 1
+    if factor < 2:
+        raise NotVectorizable("it is too short")
+    inside = facts.inside(loop)
+
+    def steps_of(count: int) -> Steps:
+        return Steps(loop, _widened(loop.body, loop.var, count, {}, inside, machine), count)
+
+    steps = steps_of(factor)
+    if loop.writes.isdisjoint(loop.free):
+        # A row of bytes is often shorter than a vector, and then still too long to move one by one.
+        has_short_rows = factor >= 16 and steps.is_light and not facts.proves(ge(loop.stop, factor))
+        ordinary = steps.overlapping(
+            facts, [steps_of(factor // 2), steps_of(factor // 4)] if has_short_rows else ()
+        )
+        return streamed_if_large(steps, aligned_if_long(steps, ordinary, facts), facts, machine)
+    done = loop.stop // factor * factor
+    tail: Stmt = steps.scalar(done, loop.stop - done)
+    # A constant tail takes ever narrower vectors. One of unknown length is worth them only for a reduction.
+    narrower = factor // ACCUMULATORS if loop.stop.terms else factor
+    if isinstance(tail, For) and (not loop.stop.terms or (loop.body.traits & Trait.LOOP and narrower >= 4)):
+        with suppress(NotVectorizable):
+            tail = vector_loop(tail, narrower, facts, machine)
+    whole = seq([steps.repeated(ZERO, loop.stop // factor), tail])
+    return whole if facts.proves(ge(loop.stop, 0)) else branch(ge(loop.stop, 0), whole)
+
+
+def _widened(
+    stmt: Stmt, var: IndexVar, factor: int, vectors: Mapping[Var, Var], facts: Facts, machine: Machine
+) -> Stmt:
+    """What `stmt` does for `var`, `var + 1`, and so on, `factor` times."""
+
+    def varies(node: Node) -> bool:
+        return var in node.free or not node.free.isdisjoint(vectors)
+
+    def widened(inner: Stmt) -> Stmt:
+        return _widened(inner, var, factor, vectors, facts, machine)
+
+    if cells := cells_of(stmt):
+        unrolled: list[Cell] = [(store, {**point, var: k}) for k in range(factor) for store, point in cells]
+        try:
+            return pack_tile(unrolled, var, vectors, facts, machine)
+        except NotVectorizable:
+            if not isinstance(stmt, Seq):
+                raise
+    match stmt:
+        case Seq():
+            return map_substatements(stmt, widened)
+        case For(_, bound) | If(bound) | Let(_, bound) if not varies(bound):
+            return map_substatements(stmt, widened)
+        case Assert() if not varies(stmt):
+            return stmt
+        case Let(Var() as scalar, value, body) if isinstance(value, Expr):
+            packer = Packer(Addresses(var), vectors, facts, machine.vector_bytes)
+            vector = Var(scalar.name, scalar.dtype.with_lanes(factor))
+            body = _widened(body, var, factor, {**vectors, scalar: vector}, facts, machine)
+            return Let(vector, packer.value(value, [{var: k} for k in range(factor)]), body)
+        case If():
+            raise NotVectorizable("a condition that differs between lanes guards a statement")
+        case Assert():
+            raise NotVectorizable("each iteration has a check of its own")
+        case Store():
+            raise NotVectorizable(f"there are no vectors of {stmt.buffer.name}")
+        case _:
+            raise NotVectorizable("its iterations do not run in step")

@@ -1,0 +1,294 @@
+"""Packs the cells of a tile into vector stores."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TypeAlias
+
+from jittir.arith.facts import Facts
+from jittir.ir.dtype import INT32, INT64, DType
+from jittir.ir.expr import (
+    And,
+    Binary,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    Load,
+    NonNegative,
+    Or,
+    Reinterpret,
+    Select,
+    Unary,
+    Var,
+)
+from jittir.ir.index import Choice, Index, IndexVar
+from jittir.ir.node import Name, Trait
+from jittir.ir.stmt import Stmt, Store, seq
+from jittir.ir.traverse import loads_of, map_children, substitute, walk
+from jittir.ir.values import binary, broadcast, cast, compare, concatenate, const, reinterpret, shuffle
+from jittir.passes.vectorize.shuffles import Computed, Wanted, plan
+from jittir.passes.vectorize.tile import (
+    Addresses,
+    Cell,
+    NotVectorizable,
+    Point,
+    Run,
+    is_vector_type,
+    step_along,
+)
+
+Lanes: TypeAlias = Sequence[Point | None]
+"""A point for each lane, or None where any value will do."""
+
+_Guards: TypeAlias = tuple[tuple[Expr, bool], ...]
+
+
+class Packer:
+    """Makes vectors for one tile. Loads stand as placeholders until all are known and can be planned.
+
+    `vectors` maps a let-bound scalar to the vector of its values over the offsets of the moving variable.
+    """
+
+    def __init__(
+        self, addresses: Addresses, vectors: Mapping[Var, Var], facts: Facts, vector_bytes: int
+    ) -> None:
+        self._addresses = addresses
+        self._vectors = vectors
+        self._facts = facts
+        self._vector_bytes = vector_bytes
+        self._wanted: dict[tuple[_Guards, DType], dict[Wanted, Var]] = {}
+
+    def stores(self, runs: list[Run], may_overlap: bool) -> Stmt:
+        pieces = [
+            (run.row, run.start + start, run.cells[start : start + count])
+            for run in runs
+            for start, count in _spans(
+                len(run.cells), self._vector_bytes // run.row.buffer.dtype.itemsize, may_overlap
+            )
+        ]
+        wanted = [cells for *_, cells in pieces]
+        moving = self._addresses.moving
+        if may_overlap and moving is not None and _is_cheaper_in_streams(wanted, moving):
+            values = self._from_streams(wanted, moving)
+        else:
+            values = [self._of_cells(cells) for cells in wanted]
+        stores = [
+            Store(row.buffer, row.at(start), value)
+            for (row, start, _), value in zip(pieces, values, strict=True)
+        ]
+        return substitute(seq(stores), self._planned())
+
+    def _from_streams(self, wanted: list[list[Cell]], moving: IndexVar) -> list[Expr]:
+        """Compute each interleaved stream as a vector along the loop, and only then shuffle them together."""
+        count = 1 + max(point[moving] for cells in wanted for _, point in cells)
+        streams: dict[Hashable, Computed] = {}
+
+        def address(store: Store, point: Point) -> tuple[Computed, int]:
+            key = store, *[entry for entry in point.items() if entry[0] is not moving]
+            if key not in streams:
+                lanes = [{**point, moving: k} for k in range(count)]
+                streams[key] = Computed(_Widening(self, lanes, ()).of(store.value))
+            return streams[key], point[moving]
+
+        vectors = [[address(*cell) for cell in cells] for cells in wanted]
+        return plan(vectors, wanted[0][0][0].buffer.dtype.itemsize, self._vector_bytes)
+
+    def value(self, expr: Expr, lanes: Lanes) -> Expr:
+        return substitute(_Widening(self, lanes, ()).of(expr), self._planned())
+
+    def _of_cells(self, cells: list[Cell]) -> Expr:
+        groups: dict[tuple[Store, tuple[IndexVar, ...]], list[Point | None]] = {}
+        for lane, (store, point) in enumerate(cells):
+            groups.setdefault((store, tuple(point)), [None] * len(cells))[lane] = point
+        return _blend(
+            [(_Widening(self, lanes, ()).of(store.value), lanes) for (store, _), lanes in groups.items()]
+        )
+
+    def _load(self, load: Load, lanes: Lanes, guards: _Guards) -> Expr:
+        found = iter(self._addresses.of(load, [point for point in lanes if point is not None]))
+        wanted = tuple([None if point is None else next(found) for point in lanes])
+        known = self._wanted.setdefault((guards, load.dtype), {})
+        return known.get(wanted) or known.setdefault(wanted, Var("loaded", load.dtype.with_lanes(len(lanes))))
+
+    def _planned(self) -> dict[IndexVar | Var, Index | Expr]:
+        planned: dict[IndexVar | Var, Index | Expr] = {}
+        for (_, dtype), wanted in self._wanted.items():
+            planned.update(
+                zip(wanted.values(), plan(list(wanted), dtype.itemsize, self._vector_bytes), strict=True)
+            )
+        return planned
+
+
+class _Widening:
+    """One scalar expression at several points, as a vector. `guards` are the lazy selects around it."""
+
+    def __init__(self, packer: Packer, lanes: Lanes, guards: _Guards) -> None:
+        self._packer = packer
+        self._lanes = lanes
+        self._guards = guards
+        self._at = packer._addresses.at_point
+        self._points = [point for point in lanes if point is not None]
+        self._first = first = self._points[0]
+        differing = [var for var, k in first.items() if any(point[var] != k for point in self._points)]
+        self._varying: frozenset[Name] = frozenset((*differing, *packer._vectors))
+        self._done: dict[Expr, Expr] = {}
+
+    def of(self, expr: Expr) -> Expr:
+        if (result := self._done.get(expr)) is None:
+            result = self._done[expr] = self._widened(expr)
+        return result
+
+    def _widened(self, expr: Expr) -> Expr:
+        count = len(self._lanes)
+        if self._varying.isdisjoint(expr.free):
+            return broadcast(self._at(expr, self._first), count)
+        match expr:
+            case Load():
+                if not self._packer._addresses.is_regular(expr, self._varying):
+                    raise NotVectorizable(
+                        f"it gathers from {expr.buffer.name} at indices that are not linear"
+                    )
+                if not is_vector_type(expr.buffer):
+                    raise NotVectorizable(f"there are no vectors of {expr.dtype}")
+                return self._packer._load(expr, self._lanes, self._guards)
+            case Var():
+                moving = self._packer._addresses.moving
+                picks = [-1 if point is None or moving is None else point[moving] for point in self._lanes]
+                return shuffle([self._packer._vectors[expr]], picks)
+            case Cast(dtype, Index() as index):
+                return self._of_index(index, dtype)
+            case Cast(dtype, value) if not isinstance(value, Index):
+                return cast(dtype.with_lanes(count), self.of(value))
+            case Reinterpret(dtype, value):
+                return reinterpret(dtype.with_lanes(count), self.of(value))
+            case Binary() if expr.may_divide_by_zero and len(self._points) < count:
+                raise NotVectorizable("it divides by a value that may be zero")
+            case Unary() | Binary() | Compare():
+                result: Expr = map_children(expr, self.of)
+                return result
+            case NonNegative(index):
+                dtype = self._narrowest(index)
+                return compare("ge", self._of_index(index, dtype), const(dtype.with_lanes(count), 0))
+            case And(operands) | Or(operands):
+                result = self.of(operands[0])
+                for k, operand in enumerate(operands[1:], 1):
+                    self._require_safe(operand, *operands[:k])
+                    result = binary("and" if isinstance(expr, And) else "or", result, self.of(operand))
+                return result
+            case Select():
+                return self._of_select(expr)
+            case _:
+                raise NotVectorizable("it already holds vectors")
+
+    def _varies(self, term: Index | Expr) -> bool:
+        return not self._varying.isdisjoint(term.free)
+
+    def _of_select(self, select: Select) -> Expr:
+        test, sides = select.condition, ((True, select.then), (False, select.otherwise))
+        if not self._varies(test):
+            test = self._at(test, self._first)
+            if isinstance(test, Const):
+                return self.of(select.then if test.value else select.otherwise)
+            return Select(
+                test, *[self._anew(self._lanes, (test, outcome)).of(side) for outcome, side in sides]
+            )
+        if test.free <= self._first.keys() - {self._packer._addresses.moving}:
+            outcomes = [None if point is None else self._at(test, point) for point in self._lanes]
+            if all(outcome is None or isinstance(outcome, Const) for outcome in outcomes):
+                parts = []
+                for wanted, side in sides:
+                    pairs = zip(self._lanes, outcomes, strict=True)
+                    lanes = [
+                        p if isinstance(o, Const) and bool(o.value) == wanted else None for p, o in pairs
+                    ]
+                    parts += (
+                        [(self._anew(lanes).of(side), lanes)] if any(p is not None for p in lanes) else []
+                    )
+                return _blend(parts)
+        for _, side in sides:
+            self._require_safe(side, test)
+        return Select(self.of(test), self.of(select.then), self.of(select.otherwise))
+
+    def _anew(self, lanes: Lanes, *guards: tuple[Expr, bool]) -> _Widening:
+        return _Widening(self._packer, lanes, self._guards + guards)
+
+    def _require_safe(self, guarded: Expr, *guards: Expr) -> None:
+        """Vectors evaluate both sides. Only a guard on indices can have been the proof for a load."""
+        licenses = any(guard.traits & Trait.TEST for guard in guards)
+        if guarded.traits & (Trait.TRAP | Trait.LOAD if licenses else Trait.TRAP):
+            raise NotVectorizable("a condition that differs between lanes guards something that can fail")
+
+    def _of_index(self, index: Index, dtype: DType) -> Expr:
+        count = len(self._lanes)
+        if isinstance(atom := index.atom, Choice):
+            return self.of(Select(atom.condition, cast(dtype, atom.then), cast(dtype, atom.otherwise)))
+        if index.traits & (Trait.LOAD | Trait.TRAP | Trait.WIDEN):
+            raise NotVectorizable("it computes an index that is not linear")
+        exact = dtype if dtype.is_integer else self._narrowest(index)
+        base = self._at(index, self._first)
+        steps = self._each_lane(lambda point: cast(exact, self._at(index, point) - base))
+        return cast(dtype.with_lanes(count), binary("add", broadcast(cast(exact, base), count), steps))
+
+    def _narrowest(self, index: Index) -> DType:
+        low, high = self._packer._facts.bounds(index)
+        return INT32 if INT32.limits[0] <= low and high <= INT32.limits[1] else INT64
+
+    def _each_lane(self, scalar: Callable[[Point], Expr]) -> Expr:
+        return concatenate([scalar(self._first if point is None else point) for point in self._lanes])
+
+
+def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
+    """Whether computing in the order of the stores would waste lanes, or shuffle data before narrowing it."""
+    shares = Counter([store for cells in wanted for store, _ in cells])
+    are_interleaved = any(len({point[moving] for _, point in cells}) < len(cells) for cells in wanted)
+    if not are_interleaved or len({store.buffer.dtype for store in shares}) > 1:
+        return False
+    if any(_has_absent_streams(*cell, moving) for cell in dict(wanted[0]).items()):
+        return True
+    work = {
+        store: sum(isinstance(node, Unary | Binary | Cast) for node in walk(store.value)) for store in shares
+    }
+    if sum(work.values()) * shares.total() >= 2 * sum(work[store] * shares[store] for store in shares) > 0:
+        return True
+    streamed = [(store, load) for store in shares for load in loads_of(store.value) if moving in load.free]
+    return bool(streamed) and all(
+        step_along(load, moving) == 1 and load.dtype.bits > store.buffer.dtype.bits
+        for store, load in streamed
+    )
+
+
+def _has_absent_streams(store: Store, point: Point, moving: IndexVar) -> bool:
+    """Whether sizes decide which streams are read. A vector of one stream can then be skipped as a whole."""
+    guards = [
+        n.condition for n in walk(store.value, Trait.TEST) if isinstance(n, Select) and n.traits & Trait.LOAD
+    ]
+    return any(
+        moving not in test.free and not test.free.isdisjoint(point) and not test.free <= point.keys()
+        for test in guards
+    )
+
+
+def _spans(length: int, lanes: int, may_overlap: bool) -> list[tuple[int, int]]:
+    """Vectors that cover a run. The last may step back over the one before it."""
+    spans, start = [], 0
+    while (left := length - start) > 0:
+        count = min(lanes, 1 << left.bit_length() - 1)
+        if may_overlap and count < left < lanes and 2 * count <= length:
+            count *= 2
+            start = length - count
+        spans.append((start, count))
+        start += count
+    return spans
+
+
+def _blend(parts: Sequence[tuple[Expr, Lanes]]) -> Expr:
+    """Each lane from the part that has it."""
+    result, lanes = parts[0]
+    taken = [point is not None for point in lanes]
+    for part, lanes in parts[1:]:
+        count = len(lanes)
+        picks = [k + count if lanes[k] is not None else k if taken[k] else -1 for k in range(count)]
+        result, taken = shuffle([result, part], picks), [pick >= 0 for pick in picks]
+    return result

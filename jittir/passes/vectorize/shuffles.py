@@ -1,0 +1,227 @@
+"""The shuffle planner: loads whole vectors, and permutes them into the vectors that a tile wants.
+
+Interleaves, de-interleaves, reversals, padding inside a tile and transposes are all one problem here:
+each lane of each wanted vector names an address. The plan is made in chunks of 16 bytes, the width
+within which every target shuffles cheaply. Chunks that are made the same way then share wide shuffles.
+
+No load reaches outside the span of addresses wanted from its row, so none can fault.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from jittir.ir.expr import Expr, Load, Shuffle
+from jittir.ir.values import broadcast, concatenate, shuffle
+from jittir.passes.vectorize.tile import AddressRow
+
+CHUNK_BYTES = 16
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Computed:
+    """A vector to pick lanes from, as if it were a row of memory."""
+
+    vector: Expr
+
+    def load(self, offset: int, lanes: int) -> Expr:
+        return shuffle([self.vector], range(offset, offset + lanes))
+
+
+Source: TypeAlias = AddressRow | Computed
+Address: TypeAlias = tuple[Source, int]
+Wanted: TypeAlias = Sequence[Address | None]
+"""An address for each lane, or None where any value will do."""
+
+_Lane: TypeAlias = tuple[int, int]
+"""A source's number, and a lane of it."""
+
+
+def plan(wanted: Sequence[Wanted], itemsize: int, vector_bytes: int) -> list[Expr]:
+    """An expression for each wanted vector. They share loads and shuffles."""
+    loads = _Loads(wanted, CHUNK_BYTES // itemsize)
+    whole = [loads.whole(vector) for vector in wanted]
+    pending = [vector for vector, done in zip(wanted, whole, strict=True) if done is None]
+    chunks = [[vector[k : k + loads.width] for k in range(0, len(vector), loads.width)] for vector in pending]
+    made = iter(loads.chunks([chunk for parts in chunks for chunk in parts]))
+    joiner = _Joiner(vector_bytes // CHUNK_BYTES)
+    joined = iter([joiner.join([next(made) for _ in parts]) for parts in chunks])
+    return [done or next(joined) for done in whole]
+
+
+class _Loads:
+    def __init__(self, wanted: Sequence[Wanted], width: int) -> None:
+        self.width = width
+        offsets: dict[Source, list[int]] = {}
+        for vector in wanted:
+            for address in vector:
+                if address:
+                    offsets.setdefault(address[0], []).append(address[1])
+        self._spans = {row: (min(used), max(used) + 1) for row, used in offsets.items()}
+
+    def whole(self, vector: Wanted) -> Expr | None:
+        """The vector as one plain or broadcast load, if it is one."""
+        lanes = [(lane, *address) for lane, address in enumerate(vector) if address]
+        first, row, offset = lanes[0]
+        if isinstance(row, Computed) or any(other is not row for _, other, _ in lanes):
+            return None
+        low, high = self._spans[row]
+        start = offset - first
+        if all(at - lane == start for lane, _, at in lanes) and low <= start <= high - len(vector):
+            return row.load(start, len(vector))
+        return broadcast(row.load(offset, 1), len(vector)) if all(at == offset for *_, at in lanes) else None
+
+    def chunks(self, chunks: list[Wanted]) -> list[Expr]:
+        alone = [self._from_one_load(chunk) if any(chunk) else None for chunk in chunks]
+        rest = [chunk for chunk, done in zip(chunks, alone, strict=True) if done is None and any(chunk)]
+        sources, lanes = self._windows([address for chunk in rest for address in chunk if address])
+        made = iter(
+            _permute(
+                [[address and lanes[address] for address in chunk] for chunk in rest], sources, self.width
+            )
+        )
+        results = [
+            done or (next(made) if any(chunk) else None) for chunk, done in zip(chunks, alone, strict=True)
+        ]
+        some = next((result for result in results if result), None)
+        # A chunk that nobody wants may hold anything.
+        return [
+            result or Shuffle((some,), (-1,) * len(chunk))
+            for chunk, result in zip(chunks, results, strict=True)
+            if some
+        ]
+
+    def _from_one_load(self, chunk: Wanted) -> Expr | None:
+        if whole := self.whole(chunk):
+            return whole
+        used = [address for address in chunk if address]
+        row, low, high = used[0][0], min(at for _, at in used), max(at for _, at in used)
+        start, width = self._window(row, low)
+        if high >= start + width or any(other is not row for other, _ in used):
+            return None
+        return shuffle([row.load(start, width)], [address[1] - start if address else -1 for address in chunk])
+
+    def _window(self, row: Source, offset: int) -> tuple[int, int]:
+        """The start and width of the widest load that has `offset` as early in it as the span allows."""
+        low, high = self._spans[row]
+        width = min(self.width, 1 << (high - low).bit_length() - 1)
+        # Memory can be read from anywhere for free, but a register only in whole chunks.
+        start = offset if isinstance(row, AddressRow) else offset - offset % width
+        return min(start, high - width), width
+
+    def _windows(self, addresses: list[Address]) -> tuple[list[Expr], dict[Address, _Lane]]:
+        """Few loads that cover `addresses`, and the lane in which each address is found."""
+        by_row: dict[Source, set[int]] = {}
+        for row, offset in addresses:
+            by_row.setdefault(row, set()).add(offset)
+        sources: list[Expr] = []
+        lanes: dict[Address, _Lane] = {}
+        for row, offsets in by_row.items():
+            for offset in sorted(offsets):
+                if (row, offset) not in lanes:
+                    start, width = self._window(row, offset)
+                    covered = [at for at in range(offset, start + width) if at in offsets]
+                    if len(covered) == 1:
+                        start, width = offset, 1
+                    lanes.update({(row, at): (len(sources), at - start) for at in covered})
+                    sources.append(row.load(start, width))
+        return sources, lanes
+
+
+def _permute(wanted: list[list[_Lane | None]], sources: list[Expr], width: int) -> list[Expr]:
+    """Make each wanted chunk in rounds of two-input shuffles.
+
+    A chunk that draws on more than two sources is made from two halves, each drawing on half of them.
+    Halves with the same sources share a chunk of the round before. For a square transpose, that is
+    the usual network of n log n shuffles.
+    """
+    earlier: list[list[_Lane | None]] = []
+    filling: dict[tuple[int, ...], int] = {}
+    recipes: list[list[_Lane | None]] = []
+    for chunk in wanted:
+        used = sorted({lane[0] for lane in chunk if lane})
+        if len(used) <= 2 or all(sources[source].dtype.lanes == 1 for source in used):
+            recipes.append(chunk)
+            continue
+        middle = 1 << (len(used) - 1).bit_length() - 1
+        moved: dict[_Lane, _Lane] = {}
+        for half in (tuple(used[:middle]), tuple(used[middle:])):
+            needed = list(dict.fromkeys([lane for lane in chunk if lane and lane[0] in half]))
+            if len(half) == 1:
+                moved.update({lane: lane for lane in needed})
+                continue
+            if half not in filling or len(earlier[filling[half]]) + len(needed) > width:
+                filling[half] = len(earlier)
+                earlier.append([])
+            shared = earlier[filling[half]]
+            moved.update(
+                {lane: (len(sources) + filling[half], len(shared) + k) for k, lane in enumerate(needed)}
+            )
+            shared += needed
+        recipes.append([lane and moved[lane] for lane in chunk])
+    if earlier:
+        sources = sources + _permute(
+            [chunk + [None] * (width - len(chunk)) for chunk in earlier], sources, width
+        )
+    return [_pick(recipe, sources) for recipe in recipes]
+
+
+def _pick(lanes: list[_Lane | None], sources: list[Expr]) -> Expr:
+    starts, total = {}, 0
+    for source in sorted({lane[0] for lane in lanes if lane}):
+        starts[source] = total
+        total += sources[source].dtype.lanes
+    return shuffle(
+        [sources[source] for source in starts], [starts[lane[0]] + lane[1] if lane else -1 for lane in lanes]
+    )
+
+
+class _Joiner:
+    """Joins chunks into a vector, as near to the loads as it can, so that one shuffle serves them all."""
+
+    def __init__(self, chunks_in_a_register: int) -> None:
+        self._count = max(chunks_in_a_register, 1)
+        self._done: dict[tuple[Expr, ...], Expr] = {}
+
+    def join(self, chunks: list[Expr]) -> Expr:
+        return concatenate(
+            [self._joined(tuple(chunks[k : k + self._count])) for k in range(0, len(chunks), self._count)]
+        )
+
+    def _joined(self, chunks: tuple[Expr, ...]) -> Expr:
+        if (result := self._done.get(chunks)) is None:
+            result = self._done[chunks] = (
+                self._wide_shuffle(chunks) or _wide_load(chunks) or concatenate(chunks)
+            )
+        return result
+
+    def _wide_shuffle(self, chunks: tuple[Expr, ...]) -> Expr | None:
+        shuffles = [chunk for chunk in chunks if isinstance(chunk, Shuffle)]
+        width = chunks[0].dtype.lanes
+        if len(chunks) < 2 or len(shuffles) < len(chunks):
+            return None
+        if any(s.picks != shuffles[0].picks or len(s.parts) != len(shuffles[0].parts) for s in shuffles):
+            return None
+        if any(part.dtype.lanes != width for s in shuffles for part in s.parts):
+            return None
+        parts = [self._joined(column) for column in zip(*[s.parts for s in shuffles], strict=True)]
+        picks = [
+            pick if pick < 0 else (pick // width * len(chunks) + k) * width + pick % width
+            for k in range(len(chunks))
+            for pick in shuffles[0].picks
+        ]
+        return shuffle(parts, picks)
+
+
+def _wide_load(chunks: tuple[Expr, ...]) -> Expr | None:
+    first = chunks[0]
+    if not isinstance(first, Load) or first.lanes == 1:
+        return None
+    for k, chunk in enumerate(chunks):
+        if chunk != Load(
+            first.buffer, (*first.indices[:-1], first.indices[-1] + k * first.lanes), first.lanes
+        ):
+            return None
+    return Load(first.buffer, first.indices, first.lanes * len(chunks))
