@@ -100,6 +100,11 @@ def check_dtype(name: str, array: Array, dtype: DType) -> None:
         raise TypeError(f"argument {name}: expected dtype {dtype}, got {actual}")
 
 
+def check_writable(name: str, array: Array) -> None:
+    if not array.flags.writeable:
+        raise ValueError(f"argument {name}: expected a writable array, got a read-only one")
+
+
 def as_scalar(name: str, value: Any, dtype: DType) -> np.generic:
     """`value` as a scalar of `dtype`. A float is rounded; no other value is ever changed."""
     if type(value) is np.ndarray and value.ndim == 0:

@@ -21,16 +21,13 @@ from jittir.dispatch.outputs import Finished, assemble, prepare, views
 from jittir.dispatch.request import Request
 from jittir.dispatch.shipping import Shipment, unpack
 from jittir.dispatch.specialization import CompiledTrace, Plan
-from jittir.dispatch.tables import remember
 from jittir.dispatch.traces import Traces
 from jittir.dispatch.trees import Arguments
 from jittir.driver.kernel import Kernel
 from jittir.errors import CompileError, InternalError
 from jittir.options import Options
+from jittir.support.tables import BoundedTable
 from jittir.trace import current_graph
-
-MAX_KINDS = 256
-_MAX_CAPTURES = 64
 
 
 class Settings(NamedTuple):
@@ -50,11 +47,11 @@ class Dispatcher:
         self.name: str = getattr(function, "__name__", type(function).__name__)
         self.parameters, self.has_own_out = _parameters(function)
         self.compilations = 0
-        self.kinds: dict[Hashable, Traces] = {}
+        self.kinds: BoundedTable[Hashable, Traces] = BoundedTable(256)
         self.shipped: Shipment | None = None
         """The traces that came in a pickle."""
         self._chain = chain
-        self._captures: dict[tuple[int, ...], Captures] = {}
+        self._captures: BoundedTable[tuple[int, ...], Captures] = BoundedTable(64)
         self._kernels: WeakValueDictionary[int, Kernel] = WeakValueDictionary()
         self._locks: dict[int, threading.RLock] = {}
 
@@ -100,7 +97,7 @@ class Dispatcher:
         captures = self._captures.get(objects)
         if captures is None or not captures.watches.hold():
             captures = Captures([(self.name, self.function), *arguments.objects.values()], captures)
-            remember(self._captures, objects, captures, _MAX_CAPTURES)
+            self._captures.remember(objects, captures)
         return Request(self.function, arguments, captures, arguments.leaves + captures.leaves)
 
     def traces_for(self, request: Request) -> Traces:
@@ -110,7 +107,7 @@ class Dispatcher:
             return traces
         with self._lock():
             traces = self.kinds.get(key) or (self.shipped and unpack(self.shipped, key))
-            return remember(self.kinds, key, traces or Traces(self.settings.dynamic), MAX_KINDS)
+            return self.kinds.remember(key, traces or Traces(self.settings.dynamic))
 
     def plan(self, traces: Traces, request: Request) -> Plan:
         if plan := traces.find(request):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jittir.calling.outputs import as_output, one_for_each_result
 from jittir.dispatch.tracing import note_inlined
 from jittir.dispatch.trees import map_leaves
 from jittir.trace import Traced
@@ -22,18 +23,13 @@ def inline(
     result = map_leaves(function(*args, **kwargs), lambda part: part.copy() if _is_array(part) else part)
     if out is None:
         return result
-    targets: list[Any] = list(out) if isinstance(out, tuple) else [out]
     arrays: list[Any] = []
     map_leaves(result, lambda part: arrays.append(part) if _is_array(part) else None)
-    if len(targets) != len(arrays):
-        raise ValueError(
-            f"argument out: expected {len(arrays)} arrays, one for each result, got {len(targets)}"
-        )
-    for target, array in zip(targets, arrays, strict=True):
-        if target is not None and target.dtype != array.dtype:
-            raise TypeError(f"argument out: expected dtype {array.dtype}, got {target.dtype}")
-        if target is not None and target.shape != array.shape:
-            raise ValueError(f"argument out: expected shape {array.shape}, got {target.shape}")
+    given = one_for_each_result(out, len(arrays))
+    for (label, target), array in zip(given.items(), arrays, strict=True):
+        if target is not None:
+            as_output(target, array.dtype, array.shape, label)
+    targets = list(given.values())
 
     def store(part: Any) -> Any:
         if not _is_array(part) or (target := targets.pop(0)) is None:

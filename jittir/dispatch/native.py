@@ -12,9 +12,9 @@ from typing import Any
 from jittir.dispatch.outputs import Finished
 from jittir.dispatch.request import Request
 from jittir.dispatch.specialization import Plan
-from jittir.dispatch.tables import remember
 from jittir.dispatch.watches import Watches
 from jittir.ir.reporting import reporting_bugs
+from jittir.support.tables import BoundedTable
 
 MAX_ENTRIES = 16
 _MAX_FORMS = 256
@@ -43,7 +43,7 @@ class Chain:
         self._owner = weakref.ref(owner)
         self._watches: list[Watches] = []
         """Those of each entry."""
-        self._calls: dict[Hashable, int] = {}
+        self._calls: BoundedTable[Hashable, int] = BoundedTable(_MAX_FORMS)
         self._threshold = 2
         """Calls of one form that earn it an entry, which takes milliseconds to make."""
 
@@ -53,10 +53,10 @@ class Chain:
     def note(self, form: Hashable, call: Finished, python_path: Callable[..., Any]) -> None:
         """Count a call that no entry took."""
         count = self._calls.get((form, call.route), 0) + 1
-        if remember(self._calls, (form, call.route), count, _MAX_FORMS) == self._threshold:
+        if self._calls.remember((form, call.route), count) == self._threshold:
             with reporting_bugs("generating the native entry", call.plan.specialization.func):
                 if not self._add(call, python_path):
-                    remember(self._calls, form, _NEVER, _MAX_FORMS)
+                    self._calls.remember(form, _NEVER)
 
     def _add(self, call: Finished, python_path: Callable[..., Any]) -> bool:
         from jittir.dispatch.describing import describe
@@ -72,7 +72,7 @@ class Chain:
         if entry is None:
             return False
         if afresh:
-            self._watches, self._calls = [], {}
+            self._watches, self._calls = [], BoundedTable(_MAX_FORMS)
             self._threshold = min(self._threshold * 8, 1 << 16)
         self._watches.append(call.request.captures.watches)
         owner.__call__ = entry

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittir.calling.arguments import Array, as_array
+from jittir.calling.arguments import Array
+from jittir.calling.outputs import as_output, one_for_each_result
 from jittir.calling.overlap import may_overlap
 from jittir.calling.signature import Call
 from jittir.dispatch.request import Request
@@ -49,14 +50,16 @@ def prepare(plan: Plan, request: Request, out: object) -> Launch:
     specialization = plan.specialization
     dtypes = specialization.trace.dtypes
     inputs = [request.leaves[leaf] for leaf in specialization.inputs]
-    given = _given(specialization, request, out)
+    if out is None:
+        own = [request.arguments.sources[leaf] for leaf in specialization.written.values()]
+        out = (*own, *[None] * (len(dtypes) - len(own)))
+    given = one_for_each_result(out, len(dtypes))
     arrays, results, written = [], [], {}
-    for position, (value, shape, dtype) in enumerate(zip(given, plan.shapes, dtypes, strict=True)):
+    for (name, value), shape, dtype in zip(given.items(), plan.shapes, dtypes, strict=True):
         if value is None:
             array = value = new_array(shape, dtype, zeroed=False)
         else:
-            name = "out" if len(given) == 1 else f"out[{position}]"
-            array = written[name] = _checked(name, value, shape, dtype)
+            array = written[name] = as_output(value, dtype, shape, name)
         arrays.append(array)
         results.append(value)
     for left, right in combinations(written, 2):
@@ -67,7 +70,7 @@ def prepare(plan: Plan, request: Request, out: object) -> Launch:
         for position, value in enumerate(inputs):
             if type(value) is np.ndarray and may_overlap(value, array):
                 inputs[position], copied = dense_copy(value).view(value.dtype), True
-    return Launch(inputs + arrays, results, given, copied)
+    return Launch(inputs + arrays, results, list(given.values()), copied)
 
 
 def views(plan: Plan, request: Request) -> list[Array | None]:
@@ -89,27 +92,3 @@ def assemble(template: Any, results: Sequence[Any], given: Sequence[Any]) -> Any
         return value[()] if part.form == "numpy scalar" else value.item()
 
     return fill(template) if type(template) is Output else map_leaves(template, fill)
-
-
-def _given(specialization: CompiledTrace, request: Request, out: object) -> Sequence[Any]:
-    count = len(specialization.trace.dtypes)
-    if out is None:
-        own = [request.arguments.sources[leaf] for leaf in specialization.written.values()]
-        return own + [None] * (count - len(own))
-    given = out if isinstance(out, tuple) else (out,)
-    if len(given) != count:
-        expected = "one array" if count == 1 else f"a tuple of {count} arrays"
-        got = f"a tuple of {len(given)}" if given is out else f"one {type(out).__name__}"
-        raise ValueError(f"argument out: expected {expected}, one for each result, got {got}")
-    return given
-
-
-def _checked(name: str, value: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    array = as_array(name, value)
-    if array.dtype != dtype:
-        raise TypeError(f"argument {name}: expected dtype {dtype}, got {array.dtype}")
-    if array.shape != shape:
-        raise ValueError(f"argument {name}: expected shape {shape}, got {array.shape}")
-    if not array.flags.writeable:
-        raise ValueError(f"argument {name}: expected a writable array, got a read-only one")
-    return array

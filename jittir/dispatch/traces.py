@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from jittir.dispatch.request import Place, Request, Sizes
 from jittir.dispatch.specialization import CompiledTrace, Plan
-from jittir.dispatch.tables import remember
+from jittir.support.tables import BoundedTable
 
 MAX_SPECIALIZATIONS = 64
 _MAX_PLANS = 1024
@@ -34,7 +34,7 @@ class Traces:
         self._widenings = 0
         self.specializations: tuple[CompiledTrace, ...] = ()
         """In the order to try them: the static ones, then the others, each newest first."""
-        self._plans: dict[Sizes, Plan] = {}
+        self._plans: BoundedTable[Sizes, Plan] = BoundedTable(_MAX_PLANS)
 
     def find(self, request: Request) -> Plan | None:
         sizes = request.sizes
@@ -43,7 +43,7 @@ class Traces:
             return plan
         for specialization in self.specializations:
             if specialization.has_values_of(request.leaves) and (plan := specialization.plan(sizes)):
-                return remember(self._plans, sizes, plan, _MAX_PLANS)
+                return self._plans.remember(sizes, plan)
         return None
 
     def without_code(self) -> Traces:
@@ -51,7 +51,7 @@ class Traces:
         twin = copy(self)
         portable = [each for each in self.specializations if not each.unseen]
         twin.specializations = tuple([replace(each, kernel=None) for each in portable])
-        twin._plans = {}
+        twin._plans = BoundedTable(_MAX_PLANS)
         return twin
 
     def symbolic_for(self, request: Request) -> frozenset[Place]:
@@ -81,7 +81,7 @@ class Traces:
             static = sum(map(_is_static, kept))
             oldest = kept[static - 1 if 2 * static > len(kept) else -1]
             kept = tuple([each for each in kept if each is not oldest])
-            self._plans = {}
+            self._plans = BoundedTable(_MAX_PLANS)
         self.specializations = tuple(sorted([specialization, *kept], key=lambda each: not _is_static(each)))
 
 

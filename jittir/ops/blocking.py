@@ -8,11 +8,12 @@ from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
+from jittir.calling.axes import chosen_axes, listed
 from jittir.ir.index import ZERO, Index, as_index, ceil_div
 from jittir.ir.logic import all_of, in_range
 from jittir.ops.borders import check_mode
 from jittir.ops.running import NO_FILL, operand, run
-from jittir.ops.sizes import by_axis, chosen_axes, integer, listed
+from jittir.ops.sizes import by_axis, integer
 from jittir.trace.borders import pad_by_mode, pad_with_constants
 from jittir.trace.program import ArrayValue, Point
 

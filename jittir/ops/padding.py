@@ -13,9 +13,9 @@ import numpy as np
 
 from jittir.calling.arguments import Array, as_array
 from jittir.dispatch import Jitted
-from jittir.dispatch.tables import remember
 from jittir.ops.borders import Borders, bordered, spanning
 from jittir.ops.running import compiled, delivered, is_plain_bytes, launch, raw_scalar, raw_type
+from jittir.support.tables import BoundedTable
 from jittir.trace import Traced, current_graph
 from jittir.trace.dtypes import NumpyType
 
@@ -27,7 +27,6 @@ _KEYWORDS = {
     "reflect": {"reflect_type"},
     "symmetric": {"reflect_type"},
 }
-_MAX_SPELLINGS = 1024
 _PLAIN_MARSHAL = 2
 """The last version whose bytes do not depend on reference counts."""
 
@@ -40,7 +39,7 @@ class _Plan(NamedTuple):
     borders: Borders
 
 
-_plans: dict[Hashable, _Plan] = {}
+_plans: BoundedTable[Hashable, _Plan] = BoundedTable(1024)
 """A memo of `_new_plan`, which `lru_cache` would key wrongly: 1 equals 1.0, 0.0 equals -0.0, lists fail."""
 
 
@@ -93,7 +92,7 @@ def _find_plan(
         plan = _plans.get(key) or _new_plan(array.dtype, array.ndim, pad_width, mode, kwargs)
     except (TypeError, ValueError, LookupError, ArithmeticError):
         return None
-    return plan and remember(_plans, key, plan, _MAX_SPELLINGS)
+    return plan and _plans.remember(key, plan)
 
 
 def _is_plain(value: Any) -> bool:

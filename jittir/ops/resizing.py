@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from jittir.calling.axes import is_several
 from jittir.ops.borders import bordered, check_mode, spanning
 from jittir.ops.running import NO_FILL, operand, run
-from jittir.ops.sizes import by_axis, integer, is_several, one_each
+from jittir.ops.sizes import by_axis, integer, one_each
 
 
 def pad_to(

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jittir.calling.arguments import Array, as_array
+from jittir.calling.outputs import as_output
 from jittir.dispatch import Jitted, jit
 from jittir.ops.fills import exact_fill, traced_fill
 from jittir.trace import Size, Traced, current_graph
@@ -63,7 +64,7 @@ def launch(op: Op, x: Array, settings: Hashable, operands: Sequence[Any], out: A
     function = compiled(op, settings, x.ndim, x.itemsize, order)
     if out is None:
         return function(x.view(raw), *operands).view(dtype)
-    function(x.view(raw), *operands, out=_of_type(out, dtype).view(raw))
+    function(x.view(raw), *operands, out=as_output(out, dtype).view(raw))
     return out
 
 
@@ -97,18 +98,8 @@ def delivered(result: Any, out: Any) -> Any:
     """`result`, or `out` with it stored there."""
     if out is None:
         return result
-    target = _of_type(out, result.dtype)
-    if target.shape != result.shape:
-        raise ValueError(f"argument out: expected shape {result.shape}, got {target.shape}")
-    target[...] = result
+    as_output(out, result.dtype, result.shape)[...] = result
     return out
-
-
-def _of_type(out: Any, dtype: NumpyType) -> Any:
-    target = out if isinstance(out, Traced) else as_array("out", out)
-    if target.dtype != dtype:
-        raise TypeError(f"argument out: expected dtype {dtype}, got {target.dtype}")
-    return target
 
 
 def _lowered(x: Traced, operands: Sequence[Any]) -> list[Any]:

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from jittir.calling.arguments import Array, as_array
+from jittir.calling.outputs import as_output
 from jittir.ir.index import Index
 from jittir.ir.stmt import Stmt
 from jittir.ir.values import widen
 from jittir.ops.fills import exact_fill
 from jittir.tiling.axis import Spacing, tiled_axes
 from jittir.tiling.blending import BAD_WEIGHTS, DOUBLE, positive
-from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of, writable
+from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
 from jittir.tiling.geometry import Geometry, as_blend
 from jittir.tiling.operands import plain_array
 from jittir.tiling.scattering import Canvas, finish, scatter
@@ -31,7 +32,7 @@ class Accumulator:
     def __init__(self, grid: Geometry, out: Any, blend: Any, fill: Any, scratch: Any) -> None:
         # What can be checked now is, before a model has run for nothing.
         if out is not None:
-            exact_fill(fill, writable(out).dtype)
+            exact_fill(fill, as_output(out).dtype)
         if scratch is not None and not os.path.isdir(scratch):
             raise NotADirectoryError(f"argument scratch: there is no folder {os.fspath(scratch)!r}")
         if not isinstance(blend := as_blend(blend), str):
@@ -54,6 +55,8 @@ class Accumulator:
             numbers = self._checked(numbers, tiles)
             if not numbers.size:
                 return
+            if self._out is not None:  # First, since `_start` may fill `out`.
+                tiles = apart(tiles, as_output(self._out))
             if self._tile is None:
                 self._start(tiles.dtype, tiles.shape[1:])
             elif (tiles.dtype, tiles.shape[1:]) != self._tile:
@@ -62,7 +65,7 @@ class Accumulator:
                     f"got {tiles.dtype} tiles of shape {tiles.shape[1:]}"
                 )
             if tiles.size:
-                self._scatter(numbers, apart(tiles, self._canvas[0]))
+                self._scatter(numbers, tiles)
             self._is_added.flat[numbers] = True
 
     def finish(self) -> Any:

@@ -18,10 +18,10 @@ from jittir.tiling.operands import (
     MAX_LENGTH,
     MODES,
     any_array,
-    chosen_axes,
     one_of,
     per_axis,
     program_among,
+    some_axes,
 )
 from jittir.tiling.regions import as_source, read_region
 from jittir.tiling.windows import loaded_starts, windows, write_windows
@@ -54,7 +54,7 @@ def crops(
     if origins.ndim == 2 and not origins.shape[1]:
         raise ValueError(f"argument origins: expected a column for each axis, got shape {origins.shape}")
     columns = int(origins.shape[1]) if origins.ndim == 2 else np.size(size if axes is None else axes)
-    chosen = chosen_axes(axes, len(x.shape), columns)
+    chosen = some_axes(axes, len(x.shape), "origins", columns)
     if origins.ndim == 1 and (columns == 1 or not origins.size):
         origins = origins.reshape(origins.shape[0], columns)
     if origins.ndim != 2 or columns != len(chosen):

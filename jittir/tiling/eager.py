@@ -10,7 +10,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from jittir.calling.arguments import Array, as_array
+from jittir.calling.arguments import Array
+from jittir.calling.outputs import as_output
 from jittir.calling.overlap import may_overlap
 from jittir.driver.kernel import Kernel
 from jittir.ir.stmt import Stmt
@@ -63,21 +64,7 @@ def sizes_of(shape: Sequence[int], tiled: Collection[int]) -> tuple[int | str, .
 
 def output(out: Any, shape: tuple[int, ...], dtype: NumpyType) -> Array:
     """The array behind `out`, or a new one."""
-    if out is None:
-        return new_array(shape, dtype, zeroed=False)
-    array = writable(out)
-    if array.dtype != dtype:
-        raise TypeError(f"argument out: expected dtype {dtype}, got {array.dtype}")
-    if array.shape != shape:
-        raise ValueError(f"argument out: expected shape {shape}, got {array.shape}")
-    return array
-
-
-def writable(out: Any) -> Array:
-    array = as_array("out", out)
-    if not array.flags.writeable:
-        raise ValueError("argument out: expected a writable array, got a read-only one")
-    return array
+    return new_array(shape, dtype, zeroed=False) if out is None else as_output(out, dtype, shape)
 
 
 def apart(array: Array, target: Array) -> Array:

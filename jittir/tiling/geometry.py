@@ -7,10 +7,11 @@ from collections.abc import Sequence, Sized
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from jittir.calling.axes import integer, is_several
 from jittir.limits import MAX_RANK
 from jittir.tiling.axis import Spacing, TiledAxis, tiled_axes
 from jittir.tiling.blending import BLENDS
-from jittir.tiling.operands import any_array, chosen_axes, integer, is_several, one_of, per_axis
+from jittir.tiling.operands import any_array, one_of, per_axis, some_axes
 from jittir.trace import Size
 from jittir.trace.dtypes import NumpyType, is_number
 from jittir.trace.size import as_extent, as_extents, as_size
@@ -112,7 +113,7 @@ def make_geometry(shape: Any, size: Any, halo: Any, step: Any, axes: Any, tail: 
         if extent < 0:
             raise ValueError(f"axis {axis}: the length must be at least 0, got {extent}")
     rank = next((len(each) for each in (size, halo, step) if is_several(each)), len(extents))
-    chosen = chosen_axes(axes, len(extents), rank)
+    chosen = some_axes(axes, len(extents), "size", rank)
     sizes, halos = per_axis("size", size, chosen, 1), per_axis("halo", halo, chosen, 0)
     steps = sizes if step is None else per_axis("step", step, chosen, 1)
     one_of("tail", tail, TAILS)

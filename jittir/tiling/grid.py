@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jittir.calling.arguments import Array
+from jittir.calling.axes import integer
 from jittir.ir.index import Index, as_index
 from jittir.ir.stmt import Stmt
 from jittir.ops.fills import exact_fill, traced_fill
@@ -21,7 +22,7 @@ from jittir.tiling.blending import positive
 from jittir.tiling.cropping import cut
 from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
 from jittir.tiling.geometry import Geometry, make_geometry
-from jittir.tiling.operands import MODES, any_array, integer, one_of, program_among
+from jittir.tiling.operands import MODES, any_array, one_of, program_among
 from jittir.tiling.progress import Report, reporting
 from jittir.tiling.regions import as_source
 from jittir.tiling.rows import write_merged

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from jittir.calling.arguments import Array, as_array
+from jittir.calling.axes import chosen_axes, integer, is_several
 from jittir.limits import MAX_LOADED_INDEX
 from jittir.ops.running import is_plain_bytes
 from jittir.trace import Size, Traced
@@ -67,30 +67,10 @@ def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
     return str(value)
 
 
-def integer(name: str, value: Any) -> int:
-    if is_several(value):
-        raise TypeError(f"argument {name}: expected an integer, got a {type(value).__name__}")
-    if isinstance(value, bool) or not hasattr(type(value), "__index__"):
-        raise TypeError(f"argument {name}: expected an integer, got {value!r}")
-    return operator.index(value)
-
-
-def is_several(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
-
-
-def chosen_axes(axes: Any, rank: int, default_count: int) -> tuple[int, ...]:
-    """Counted from the front, in the order given. None stands for the leading ones."""
-    if not rank:
-        raise ValueError("axis 0 is out of range for an array of 0 dimensions")
-    given = range(default_count) if axes is None else axes if is_several(axes) else [axes]
-    numbers = [integer("axes", axis) for axis in given]
-    for axis in numbers:
-        if not -rank <= axis < rank:
-            raise ValueError(f"axis {axis} is out of range for an array of {rank} dimensions")
-    chosen = tuple([axis % rank for axis in numbers])
-    if not chosen or len(set(chosen)) < len(chosen):
-        raise ValueError(f"argument axes: expected one or more different axes, got {tuple(numbers)}")
+def some_axes(axes: Any, ndim: int, name: str, count: int) -> tuple[int, ...]:
+    """`chosen_axes`, of which there must be at least one."""
+    if not (chosen := chosen_axes(axes, ndim, name, count)):
+        raise ValueError("argument axes: expected one or more axes, got none")
     return chosen
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jittir.calling.arguments import Array
+from jittir.calling.axes import is_several
 from jittir.driver.kernel import Kernel
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index, ceil_div
@@ -21,12 +22,11 @@ from jittir.tiling.eager import Form, assignment, kernel_for, sizes_of
 from jittir.tiling.operands import (
     MAX_LENGTH,
     any_array,
-    chosen_axes,
-    is_several,
     one_of,
     per_axis,
     program_among,
     require_plain_bytes,
+    some_axes,
 )
 from jittir.tiling.scattering import Lets
 from jittir.tiling.windows import window_shape
@@ -63,7 +63,7 @@ def pad_stack(
     if is_usual and (result := _alike(items, multiple, side, fill)):
         return result
     has_columns = is_several(multiple if axes is None else axes)
-    chosen = chosen_axes(axes, items[0].ndim, len(multiple) if has_columns and axes is None else 1)
+    chosen = some_axes(axes, items[0].ndim, "multiple", len(multiple) if has_columns and axes is None else 1)
     multiples = dict(zip(chosen, per_axis("multiple", multiple, chosen, 1), strict=True))
     stack = _one_by_one if program is None else partial(_traced, program)
     batch, lengths = stack(items, multiples, side, fill)
