@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jittir.calling.arguments import Array
+from jittir.calling.memory_maps import as_mapped_with
 
 _MAX_WORK: Any = 1000  # numpy's annotations admit only its two special values.
 """The exact question is NP-hard. Views made by slicing take a few steps; past this many, assume the worst."""
@@ -27,6 +28,24 @@ def overlapping(arrays: Mapping[int, Array], written: Collection[int]) -> set[in
 
 
 def may_overlap(left: Array, right: Array) -> bool:
+    if _share_addresses(left, right):
+        return True
+    return left.base is not None and right.base is not None and may_overlap_in_a_file(left, right)
+
+
+def may_overlap_in_a_file(left: Array, right: Array) -> bool:
+    """Whether the two reach the same bytes of a file through different memory maps."""
+    for base in (left.base, right.base):
+        if type(base) is np.ndarray and base.base is None:  # A view of an ordinary array.
+            return False
+    try:
+        moved = as_mapped_with(left, right)
+    except OSError:
+        return True
+    return moved is not None and _share_addresses(moved, right)
+
+
+def _share_addresses(left: Array, right: Array) -> bool:
     try:
         return np.shares_memory(left, right, _MAX_WORK)
     except (np.exceptions.TooHardError, OverflowError):

@@ -20,8 +20,8 @@ from jittir.runtime.fastcall import (
     AsScalar,
     Cell,
     Constant,
-    Description,
     Element,
+    EntrySpec,
     Equal,
     Guard,
     Item,
@@ -38,7 +38,7 @@ _Given: TypeAlias = dict[int, tuple[Source, object]]
 """By position among the kernel's parameters: where an argument is found, and what it was."""
 
 
-def describe(call: Finished) -> Description | None:
+def describe(call: Finished) -> EntrySpec | None:
     """None if calls like this one need Python."""
     try:
         return _Describer(call).description()
@@ -54,7 +54,7 @@ class _Describer:
         self._sources: list[Source] = []
         """Of each leaf."""
 
-    def description(self) -> Description | None:
+    def description(self) -> EntrySpec | None:
         call, specialization = self._call, self._specialization
         arguments, captures = call.request.arguments, call.request.captures
         if specialization.unseen or specialization.written or specialization.inputs != specialization.traced:

@@ -38,7 +38,7 @@ from jittir.runtime.threads import thread_count
 from jittir.support.forking import lazy
 
 if TYPE_CHECKING:
-    from jittir.runtime.fastcall import Description, Source
+    from jittir.runtime.fastcall import EntrySpec, Source
 
 
 class Route(NamedTuple):
@@ -107,11 +107,11 @@ class Family:
 
     def describe(
         self, route: Route, call: Call, given: Mapping[int, tuple[Source, object]], **fields: Any
-    ) -> Description | None:
+    ) -> EntrySpec | None:
         """Calls like `call`, which took `route`. None if an array came as another type than ndarray.
 
         `given` has, by position, where each argument is found and what it was; the others are allocated.
-        `fields` are those of `Description` that concern the Python call, from `positional` on.
+        `fields` are those of `EntrySpec` that concern the Python call, from `positional` on.
         """
         from jittir.runtime import fastcall
 
@@ -130,7 +130,7 @@ class Family:
                 return None
         conditions = *fields.pop("conditions", ()), *pinning_conditions(self.func, route.specialization)
         fields.update(parameters=tuple(parameters), conditions=conditions, flips=self._may_flip)
-        return fastcall.Description(self.func, self.entry(route), **fields)
+        return fastcall.EntrySpec(self.func, self.entry(route), **fields)
 
     def entry(self, route: Route = PLAIN) -> Entry:
         entry = self._variant(route).entry

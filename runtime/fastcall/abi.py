@@ -27,11 +27,13 @@ class FieldOffset:
     RANK: Final = 24
     SHAPE: Final = 32
     STRIDES: Final = 40
+    BASE: Final = 48
     DTYPE: Final = 56
     FLAGS: Final = 64
 
 
 C_CONTIGUOUS = 0x1
+OWNS_DATA = 0x4
 WRITEABLE = 0x400
 WARNS_ON_WRITE = 1 << 31
 
@@ -67,14 +69,15 @@ def _read(address: int, layout: str = "P") -> Any:
 
 def _arrays_are_as_assumed() -> bool:
     array = np.zeros((2, 3, 5), np.int16)
-    start = id(array)
+    start, view = id(array), array[1:]
     return bool(
         _read(start + FieldOffset.TYPE) == id(np.ndarray)
         and _read(start + FieldOffset.DATA) == array.ctypes.data
         and _read(start + FieldOffset.RANK, "i") == array.ndim
+        and _read(id(view) + FieldOffset.BASE) == start
         and _read(start + FieldOffset.DTYPE) == id(array.dtype)
         and _read(start + FieldOffset.FLAGS, "i") == array.flags.num
-        and ~array.flags.num & (C_CONTIGUOUS | WRITEABLE) == 0
+        and ~array.flags.num & (C_CONTIGUOUS | OWNS_DATA | WRITEABLE) == 0
         # numpy keeps the two in one block.
         and _read(start + FieldOffset.STRIDES) - _read(start + FieldOffset.SHAPE) == 8 * array.ndim
         and _read(_read(start + FieldOffset.SHAPE), "6q") == array.shape + array.strides

@@ -12,7 +12,7 @@ from jittir.codegen.ssa import POINTER, Value
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
 from jittir.runtime.allocation import ALIGNMENT, LARGE
-from jittir.runtime.fastcall.abi import C_CONTIGUOUS, WARNS_ON_WRITE, WRITEABLE, FieldOffset
+from jittir.runtime.fastcall.abi import C_CONTIGUOUS, OWNS_DATA, WARNS_ON_WRITE, WRITEABLE, FieldOffset
 from jittir.runtime.fastcall.description import NewArray
 from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.objects import is_dtype
@@ -26,6 +26,14 @@ def require_header(frame: EntryFrame, array: Value, buffer: Buffer, dtype: objec
     if wanted := (C_CONTIGUOUS if buffer.strides is None else 0) | (WRITEABLE if written else 0):
         tested = wanted | (WARNS_ON_WRITE if written else 0)
         frame.require((frame.load(INT32, array, FieldOffset.FLAGS) & tested).eq(wanted))
+
+
+def has_foreign_memory(frame: EntryFrame, array: Value) -> Value:
+    """Whether numpy allocated neither this array nor the one it views, so that it may be a memory map."""
+    base = frame.load(POINTER, array, FieldOffset.BASE)
+    base = base.eq(frame.null).select(array, base)
+    owner = frame.load(POINTER, base, FieldOffset.TYPE).eq(frame.known(np.ndarray)).select(base, array)
+    return (frame.load(INT32, owner, FieldOffset.FLAGS) & OWNS_DATA).eq(0)
 
 
 class ArrayGeometry:

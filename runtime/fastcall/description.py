@@ -3,7 +3,7 @@
 One description covers one way to write a call. `f(x, 3, out=y)`, for a kernel `(x, y)` in which the 3 is
 compiled in, is
 
-    Description(
+    EntrySpec(
         func, entry, positional=2, keywords=("out",),
         parameters=(GivenArray(Argument(0), x.dtype), GivenArray(Argument(2), y.dtype)),
         guards=(Equal(Argument(1), 3),),
@@ -31,7 +31,7 @@ class UnsupportedError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Argument:
-    """The positional arguments count first, then the keywords in the order of `Description.keywords`."""
+    """The positional arguments count first, then the keywords in the order of `EntrySpec.keywords`."""
 
     position: int
 

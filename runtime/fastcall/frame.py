@@ -47,6 +47,10 @@ class EntryFrame:
             self.builder.enter(matched)
             self._pending = None
 
+    def decline(self) -> None:
+        """A mismatch here and now."""
+        self.builder.jump(self._mismatch)
+
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
         then, after = self.builder.block("then"), self.builder.block("after")

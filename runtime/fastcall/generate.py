@@ -1,23 +1,33 @@
 """The entry from top to bottom: match the call, solve its sizes, allocate, run, and build the result.
 
-Up to `_Generator._run` nothing is owned or changed, so a mismatch can hand the call on untouched.
+Until outputs are allocated nothing is changed, so a mismatch can hand the call on untouched.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import combinations
+from operator import or_
 
 import numpy as np
 
+from jittir.calling.arguments import Array
+from jittir.calling.overlap import may_overlap_in_a_file
 from jittir.codegen.failure import MAX_DETAILS
 from jittir.codegen.ssa import POINTER, Value
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
 from jittir.ir.index import IndexVar, product
 from jittir.runtime.fastcall.abi import FieldOffset
-from jittir.runtime.fastcall.arrays import ArrayGeometry, allocate, allocation_size, require_header
+from jittir.runtime.fastcall.arrays import (
+    ArrayGeometry,
+    allocate,
+    allocation_size,
+    has_foreign_memory,
+    require_header,
+)
 from jittir.runtime.fastcall.description import (
     Argument,
     AsScalar,
@@ -58,7 +68,7 @@ class _Generator:
     def emit(self, fail: Callable[[int, int], object]) -> None:
         frame = self._frame
         self._match_form()
-        self._match_arrays(self._match_objects())
+        apart = self._match_arrays(self._match_objects())
         for condition in self._description.conditions:
             frame.require(self._sizes.value(condition))
         outputs = self._plan_outputs()
@@ -67,6 +77,8 @@ class _Generator:
         frame.settle()
 
         self._hold_borrowed()
+        if apart:
+            self._decline_maps_of_one_file(apart)
         for k, (shape, size, output) in outputs.items():
             self._objects[k] = array = allocate(frame, shape, size, output)
             with frame.when(array.eq(frame.null)):
@@ -120,7 +132,8 @@ class _Generator:
     def _writes(self, buffer: Buffer) -> bool:
         return buffer.storage in self._func.body.writes
 
-    def _match_arrays(self, buffers: dict[int, Buffer]) -> None:
+    def _match_arrays(self, buffers: dict[int, Buffer]) -> list[tuple[int, int]]:
+        """Gives the pairs of arrays that must not overlap."""
         given = {k: p for k, p in enumerate(self._description.parameters) if isinstance(p, GivenArray)}
         arrays = {
             k: ArrayGeometry(self._frame, self._sizes, self._objects[k], buffers[k], given[k].flipped)
@@ -133,9 +146,29 @@ class _Generator:
                 array.require_distinct_elements()
             if (chain := given[k].chain) is not None:
                 self._require_no_denser(buffers[k], chain)
-        for j, k in combinations(arrays, 2):
-            if self._writes(buffers[j]) or self._writes(buffers[k]):
-                arrays[j].require_apart_from(arrays[k])
+        written = {k for k in arrays if self._writes(buffers[k])}
+        apart = [(j, k) for j, k in combinations(arrays, 2) if j in written or k in written]
+        for j, k in apart:
+            arrays[j].require_apart_from(arrays[k])
+        return apart
+
+    def _decline_maps_of_one_file(self, pairs: list[tuple[int, int]]) -> None:
+        """Addresses do not show that overlap, so Python is asked where both arrays of a pair may be maps."""
+        frame = self._frame
+        arrays = {k: self._objects[k] for pair in pairs for k in pair}
+        foreign = {k: has_foreign_memory(frame, array) for k, array in arrays.items()}
+        with frame.when(reduce(or_, [foreign[j] & foreign[k] for j, k in pairs])):
+            test = frame.known(partial(_any_overlap_in_a_file, pairs, list(arrays)))
+            answer = frame.call_variadic(
+                "PyObject_CallFunctionObjArgs", 1, test, *arrays.values(), frame.null
+            )
+            with frame.when(answer.eq(frame.null)):
+                self._return(answer)
+            frame.call_void("Py_DecRef", answer)
+            with frame.when(answer.eq(frame.known(True))):
+                for value in self._owned:
+                    frame.call_void("Py_DecRef", value)
+                frame.decline()
 
     def _require_no_denser(self, buffer: Buffer, chain: tuple[int, ...]) -> None:
         """Free strides would also fit an array for which there is a faster variant."""
@@ -202,6 +235,11 @@ class _Generator:
         for value in self._owned:
             self._frame.call_void("Py_DecRef", value)
         self._frame.builder.terminate(f"ret {result}")
+
+
+def _any_overlap_in_a_file(pairs: list[tuple[int, int]], positions: list[int], *given: Array) -> bool:
+    arrays = dict(zip(positions, given, strict=True))
+    return any(may_overlap_in_a_file(arrays[j], arrays[k]) for j, k in pairs)
 
 
 def _sources(result: Result) -> Iterable[Source]:

@@ -31,12 +31,12 @@ def compiled(func):
 
 
 def entry(positional=1, keywords=(), parameters=(ARRAY, THREE, NEW, NEW), result=2, func=SCALE, **fields):
-    description = fc.Description(func, compiled(func), positional, keywords, parameters, result, **fields)
+    description = fc.EntrySpec(func, compiled(func), positional, keywords, parameters, result, **fields)
     return fc.native_entry(description, lambda *args, **kwargs: DECLINED)
 
 
 def test_the_fallback_gets_the_call_untouched():
-    description = fc.Description(SCALE, compiled(SCALE), 1, (), (ARRAY, THREE, NEW, NEW))
+    description = fc.EntrySpec(SCALE, compiled(SCALE), 1, (), (ARRAY, THREE, NEW, NEW))
     call = fc.native_entry(description, lambda *args, **kwargs: (args, kwargs))
     assert call(1, 2, b=3, a=4) == ((1, 2), {"b": 3, "a": 4})
     assert call() == ((), {})

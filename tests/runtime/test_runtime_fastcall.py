@@ -295,9 +295,9 @@ def test_entries_are_few():
     assert sum([observed(kernel, value)[1] for _ in range(3)][-1] for value in values) == MAX_ENTRIES
 
 
-@pytest.mark.parametrize("field", ["DATA", "RANK", "SHAPE", "STRIDES", "DTYPE", "FLAGS", "VALUE"])
+@pytest.mark.parametrize("field", ["DATA", "RANK", "SHAPE", "STRIDES", "BASE", "DTYPE", "FLAGS", "VALUE"])
 def test_other_struct_offsets_keep_calls_in_python(monkeypatch, field):
-    monkeypatch.setattr(abi.Field, field, getattr(abi.Field, field) + 8)
+    monkeypatch.setattr(abi.FieldOffset, field, getattr(abi.FieldOffset, field) + 8)
     monkeypatch.setattr(abi, "is_as_assumed", abi.is_as_assumed.__wrapped__)
     x = filled(2, 3)
     y, native = observed(warmed(SHIFT, x), x)

@@ -1,0 +1,81 @@
+"""Finds the file behind an array. Two maps of one file share memory although their addresses differ."""
+
+from __future__ import annotations
+
+from mmap import mmap
+from types import SimpleNamespace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from jittir.calling.arguments import Array
+
+_MAPPINGS = "/proc/self/maps"
+"""Linux lists a process's mappings here. An `mmap` object does not know its file, and paths can change."""
+
+
+class _FilePosition(NamedTuple):
+    file: tuple[bytes, bytes]
+    """The device and the inode, which are the same through every link to a file."""
+    offset: int
+
+
+_starts: WeakKeyDictionary[mmap, _FilePosition | None] = WeakKeyDictionary()
+"""Where each map begins, since reading the list of mappings takes about a millisecond."""
+
+
+def as_mapped_with(array: Array, other: Array) -> Array | None:
+    """Where `array` would lie if the map behind `other` held it. None unless they are two maps of one file.
+
+    The result is for comparing addresses, and must not be read. Raises OSError if the system cannot tell.
+    """
+    owners = _owner(array), _owner(other)
+    is_a_map = isinstance(owners[0], mmap) or isinstance(owners[1], mmap)
+    is_allocated = any(isinstance(owner, np.ndarray | bytes | bytearray) for owner in owners)
+    if not is_a_map or is_allocated or owners[0] is owners[1]:
+        return None
+    # Another library's owner, such as a tensor, may hide a map. Its array is looked up by its own address.
+    anchor = owners[0] if isinstance(owners[0], mmap) else array
+    other_anchor = owners[1] if isinstance(owners[1], mmap) else other
+    start, other_start = _start(anchor), _start(other_anchor)
+    if start is None or other_start is None or start.file != other_start.file:
+        return None
+    offset_in_file = start.offset + _address(array) - _address(anchor)
+    address = _address(other_anchor) + offset_in_file - other_start.offset
+    interface = {**array.__array_interface__, "data": (address, True)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def _owner(array: Array) -> object:
+    """The object at the end of the chain of views, which keeps the memory alive."""
+    owner: object = array
+    while True:
+        # The helper object of `as_strided` has a `base` too.
+        base = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+        if base is None:
+            return owner
+        owner = base
+
+
+def _start(memory: mmap | Array) -> _FilePosition | None:
+    if not isinstance(memory, mmap):
+        return _position_of(_address(memory))
+    if memory not in _starts:
+        _starts[memory] = _position_of(_address(memory))
+    return _starts[memory]
+
+
+def _address(memory: mmap | Array) -> int:
+    return (np.frombuffer(memory, np.uint8) if isinstance(memory, mmap) else memory).ctypes.data
+
+
+def _position_of(address: int) -> _FilePosition | None:
+    with open(_MAPPINGS, "rb") as lines:
+        for line in lines:
+            span, _, offset, device, inode, *_ = line.split()
+            low, high = (int(bound, 16) for bound in span.split(b"-"))
+            if low <= address < high:
+                is_file = inode != b"0"
+                return _FilePosition((device, inode), int(offset, 16) + address - low) if is_file else None
+    return None
