@@ -27,5 +27,5 @@ class Frame:
         self.known = known
         self.exits = exits
         self.overflow = overflow
-        self.memory = MemoryEmitter(builder, exits, target)
+        self.memory = MemoryEmitter(builder, exits, target, options.tuning.stack_bytes)
         self.values = Expressions(builder, known, exits, overflow, Operations(target, options.fastmath))

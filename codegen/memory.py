@@ -13,9 +13,7 @@ from jittir.codegen.ssa import POINTER, Value, llvm_type
 from jittir.codegen.target import Target
 from jittir.ir.dtype import BOOL, INT64, DType
 from jittir.ir.stmt import Allocate
-
-STACK_BUDGET = 96 << 10
-"""Bytes of stack for all of a kernel's allocations: a cache block fits, and so does any thread's stack."""
+from jittir.support.bits import ceil_power_of_two
 
 _ALIGNMENT = 64
 _TOO_LARGE = 1 << 62
@@ -50,7 +48,8 @@ def _as_stored(value: Value) -> Value:
 class MemoryEmitter:
     """What a function remembers about its memory: the stack that it has used, and whether it streams."""
 
-    def __init__(self, builder: Builder, exits: Exits, target: Target) -> None:
+    def __init__(self, builder: Builder, exits: Exits, target: Target, stack_budget: int) -> None:
+        self._stack_budget = stack_budget
         self._builder = builder
         self._exits = exits
         self._target = target
@@ -129,8 +128,8 @@ class MemoryEmitter:
         return size
 
     def _new_slot(self, size: int, name: str) -> Value | None:
-        alignment = min(_ALIGNMENT, 1 << max(size - 1, 0).bit_length())
-        if self.stack_bytes + self._callee_bytes + size + alignment > STACK_BUDGET:
+        alignment = min(_ALIGNMENT, ceil_power_of_two(size))
+        if self.stack_bytes + self._callee_bytes + size + alignment > self._stack_budget:
             return None
         self.stack_bytes += size + alignment
         return self._builder.stack_slot(size, alignment, name)

@@ -80,7 +80,8 @@ define dso_local i32 @{symbol}_detail({", ".join([*annotated, f"ptr noalias {det
 attributes #0 = {{ {_attributes(target)} }}
 """
     text = "\n".join([text, *builder.declarations.values(), ""])
-    return Module(text, symbol, failures, is_worth_optimizing(func.body), tuple(tasks.names))
+    optimizes = options.tuning.optimize_straight_loops or is_worth_optimizing(func.body)
+    return Module(text, symbol, failures, optimizes, tuple(tasks.names))
 
 
 def _passed_as(param: Param) -> DType:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from jittir.codegen.llvm import binding
+from jittir.cost.machine import Machine
 from jittir.errors import CompileError
-from jittir.options import Machine
 
 _X86_V1 = "+64bit,+cmov,+cx8,+fxsr,+mmx,+sse,+sse2"
 _X86_V2 = _X86_V1 + ",+crc32,+cx16,+popcnt,+sahf,+sse3,+sse4.1,+sse4.2,+ssse3"
@@ -103,7 +102,7 @@ def resolve_target(spec: str | None = None) -> Target:
     # The features of the baseline are not always reported, and always there.
     available = f"{host.features},{next(iter(known.values()))}".split(",")
     runs_here = _platform(triple) == _platform(host.triple) and set(features.split(",")) <= set(available)
-    return Target(triple, cpu, features, Machine(_vector_bytes(features)), runs_here)
+    return Target(triple, cpu, features, Machine.with_features(features), runs_here)
 
 
 def export_targets(spec: str | None) -> tuple[Target, ...]:
@@ -126,23 +125,7 @@ def _host() -> Target:
     with binding() as llvm:
         triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
         features = llvm.get_host_cpu_features().flatten()
-    return Target(triple, cpu, features, Machine(_vector_bytes(features), _host_cache_bytes()), True)
-
-
-def _host_cache_bytes() -> int:
-    """At most the default: a larger cache is shared by dozens of cores, and a kernel gets only a part."""
-    most = Machine().cache_bytes
-    try:
-        files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-        return min(max(int(file.read_text().strip().removesuffix("K")) for file in files) << 10, most)
-    except (OSError, ValueError):
-        return most
-
-
-def _vector_bytes(features: str) -> int:
-    # Wide vectors pay only where bytes and integers have them too.
-    enabled = features.split(",")
-    return 64 if "+avx512bw" in enabled else 32 if "+avx2" in enabled else 16
+    return Target(triple, cpu, features, Machine.with_features(features).with_host_caches(), True)
 
 
 def _cpus(architecture: str) -> dict[str, str]:

@@ -17,7 +17,7 @@ from jittir.codegen.handwritten.pool import MAX_THREADS, POOL_SYMBOL, TASK_POINT
 from jittir.codegen.numbering import Numbering
 from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.target import Target
-from jittir.cost.work import CYCLES_PER_THREAD, CYCLES_TO_SHARE, Work, WorkModel, spreads_evenly
+from jittir.cost.work import Work, WorkModel, spreads_evenly
 from jittir.ir.buffer import Storage
 from jittir.ir.dtype import FLOAT64, INT32, INT64
 from jittir.ir.index import Index, ToAlignment
@@ -86,17 +86,17 @@ class Tasks:
 
     def _sharing(self, loop: For, trips: Value, caller: Frame) -> tuple[Value, Value]:
         """Whether to use the pool, and how many of its threads."""
-        work = self._work.of(loop)
+        work, tuning = self._work.of(loop), self._options.tuning
         if work.is_constant:
             # Whoever made the loop parallel has weighed this.
-            useful = int(work.cycles(lambda extent: 1) // CYCLES_PER_THREAD)
+            useful = int(work.cycles(lambda extent: 1) // tuning.cycles_per_thread)
             return trips > 1, trips.like(max(2, min(useful, self._threads)))
         cycles = _cycles(work.leading(), caller)
-        pays = (trips > 1) & (cycles >= CYCLES_TO_SHARE)
+        pays = (trips > 1) & (cycles >= tuning.cycles_to_share)
         if any(isinstance(inner, For) and self.takes(inner) for inner in walk_statements(loop.body)):
-            inner_too_small = cycles < trips.convert("sitofp", FLOAT64) * (2 * CYCLES_TO_SHARE)
+            inner_too_small = cycles < trips.convert("sitofp", FLOAT64) * (2 * tuning.cycles_to_share)
             pays &= caller.values.value(spreads_evenly(loop.stop, self._threads)) | inner_too_small
-        useful_count = cycles * (1 / CYCLES_PER_THREAD)
+        useful_count = cycles * (1 / tuning.cycles_per_thread)
         return pays, (useful_count < self._threads).select(useful_count, self._threads).convert(
             "fptosi", INT64
         )

@@ -40,3 +40,56 @@ PASS_WORK_PER_NODE = 100
 
 MAX_OPTIMIZED_BLOCK = 6000
 """Instructions without a branch. LLVM takes quadratic time to schedule them, so past this it does not."""
+
+# Budgets of single passes. Past one, a pass leaves the code as it is: correct, but perhaps slower.
+
+MAX_FUSED_SITES = 256
+"""Places that one stage may be inlined into."""
+
+MAX_FUSED_REPEATS = 12
+"""Inlined copies of one element under different guards. They multiply along a chain of assignments."""
+
+MAX_FUSED_DEPTH = 600
+"""Depth of the expressions inlined into one another, which leaves later passes room under `MAX_DEPTH`."""
+
+MAX_FUSED_INDEX_COMPLEXITY = 40
+"""Choices, divisions and guards at one inlined load. Proofs about more would take too long."""
+
+MAX_UNROLLED_TERMS = 32
+"""Terms of a reduction that is written out as one expression so that it can be fused. 5x5 fits."""
+
+MAX_LOCAL_EXTENT = 1 << 16
+"""The longest constant extent that may replace a symbolic one when a temporary shrinks to a tile."""
+
+MAX_OFFSET_SUM_DEPTH = 24
+"""Depth of the integer arithmetic around a loaded offset that is turned into an index."""
+
+OFFSET_HEADROOM = 8
+"""A loaded offset may use one part in so many of its type's range, so that a sum of a few cannot wrap."""
+
+MAX_SPLITS = 8
+"""Splits of one loop to remove divisions, counting those of the loops that it becomes."""
+
+MAX_CUTS_AT_ONCE = 6
+"""Cuts of one loop in one round. Each piece starts as a copy of the whole body."""
+
+MAX_CUT_COMPLEXITY = 10
+"""Choices, divisions and unordered cut points in the bounds of the pieces of one loop."""
+
+MAX_BODIES = 16
+"""About how many copies of its body a nest may grow into by partitioning, and again by unswitching."""
+
+MAX_DEPENDENCE_PAIRS = 256
+"""Pairs of accesses to one buffer that are tested for a dependence, each by a proof."""
+
+MAX_DEPENDENCE_LOOPS = 24
+"""Loops around an access. Each loop of a nest asks about all those inside it, which is quadratic."""
+
+MAX_CELLS = 64
+"""Scalar stores that one iteration of a vectorized loop may be unrolled into. An 8x8 tile fits."""
+
+MAX_STEP_CELLS = 512
+"""Scalar stores in all the iterations that make up one vector step."""
+
+MAX_CELL_DEPTH = 48
+"""Depth of a statement into which the vectorizer substitutes lets, which can double its size each."""

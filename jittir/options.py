@@ -5,14 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-
-@dataclass(frozen=True, slots=True)
-class Machine:
-    """What the passes need to know about a target."""
-
-    vector_bytes: int = 32
-    cache_bytes: int = 32 << 20
-    """The last-level cache."""
+from jittir.cost.machine import Machine
+from jittir.cost.tuning import Tuning, current_tuning
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +28,7 @@ class Options:
 
     # The driver derives the rest, for each target and variant.
     machine: Machine = field(default=Machine(), repr=False, metadata={"derived": True})
+    tuning: Tuning = field(default_factory=current_tuning, repr=False, metadata={"derived": True})
     overlapping: bool = field(default=False, repr=False, metadata={"derived": True})
     """Arguments may share memory, so no access may move past another."""
 

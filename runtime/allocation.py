@@ -10,20 +10,18 @@ from typing import Any
 import numpy as np
 
 from jittir.calling.arguments import Array
+from jittir.cost.tuning import current_tuning
 from jittir.limits import MAX_ARRAY_BYTES
 
 ALIGNMENT = 128
 """Two cache lines, which is what prefetchers fetch together."""
-
-LARGE = 4096
-"""Bytes from which an array is aligned. Below that, aligning costs more than it saves."""
 
 
 def new_array(shape: tuple[int, ...], dtype: np.dtype[Any], *, zeroed: bool) -> Array:
     """A fresh C-contiguous array."""
     make = np.zeros if zeroed else np.empty
     size = math.prod(shape) * dtype.itemsize
-    if size < LARGE:
+    if size < current_tuning().aligned_array_bytes:
         return make(shape, dtype)
     if size > MAX_ARRAY_BYTES - ALIGNMENT:
         raise ValueError(

@@ -14,14 +14,12 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from jittir.calling.arguments import Array
+from jittir.cost.tuning import current_tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.index import Index, IndexVar, as_index
 
 DenseChain: TypeAlias = tuple[int, ...]
 """Axes, innermost first. The first steps by one item, and each other by the whole of those before it."""
-
-SHORT_STEP = 32
-"""Bytes. An axis that runs backwards in longer steps vectorizes well enough with a run-time stride."""
 
 
 def dense_chain(array: Array) -> DenseChain:
@@ -37,7 +35,8 @@ def dense_chain(array: Array) -> DenseChain:
 def flipped_axes(array: Array) -> tuple[int, ...]:
     """The axes that run backwards in short steps, and would otherwise continue the dense chain."""
     forwards = flip(array, tuple([axis for axis, stride in enumerate(array.strides) if stride < 0]))
-    return tuple([axis for axis in dense_chain(forwards) if -SHORT_STEP <= array.strides[axis] < 0])
+    longest = current_tuning().flipped_step_bytes
+    return tuple([axis for axis in dense_chain(forwards) if -longest <= array.strides[axis] < 0])
 
 
 def flip(array: Array, axes: tuple[int, ...]) -> Array:

@@ -14,14 +14,11 @@ from jittir.ir.logic import in_range
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import Assume, For, Let, Stmt, Store
 from jittir.ir.traverse import substatements, substitute, walk
+from jittir.limits import MAX_DEPENDENCE_LOOPS, MAX_DEPENDENCE_PAIRS
 from jittir.support.forking import lazy
 
 INDEPENDENT = "independent"
 """A loop annotation that keeps the answer for passes that see only flattened accesses."""
-
-MAX_PAIRS = 256
-MAX_LOOPS = 24
-"""Around an access. Each loop of a nest asks about all those inside it."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +46,14 @@ def is_independent(loop: For, facts: Facts) -> bool:
     by_storage: dict[Name, list[_Access]] = {}
     _collect(loop.body, (loop,), facts, by_storage)
     for accesses in by_storage.values():
-        if any(a.node.buffer != accesses[0].node.buffer or len(a.loops) > MAX_LOOPS for a in accesses):
+        if any(
+            a.node.buffer != accesses[0].node.buffer or len(a.loops) > MAX_DEPENDENCE_LOOPS for a in accesses
+        ):
             return False
         stores = [access for access in accesses if isinstance(access.node, Store)]
         if _own_slices(stores[0], accesses, loop, facts) or _is_a_digit(loop, accesses):
             continue
-        if len(stores) * len(accesses) > MAX_PAIRS or not all(
+        if len(stores) * len(accesses) > MAX_DEPENDENCE_PAIRS or not all(
             _own_slices(store, [store, other], loop, facts) or _never_meet(store, other)
             for store in stores
             for other in accesses

@@ -17,9 +17,7 @@ from jittir.ir.logic import lt
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import PASS, Allocate, Assume, For, If, Let, Seq, Stmt, Store
 from jittir.ir.traverse import rewrite, walk_statements
-
-MAX_TILE = 1 << 16
-"""The longest constant extent that may stand in for a symbolic one."""
+from jittir.limits import MAX_LOCAL_EXTENT
 
 
 class Span(NamedTuple):
@@ -82,7 +80,7 @@ def _span(axis: int, accesses: list[tuple[Load | Store, Facts]], scope: Stmt, fa
     offsets = [(known.bounds(node.indices[axis] - base), spare_lanes(node)[axis]) for node, known in accesses]
     low = min(bounds[0] for bounds, _ in offsets)
     extent = max(bounds[1] + spare for bounds, spare in offsets) - low + 1
-    is_tile = bool(steady) and whole.value is None and extent <= MAX_TILE
+    is_tile = bool(steady) and whole.value is None and extent <= MAX_LOCAL_EXTENT
     if extent > 0 and (is_tile or facts.proves(lt(extent, whole))):
         return Span(base + low, as_index(extent))
     return Span(ZERO, whole)

@@ -6,16 +6,9 @@ from collections.abc import Callable, Sequence
 
 from jittir.arith.facts import Facts
 from jittir.arith.scope import map_in_scope
-from jittir.cost.estimate import Estimate
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
-from jittir.ir.traverse import substatements, walk_statements
-
-LONG_RUN = 64
-"""Iterations past which work done once before them no longer shows."""
-
-MAX_BODIES = 16
-"""About how many copies of its body a nest may grow into, by cutting and again by unswitching."""
+from jittir.ir.traverse import walk_statements
 
 
 def map_nests(stmt: Stmt, facts: Facts, visit: Callable[[For, Facts], Stmt]) -> Stmt:
@@ -51,12 +44,3 @@ def rebuild_nest(loops: Sequence[For], body: Stmt) -> Stmt:
 
 def count_bodies(stmt: Stmt) -> int:
     return sum(isinstance(inner, Store) for inner in walk_statements(stmt))
-
-
-def typical_trips(stmt: Stmt, facts: Facts) -> int:
-    """A guess at how often the busiest statement within `stmt` runs."""
-    if not stmt.traits & Trait.LOOP:
-        return 1
-    if isinstance(stmt, For):
-        return Estimate(facts).trips([stmt]) * typical_trips(stmt.body, facts.inside(stmt))
-    return max([typical_trips(inner, facts) for inner in substatements(stmt)])

@@ -14,8 +14,7 @@ from jittir.ir.logic import FALSE, TRUE, all_of, eq, select
 from jittir.ir.node import Trait
 from jittir.ir.stmt import IN_BOUNDS, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
 from jittir.ir.traverse import loads_of, replace_nodes, substitute, walk_statements
-
-MAX_UNROLLED_TERMS = 32
+from jittir.limits import MAX_UNROLLED_TERMS
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,9 @@ from jittir.ir.index import (
     Widen,
     as_index,
 )
-from jittir.ir.stmt import For
+from jittir.ir.node import Trait
+from jittir.ir.stmt import For, Stmt
+from jittir.ir.traverse import substatements
 
 TYPICAL_SIZE = 1000
 TYPICAL_OFFSET = 300
@@ -85,3 +87,12 @@ class Estimate:
                 return self.of(index)
             case _:
                 assert_never(atom)
+
+
+def typical_trips(stmt: Stmt, facts: Facts) -> int:
+    """A guess at how often the busiest statement within `stmt` runs."""
+    if not stmt.traits & Trait.LOOP:
+        return 1
+    if isinstance(stmt, For):
+        return Estimate(facts).trips([stmt]) * typical_trips(stmt.body, facts.inside(stmt))
+    return max([typical_trips(inner, facts) for inner in substatements(stmt)])

@@ -9,41 +9,18 @@ from math import prod
 
 from jittir.arith.facts import Facts
 from jittir.cost.estimate import Estimate
+from jittir.cost.operations import cost_of
 from jittir.ir.buffer import Storage
-from jittir.ir.expr import INTEGER_DIVISIONS, Binary, Cast, Compare, Expr, Load, Select, Shuffle, Unary
-from jittir.ir.index import ZERO, FloorDiv, Index, IndexVar, ToAlignment, as_index
+from jittir.ir.expr import Expr, Load
+from jittir.ir.index import ZERO, Index, IndexVar, ToAlignment, as_index
 from jittir.ir.logic import any_of, eq, ge
-from jittir.ir.node import Name, Node, Trait
+from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import For, If, Let, Stmt, Store, While
 from jittir.ir.traverse import replace_nodes, substatements, substitute, walk
-
-CYCLES_PER_THREAD = 100_000
-"""The least that is worth waking a thread for."""
-
-CYCLES_TO_SHARE = 2 * CYCLES_PER_THREAD
 
 _BYTES_PER_CYCLE = 16
 """From the last-level cache. Work that fits a nearer one is too small for threads anyway."""
 _OPERATIONS_PER_CYCLE = 3
-_SLOW = frozenset({"div", "sqrt", "rsqrt", *INTEGER_DIVISIONS})
-_ELEMENTARY = frozenset(
-    {"exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "sigmoid", "erf", "pow", "hypot"}
-    | {
-        "sin",
-        "cos",
-        "tan",
-        "asin",
-        "acos",
-        "atan",
-        "atan2",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asinh",
-        "acosh",
-        "atanh",
-    }
-)
 _UNKNOWN_TRIPS = as_index(16)
 """Of a loop whose length depends on data."""
 
@@ -157,7 +134,7 @@ def _as_if_aligned(index: Index) -> Index:
 
 def _straight_cycles(stmt: Stmt) -> float:
     """Memory or arithmetic, whichever takes longer."""
-    operations, stored = 0, 0
+    stored = 0
     loaded: defaultdict[Storage, int] = defaultdict(int)
     for node in walk(stmt):
         match node:
@@ -165,15 +142,6 @@ def _straight_cycles(stmt: Stmt) -> float:
                 stored += value.dtype.itemsize * value.dtype.lanes
             case Load(buffer):
                 loaded[buffer.storage] += node.dtype.itemsize * node.dtype.lanes
-        operations += _operations(node)
     # Loads far beyond what is stored are mostly a stencil's, which find their data in the nearest cache.
     moved = stored + sum(min(size, 4 * stored) for size in loaded.values())
-    return max(1, moved / _BYTES_PER_CYCLE, operations / _OPERATIONS_PER_CYCLE)
-
-
-def _operations(node: Node) -> int:
-    match node:
-        case Unary(op) | Binary(op):
-            return 30 if op in _ELEMENTARY else 10 if op in _SLOW else 1
-        case _:
-            return int(isinstance(node, Load | Store | Cast | Compare | Select | Shuffle | FloorDiv))
+    return max(1, moved / _BYTES_PER_CYCLE, cost_of(stmt) / _OPERATIONS_PER_CYCLE)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import replace
 
+from jittir.cost.tuning import current_tuning
 from jittir.dispatch.request import Place, Request, Sizes
 from jittir.dispatch.specialization import CompiledTrace, Plan
 from jittir.support.tables import BoundedTable
@@ -19,9 +20,6 @@ _MAX_PLANS = 1024
 
 _CAUTIOUS_WIDENINGS = 2
 """After this many, the sizes that have not changed yet are not waited for, unless they are small."""
-
-_SMALL = 16
-"""Channels and tiles, which gain most from being constants."""
 
 
 class Traces:
@@ -67,7 +65,10 @@ class Traces:
         if self._dynamic:
             return symbolic.union(passed)
         if symbolic != self._symbolic and self._widenings >= _CAUTIOUS_WIDENINGS:
-            return symbolic.union([(k, a) for k, a in passed if request.is_array(k) and sizes[k][a] > _SMALL])
+            is_short = current_tuning().is_short
+            return symbolic.union(
+                [(k, a) for k, a in passed if request.is_array(k) and not is_short(sizes[k][a])]
+            )
         return symbolic
 
     def add(self, specialization: CompiledTrace, sizes: Sizes, symbolic: frozenset[Place]) -> None:

@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from jittir.calling.signature import Call
+from jittir.cost.tuning import current_tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
@@ -22,10 +23,6 @@ from jittir.ir.node import Node
 from jittir.ir.stmt import Store
 from jittir.ir.traverse import rewrite, substitute
 from jittir.support.stack import deep_recursion
-
-_CHANNELS = (4, 1 << 14)
-_TILES = (16, 1 << 18)
-"""The longest extent to pin, and the elements below which a call gains too little to pay for a variant."""
 
 
 class ShortExtent(NamedTuple):
@@ -62,14 +59,13 @@ def specialized(func: PrimFunc, specialization: Specialization) -> PrimFunc:
 
 
 def short_extents(func: PrimFunc) -> list[ShortExtent]:
-    """Any axis of several may be the channels, and the inner axes of three or more may be a tile."""
     return [
         ShortExtent(position, axis, size, *limits)
         for position, param in enumerate(func.params)
         if isinstance(param, Buffer) and len(param.shape) > 1
         for axis, extent in enumerate(param.shape)
         if isinstance(size := extent.atom, IndexVar) and size in func.sizes
-        for limits in ((_CHANNELS, _TILES) if axis and len(param.shape) > 2 else (_CHANNELS,))
+        for limits in current_tuning().short_axis_variants(axis, len(param.shape))
     ]
 
 

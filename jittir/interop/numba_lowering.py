@@ -18,13 +18,14 @@ from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import from_dtype
 
 from jittir.calling.arguments import numpy_dtype
+from jittir.cost.tuning import current_tuning
 from jittir.driver.family import Family
 from jittir.interop.numba_bridge import DETAILS, RESULT, Bridge, PendingError
 from jittir.interop.numba_sizes import WORD, Sizes
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import DType
 from jittir.ir.index import IndexVar
-from jittir.runtime.allocation import ALIGNMENT, LARGE
+from jittir.runtime.allocation import ALIGNMENT
 
 
 class CallEmitter:
@@ -125,8 +126,9 @@ class CallEmitter:
             size, overflowed = cgutils.muladd_with_overflow(builder, size, extent, WORD(0))
             too_large = builder.or_(too_large, overflowed)
         size = builder.select(too_large, WORD(2**62), size)  # Which no allocator grants.
+        large = WORD(current_tuning().aligned_array_bytes)
         alignment = builder.select(
-            builder.icmp_signed("<", size, WORD(LARGE)), cgutils.int32_t(16), cgutils.int32_t(ALIGNMENT)
+            builder.icmp_signed("<", size, large), cgutils.int32_t(16), cgutils.int32_t(ALIGNMENT)
         )
         memory = context.nrt.meminfo_alloc_aligned_unchecked(builder, size, alignment)
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, memory)):

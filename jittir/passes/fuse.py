@@ -19,29 +19,17 @@ from jittir.analysis.stages import Stage, as_stage, is_vouched_for
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_trap, walk_in_scope
 from jittir.cost.estimate import Estimate
+from jittir.cost.operations import ARITHMETIC, cost_of
+from jittir.cost.tuning import Tuning
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import Binary, Cast, Compare, Expr, Load, Unary
+from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Choice, FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, Store
 from jittir.ir.traverse import loads_of, map_children, map_substatements, walk, walk_statements
+from jittir.limits import MAX_FUSED_DEPTH, MAX_FUSED_INDEX_COMPLEXITY, MAX_FUSED_REPEATS, MAX_FUSED_SITES
 from jittir.options import Options
-
-MAX_SITES = 256
-"""Places that one stage may be copied to."""
-MAX_REPEATS = 12
-"""Copies of one element under different guards, which multiply along a chain of assignments."""
-MAX_EXTRA_WORK = 20
-"""Operations that recomputing a stage may add to an iteration of its reader."""
-MAX_INLINED_DEPTH = 600
-MAX_INTRICACY = 40
-HEAVY_REUSE = 64
-WRAPAROUND_REUSE = 4
-"""From here a periodic read of a periodic stage stays apart: their periods together defeat partitioning."""
-
-_CHEAP_UNARY = ("neg", "abs", "invert", "floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite")
-_BINARY_COST = {"div": 4, "pow": 40, "atan2": 40, "hypot": 20}
 
 
 def fuse(func: PrimFunc, options: Options) -> PrimFunc:
@@ -51,7 +39,7 @@ def fuse(func: PrimFunc, options: Options) -> PrimFunc:
         allocations, statements = flatten(stmt)
         if statements == [stmt] and not isinstance(stmt, For):
             return map_in_scope(stmt, facts, visit)
-        return _Fusion(allocations, statements, facts, notes).result()
+        return _Fusion(allocations, statements, facts, options.tuning, notes).result()
 
     return func.with_body(visit(_without_data_assumptions(func.body), Facts.at_entry(func)), notes)
 
@@ -80,8 +68,14 @@ class _Site:
 
 class _Fusion:
     def __init__(
-        self, allocations: list[Allocate], statements: list[Stmt], facts: Facts, notes: list[str]
+        self,
+        allocations: list[Allocate],
+        statements: list[Stmt],
+        facts: Facts,
+        tuning: Tuning,
+        notes: list[str],
     ) -> None:
+        self._tuning = tuning
         self._allocations = allocations
         self._notes = notes
         self._temporaries: dict[Name, Buffer] = {a.buffer.storage: a.buffer for a in allocations}
@@ -165,20 +159,31 @@ class _Fusion:
             return True
         distinct = {(site.position, site.load): site for site in sites}.values()
         repeats = len(sites) - len(distinct)
-        if len(sites) > MAX_SITES or repeats > MAX_REPEATS or any(map(self._is_too_intricate, sites)):
+        if (
+            len(sites) > MAX_FUSED_SITES
+            or repeats > MAX_FUSED_REPEATS
+            or any(map(self._is_too_intricate, sites))
+        ):
             return self._keep(stage, "inlining it would make too much code")
         trips = [Estimate(site.facts).trips(site.facts.loops) for site in distinct]
         size = prod([max(Estimate(sites[0].facts).of(extent), 1) for extent in stage.buffer.shape])
-        is_reused = sum(trips) >= WRAPAROUND_REUSE * size and stage.value.traits & Trait.DIVISION
+        # Do not inline a stage that uses `%` into a reader that also does, once each element is read often.
+        # The nested remainders cannot be partitioned away.
+        is_reused = (
+            sum(trips) >= self._tuning.reuse_worth_a_copy * size and stage.value.traits & Trait.DIVISION
+        )
         if is_reused and any(_wraps_around(site.load) for site in distinct):
             return self._keep(stage, "it is small, and read over and over")
-        if _cost(stage.value) == 0:
+        if cost_of(stage.value, ARITHMETIC) == 0:
             is_reread = any(self._is_reread_by_reduction(stage, site, size) for site in distinct)
             if is_reread and stage.value.traits & Trait.LOAD:
                 return self._keep(stage, "a reduction reads it many times over")
             return True
-        extra = (sum(trips) - size) * upstream_cost
-        if extra > MAX_EXTRA_WORK * max(trips) or (max(trips) >= HEAVY_REUSE * size and upstream_cost > 2):
+        recomputed = (sum(trips) - size) * upstream_cost
+        is_heavily_reused = max(trips) >= self._tuning.heavy_reuse * size
+        if recomputed > self._tuning.max_recompute_cost * max(trips) or (
+            is_heavily_reused and upstream_cost > self._tuning.trivial_cost
+        ):
             return self._keep(stage, "recomputing it would cost more")
         return True
 
@@ -191,21 +196,25 @@ class _Fusion:
         ]
         symbolic = sum(isinstance(atom, FloorDiv) and bool(atom.divisor.terms) for atom in atoms)
         guards = site.facts.conditions - self._facts[site.position].conditions
-        return len(atoms) + 4 * symbolic + guards > MAX_INTRICACY or site.depth > MAX_INLINED_DEPTH
+        return len(atoms) + 4 * symbolic + guards > MAX_FUSED_INDEX_COMPLEXITY or site.depth > MAX_FUSED_DEPTH
 
     def _is_reread_by_reduction(self, stage: Stage, site: _Site, size: int) -> bool:
         """Like a packed operand of a matrix product, or the padded input of a convolution."""
         reader = self._statements[site.position]
         if not any(isinstance(s, Store) and s.writes <= s.free for s in walk_statements(reader)):
             return False
-        typical = Estimate(site.facts)
+        typical, often = Estimate(site.facts), self._tuning.reuse_worth_a_copy
         used = frozenset().union(*[site.facts.expanded(index).free for index in site.load.indices])
-        if typical.trips([loop for loop in site.facts.loops if loop.var not in used]) >= 4:
+        if typical.trips([loop for loop in site.facts.loops if loop.var not in used]) >= often:
             return True
         # A window may slide over a border that is never written, but a transpose is best made once.
         loads = [load for load in loads_of(stage.value) if load.indices]
         transposes = any(not stage.axes[-1].free <= load.indices[-1].free for load in loads if stage.axes)
-        return transposes and typical.trips(site.facts.loops) >= 4 * size and not self._vouched[site.position]
+        return (
+            transposes
+            and typical.trips(site.facts.loops) >= often * size
+            and not self._vouched[site.position]
+        )
 
     def _keep(self, stage: Stage, reason: str) -> bool:
         self._notes.append(f"{stage.buffer.name} is not fused: {reason}")
@@ -220,7 +229,7 @@ class _Fusion:
             if stage:
                 loads = loads_of(stage.value)
                 inputs = sum(by_storage.get(load.buffer.storage, 0) for load in loads)
-                cost = by_storage[stage.buffer.storage] = min(_cost(stage.value) + inputs, 1000)
+                cost = by_storage[stage.buffer.storage] = min(cost_of(stage.value, ARITHMETIC) + inputs, 1000)
             costs.append(cost)
         return costs
 
@@ -253,17 +262,3 @@ def _wraps_around(load: Load) -> bool:
         if isinstance(index, Index)
         for atom in index.terms
     )
-
-
-def _cost(value: Expr) -> int:
-    """The arithmetic in `value`, in vector instructions. Moving data is free."""
-    cost = 0
-    for node in walk(value):
-        match node:
-            case Unary(op):
-                cost += 1 if op in _CHEAP_UNARY else 4 if op == "sqrt" else 20
-            case Binary(op):
-                cost += _BINARY_COST.get(op, 8 if "div" in op or "mod" in op else 1)
-            case Cast() | Compare():
-                cost += 1
-    return cost

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from jittir.analysis.nests import MAX_BODIES, count_bodies, map_inner_nests, map_nests
+from jittir.analysis.nests import count_bodies, map_inner_nests, map_nests
 from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
 from jittir.ir.buffer import Buffer
@@ -26,6 +26,7 @@ from jittir.ir.logic import FALSE, TRUE, all_of, any_of, negate
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import PASS, Assert, For, If, Let, Stmt, branch
 from jittir.ir.traverse import map_children, replace_nodes, walk
+from jittir.limits import MAX_BODIES
 from jittir.options import Options
 from jittir.passes.simplify import simplified
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from jittir.analysis.nests import LONG_RUN
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Likely, NonNegative
@@ -28,7 +27,7 @@ def mark_likely(func: PrimFunc, options: Options) -> PrimFunc:
         if not node.traits & Trait.TEST or isinstance(node, Likely | Buffer | Assert | Assume):
             return node
         if (result := done.get(node)) is None:
-            if isinstance(node, For) and not _is_short_and_innermost(node):
+            if isinstance(node, For) and not _is_short_and_innermost(node, options.tuning.long_run):
                 # A long loop loses nothing by an end that varies.
                 return node.over(node.stop, visit(node.body))
             result = map_children(node, visit)
@@ -39,5 +38,5 @@ def mark_likely(func: PrimFunc, options: Options) -> PrimFunc:
     return func.with_body(visit(func.body))
 
 
-def _is_short_and_innermost(loop: For) -> bool:
-    return not loop.body.traits & Trait.LOOP and Facts().bounds(loop.stop)[1] < LONG_RUN
+def _is_short_and_innermost(loop: For, long_run: int) -> bool:
+    return not loop.body.traits & Trait.LOOP and Facts().bounds(loop.stop)[1] < long_run

@@ -16,12 +16,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-from jittir.analysis.nests import typical_trips
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, map_in_scope, may_trap
+from jittir.cost.estimate import typical_trips
+from jittir.cost.tuning import Tuning
 from jittir.ir import logic
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Binary, Cast, Compare, Const, Expr
@@ -32,13 +34,8 @@ from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import For, Let, Stmt, branch
 from jittir.ir.traverse import walk, with_children
 from jittir.ir.values import compare, const
-from jittir.limits import MAX_LOADED_INDEX
+from jittir.limits import MAX_LOADED_INDEX, MAX_OFFSET_SUM_DEPTH, OFFSET_HEADROOM
 from jittir.options import Options
-
-FEWEST_TRIPS = 8
-MAX_SUM_DEPTH = 24
-HEADROOM = 8
-"""An offset in a sum may take up one part in so many of its type's range."""
 
 _EXACTLY: Mapping[str, Callable[[Index, Index], Index]] = MappingProxyType(
     {
@@ -52,15 +49,16 @@ _EXACTLY: Mapping[str, Callable[[Index, Index], Index]] = MappingProxyType(
 
 
 def name_offsets(func: PrimFunc, options: Options) -> PrimFunc:
-    return func.with_body(_visit(func.body, Facts.at_entry(func)))
+    return func.with_body(_visit(func.body, Facts.at_entry(func), options.tuning))
 
 
-def _visit(stmt: Stmt, facts: Facts) -> Stmt:
+def _visit(stmt: Stmt, facts: Facts, tuning: Tuning) -> Stmt:
     if stmt.traits & (Trait.WIDEN | Trait.LOOP) != Trait.WIDEN | Trait.LOOP:
         return stmt
-    limits = _offsets(stmt, facts) if isinstance(stmt, For) else {}
+    visit = partial(_visit, tuning=tuning)
+    limits = _offsets(stmt, facts, tuning) if isinstance(stmt, For) else {}
     if not limits:
-        return map_in_scope(stmt, facts, _visit)
+        return map_in_scope(stmt, facts, visit)
     names = {offset: IndexVar("offset") for offset in limits}
     least = min(limits.values())
     others = [node for node in walk(stmt) if isinstance(node, IndexVar) and node in stmt.free]
@@ -71,17 +69,17 @@ def _visit(stmt: Stmt, facts: Facts) -> Stmt:
         known = known.let(name, as_index(Widen(offset))).assume(_within(name, limits[offset]))
     named = _Naming(names).of(stmt, known)
     if named.free.isdisjoint(names.values()):
-        return map_in_scope(stmt, facts, _visit)
-    named = map_in_scope(named, known, _visit)
+        return map_in_scope(stmt, facts, visit)
+    named = map_in_scope(named, known, visit)
     for offset, name in reversed(names.items()):
         named = Let(name, as_index(Widen(offset)), named)
     tests += [test for offset, limit in limits.items() for test in _is_small(offset, limit)]
     return branch(all_of(tests), named, stmt)
 
 
-def _offsets(loop: For, facts: Facts) -> dict[Expr, int]:
+def _offsets(loop: For, facts: Facts, tuning: Tuning) -> dict[Expr, int]:
     """The values that enter the indices of `loop` and stay the same, and how large each may be."""
-    if typical_trips(loop, facts) < FEWEST_TRIPS:
+    if typical_trips(loop, facts) < tuning.min_trips_to_name_offsets:
         return {}
     fixed = loop.free - loop.writes
 
@@ -91,7 +89,7 @@ def _offsets(loop: For, facts: Facts) -> dict[Expr, int]:
                 return []
             case _ if value.free <= fixed:
                 return None if may_trap(value, facts) else [value]
-            case Binary(op, left, right) if op in _EXACTLY and value.depth <= MAX_SUM_DEPTH:
+            case Binary(op, left, right) if op in _EXACTLY and value.depth <= MAX_OFFSET_SUM_DEPTH:
                 first, second = terms(left), terms(right)
                 return None if first is None or second is None else first + second
         return None
@@ -100,7 +98,7 @@ def _offsets(loop: For, facts: Facts) -> dict[Expr, int]:
     for value in [node.value for node in walk(loop.body, Trait.WIDEN) if isinstance(node, Widen)]:
         for offset in terms(value) or ():
             if offset != value:
-                limits[offset] = min(offset.dtype.limits[1] + 1, MAX_LOADED_INDEX) // HEADROOM
+                limits[offset] = min(offset.dtype.limits[1] + 1, MAX_LOADED_INDEX) // OFFSET_HEADROOM
             elif offset.traits & Trait.LOAD:
                 limits.setdefault(offset, MAX_LOADED_INDEX)
     return limits
@@ -134,7 +132,9 @@ class _Naming:
             return name.index
         index = None
         match value:
-            case _ if not value.dtype.is_integer or value.dtype.lanes > 1 or value.depth > MAX_SUM_DEPTH:
+            case _ if (
+                not value.dtype.is_integer or value.dtype.lanes > 1 or value.depth > MAX_OFFSET_SUM_DEPTH
+            ):
                 return None
             case Const(_, number):
                 index = as_index(int(number))

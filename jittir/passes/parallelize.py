@@ -13,22 +13,20 @@ from __future__ import annotations
 from dataclasses import replace
 
 from jittir.analysis.dependence import INDEPENDENT
-from jittir.analysis.nests import LONG_RUN, map_inner_nests, map_nests
+from jittir.analysis.nests import map_inner_nests, map_nests
 from jittir.arith.facts import Facts
 from jittir.cost.estimate import Estimate
-from jittir.cost.work import CYCLES_TO_SHARE, WorkModel, spreads_evenly
+from jittir.cost.tuning import Tuning
+from jittir.cost.work import WorkModel, spreads_evenly
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt
 from jittir.ir.traverse import map_substatements, walk_statements
 from jittir.options import Options
 
-_LEAST_SHARE = 1 / 16
-"""Of a function's typical work. A loop with less, such as a border, is not worth the code for threads."""
-
 
 def parallelize(func: PrimFunc, options: Options) -> PrimFunc:
-    planner = _Planner(options.threads or 1)
+    planner = _Planner(options.threads or 1, options.tuning)
     if options.overlapping:
         body = planner.serial(func.body, "the arguments overlap")
     elif planner.threads == 1:
@@ -44,7 +42,8 @@ def parallelize(func: PrimFunc, options: Options) -> PrimFunc:
 
 
 class _Planner:
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, tuning: Tuning) -> None:
+        self._tuning = tuning
         self.threads = threads
         self.refused: dict[str, str] = {}
         """Why, for the name of each loop that the user marked in vain."""
@@ -65,7 +64,7 @@ class _Planner:
 
     def _visit(self, loop: For, facts: Facts) -> Stmt:
         work = self._work.of(loop)
-        if work.cycles(lambda extent: facts.bounds(extent)[1]) < CYCLES_TO_SHARE:
+        if work.cycles(lambda extent: facts.bounds(extent)[1]) < self._tuning.cycles_to_share:
             return self.serial(loop, "it has too little work")
         estimate = Estimate(facts)
         calls = estimate.trips(facts.loops)
@@ -82,9 +81,9 @@ class _Planner:
 
     def _may_pay(self, loop: For, typical: float, calls: int) -> bool:
         """For a loop of unknown length, which costs a call each time even where it stays on one thread."""
-        if calls > LONG_RUN and not loop.body.traits & Trait.LOOP:
+        if calls > self._tuning.long_run and not loop.body.traits & Trait.LOOP:
             return False
-        return typical >= self._total * _LEAST_SHARE
+        return typical * self._tuning.minor_loop_ratio >= self._total
 
     def _shared(self, loop: For, facts: Facts, typical: float, is_constant: bool) -> Stmt:
         before = self._on_threads

@@ -18,9 +18,6 @@ from jittir.ir.traverse import map_substatements, replace_nodes, walk_statements
 from jittir.ir.values import const
 from jittir.options import Options
 
-MIN_SHARED_BYTES = 256
-"""Less than this may end up in registers, which sharing would prevent."""
-
 
 @dataclass(slots=True)
 class _Slot:
@@ -40,7 +37,7 @@ def share_storage(func: PrimFunc, options: Options) -> PrimFunc:
             return scope
         allocations, statements = flatten(scope)
         statements = [map_substatements(stmt, visit) for stmt in statements]
-        slots = _slots(allocations, statements)
+        slots = _slots(allocations, statements, options.tuning.min_shared_bytes)
         for slot in slots:
             if len(slot.tenants) > 1:
                 names = ", ".join(dict.fromkeys(tenant.name for tenant in slot.tenants))
@@ -52,7 +49,7 @@ def share_storage(func: PrimFunc, options: Options) -> PrimFunc:
     return func.with_body(visit(func.body), notes)
 
 
-def _slots(allocations: list[Allocate], statements: list[Stmt]) -> list[_Slot]:
+def _slots(allocations: list[Allocate], statements: list[Stmt], min_bytes: int) -> list[_Slot]:
     """A later tenant that counts on starting as zeros gets a loop in `statements` that clears it."""
     lifetimes = [
         _Slot(allocation, users[0], users[-1], [allocation.buffer])
@@ -63,7 +60,7 @@ def _slots(allocations: list[Allocate], statements: list[Stmt]) -> list[_Slot]:
     shareable: list[_Slot] = []
     for new in sorted(lifetimes, key=lambda slot: slot.first):
         buffer = new.allocation.buffer
-        can_share = _is_worth_sharing(new.allocation) and is_used_whole(buffer, statements)
+        can_share = _is_worth_sharing(new.allocation, min_bytes) and is_used_whole(buffer, statements)
         vacant = [
             slot for slot in shareable if slot.last < new.first and _fits(buffer, slot.allocation.buffer)
         ]
@@ -91,8 +88,8 @@ def _bytes(buffer: Buffer) -> int:
     return prod(max(extent.value or 0, 0) for extent in buffer.shape) * buffer.dtype.itemsize
 
 
-def _is_worth_sharing(allocation: Allocate) -> bool:
-    is_large = allocation.buffer.free or _bytes(allocation.buffer) >= MIN_SHARED_BYTES
+def _is_worth_sharing(allocation: Allocate, min_bytes: int) -> bool:
+    is_large = allocation.buffer.free or _bytes(allocation.buffer) >= min_bytes
     return bool(is_large) and not isinstance(allocation.contents, bytes)
 
 

@@ -13,10 +13,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from jittir.analysis.footprint import MAX_TILE, Span, footprint, is_filled_first, rebased, touches
+from jittir.analysis.footprint import Span, footprint, is_filled_first, rebased, touches
 from jittir.analysis.sequence import uses
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, map_in_scope
+from jittir.cost.tuning import Tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load, Var
 from jittir.ir.func import PrimFunc
@@ -24,10 +25,8 @@ from jittir.ir.index import coefficient_of
 from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Let, Stmt, Store, While, seq, statements_of
 from jittir.ir.traverse import rewrite, walk_statements, with_children
+from jittir.limits import MAX_LOCAL_EXTENT
 from jittir.options import Options
-
-MIN_WORTHWHILE = 8
-"""Elements. A loop that allocates is not vectorized, and one with less than this inside should be."""
 
 
 def shrink_temporaries(func: PrimFunc, options: Options) -> PrimFunc:
@@ -35,7 +34,9 @@ def shrink_temporaries(func: PrimFunc, options: Options) -> PrimFunc:
         if not _allocates(stmt):
             return stmt
         stmt = map_in_scope(stmt, facts, visit)
-        return _shrunk(stmt, facts) if _is_array(stmt) and isinstance(stmt, Allocate) else stmt
+        return (
+            _shrunk(stmt, facts, options.tuning) if _is_array(stmt) and isinstance(stmt, Allocate) else stmt
+        )
 
     if func.body.traits & Trait.SYNC or not _allocates(func.body):
         return func
@@ -50,9 +51,9 @@ def _allocates(stmt: Stmt) -> bool:
     return any(map(_is_array, walk_statements(stmt)))
 
 
-def _shrunk(allocation: Allocate, facts: Facts) -> Stmt:
+def _shrunk(allocation: Allocate, facts: Facts, tuning: Tuning) -> Stmt:
     buffer, body = allocation.buffer, allocation.body
-    if sunk := _sunk(buffer, body, facts, is_fresh=True, has_shrunk=False):
+    if sunk := _sunk(buffer, body, facts, tuning, is_fresh=True, has_shrunk=False):
         return sunk
     if allocation.contents == "unset" or is_filled_first(buffer, body, facts):
         return replace(allocation, contents="unset")
@@ -60,7 +61,9 @@ def _shrunk(allocation: Allocate, facts: Facts) -> Stmt:
     return rebased(buffer, body, spans, facts) if spans else allocation
 
 
-def _sunk(buffer: Buffer, stmt: Stmt, facts: Facts, is_fresh: bool, has_shrunk: bool) -> Stmt | None:
+def _sunk(
+    buffer: Buffer, stmt: Stmt, facts: Facts, tuning: Tuning, is_fresh: bool, has_shrunk: bool
+) -> Stmt | None:
     """`stmt` with `buffer` allocated, smaller, in one of its loops. `is_fresh`: nothing has used it yet."""
     children = children_in_scope(stmt, facts)
     users = [k for k, (child, _) in enumerate(children) if touches(child, buffer)]
@@ -69,15 +72,19 @@ def _sunk(buffer: Buffer, stmt: Stmt, facts: Facts, is_fresh: bool, has_shrunk: 
     inner, known = children[users[0]]
     if not isinstance(inner, Stmt):
         return None
-    result = _per_iteration(buffer, stmt, known, is_fresh, has_shrunk) if isinstance(stmt, For) else None
-    result = result or _sunk(buffer, inner, known, is_fresh and not isinstance(stmt, For), has_shrunk)
+    result = (
+        _per_iteration(buffer, stmt, known, tuning, is_fresh, has_shrunk) if isinstance(stmt, For) else None
+    )
+    result = result or _sunk(buffer, inner, known, tuning, is_fresh and not isinstance(stmt, For), has_shrunk)
     if result is None:
         return None
     rebuilt: Stmt = with_children(stmt, [result if k in users else c for k, (c, _) in enumerate(children)])
     return rebuilt
 
 
-def _per_iteration(buffer: Buffer, loop: For, facts: Facts, is_fresh: bool, has_shrunk: bool) -> Stmt | None:
+def _per_iteration(
+    buffer: Buffer, loop: For, facts: Facts, tuning: Tuning, is_fresh: bool, has_shrunk: bool
+) -> Stmt | None:
     """The body of `loop` with a buffer of its own, if no value passes from one iteration to another."""
     if buffer.storage not in loop.body.free or not (spans := footprint(buffer, loop.body, facts)):
         return None
@@ -87,15 +94,15 @@ def _per_iteration(buffer: Buffer, loop: For, facts: Facts, is_fresh: bool, has_
     size = local.buffer.size.value
     if size == 1:
         return _as_let(local)
-    if size is not None and size < MIN_WORTHWHILE and has_shrunk:
+    if size is not None and size < tuning.min_loop_local_elements and has_shrunk:
         return None
-    return _sunk(local.buffer, local.body, facts, is_fresh=True, has_shrunk=True) or local
+    return _sunk(local.buffer, local.body, facts, tuning, is_fresh=True, has_shrunk=True) or local
 
 
 def _steps_clear(span: Span, loop: For) -> bool:
     """Whether no two iterations have an element of this axis in common."""
     step = coefficient_of(span.start, loop.var)
-    return step is not None and abs(step.value or 0) >= (span.extent.value or MAX_TILE + 1)
+    return step is not None and abs(step.value or 0) >= (span.extent.value or MAX_LOCAL_EXTENT + 1)
 
 
 def _as_let(scalar: Allocate) -> Stmt | None:

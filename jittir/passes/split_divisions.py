@@ -11,18 +11,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from jittir.analysis.nests import (
-    LONG_RUN,
-    map_inner_nests,
-    map_nests,
-    perfect_nest,
-    rebuild_nest,
-    typical_trips,
-)
+from jittir.analysis.nests import map_inner_nests, map_nests, perfect_nest, rebuild_nest
 from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
 from jittir.arith.simplifier import simplify
-from jittir.cost.estimate import Estimate
+from jittir.cost.estimate import Estimate, typical_trips
+from jittir.cost.tuning import Tuning
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Choice, FloorDiv, Index, IndexVar, ceil_div, coefficient_of, linear_sum
@@ -30,12 +24,9 @@ from jittir.ir.logic import ge, in_range, le
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, Assume, For, Stmt, Store, branch
 from jittir.ir.traverse import loads_of, rewrite, substitute
+from jittir.limits import MAX_SPLITS
 from jittir.options import Options
 from jittir.passes.simplify import simplified
-
-MAX_SPLITS = 8
-"""Of one loop, through the loops that it becomes."""
-MAX_UNEVEN_PERIOD = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +44,9 @@ def split_divisions(func: PrimFunc, options: Options) -> PrimFunc:
         if not loop.body.traits & Trait.DIVISION:
             return loop
         count = splits.get(loop.var, 0)
-        period = _longest_period(loop, facts) if count < MAX_SPLITS and not facts.effort.is_low else None
-        if period is None or (options.hoist and _is_cheaper_hoisted(loop, period, facts)):
+        may_split = count < MAX_SPLITS and not facts.effort.is_low
+        period = _longest_period(loop, facts, options.tuning) if may_split else None
+        if period is None or (options.hoist and _is_cheaper_hoisted(loop, period, facts, options.tuning)):
             return map_inner_nests(loop, facts, visit)
         outer, inner = IndexVar(f"{loop.var.name}_0"), IndexVar(f"{loop.var.name}_1")
         splits[outer] = splits[inner] = count + 1
@@ -76,7 +68,7 @@ def _split(loop: For, period: _Period, outer: IndexVar, inner: IndexVar) -> Stmt
     return branch(ge(loop.stop, 1), tiles) if period.length.terms else tiles
 
 
-def _longest_period(loop: For, facts: Facts) -> _Period | None:
+def _longest_period(loop: For, facts: Facts, tuning: Tuning) -> _Period | None:
     if loop.kind == "thread_binding" or perfect_nest(loop)[1].traits & Trait.JUMP:
         return None
     running = facts.assume(ge(loop.stop, 1))
@@ -85,31 +77,31 @@ def _longest_period(loop: For, facts: Facts) -> _Period | None:
         period
         for division in _divisions(loop.body, typical)
         if loop.var in division.free and division.free <= loop.free | loop.var.free
-        if (period := _period(_steady(division.dividend, typical), division.divisor, loop, running))
+        if (period := _period(_steady(division.dividend, typical), division.divisor, loop, running, tuning))
     ]
     return max(periods, key=lambda period: typical.of(period.length), default=None)
 
 
-def _period(dividend: Index, divisor: Index, loop: For, facts: Facts) -> _Period | None:
+def _period(dividend: Index, divisor: Index, loop: For, facts: Facts, tuning: Tuning) -> _Period | None:
     slope = coefficient_of(dividend, loop.var)
     if slope is None or not slope.value or loop.var in divisor.free or not facts.is_positive(divisor):
         return None
     offset = dividend - loop.var.index * slope
     if (offset.traits | divisor.traits) & Trait.LOAD or may_trap(offset, facts):
         return None
-    is_short = facts.proves(le(loop.stop, 16 if offset.terms else 1))
+    is_short = facts.proves(le(loop.stop, tuning.min_trips_to_split_at_offset - 1 if offset.terms else 1))
     if abs(slope.constant) == 1 and not is_short:
         phase = simplify((offset if slope.constant > 0 else divisor - 1 - offset) % divisor, facts)
         return None if facts.proves(le(loop.stop + phase, divisor)) else _Period(divisor, phase)
     # With another slope the division stays, but over a short constant loop that vectors unroll.
-    if offset.terms or (divisor.value or MAX_UNEVEN_PERIOD + 1) > MAX_UNEVEN_PERIOD:
+    if offset.terms or not divisor.value or divisor.value > tuning.max_uneven_period:
         return None
     return None if facts.proves(le(loop.stop, divisor)) else _Period(divisor, ZERO)
 
 
-def _is_cheaper_hoisted(loop: For, period: _Period, facts: Facts) -> bool:
+def _is_cheaper_hoisted(loop: For, period: _Period, facts: Facts, tuning: Tuning) -> bool:
     """Whether the split would leave ragged ends, to save one division for each long inner run."""
-    if typical_trips(loop.body, facts.inside(loop)) < LONG_RUN:
+    if typical_trips(loop.body, facts.inside(loop)) < tuning.long_run:
         return False
     loads = [load for load in loads_of(loop.body) if load.indices]
     if any(_is_remainder_of(load.indices[-1], loop.var) for load in loads):

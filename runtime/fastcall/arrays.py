@@ -9,9 +9,10 @@ from operator import or_
 import numpy as np
 
 from jittir.codegen.ssa import POINTER, Value
+from jittir.cost.tuning import current_tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
-from jittir.runtime.allocation import ALIGNMENT, LARGE
+from jittir.runtime.allocation import ALIGNMENT
 from jittir.runtime.fastcall.abi import C_CONTIGUOUS, OWNS_DATA, WARNS_ON_WRITE, WRITEABLE, FieldOffset
 from jittir.runtime.fastcall.description import NewArray
 from jittir.runtime.fastcall.frame import EntryFrame
@@ -119,7 +120,7 @@ def allocate(frame: EntryFrame, shape: Sequence[Value], size: Value, output: New
     dtype = frame.known(output.dtype)
 
     # numpy takes over the references to dtypes and bases that it is given, even when it fails.
-    large = size >= LARGE
+    large = size >= current_tuning().aligned_array_bytes
     first = frame.call(
         POINTER,
         "PyArray_Zeros" if output.zeroed else "PyArray_Empty",

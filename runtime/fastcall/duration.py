@@ -9,6 +9,7 @@ from functools import reduce
 from operator import mul, or_
 
 from jittir.codegen.ssa import Value
+from jittir.cost.tuning import current_tuning
 from jittir.ir.dtype import BOOL, FLOAT64
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Index, IndexVar
@@ -18,9 +19,6 @@ from jittir.ir.traverse import substatements
 from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.sizes import Sizes
 
-LONG = 1 << 15
-"""Iterations of one loop nest, or elements of one array."""
-
 _MAX_NESTS = 32
 
 
@@ -28,14 +26,14 @@ def may_be_long(frame: EntryFrame, sizes: Sizes, func: PrimFunc) -> Value:
     nests = _nests(func)
     if nests is None:
         return frame.builder.constant(BOOL, True)
-    tests = []
+    long, tests = current_tuning().release_gil_iterations, []
     for nest in nests:
         fixed = reduce(mul, [max(abs(extent.constant), 1) for extent in nest if not extent.terms], 1)
-        if fixed >= LONG:
+        if fixed >= long:
             return frame.builder.constant(BOOL, True)
         counts = [abs(sizes.value(extent)).intrinsic("umax", 1) for extent in nest if extent.terms]
         if counts:
-            tests.append(reduce(mul, [count.convert("uitofp", FLOAT64) for count in counts]) >= LONG / fixed)
+            tests.append(reduce(mul, [count.convert("uitofp", FLOAT64) for count in counts]) >= long / fixed)
     return reduce(or_, tests) if tests else frame.builder.constant(BOOL, False)
 
 

@@ -17,6 +17,7 @@ from jittir.calling.arguments import Array
 from jittir.calling.overlap import may_overlap_in_a_file
 from jittir.codegen.failure import MAX_DETAILS
 from jittir.codegen.ssa import POINTER, Value
+from jittir.cost.tuning import current_tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
 from jittir.ir.index import IndexVar, product
@@ -44,7 +45,7 @@ from jittir.runtime.fastcall.duration import may_be_long
 from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.objects import fetch, require_equal, require_guard, unbox
 from jittir.runtime.fastcall.sizes import Sizes
-from jittir.runtime.strides import SHORT_STEP, with_chain
+from jittir.runtime.strides import with_chain
 
 KERNEL = "kernel"
 """The name under which the entry imports the code that it calls."""
@@ -178,7 +179,7 @@ class _Generator:
             if axis not in chain:
                 step = value(stride)
                 if self._description.flips:
-                    step = (step >= -SHORT_STEP).select(abs(step), step)
+                    step = (step >= -current_tuning().flipped_step_bytes).select(abs(step), step)
                 self._frame.require(step.ne(value(dense)) | (value(extent) <= 1))
 
     def _plan_outputs(self) -> dict[int, tuple[list[Value], Value, NewArray]]:

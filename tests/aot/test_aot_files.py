@@ -11,12 +11,12 @@ import pytest
 import jittir
 from jittir.aot.files import replacing
 from jittir.codegen import target as targets
+from jittir.cost.machine import Machine
 from jittir.ir.buffer import new_buffer
 from jittir.ir.dtype import INT32
 from jittir.ir.expr import Load
 from jittir.ir.stmt import Allocate
 from jittir.ir.traverse import replace_nodes, walk
-from jittir.options import Machine
 from tests.aot.exported import GATHER, PAD, needs, run
 from tests.support.kernels import function
 

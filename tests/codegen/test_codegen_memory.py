@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from jittir.codegen.backend import assembly, object_code
-from jittir.codegen.memory import STACK_BUDGET
 from jittir.codegen.module import generate
 from jittir.codegen.target import resolve_target
+from jittir.cost.tuning import Tuning
 from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.dtype import INT32, INT64
 from jittir.ir.expr import Select, Var
@@ -147,7 +147,7 @@ def test_distance_to_alignment():
         assert out[0] == -(room[start:].ctypes.data + 4) % 32 // 4
 
 
-@pytest.mark.parametrize("length", [3, 100, STACK_BUDGET, N])
+@pytest.mark.parametrize("length", [3, 100, Tuning().stack_bytes, N])
 def test_an_allocation_is_zeroed_every_time_and_aligned(length):
     t = array("T", "int64", length)
     add = [store(OUT, 0, binary("add", load(OUT, 0), load(t, 2))), store(t, 2, const(INT64, 5))]
@@ -167,7 +167,7 @@ def test_constant_storage():
 
 
 def test_the_stack_has_a_budget_which_siblings_share():
-    blocks = [array("T", "uint8", STACK_BUDGET // 2 + 1) for _ in range(3)]
+    blocks = [array("T", "uint8", Tuning().stack_bytes // 2 + 1) for _ in range(3)]
     assert "alloc(" not in Native([], [Allocate(block, PASS) for block in blocks]).module.text
     nested = Native([], Allocate(blocks[0], Allocate(blocks[1], Allocate(blocks[2], PASS))))
     assert nested.module.text.count("call noalias ptr @calloc") == 2

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import jittir
+from jittir.cost.machine import Machine
 from jittir.ir.node import Trait
-from jittir.options import Machine
 from tests.support.kernels import (
     assert_matches_interpreter,
     filled,

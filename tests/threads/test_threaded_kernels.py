@@ -1,7 +1,6 @@
 """Kernels give the same values and the same errors at any number of threads."""
 
 import ctypes
-import importlib
 import os
 from dataclasses import replace
 
@@ -9,11 +8,11 @@ import numpy as np
 import pytest
 
 import jittir
-from jittir.codegen import tasks
 from jittir.codegen.backend import object_code
 from jittir.codegen.handwritten.pool import POOL_SYMBOL
 from jittir.codegen.module import generate
 from jittir.codegen.target import resolve_target
+from jittir.cost.tuning import Tuning
 from jittir.ir.expr import Binary
 from jittir.ir.func import PrimFunc
 from jittir.ir.stmt import Allocate, seq
@@ -34,9 +33,7 @@ PAD = function(
 
 @pytest.fixture
 def any_work_pays(monkeypatch):
-    monkeypatch.setattr(tasks, "CYCLES_TO_SHARE", 0)
-    monkeypatch.setattr(tasks, "CYCLES_PER_THREAD", 1e-3)
-    monkeypatch.setattr(importlib.import_module("jittir.passes.parallelize"), "CYCLES_TO_SHARE", 0)
+    monkeypatch.setattr("jittir.cost.tuning._current", Tuning(cycles_per_thread=1e-3))
 
 
 def threaded(func, threads=3):

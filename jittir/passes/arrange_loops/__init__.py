@@ -9,10 +9,14 @@ them whole. A long one is a transpose, and is cut into strips that fill a regist
 
 from __future__ import annotations
 
+from math import prod
+
 from jittir.analysis.dependence import is_independent
 from jittir.analysis.nests import map_inner_nests, map_nests, perfect_nest, rebuild_nest
 from jittir.arith.facts import Facts
 from jittir.cost.estimate import Estimate
+from jittir.cost.machine import CHUNK_BYTES
+from jittir.cost.tuning import Tuning
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO
@@ -20,18 +24,11 @@ from jittir.ir.logic import all_of, conjuncts, ge, le
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, For, If, Stmt, Store, branch, seq, statements_of
 from jittir.ir.traverse import substitute, walk, walk_statements
-from jittir.options import Machine, Options
+from jittir.limits import MAX_CELLS
+from jittir.options import Options
 from jittir.passes.arrange_loops.blocking import TransposingNest
 from jittir.passes.arrange_loops.jamming import jammed
 from jittir.passes.simplify import simplified
-from jittir.passes.vectorize.shuffles import CHUNK_BYTES
-from jittir.passes.vectorize.tile import MAX_CELLS
-
-MAX_SHORT_CELLS = 16
-"""Elements that the short axes of one side may hold between them."""
-MAX_STREAMS = 16
-LONG_ENOUGH_BYTES = 48
-"""A dense run of this length uses most of a cache line."""
 
 
 def arrange_loops(func: PrimFunc, options: Options) -> PrimFunc:
@@ -41,7 +38,7 @@ def arrange_loops(func: PrimFunc, options: Options) -> PrimFunc:
         band = _independent_band(loop, facts)
         if len(band) < 2 or (band[-1].body.traits & Trait.LOOP and not _is_one_reduction(band[-1].body)):
             return map_inner_nests(loop, facts, arranged)
-        return _arranged(band, facts, options.machine)
+        return _arranged(band, facts, options)
 
     body = map_nests(func.body, facts, _without_first_iteration_test)
     return func.with_body(body if options.overlapping else map_nests(body, facts, arranged))
@@ -83,7 +80,8 @@ def _independent_band(loop: For, facts: Facts) -> list[For]:
     return band
 
 
-def _arranged(band: list[For], facts: Facts, machine: Machine) -> Stmt:
+def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
+    tuning = options.tuning
     body, inside = band[-1].body, facts
     for loop in band:
         inside = inside.inside(loop)
@@ -100,42 +98,44 @@ def _arranged(band: list[For], facts: Facts, machine: Machine) -> Stmt:
     if body.traits & Trait.LOOP:
         return band[0] if order == band else rebuild_nest(order, body)
     short: list[For] = []
-    while len(order) > 1 and _is_short([order[-1], *short]):
+    while len(order) > 1 and _is_short([order[-1], *short], tuning.short_axis):
         short.insert(0, order.pop())
     for load in walk(body, Trait.LOAD):
         if isinstance(load, Load) and all((steps := strides(load)).values()):
-            moved, across = _dense_axes(load, steps, order[-1], short)
+            moved, across = _dense_axes(load, steps, order[-1], short, tuning)
             order = [loop for loop in order if loop not in moved]
             short = moved + short
             if across is not None:
                 outer = [loop for loop in order[:-1] if loop is not across]
-                blocked = TransposingNest(across, order[-1], short, body, load).blocked(inside, machine)
+                blocked = TransposingNest(across, order[-1], short, body, load, options).blocked(inside)
                 return simplified(rebuild_nest(outer, blocked), facts)
             if moved:
                 break
-            if len(order) > 2 and _reads_better_swapped(order[-3], order[-2], order[-1], steps, typical):
+            if len(order) > 2 and _reads_better_swapped(order[-3:], steps, typical, tuning):
                 order[-3], order[-2] = order[-2], order[-3]
                 break
-    if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, inside)):
+    if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, inside, tuning)):
         return simplified(rebuild_nest(order[:-2], rows), facts)
     return band[0] if order + short == band else rebuild_nest(order + short, body)
 
 
 def _dense_axes(
-    load: Load, strides: dict[For, int], along: For, short: list[For]
+    load: Load, strides: dict[For, int], along: For, short: list[For], tuning: Tuning
 ) -> tuple[list[For], For | None]:
     """The other loops along which `load` is dense: short ones, and then a long one, if there is one."""
     moved: list[For] = []
     run = load.dtype.itemsize
     # The few rows of a tile stay in the cache, so there it is enough to fill a register.
-    enough = CHUNK_BYTES if _is_short([along], MAX_CELLS) else LONG_ENOUGH_BYTES
+    enough = CHUNK_BYTES if _is_short([along], MAX_CELLS) else tuning.dense_run_bytes
     for loop in sorted(strides, key=strides.__getitem__):
-        if loop is along or run >= enough or strides[loop] >= LONG_ENOUGH_BYTES:
+        if loop is along or run >= enough or strides[loop] >= tuning.dense_run_bytes:
             break
         if loop not in short and run > load.dtype.itemsize and _is_short([along, *moved, *short], MAX_CELLS):
             break
         if loop not in short:
-            if not _is_short([loop, *moved]) or not _is_short([loop, *moved, *short], MAX_CELLS):
+            if not _is_short([loop, *moved], tuning.short_axis) or not _is_short(
+                [loop, *moved, *short], MAX_CELLS
+            ):
                 return moved, loop
             moved.insert(0, loop)
         run = strides[loop] * loop.stop.constant
@@ -143,19 +143,18 @@ def _dense_axes(
 
 
 def _reads_better_swapped(
-    outer: For, middle: For, inner: For, strides: dict[For, int], typical: Estimate
+    loops: list[For], strides: dict[For, int], typical: Estimate, tuning: Tuning
 ) -> bool:
     """Whether a few large tiles lie side by side in the input, so that it is better read row by row.
 
     The prefetcher follows a few output streams, but not an input that jumps after every short row.
     """
+    outer, middle, inner = loops
     row = strides[inner] * typical.of(inner.stop)
-    is_few = typical.of(outer.stop) <= MAX_STREAMS < typical.of(middle.stop)
+    is_few = typical.of(outer.stop) <= tuning.prefetched_streams < typical.of(middle.stop)
     return is_few and strides[outer] <= row < strides[middle]
 
 
-def _is_short(loops: list[For], limit: int = MAX_SHORT_CELLS) -> bool:
-    cells = 1
-    for loop in loops:
-        cells *= loop.stop.value or limit + 1
-    return cells <= limit
+def _is_short(loops: list[For], limit: int) -> bool:
+    """Whether the extents are constants that multiply to at most `limit`."""
+    return prod(loop.stop.value or limit + 1 for loop in loops) <= limit

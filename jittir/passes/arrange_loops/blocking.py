@@ -13,25 +13,16 @@ from math import prod
 from jittir.analysis.nests import rebuild_nest
 from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
+from jittir.cost.machine import CHUNK_BYTES
 from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import Index, IndexVar, as_index, ceil_div, coefficient_of
 from jittir.ir.logic import ge, minimum
 from jittir.ir.stmt import Allocate, For, Stmt, Store, branch, seq
 from jittir.ir.traverse import loads_of, replace_nodes, substitute
-from jittir.options import Machine
-from jittir.passes.vectorize.shuffles import CHUNK_BYTES
-from jittir.passes.vectorize.steps import CACHE_LINE
-from jittir.passes.vectorize.tile import MAX_CELLS
-
-BLOCK_BYTES = 32 << 10
-FEWEST_BLOCK_ROWS = 128
-"""Wider vectors get more rows and less of each, so that a run of stores is as many vectors long."""
-NARROW_ROW_BYTES = 256
-FEW_ROWS = 64
-"""So many stay cached whatever their stride."""
-CONFLICTING_STRIDE = 512
-MAX_CACHED_ROWS = 4096
+from jittir.limits import MAX_CELLS
+from jittir.options import Options
+from jittir.support.bits import floor_power_of_two
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,16 +37,17 @@ class TransposingNest:
     """Constant loops inside both, such as the channels of a pixel."""
     body: Stmt
     load: Load
+    options: Options
 
-    def blocked(self, facts: Facts, machine: Machine) -> Stmt:
+    def blocked(self, facts: Facts) -> Stmt:
         """`facts` are those inside all the loops."""
         staged = self._to_stage(facts) if self._is_hard_on_the_cache(facts) else None
         itemsize = (staged or self.load).dtype.itemsize
         width = max(CHUNK_BYTES // itemsize, 4 if staged or self.short else 8)
-        width = min(width, 1 << (MAX_CELLS * self.load.dtype.itemsize // self._pixel_bytes).bit_length() - 1)
+        width = min(width, floor_power_of_two(MAX_CELLS * self.load.dtype.itemsize // self._pixel_bytes))
         strips = self.across.stop // width
         whole = (
-            self._through_scratch(staged, strips, width, max(FEWEST_BLOCK_ROWS, 4 * machine.vector_bytes))
+            self._through_scratch(staged, strips, width)
             if staged
             else self._strips(self.body, strips, self.along.stop, width)
         )
@@ -71,15 +63,15 @@ class TransposingNest:
         )
 
     def _is_hard_on_the_cache(self, facts: Facts) -> bool:
+        tuning = self.options.tuning
         rows = facts.bounds(self.along.stop)[1]
+        row_bytes = facts.bounds(self.across.stop)[1] * self._pixel_bytes
         stride = coefficient_of(self.load.buffer.byte_offset(self.load.indices), self.along.var)
-        if (
-            stride is None
-            or rows <= FEW_ROWS
-            or facts.bounds(self.across.stop)[1] * self._pixel_bytes < NARROW_ROW_BYTES
-        ):
-            return rows > MAX_CACHED_ROWS
-        return rows > MAX_CACHED_ROWS or bool(stride.terms) or stride.constant % CONFLICTING_STRIDE == 0
+        if rows > tuning.max_cached_rows:
+            return True
+        if stride is None or rows <= tuning.always_cached_rows or row_bytes < tuning.narrow_row_bytes:
+            return False
+        return bool(stride.terms) or stride.constant % tuning.conflicting_stride == 0
 
     @property
     def _pixel_bytes(self) -> int:
@@ -94,12 +86,17 @@ class TransposingNest:
         loads = loads_of(self.body.value)
         return self.body.value if loads == [self.load] else None
 
-    def _through_scratch(self, staged: Expr, strips: Index, width: int, rows: int) -> Stmt:
+    def _through_scratch(self, staged: Expr, strips: Index, width: int) -> Stmt:
+        machine, tuning = self.options.machine, self.options.tuning
+        # The block stays in L1, and with its padding leaves room on the stack.
+        block_bytes = floor_power_of_two(min(machine.l1_bytes, tuning.stack_bytes // 2))
+        # Wider vectors get more rows and less of each, so that a run of stores is as many vectors long.
+        rows = tuning.scratch_rows * max(machine.vector_bytes // 32, 1)
         across, along = self.across.var, self.along.var
         pixel = [loop.stop for loop in self.short]
         pixel_bytes = staged.dtype.itemsize * prod(extent.constant for extent in pixel)
-        block_strips = max(BLOCK_BYTES // (rows * pixel_bytes * width), 1)
-        pitch = block_strips * width + max(CACHE_LINE // pixel_bytes, 1)
+        block_strips = max(block_bytes // (rows * pixel_bytes * width), 1)
+        pitch = block_strips * width + max(machine.line_bytes // pixel_bytes, 1)
         scratch = new_buffer("scratch", staged.dtype, (rows, pitch, *pixel))
         cell = (along.index, across.index, *[loop.var.index for loop in self.short])
 

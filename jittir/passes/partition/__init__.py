@@ -28,14 +28,12 @@ from jittir.ir.logic import all_of, ge, le, lt, maximum, minimum
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, If, Stmt, Store, Sync, seq
 from jittir.ir.traverse import loads_of, map_substatements, substitute, walk, walk_statements
+from jittir.limits import MAX_CUTS_AT_ONCE
 from jittir.options import Options
 from jittir.passes.partition.budget import plan_cuts
 from jittir.passes.partition.cut_points import thresholds
 from jittir.passes.simplify import simplified
 from jittir.passes.vectorize.tile import step_along
-
-MAX_CUTS_AT_ONCE = 6
-MAX_INTERLEAVED_ROWS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +105,8 @@ class _Partitioner:
             return []
         # Threads of one block must agree on where a loop is cut.
         cuts = thresholds(loop, facts, [outer for outer in facts.loops if _is_thread(outer)])
-        return [] if self._options.vectorize and _interleaves_rows(loop, cuts, facts) else cuts
+        is_short = 1 < (loop.stop.value or 0) <= self._options.tuning.max_interleaved_rows
+        return [] if self._options.vectorize and is_short and _interleaves_rows(loop, cuts, facts) else cuts
 
     def _branch(self, loop: For, cuts: list[Index], facts: Facts) -> Stmt:
         """A grid cannot be launched in pieces, so its interior gets a branch of its own."""
@@ -125,7 +124,7 @@ def _interleaves_rows(loop: For, cuts: list[Index], facts: Facts) -> bool:
     Cut, it would have no constant length to shuffle by. Whole, it tests once for each vector of a row.
     """
     store = loop.body
-    if not (facts.loops and isinstance(store, Store) and 1 < (loop.stop.value or 0) <= MAX_INTERLEAVED_ROWS):
+    if not (facts.loops and isinstance(store, Store)):
         return False
     along = facts.loops[-1].var
     if not store.writes.isdisjoint(store.free) or not all(

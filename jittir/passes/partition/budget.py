@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from jittir.analysis.nests import LONG_RUN, MAX_BODIES, typical_trips
 from jittir.arith.facts import Facts
+from jittir.cost.estimate import typical_trips
 from jittir.ir.expr import Expr, NonNegative, Select
 from jittir.ir.index import IndexVar
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import For, If, Stmt
 from jittir.ir.traverse import substatements, walk
+from jittir.limits import MAX_BODIES
 from jittir.options import Options
 from jittir.passes.partition.cut_points import tagged_tests
 
@@ -56,7 +57,9 @@ def plan_cuts(nest: For, facts: Facts, options: Options) -> CutBudget:
         for family in _families(tests, loops):
             if pieces > 1 and pieces * family.pieces > limit:
                 continue
-            if options.hoist and guards.isdisjoint(family.tests) and _is_per_row(family, loops, facts):
+            # A test that only shapes an index is hoisted, and then costs nothing before a long run.
+            is_hoisted = options.hoist and guards.isdisjoint(family.tests)
+            if is_hoisted and _trips_inside(family, loops, facts) >= options.tuning.long_run:
                 continue
             pieces *= family.pieces
             variables.update(loops[level].var for level in family.levels)
@@ -86,9 +89,9 @@ def _guards(stmt: Stmt) -> set[Node]:
     return {node for condition in conditions for node in walk(condition, Trait.TEST)}
 
 
-def _is_per_row(family: _Family, loops: tuple[For, ...], facts: Facts) -> bool:
-    """Whether hoisting leaves the family evaluated once before a long run, so that a cut gains nothing."""
+def _trips_inside(family: _Family, loops: tuple[For, ...], facts: Facts) -> int:
+    """Typical iterations of the loops inside the innermost one that the family uses, or 0 without any."""
     deepest = max(family.levels)
     for loop in loops[: deepest + 1]:
         facts = facts.inside(loop)
-    return deepest + 1 < len(loops) and typical_trips(loops[deepest + 1], facts) >= LONG_RUN
+    return typical_trips(loops[deepest + 1], facts) if deepest + 1 < len(loops) else 0

@@ -30,8 +30,7 @@ from jittir.ir.logic import ge, le
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import Assume, For, Stmt
 from jittir.ir.traverse import substatements, substitute, walk
-
-MAX_INTRICACY = 10
+from jittir.limits import MAX_CUT_COMPLEXITY
 
 
 def tagged_tests(stmt: Stmt) -> list[NonNegative]:
@@ -87,7 +86,7 @@ def _simplest(cuts: list[Index], stop: Index) -> list[Index]:
     for cut in sorted(cuts, key=lambda cut: len(intricacy(cut))):
         # Cuts that differ by a constant are in order. Any other may cost a minimum or maximum.
         more = parts | intricacy(cut) | ({cut - cut.constant} if cut.terms else set())
-        if len(more) <= MAX_INTRICACY:
+        if len(more) <= MAX_CUT_COMPLEXITY:
             kept.append(cut)
             parts = more
     return kept

@@ -20,7 +20,7 @@ from jittir.ir.stmt import For, Stmt, Store
 from jittir.options import Options
 from jittir.passes.vectorize.loops import pack_tile, unroll_factor, vector_loop
 from jittir.passes.vectorize.tile import NotVectorizable, cells_of
-from jittir.passes.vectorize.width import for_loop, for_tile
+from jittir.passes.vectorize.width import loop_vector_bytes, tile_vector_bytes
 
 
 def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
@@ -32,7 +32,7 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
         if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
             with suppress(NotVectorizable):
-                return pack_tile(cells, None, {}, facts, for_tile(options.machine))
+                return pack_tile(cells, None, {}, facts, tile_vector_bytes(options))
         if not isinstance(stmt, For):
             return map_in_scope(stmt, facts, visit)
         try:
@@ -53,14 +53,15 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         if cells_of(loop.body) is None and loop.body.traits & Trait.LOOP:
             inner = map_in_scope(loop, facts, visit)
             if not inner.traits & Trait.VECTOR:
-                machine = for_loop(loop, facts, options.machine)
+                vector_bytes = loop_vector_bytes(loop, facts, options)
+                factor = unroll_factor(loop, vector_bytes, options.tuning)
                 with suppress(NotVectorizable):
-                    return vector_loop(loop, unroll_factor(loop, machine), facts, machine)
+                    return vector_loop(loop, factor, facts, vector_bytes, options)
             return inner
-        machine = for_loop(loop, facts, options.machine)
-        factor = unroll_factor(loop, machine)
+        vector_bytes = loop_vector_bytes(loop, facts, options)
+        factor = unroll_factor(loop, vector_bytes, options.tuning)
         if factor == 1:
             raise NotVectorizable("its stores are not next to each other")
-        return vector_loop(loop, factor, facts, machine)
+        return vector_loop(loop, factor, facts, vector_bytes, options)
 
     return func.with_body(visit(func.body, Facts.at_entry(func)), notes)

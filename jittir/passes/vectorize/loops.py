@@ -7,18 +7,19 @@ from contextlib import suppress
 from math import gcd
 
 from jittir.arith.facts import Facts
+from jittir.cost.machine import CHUNK_BYTES
+from jittir.cost.tuning import Tuning
 from jittir.ir.expr import Expr, Var
 from jittir.ir.index import ZERO, IndexVar
 from jittir.ir.logic import ge
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, For, If, Let, Seq, Stmt, Store, branch, seq
 from jittir.ir.traverse import loads_of, map_substatements, walk_statements
-from jittir.options import Machine
-from jittir.passes.vectorize.alignment import aligned_if_long
+from jittir.limits import MAX_STEP_CELLS
+from jittir.options import Options
+from jittir.passes.vectorize.cache_lines import aligned_if_long, streamed_if_large
 from jittir.passes.vectorize.pack import Packer
-from jittir.passes.vectorize.shuffles import CHUNK_BYTES
 from jittir.passes.vectorize.steps import Steps
-from jittir.passes.vectorize.streaming import streamed_if_large
 from jittir.passes.vectorize.tile import (
     Addresses,
     Cell,
@@ -28,15 +29,11 @@ from jittir.passes.vectorize.tile import (
     runs_of,
     step_along,
 )
-
-MAX_TILE_CELLS = 512
-MAX_TILE_VECTORS = 24
-ACCUMULATORS = 4
-"""Vectors that a reduction updates side by side, to hide the latency of each."""
+from jittir.support.bits import floor_power_of_two
 
 
 def pack_tile(
-    cells: list[Cell], moving: IndexVar | None, vectors: Mapping[Var, Var], facts: Facts, machine: Machine
+    cells: list[Cell], moving: IndexVar | None, vectors: Mapping[Var, Var], facts: Facts, vector_bytes: int
 ) -> Stmt:
     addresses = Addresses(moving)
     stores = dict(cells)
@@ -53,22 +50,22 @@ def pack_tile(
     if 2 * len(runs) > len(cells):
         raise NotVectorizable("its stores are not next to each other")
     may_overlap = all(store.writes.isdisjoint(store.free) for store in stores)
-    return Packer(addresses, vectors, facts, machine.vector_bytes).stores(runs, may_overlap)
+    return Packer(addresses, vectors, facts, vector_bytes).stores(runs, may_overlap)
 
 
-def unroll_factor(loop: For, machine: Machine) -> int:
+def unroll_factor(loop: For, vector_bytes: int, tuning: Tuning) -> int:
     """How many iterations it takes for the accesses that move along `loop` to fill their vectors."""
     cells = cells_of(loop.body)
     if cells is None:
         stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
-        lanes = max(machine.vector_bytes // store.buffer.dtype.itemsize for store in stores)
+        lanes = max(vector_bytes // store.buffer.dtype.itemsize for store in stores)
         is_dense = all(is_dense_along(load, loop.var) for load in loads_of(loop.body))
-        return lanes * ACCUMULATORS if loop.body.traits & Trait.LOOP and is_dense else lanes
+        return lanes * tuning.accumulators if loop.body.traits & Trait.LOOP and is_dense else lanes
     addresses = Addresses(None)
     factor, stored_bytes = 1, 0
     for run in runs_of(cells, addresses):
         length, itemsize = len(run.cells), run.row.buffer.dtype.itemsize
-        lanes = machine.vector_bytes // itemsize
+        lanes = vector_bytes // itemsize
         stored_bytes += length * itemsize
         if length < lanes and step_along(run.cells[0][0], loop.var) in (length, -length):
             factor = max(factor, lanes // gcd(lanes, length))
@@ -78,22 +75,22 @@ def unroll_factor(loop: For, machine: Machine) -> int:
             step, itemsize = abs(step_along(load, loop.var) or 0), load.dtype.itemsize
             # Several short streams, as in an interleave: each should be loaded a vector at a time.
             if 0 < step * itemsize < CHUNK_BYTES and len(set(addresses.of(load, points))) > step:
-                factor = max(factor, machine.vector_bytes // itemsize)
-    room = min(MAX_TILE_CELLS // len(cells), MAX_TILE_VECTORS * machine.vector_bytes // stored_bytes)
-    return min(factor, 1 << max(room, 1).bit_length() - 1)
+                factor = max(factor, vector_bytes // itemsize)
+    room = min(MAX_STEP_CELLS // len(cells), tuning.max_tile_vectors * vector_bytes // stored_bytes)
+    return min(factor, floor_power_of_two(room))
 
 
-def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
+def vector_loop(loop: For, factor: int, facts: Facts, vector_bytes: int, options: Options) -> Stmt:
     """`loop`, `factor` iterations at a time. Its iterations must be independent."""
     most = facts.bounds(loop.stop)[1]
     if most < factor:
-        factor = 1 << max(most, 1).bit_length() - 1
+        factor = floor_power_of_two(most)
     if factor < 2:
         raise NotVectorizable("it is too short")
     inside = facts.inside(loop)
 
     def steps_of(count: int) -> Steps:
-        return Steps(loop, _widened(loop.body, loop.var, count, {}, inside, machine), count)
+        return Steps(loop, _widened(loop.body, loop.var, count, {}, inside, vector_bytes), count, options)
 
     steps = steps_of(factor)
     if loop.writes.isdisjoint(loop.free):
@@ -102,20 +99,24 @@ def vector_loop(loop: For, factor: int, facts: Facts, machine: Machine) -> Stmt:
         ordinary = steps.overlapping(
             facts, [steps_of(factor // 2), steps_of(factor // 4)] if has_short_rows else ()
         )
-        return streamed_if_large(steps, aligned_if_long(steps, ordinary, facts), facts, machine)
+        aligned = aligned_if_long(steps, ordinary, facts)
+        is_one_vector = (
+            isinstance(steps.tile, Store) and factor * steps.tile.buffer.dtype.itemsize == vector_bytes
+        )
+        return streamed_if_large(steps, aligned, facts) if is_one_vector else aligned
     done = loop.stop // factor * factor
     tail: Stmt = steps.scalar(done, loop.stop - done)
     # A constant tail takes ever narrower vectors. One of unknown length is worth them only for a reduction.
-    narrower = factor // ACCUMULATORS if loop.stop.terms else factor
+    narrower = factor // options.tuning.accumulators if loop.stop.terms else factor
     if isinstance(tail, For) and (not loop.stop.terms or (loop.body.traits & Trait.LOOP and narrower >= 4)):
         with suppress(NotVectorizable):
-            tail = vector_loop(tail, narrower, facts, machine)
+            tail = vector_loop(tail, narrower, facts, vector_bytes, options)
     whole = seq([steps.repeated(ZERO, loop.stop // factor), tail])
     return whole if facts.proves(ge(loop.stop, 0)) else branch(ge(loop.stop, 0), whole)
 
 
 def _widened(
-    stmt: Stmt, var: IndexVar, factor: int, vectors: Mapping[Var, Var], facts: Facts, machine: Machine
+    stmt: Stmt, var: IndexVar, factor: int, vectors: Mapping[Var, Var], facts: Facts, vector_bytes: int
 ) -> Stmt:
     """What `stmt` does for `var`, `var + 1`, and so on, `factor` times."""
 
@@ -123,12 +124,12 @@ def _widened(
         return var in node.free or not node.free.isdisjoint(vectors)
 
     def widened(inner: Stmt) -> Stmt:
-        return _widened(inner, var, factor, vectors, facts, machine)
+        return _widened(inner, var, factor, vectors, facts, vector_bytes)
 
     if cells := cells_of(stmt):
         unrolled: list[Cell] = [(store, {**point, var: k}) for k in range(factor) for store, point in cells]
         try:
-            return pack_tile(unrolled, var, vectors, facts, machine)
+            return pack_tile(unrolled, var, vectors, facts, vector_bytes)
         except NotVectorizable:
             if not isinstance(stmt, Seq):
                 raise
@@ -140,9 +141,9 @@ def _widened(
         case Assert() if not varies(stmt):
             return stmt
         case Let(Var() as scalar, value, body) if isinstance(value, Expr):
-            packer = Packer(Addresses(var), vectors, facts, machine.vector_bytes)
+            packer = Packer(Addresses(var), vectors, facts, vector_bytes)
             vector = Var(scalar.name, scalar.dtype.with_lanes(factor))
-            body = _widened(body, var, factor, {**vectors, scalar: vector}, facts, machine)
+            body = _widened(body, var, factor, {**vectors, scalar: vector}, facts, vector_bytes)
             return Let(vector, packer.value(value, [{var: k} for k in range(factor)]), body)
         case If():
             raise NotVectorizable("a condition that differs between lanes guards a statement")

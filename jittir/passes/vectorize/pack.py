@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeAlias
 
 from jittir.arith.facts import Facts
+from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.dtype import INT32, INT64, DType
 from jittir.ir.expr import (
     And,
@@ -38,6 +39,7 @@ from jittir.passes.vectorize.tile import (
     is_vector_type,
     step_along,
 )
+from jittir.support.bits import floor_power_of_two
 
 Lanes: TypeAlias = Sequence[Point | None]
 """A point for each lane, or None where any value will do."""
@@ -247,10 +249,11 @@ def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
         return False
     if any(_has_absent_streams(*cell, moving) for cell in dict(wanted[0]).items()):
         return True
-    work = {
-        store: sum(isinstance(node, Unary | Binary | Cast) for node in walk(store.value)) for store in shares
-    }
-    if sum(work.values()) * shares.total() >= 2 * sum(work[store] * shares[store] for store in shares) > 0:
+    # In store order, each vector runs the arithmetic of every store and keeps only some lanes of each.
+    costs = {store: cost_of(store.value, ARITHMETIC) for store in shares}
+    in_store_order = sum(costs.values()) * shares.total()
+    in_streams = sum(costs[store] * shares[store] for store in shares)
+    if in_streams and in_store_order >= 2 * in_streams:
         return True
     streamed = [(store, load) for store in shares for load in loads_of(store.value) if moving in load.free]
     return bool(streamed) and all(
@@ -274,7 +277,7 @@ def _spans(length: int, lanes: int, may_overlap: bool) -> list[tuple[int, int]]:
     """Vectors that cover a run. The last may step back over the one before it."""
     spans, start = [], 0
     while (left := length - start) > 0:
-        count = min(lanes, 1 << left.bit_length() - 1)
+        count = min(lanes, floor_power_of_two(left))
         if may_overlap and count < left < lanes and 2 * count <= length:
             count *= 2
             start = length - count

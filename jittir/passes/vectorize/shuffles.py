@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from jittir.cost.machine import CHUNK_BYTES
 from jittir.ir.expr import Expr, Load, Shuffle
 from jittir.ir.values import broadcast, concatenate, shuffle
 from jittir.passes.vectorize.tile import AddressRow
-
-CHUNK_BYTES = 16
+from jittir.support.bits import floor_power_of_two
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -106,7 +106,7 @@ class _Loads:
     def _window(self, row: Source, offset: int) -> tuple[int, int]:
         """The start and width of the widest load that has `offset` as early in it as the span allows."""
         low, high = self._spans[row]
-        width = min(self.width, 1 << (high - low).bit_length() - 1)
+        width = min(self.width, floor_power_of_two(high - low))
         # Memory can be read from anywhere for free, but a register only in whole chunks.
         start = offset if isinstance(row, AddressRow) else offset - offset % width
         return min(start, high - width), width
@@ -145,7 +145,7 @@ def _permute(wanted: list[list[_Lane | None]], sources: list[Expr], width: int) 
         if len(used) <= 2 or all(sources[source].dtype.lanes == 1 for source in used):
             recipes.append(chunk)
             continue
-        middle = 1 << (len(used) - 1).bit_length() - 1
+        middle = floor_power_of_two(len(used) - 1)
         moved: dict[_Lane, _Lane] = {}
         for half in (tuple(used[:middle]), tuple(used[middle:])):
             needed = list(dict.fromkeys([lane for lane in chunk if lane and lane[0] in half]))

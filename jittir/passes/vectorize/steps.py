@@ -7,15 +7,13 @@ from dataclasses import dataclass
 
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
-from jittir.ir.expr import Binary, Cast, Load, Shuffle, Unary
-from jittir.ir.index import ONE, ZERO, Index, IndexVar, ToAlignment, as_index, ceil_div, coefficient_of
+from jittir.cost.operations import ARITHMETIC, cost_of
+from jittir.ir.expr import Load, Shuffle
+from jittir.ir.index import ZERO, Index, ceil_div
 from jittir.ir.logic import ge, maximum, minimum, negate
 from jittir.ir.stmt import PASS, For, Stmt, Store, branch, seq
-from jittir.ir.traverse import substitute, walk
-
-CACHE_LINE = 64
-LIGHT_TILE = 4
-"""Vector operations up to which the loop's own instructions show, so that two tiles share them."""
+from jittir.ir.traverse import substitute
+from jittir.options import Options
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,12 +23,14 @@ class Steps:
     loop: For
     tile: Stmt
     factor: int
+    options: Options
 
     def at(self, position: Index) -> Stmt:
         return substitute(self.tile, {self.loop.var: position})
 
     def repeated(self, start: Index, count: Index, tiles: int = 1) -> Stmt:
         """`count` times `tiles` steps, end to end from `start`."""
+        assert tiles > 0, "a loop without steps would silently skip its work"
         first = start + self.loop.var.index * (self.factor * tiles)
         return self._loop(count, seq([self.at(first + k * self.factor) for k in range(tiles)]))
 
@@ -56,28 +56,15 @@ class Steps:
         return branch(is_long_enough, steps, rest)
 
     @property
-    def forward_store(self) -> Store | None:
-        """The tile, if it is one store that moves up through memory with no gaps."""
-        tile = self.tile
-        return (
-            tile
-            if isinstance(tile, Store) and coefficient_of(tile.indices[-1], self.loop.var) == ONE
-            else None
-        )
-
-    def first_line(self, store: Store) -> tuple[IndexVar, Index]:
-        """A name and a value for the first iteration in which `store` starts a cache line."""
-        first = tuple(substitute(index, {self.loop.var: ZERO}) for index in store.indices)
-        return IndexVar("first_line"), as_index(ToAlignment(store.buffer, first, CACHE_LINE))
-
-    @property
     def is_light(self) -> bool:
-        operations = sum(isinstance(node, Load | Binary | Unary | Cast | Shuffle) for node in walk(self.tile))
-        return isinstance(self.tile, Store) and operations <= LIGHT_TILE
+        """Whether a step is so cheap that the loop's own instructions show in its time."""
+        if not isinstance(self.tile, Store):
+            return False
+        return cost_of(self.tile, (*ARITHMETIC, Load, Shuffle)) <= self.options.tuning.light_step_cost
 
     def _covering(self, facts: Facts) -> Stmt:
         extent, factor = self.loop.stop, self.factor
-        may_be_long = facts.bounds(extent)[1] >= 8 * factor
+        may_be_long = facts.bounds(extent)[1] >= self.options.tuning.long_row_vectors * factor
         tiles = 2 if self.is_light and may_be_long else 1
         for span in (tiles * factor, factor) if extent.terms else (tiles * factor,):
             if (extent % span).value == 0:

@@ -13,10 +13,7 @@ from jittir.ir.index import Index, IndexVar, as_index, coefficient_of
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import For, Let, Seq, Stmt, Store
 from jittir.ir.traverse import substitute
-
-MAX_CELLS = 64
-"""In one iteration of the loop that is vectorized."""
-MAX_INLINED_DEPTH = 48
+from jittir.limits import MAX_CELL_DEPTH, MAX_CELLS
 
 Point: TypeAlias = Mapping[IndexVar, int]
 """Values of the unrolled variables. For the variable of the vectorized loop, an offset from its value."""
@@ -45,7 +42,7 @@ def _cells(stmt: Stmt, lets: dict[IndexVar | Var, Index | Expr]) -> list[Cell] |
             if inner is None or len(inner) * stop.constant > MAX_CELLS:
                 return None
             return [(store, {**point, var: k}) for k in range(stop.constant) for store, point in inner]
-        case Let(var, value, body) if body.depth <= MAX_INLINED_DEPTH and not value.traits & Trait.TRAP:
+        case Let(var, value, body) if body.depth <= MAX_CELL_DEPTH and not value.traits & Trait.TRAP:
             is_settled = value.free.isdisjoint(body.writes)
             inlined = substitute(value, lets)  # type: ignore[type-var]
             return _cells(body, {**lets, var: inlined}) if is_settled else None

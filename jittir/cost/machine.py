@@ -1,0 +1,51 @@
+"""Facts about the hardware that code is compiled for. `codegen/target.py` makes one for each target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+CHUNK_BYTES = 16
+"""Every target shuffles cheaply within this many bytes of a vector. Moving data further costs more."""
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """The defaults describe an ordinary x86-64 core with AVX2."""
+
+    vector_bytes: int = 32
+    cache_bytes: int = 32 << 20
+    """The part of the last-level cache that one kernel can count on."""
+    l2_bytes: int = 512 << 10
+    l1_bytes: int = 32 << 10
+    line_bytes: int = 64
+    vector_registers: int = 16
+    features: tuple[str, ...] = ()
+    """The instruction sets that may be used, by LLVM's names: "avx2", "neon"."""
+
+    @staticmethod
+    def with_features(features: str) -> Machine:
+        """A typical core with these features, which are spelled as LLVM does: "+avx,+avx2,-avx512f"."""
+        enabled = tuple([name[1:] for name in features.split(",") if name.startswith("+")])
+        # Wide vectors pay only where bytes and integers have them too, so AVX and AVX-512F do not count.
+        if "avx512bw" in enabled:
+            return Machine(64, l2_bytes=1 << 20, vector_registers=32, features=enabled)
+        registers = 32 if "neon" in enabled else 16
+        return Machine(32 if "avx2" in enabled else 16, vector_registers=registers, features=enabled)
+
+    def with_host_caches(self, folder: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> Machine:
+        """With the cache sizes that Linux reports, or unchanged where it reports none."""
+        try:
+            sizes = {
+                int((cache / "level").read_text()): int((cache / "size").read_text().strip("K\n")) << 10
+                for cache in folder.glob("index*")
+                if (cache / "type").read_text().strip() != "Instruction"
+            }
+            line = int((folder / "index0/coherency_line_size").read_text())
+            # A larger last-level cache than the typical one is shared by dozens of cores.
+            last = min(max(sizes.values()), self.cache_bytes)
+            found = replace(self, l1_bytes=sizes[1], l2_bytes=sizes[2], cache_bytes=last, line_bytes=line)
+        except (OSError, ValueError, KeyError):
+            return self
+        # Some virtual machines report zeros.
+        return found if all(sizes.values()) and line >= CHUNK_BYTES and line.bit_count() == 1 else self
