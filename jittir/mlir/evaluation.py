@@ -11,16 +11,17 @@ from jittir.errors import CompileError
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import Index, as_index
+from jittir.ir.index import as_index
+from jittir.ir.logic import in_range
 from jittir.ir.stmt import Allocate, Stmt, Store, seq
 from jittir.mlir.ops import run
 from jittir.mlir.scope import GeneralScope, Operand, Scope
 from jittir.mlir.syntax import Function
 from jittir.mlir.tokens import Token
-from jittir.mlir.types import INDEX, Type
+from jittir.mlir.types import BOOL, INDEX, Type
 from jittir.mlir.views import ShapedValue
 from jittir.trace import Graph, Size, Traced
-from jittir.trace.dtypes import is_number
+from jittir.trace.dtypes import ir_type, is_number
 from jittir.trace.operands import as_traced, as_type
 from jittir.trace.program import block
 
@@ -37,11 +38,16 @@ class Outcome(NamedTuple):
 
 def evaluate(function: Function, scope: Scope, arguments: Sequence[Any]) -> Outcome:
     inputs: dict[int, tuple[ShapedValue, Traced]] = {}
+    symbolic = function.symbolic_parameters()
     for position, ((name, type_), argument) in enumerate(zip(function.parameters, arguments, strict=True)):
         scope.subject = name
         value: Operand
-        if type_ == INDEX:
+        if name.text in symbolic:
             value = argument.index if type(argument) is Size else as_index(argument)
+            if type_.bits < 64:
+                low, high = ir_type(type_.dtype).limits
+                scope.require(in_range(value - low, high - low + 1), f"expected {low} to {high}, got ", value)
+                value = -value if type_ == BOOL else value
         elif type_.kind == "scalar":
             value = as_type(scope.program, argument, type_.dtype)
         else:
@@ -52,7 +58,7 @@ def evaluate(function: Function, scope: Scope, arguments: Sequence[Any]) -> Outc
     for op in function.body:
         run(scope, op)
     scope.subject = Token("return", function.name.offset)
-    results = [_as_result(scope, scope.lookup(name, type_)[0]) for name, type_ in function.returned]
+    results = [_as_result(scope, name, type_) for name, type_ in function.returned]
     written = {k: memory.read() for k, (memory, before) in inputs.items() if memory.read() is not before}
     return Outcome(results, written)
 
@@ -65,21 +71,30 @@ def _checked_array(name: Token, array: Traced, type_: Type) -> Traced:
     return array
 
 
-def _as_result(scope: Scope, value: Operand) -> Traced | Size:
+def _as_result(scope: Scope, name: Token, type_: Type) -> Traced | Size:
+    value = scope.lookup(name, type_)[0]
     if isinstance(value, ShapedValue):
         return value.read()
-    return Size(scope.program, value) if isinstance(value, Index) else Traced(value, is_scalar=True)
+    if type_ == INDEX:
+        return Size(scope.program, scope.index(name))
+    return Traced(scope.scalar(name, type_), is_scalar=True)
 
 
 def for_every_size(function: Function) -> tuple[PrimFunc, tuple[int, ...]]:
-    """Also the positions of the arguments that it writes to. Finds every error that is in the text."""
+    """One PrimFunc for all calls, and the positions of the arguments it writes. Raises the text's errors."""
     graph = Graph()
     scope = GeneralScope(function.source, graph.program)
     scope.subject = function.name
     try:
         with graph.tracing():
             named = zip(parameter_names(function), function.parameters, strict=True)
-            arguments = [_symbolic(graph, scope, name, *parameter) for name, parameter in named]
+            symbolic = function.symbolic_parameters()
+            arguments = [
+                graph.integer(name, example=0)
+                if token.text in symbolic
+                else _placeholder(graph, scope, name, token, type_)
+                for name, (token, type_) in named
+            ]
             outcome = evaluate(function, scope, arguments)
             func = graph.finish(function_name(function), outcome.outputs).func
             func = _in_place(func, list(outcome.written))
@@ -88,10 +103,8 @@ def for_every_size(function: Function) -> tuple[PrimFunc, tuple[int, ...]]:
         raise scope.error(str(error)) from None
 
 
-def _symbolic(graph: Graph, scope: Scope, name: str, token: Token, type_: Type) -> Traced | Size:
-    """No op asks for the examples, so any will do."""
-    if type_ == INDEX:
-        return graph.integer(name, example=0)
+def _placeholder(graph: Graph, scope: Scope, name: str, token: Token, type_: Type) -> Traced:
+    """A traced argument. No op branches on the example values of its sizes, so any will do."""
     if type_.kind != "scalar":
         shape = [graph.symbol(f"{name}_size{k}", 0) if n is None else n for k, n in enumerate(type_.shape)]
         return graph.array(name, shape, type_.dtype)
@@ -121,7 +134,7 @@ def function_name(function: Function) -> str:
 
 
 def parameter_names(function: Function) -> list[str]:
-    """The text's own, if Python can use them all. `out` means something else to a jitted function."""
+    """The names in the text, if all are Python identifiers. `out` is renamed, since jit reserves it."""
     names = [name.text[1:] + "_" * (name.text == "%out") for name, _ in function.parameters]
     if all(map(_is_plain, names)) and len(set(names)) == len(names):
         return names

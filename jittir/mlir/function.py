@@ -1,4 +1,4 @@
-"""From a text to a callable, or to a PrimFunc."""
+"""The entry points: `from_mlir` makes a callable from MLIR text, and `read` makes a PrimFunc."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from jittir.mlir.evaluation import evaluate, for_every_size, function_name, para
 from jittir.mlir.scope import Scope
 from jittir.mlir.syntax import Function, parse_function
 from jittir.mlir.tokens import MlirSource
-from jittir.mlir.types import INDEX, Type
+from jittir.mlir.types import Type
 from jittir.trace import Size, Traced, current_graph
 
 
@@ -46,7 +46,8 @@ class MlirFunction:
         self.__name__ = function_name(function)
         self._written = for_every_size(function)[1]
         self._parameters = [(name.text, type_) for name, type_ in function.parameters]
-        self._converters = [_converter(name, type_) for name, type_ in self._parameters]
+        symbolic = function.symbolic_parameters()
+        self._converters = [_converter(name, type_, name in symbolic) for name, type_ in self._parameters]
         self._result_count = len(function.returned)
         self._jitted = jit(_traceable(function), **{"copy": None, "dynamic": True, **options})
 
@@ -107,32 +108,35 @@ def _traceable(function: Function) -> Callable[..., tuple[Any, ...]]:
     return traced
 
 
-def _converter(name: str, type_: Type) -> Callable[[Any], Any]:
-    """Gives each argument the one Python type for which jit takes it at run time."""
+def _converter(name: str, type_: Type, is_symbolic: bool) -> Callable[[Any], Any]:
+    """Converts an argument to the type that jit passes at run time, so no value causes a new trace."""
     if type_.kind != "scalar":
         return partial(_array, name)
-    return partial(_integer if type_.dtype.kind in "biu" else _float, name, type_)
+    return (
+        partial(_integer, name, type_, is_symbolic)
+        if type_.dtype.kind in "biu"
+        else partial(_float, name, type_)
+    )
 
 
 def _array(name: str, value: Any) -> Any:
     return value if type(value) is np.ndarray or isinstance(value, Traced) else as_array(name, value)
 
 
-def _integer(name: str, type_: Type, value: Any) -> Any:
-    is_index = type_ == INDEX
-    if type(value) is Size or (isinstance(value, Traced) and not is_index and not value.ndim):
+def _integer(name: str, type_: Type, is_symbolic: bool, value: Any) -> Any:
+    if type(value) is Size or (isinstance(value, Traced) and not is_symbolic and not value.ndim):
         return value
     try:
         integer = int(value) if isinstance(value, np.bool_) else operator.index(value)
     except TypeError:
         raise TypeError(f"argument {name}: expected an integer, got {type(value).__name__}") from None
-    if is_index and -(2**63) <= integer < 2**63:
+    if type_.element == "index" and -(2**63) <= integer < 2**63:
         return integer
     dtype = type_.dtype
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     if not low <= integer <= high:
         raise ValueError(f"argument {name}: expected an integer from {low} to {high}, got {integer}")
-    return dtype.type(integer)
+    return integer if is_symbolic else dtype.type(integer)
 
 
 def _float(name: str, type_: Type, value: Any) -> Any:

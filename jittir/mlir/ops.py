@@ -1,4 +1,4 @@
-"""What each op computes. Where MLIR leaves a bad size undefined, these check it."""
+"""What each op on tensors and memrefs computes. Sizes for which MLIR leaves it undefined are errors."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index, as_index
 from jittir.ir.logic import all_of, any_of, eq, ge, in_range, le, lt
+from jittir.mlir.arithmetic import compute, wrapped
+from jittir.mlir.formats import ARITHMETIC_FORMATS
 from jittir.mlir.scope import Operand, Scope
-from jittir.mlir.syntax import Op
-from jittir.mlir.types import INDEX, Type, literal_value
-from jittir.mlir.views import Regroup, ShapedValue, SliceView
-from jittir.trace import Size, Traced
+from jittir.mlir.syntax import AffineMap, Op
+from jittir.mlir.types import BOOL, INDEX, Type, literal_value
+from jittir.mlir.views import Regroup, ShapedValue, SliceView, whole_slice
+from jittir.trace import Traced
 from jittir.trace.borders import pad_with_constants
-from jittir.trace.operands import as_value
+from jittir.trace.movement import concatenate
 from jittir.trace.program import ArrayValue, Point, Shape
 from jittir.trace.views import Range, Transpose
 
@@ -24,43 +25,58 @@ from jittir.trace.views import Range, Transpose
 def run(scope: Scope, op: Op) -> None:
     """Evaluate `op`, and define its result."""
     scope.subject = op.name
-    type_ = _result_type(scope, op)
-    if type_ is None and op.result:
-        raise scope.error("on memrefs, this op has no result")
-    value = _evaluate(scope, op, type_ or op.types["dest"])
+    value: Operand
+    type_: Type | None
+    if op.name.text in ARITHMETIC_FORMATS:
+        value, type_ = compute(scope, op)
+    else:
+        type_ = _result_type(scope, op)
+        if type_ is None and op.result:
+            raise scope.error("on memrefs, this op has no result")
+        value = _evaluate(scope, op, type_ or op.types["dest"])
     if type_ and op.result:
         value = scope.conformed("the result", value, type_) if isinstance(value, ShapedValue) else value
         scope.define(op.result, value, type_)
 
 
 def _result_type(scope: Scope, op: Op) -> Type | None:
-    """Also checks that the types of the operands go together."""
+    """None if the op only writes to a memref. Checks that the types of the operands go together."""
     dialect, _, name = op.name.text.partition(".")
-    if name == "constant":
-        untyped = INDEX if dialect == "index" else Type("scalar", "i1")
-        return op.types.get("result", untyped)
+    if name.endswith("constant"):
+        return op.types.get("result", INDEX if op.name.text == "index.constant" else BOOL)
     types = {role: scope.lookup(token, op.types.get(role))[1] for role, token in op.operands.items()}
-    types = {"result": types.get("source", INDEX), **types, **op.types}
-    kinds = dict.fromkeys(types, types["source"].kind if dialect == "linalg" else dialect)
+    types = {"result": types.get("source") or types.get("dest", INDEX), **types, **op.types}
+    arrays = {role: type_ for role, type_ in types.items() if role not in ("axis", "fill")}
+    kinds = dict.fromkeys(
+        arrays, types.get("source", types["result"]).kind if dialect == "linalg" else dialect
+    )
     if dialect == "bufferization":
-        kinds["source"], kinds["result"] = ("memref", "tensor")[:: 1 if name == "to_tensor" else -1]
-        types["result"] = op.types.get("result", replace(types["source"], kind="tensor"))
-    for role in ("source", "dest", "result"):
-        if role in types and (types[role].kind != kinds[role] or kinds[role] == "scalar"):
-            raise scope.error(f"the {role} cannot have type {types[role]}")
+        kinds["source"], kinds["result"] = (
+            ("memref", "tensor") if name == "to_tensor" else ("tensor", "memref")
+        )
+        arrays["result"] = op.types.get("result", replace(types["source"], kind="tensor"))
+    for role in sorted(arrays, key=lambda role: role == "result"):
+        if arrays[role].kind != kinds[role] or kinds[role] == "scalar":
+            raise scope.error(f"the {role} cannot have type {arrays[role]}")
     if len({type_.element for role, type_ in types.items() if role != "axis"}) > 1:
         raise scope.error("the element types differ")
     if "dest" in types:
         return types["dest"] if types["dest"].kind == "tensor" else None
-    return INDEX if name == "dim" else types["result"]
+    return INDEX if name == "dim" else arrays["result"]
 
 
 def _evaluate(scope: Scope, op: Op, type_: Type) -> Operand:
     name = op.name.text.partition(".")[2]
-    if name == "constant":
-        return _constant(scope, op, type_)
-    if name in ("empty", "alloc"):
-        return _empty(scope, op, type_)
+    match name:
+        case "constant" | "bool.constant":
+            return _constant(scope, op, type_)
+        case "empty" | "alloc" | "splat":
+            return _uniform(scope, op, type_)
+        case "concat":
+            return _concat(scope, op)
+        case "fill":
+            dest = _memory(scope, op, "dest")
+            return _deliver(scope, dest, type_, Traced(replace(_fill(scope, op, type_), shape=dest.shape)))
     source = _memory(scope, op, "source")
     match name:
         case "cast":
@@ -74,8 +90,10 @@ def _evaluate(scope: Scope, op: Op, type_: Type) -> Operand:
             return source.shape[axis]
         case "extract_slice" | "subview":
             return source.view(_slice(scope, op, source.shape, type_))
+        case "transpose" if op.map:
+            return source.view(Transpose(_map_permutation(scope, op.map, len(source.shape))))
         case "collapse_shape":
-            return source.view(_collapse(scope, op, source.shape))
+            return source.view(_regroup(scope, op, source.shape, joins=True)[0])
         case "expand_shape":
             return source.view(_expand(scope, op, source.shape, type_))
         case "pad":
@@ -88,10 +106,17 @@ def _evaluate(scope: Scope, op: Op, type_: Type) -> Operand:
             return result
         case "transpose":
             contents = contents.view_by(Transpose(_permutation(scope, op, contents.ndim)))
+        case "copy":
+            contents = Traced(contents.value)  # No longer a view of the source.
         case "pack":
             contents = Traced(_pack(scope, op, contents.value, dest.shape))
         case "unpack":
             contents = Traced(_unpack(scope, op, contents.value, dest.shape))
+    return _deliver(scope, dest, type_, contents)
+
+
+def _deliver(scope: Scope, dest: ShapedValue, type_: Type, contents: Traced) -> ShapedValue:
+    """A memref destination is overwritten. A tensor destination only gives the shape of the result."""
     if type_.kind == "memref":
         _write(scope, dest, contents)
         return dest
@@ -102,7 +127,7 @@ def _evaluate(scope: Scope, op: Op, type_: Type) -> Operand:
 def _memory(scope: Scope, op: Op, role: str) -> ShapedValue:
     memory, type_ = scope.lookup(op.operands[role])
     assert isinstance(memory, ShapedValue)
-    scope.spend(len(memory.steps) if type_.kind == "memref" else 0)
+    scope.count_view_steps(len(memory.steps) if type_.kind == "memref" else 0)
     return memory
 
 
@@ -131,19 +156,38 @@ def _constant(scope: Scope, op: Op, type_: Type) -> Index | ArrayValue:
     value = literal_value(op.literal, type_)
     if value is None:
         raise scope.error(f"{op.literal.text[:40]!r} is no constant of type {type_}", op.literal)
-    return as_index(int(value.item())) if type_ == INDEX else scope.program.constant(np.asarray(value))
+    if type_.is_integer:
+        return wrapped(scope, as_index(int(value.item())), type_)
+    return scope.program.constant(np.asarray(value))
 
 
-def _empty(scope: Scope, op: Op, type_: Type) -> ShapedValue:
+def _uniform(scope: Scope, op: Op, type_: Type) -> ShapedValue:
+    """A new array that holds the op's fill value, or zeros if it has none."""
     dynamic = iter(_indices(scope, op, "sizes", type_.shape.count(None)))
     shape = tuple([next(dynamic) if extent is None else as_index(extent) for extent in type_.shape])
     _require_sizes(scope, "a size", shape)
     zero = scope.program.constant(np.zeros((), type_.dtype))
-    return ShapedValue(Traced(replace(zero, shape=shape)))
+    return ShapedValue(Traced(replace(_fill(scope, op, type_) if op.operands else zero, shape=shape)))
+
+
+def _concat(scope: Scope, op: Op) -> ShapedValue:
+    parts = [_memory(scope, op, role).read().value for role in op.operands]
+    first, axes = parts[0], _distinct_axes(scope, op, "axis", parts[0].ndim)
+    if len(axes) != 1:
+        raise scope.error(f"expected one axis, got {len(axes)}")
+    for position, part in enumerate(parts):
+        expected = [None if axis in axes else extent for axis, extent in enumerate(first.shape)]
+        scope.require_shape(f"source {position}", part.shape, expected)
+        # `concatenate` would branch on sizes that are equal but spelled differently.
+        shape = tuple(
+            [own if extent is None else extent for extent, own in zip(expected, part.shape, strict=True)]
+        )
+        parts[position] = whole_slice(shape).of(part)
+    return ShapedValue(Traced(concatenate(parts, axes[0])))
 
 
 def _slice(scope: Scope, op: Op, shape: Shape, sliced: Type) -> SliceView:
-    """`sliced` may lack some of the axes that have the static size 1."""
+    """`sliced` is the type of the slice, which may drop axes that have the static size 1."""
     offsets, sizes, strides = [
         _indices(scope, op, role, len(shape)) for role in ("offsets", "sizes", "strides")
     ]
@@ -181,10 +225,6 @@ def _regroup(scope: Scope, op: Op, fine: Shape, joins: bool) -> tuple[Regroup, S
     return Regroup(coarse if joins else fine, groups=groups, divisors=divisors, joins=joins), coarse
 
 
-def _collapse(scope: Scope, op: Op, shape: Shape) -> Regroup:
-    return _regroup(scope, op, shape, joins=True)[0]
-
-
 def _expand(scope: Scope, op: Op, shape: Shape, type_: Type) -> Regroup:
     if "sizes" in op.lists:
         sizes = _indices(scope, op, "sizes", len(type_.shape))
@@ -203,10 +243,8 @@ def _expand(scope: Scope, op: Op, shape: Shape, type_: Type) -> Regroup:
     return step
 
 
-def _fill(scope: Scope, op: Op, type_: Type) -> Expr:
-    fill = scope.lookup(op.operands["fill"], Type("scalar", type_.element))[0]
-    assert not isinstance(fill, ShapedValue)
-    return (as_value(scope.program, Size(scope.program, fill)) if isinstance(fill, Index) else fill).at(())
+def _fill(scope: Scope, op: Op, type_: Type) -> ArrayValue:
+    return scope.scalar(op.operands["fill"], Type("scalar", type_.element))
 
 
 def _pad(scope: Scope, op: Op, source: ArrayValue, type_: Type) -> ArrayValue:
@@ -221,8 +259,10 @@ def _pad(scope: Scope, op: Op, source: ArrayValue, type_: Type) -> ArrayValue:
     return _padded(source, low, high, fill)
 
 
-def _padded(source: ArrayValue, low: Sequence[Index], high: Sequence[Index], fill: Expr) -> ArrayValue:
-    return pad_with_constants(source, list(zip(low, high, strict=True)), [(fill, fill)] * source.ndim)
+def _padded(source: ArrayValue, low: Sequence[Index], high: Sequence[Index], fill: ArrayValue) -> ArrayValue:
+    return pad_with_constants(
+        source, list(zip(low, high, strict=True)), [(fill.at(()), fill.at(()))] * source.ndim
+    )
 
 
 def _permutation(scope: Scope, op: Op, rank: int) -> tuple[int, ...]:
@@ -230,6 +270,13 @@ def _permutation(scope: Scope, op: Op, rank: int) -> tuple[int, ...]:
     if len(order) != rank:
         raise scope.error(f"expected a permutation of {rank} axes")
     return order
+
+
+def _map_permutation(scope: Scope, affine_map: AffineMap, rank: int) -> tuple[int, ...]:
+    variables, results = affine_map
+    if not len(variables) == len(results) == rank or set(variables) != set(results):
+        raise scope.error(f"expected a permutation of {rank} axes")
+    return tuple([variables.index(str(result)) for result in results])
 
 
 def _distinct_axes(scope: Scope, op: Op, role: str, rank: int) -> tuple[int, ...]:

@@ -10,16 +10,18 @@ from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, Index, as_index, factors_of
 from jittir.ir.logic import FALSE, TRUE, eq, ge, maximum
 from jittir.ir.stmt import Assert
+from jittir.ir.values import cast
 from jittir.limits import MAX_PRODUCT_TERMS
 from jittir.mlir.tokens import MlirSource, Token
 from jittir.mlir.types import INDEX, Type
 from jittir.mlir.views import ShapedValue, whole_slice
+from jittir.trace.dtypes import ir_type
 from jittir.trace.program import ArrayValue, Program
 
 MAX_VIEW_STEPS = 10_000
 
 Operand: TypeAlias = ShapedValue | Index | ArrayValue
-"""A tensor or memref, an index, or any other scalar."""
+"""A tensor or memref, an integer that sizes may depend on, or any other scalar."""
 
 
 class Scope:
@@ -40,11 +42,11 @@ class Scope:
             raise self.error("".join(parts))
 
     def divisor(self, extent: Index) -> Index:
-        """`extent`, unless that is 0."""
+        """`extent`, or 1 where it is 0, so that it is safe to divide by."""
         return extent if self.program.guards.holds(ge(extent, 1)) else ONE
 
     def error(self, message: str, at: Token | None = None) -> Exception:
-        """The text has been checked by now, so the arguments are to blame."""
+        """A ValueError: `GeneralScope` has already checked the text, so the arguments are at fault."""
         return ValueError(self._heading() + message)
 
     def define(self, name: Token, value: Operand, type_: Type) -> None:
@@ -60,9 +62,17 @@ class Scope:
             raise self.error(f"{name.text} has type {type_}, not {expected}", name)
         return value, type_
 
-    def index(self, item: Token | int) -> Index:
-        value = as_index(item) if isinstance(item, int) else self.lookup(item, INDEX)[0]
+    def index(self, item: Token | int, type_: Type = INDEX) -> Index:
+        value = as_index(item) if isinstance(item, int) else self.lookup(item, type_)[0]
         assert isinstance(value, Index)
+        return value
+
+    def scalar(self, name: Token, type_: Type) -> ArrayValue:
+        """A scalar operand, as an array without axes."""
+        value = self.lookup(name, type_)[0]
+        assert not isinstance(value, ShapedValue)
+        if isinstance(value, Index):
+            return self.program.uniform((), type_.dtype, cast(ir_type(type_.dtype), value))
         return value
 
     def product(self, factors: Iterable[Index]) -> Index:
@@ -90,8 +100,8 @@ class Scope:
         shape = tuple([extent if static is None else as_index(static) for extent, static in pairs])
         return memory if shape == memory.shape else memory.view(whole_slice(shape))
 
-    def spend(self, steps: int) -> None:
-        """Each use of a memref may go through all the views above it, so a short text can ask for much."""
+    def count_view_steps(self, steps: int) -> None:
+        """Limit the work: each use of a memref replays its chain of views, which is quadratic in the text."""
         self._view_steps += steps
         if self._view_steps > MAX_VIEW_STEPS:
             raise self.error(f"the uses of memrefs go through more than {MAX_VIEW_STEPS} views in all")
@@ -131,7 +141,7 @@ class GeneralScope(Scope):
 
 
 def _joined(message: Iterable[str | Index]) -> tuple[str | Index, ...]:
-    """With one string between any two symbolic parts."""
+    """`message`, with each run of strings and constants joined into one string."""
     parts: list[str | Index] = []
     for part in message:
         if isinstance(part, Index) and part.terms:

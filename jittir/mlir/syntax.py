@@ -6,64 +6,37 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from types import MappingProxyType
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from jittir.errors import ParseError
+from jittir.mlir.formats import ARITHMETIC_FORMATS, FORMATS
 from jittir.mlir.tokens import Cursor, MlirSource, Token
-from jittir.mlir.types import Type, read_type
+from jittir.mlir.types import INDEX, Type, read_type
 
 MAX_OPS = 1000
-"""In one function. Also the most arguments, results and items of a list."""
+"""The most ops that a function may have. It also limits arguments, results and the items of a list."""
 
 _Item = TypeVar("_Item")
 
 _FUNCTION = re.compile(r'(?:^|[{}])[ \t]*+((?:\w++\.)?func\s++(\w++\s++)?@|"func\.func"\()', re.MULTILINE)
 _TYPE_ALIAS = re.compile(r"^[ \t]*+(![\w$.]++)[ \t]*=(?:[ \t]*type\b)?(.*)", re.MULTILINE)
+_MAP_ALIAS = re.compile(r"^[ \t]*+(#[\w$.]++)[ \t]*=", re.MULTILINE)
+_MINUS = re.compile("-")
+_PRODUCT_OPERATORS = ("*", "floordiv", "ceildiv", "mod")
+_MAX_NESTING = 64
 
-_SLICE = "#offsets #sizes #strides"
-_TILES = (
-    "?outer_dims_perm = #order | inner_dims_pos = #axes inner_tiles = #tiles into %dest : !source -> !dest"
-)
-_FORMATS = MappingProxyType(
-    {
-        f"{dialect}.{name}": format_
-        for dialects, name, format_ in [
-            ("tensor", "extract_slice", f"%source {_SLICE} : !source to !result"),
-            ("memref", "subview", f"%source {_SLICE} : !source to !result"),
-            ("tensor", "insert_slice", f"%source into %dest {_SLICE} : !source into !dest"),
-            ("tensor memref", "cast", "%source : !source to !result"),
-            ("tensor memref", "collapse_shape", "%source GROUPS : !source into !result"),
-            (
-                "tensor memref",
-                "expand_shape",
-                "%source GROUPS | ?output_shape #sizes | : !source into !result",
-            ),
-            ("tensor memref", "dim", "%source , %axis : !source"),
-            ("tensor", "pad", "%source | ?nofold | low #low high #high REGION : !source to !result"),
-            ("tensor", "yield", "%fill : !fill"),
-            ("tensor", "empty", "SIZES : !result"),
-            ("memref", "alloc", "SIZES | ?[ SYMBOLS | ?alignment = LITERAL | : !result"),
-            ("memref", "copy", "%source , %dest : !source to !dest"),
-            ("tensor linalg", "pack", f"%source | ?padding_value ( %fill : !fill ) | {_TILES}"),
-            ("tensor linalg", "unpack", f"%source | {_TILES}"),
-            ("linalg", "transpose", "ins ( %source : !source ) outs ( %dest : !dest ) permutation = #order"),
-            ("bufferization", "to_tensor", "%source | ?restrict | ?writable | : !source | ?to !result"),
-            ("bufferization", "to_memref", "%source | ?read_only | : !result | ?to !result"),
-            ("bufferization", "to_buffer", "%source | ?read_only | : !source to !result"),
-            ("arith index", "constant", "LITERAL | ?: !result"),
-        ]
-        for dialect in dialects.split()
-    }
-)
-"""How each op is written: `%operand`, `#list`, `!type`, a SPECIAL part, or a word that stands for itself.
 
-A clause between bars that starts with `?` is optional. Attributes may come before any part.
-"""
+class AffineMap(NamedTuple):
+    variables: list[str]
+    """The dimensions, then the symbols."""
+    postfix: list[str | int]
+    """Variables, constants and operators. Evaluating them on a stack leaves the results there, in order."""
 
 
 @dataclass(slots=True)
 class Op:
+    """One op as written. Its operands, lists and types are keyed by their names in the op's format."""
+
     name: Token
     result: Token | None
     operands: dict[str, Token] = field(default_factory=dict)
@@ -72,6 +45,7 @@ class Op:
     groups: list[list[int]] = field(default_factory=list)
     region: list[Op] = field(default_factory=list)
     literal: Token | None = None
+    map: AffineMap | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -81,6 +55,14 @@ class Function:
     parameters: list[tuple[Token, Type]]
     body: list[Op]
     returned: list[tuple[Token, Type]]
+
+    def symbolic_parameters(self) -> set[str]:
+        """The indices, and the other integers that arithmetic uses. Sizes may depend on these."""
+        ops = [inner for op in self.body for inner in (op, *op.region)]
+        used = {x.text for op in ops if op.name.text in ARITHMETIC_FORMATS for x in op.operands.values()}
+        return {
+            x.text for x, type_ in self.parameters if type_ == INDEX or (type_.is_integer and x.text in used)
+        }
 
 
 def parse_function(source: MlirSource, index: int | None) -> Function:
@@ -112,7 +94,7 @@ def _is_declaration(cursor: Cursor) -> bool:
 
 
 def _type_aliases(source: MlirSource, end: int) -> dict[str, Type]:
-    """Each stage of a dump defines its own, so the latest counts."""
+    """The aliases in force at `end`. Each stage of a dump defines its own, so the latest one counts."""
     aliases: dict[str, Type] = {}
     for found in list(_TYPE_ALIAS.finditer(source.code, 0, end))[-MAX_OPS:]:
         aliases.pop(found[1], None)
@@ -125,6 +107,8 @@ class _Parser:
     def __init__(self, cursor: Cursor, aliases: dict[str, Type]) -> None:
         self._cursor = cursor
         self._aliases = aliases
+        found = _MAP_ALIAS.finditer(cursor.source.code, 0, cursor.next.offset)
+        self._map_offsets = {alias[1]: alias.end() for alias in found}
         self._error = cursor.source.error
         self._op_count = 0
 
@@ -165,25 +149,26 @@ class _Parser:
 
     def _op(self, in_region: bool) -> Op:
         cursor = self._cursor
-        results = self._separated(cursor.name) if cursor.next.text.startswith("%") else []
-        count = cursor.integer() if results and cursor.accept(":") else len(results)
+        results = self._separated(self._result_group) if cursor.next.text.startswith("%") else []
+        count = sum(size for _, size in results)
         if results:
             cursor.expect("=")
         if not re.match(r'"?[A-Za-z_]', cursor.next.text):
             raise cursor.expected("an op, or " + ("tensor.yield" if in_region else "return"))
         name = cursor.take()
-        if name.text not in _FORMATS:
+        if name.text not in FORMATS:
             raise self._unsupported(name)
         is_yield = name.text == "tensor.yield"
-        if not (is_yield or name.text.endswith(("constant", "dim"))) if in_region else is_yield:
+        is_scalar = name.text.endswith(("constant", "dim")) or name.text in ARITHMETIC_FORMATS
+        if not is_scalar and in_region != is_yield:
             raise self._error(name.offset, f"{name.text} is not supported here")
-        if count > 1:
+        if results and count != 1:
             raise self._error(name.offset, f"{name.text} does not have {count} results")
         self._op_count += 1
         if self._op_count > MAX_OPS:
             raise self._error(name.offset, f"the function has more than {MAX_OPS} ops")
-        op = Op(name, results[0] if results else None)
-        for clause in _FORMATS[name.text].split("|"):
+        op = Op(name, results[0][0] if results else None)
+        for clause in FORMATS[name.text].split("|"):
             parts = clause.split()
             if not parts[0].startswith("?") or cursor.accept(parts.pop(0)[1:]):
                 for part in parts:
@@ -202,14 +187,30 @@ class _Parser:
             op.operands[part[1:]] = cursor.name()
         elif part.startswith("#"):
             op.lists[part[1:]] = self._list("[", self._name_or_integer, "]")
+        elif part.startswith("(#"):
+            op.lists[part[2:-1]] = self._list("(", self._name_or_integer, ")")
         elif part.startswith("!"):
             op.types[part[1:]] = self._type()
-        elif part == "SIZES":
-            op.lists["sizes"] = self._list("(", self._name_or_integer, ")")
+        elif part.startswith("?#"):
+            op.lists[part[2:]] = (
+                self._list("[", self._name_or_integer, "]") if cursor.next.text == "[" else []
+            )
+        elif part == "SOURCES":
+            names = self._separated(cursor.name)
+            cursor.skip_attributes()
+            cursor.expect(":")
+            types = self._list("(", self._type, ")")
+            if len(types) != len(names):
+                raise self._error(op.name.offset, f"expected {len(names)} operand types, got {len(types)}")
+            for position, (name, type_) in enumerate(zip(names, types, strict=True)):
+                op.operands[f"source {position}"], op.types[f"source {position}"] = name, type_
+        elif part in ("MAP", "BARE_MAP"):
+            op.map = self._map_attribute() if part == "MAP" else self._map()
         elif part == "GROUPS":
             op.groups = self._list("[", lambda: self._list("[", cursor.integer, "]"), "]")
-        elif part == "SYMBOLS":
-            cursor.skip_until("]")
+        elif part == "FLAGS":
+            cursor.expect("<")
+            cursor.skip_until(">")
         elif part == "LITERAL":
             if cursor.next.text in ("dense", "dense_resource", "sparse", "["):
                 raise self._error(op.name.offset, f"{op.name.text} is supported for one real number only")
@@ -230,6 +231,65 @@ class _Parser:
             ops.append(self._op(in_region=True))
         cursor.expect("}")
         return ops
+
+    def _result_group(self) -> tuple[Token, int]:
+        """`%0`, or `%0:3` for three results."""
+        return self._cursor.name(), self._cursor.integer() if self._cursor.accept(":") else 1
+
+    def _map_attribute(self) -> AffineMap:
+        """`affine_map<...>`, or an alias of one that is defined before the function."""
+        cursor = self._cursor
+        if cursor.next.text in self._map_offsets:
+            self._cursor = Cursor(
+                cursor.source, self._map_offsets[cursor.take().text], len(cursor.source.code)
+            )
+        self._cursor.expect("affine_map")
+        self._cursor.expect("<")
+        result = self._map()
+        self._cursor.expect(">")
+        self._cursor = cursor
+        return result
+
+    def _map(self) -> AffineMap:
+        cursor = self._cursor
+        names = self._list("(", cursor.take, ")")
+        names += self._list("[", cursor.take, "]") if cursor.next.text == "[" else []
+        result = AffineMap([name.text for name in names], [])
+        for position, name in enumerate(result.variables):
+            if not name.isidentifier() or name in (*_PRODUCT_OPERATORS, *result.variables[:position]):
+                raise self._error(names[position].offset, f"expected a new variable, got {name[:40]!r}")
+        cursor.expect("->")
+        self._list("(", lambda: self._sum(result, depth=0), ")")
+        return result
+
+    def _sum(self, into: AffineMap, depth: int) -> None:
+        self._product(into, depth)
+        # The minus of `d0 -1` is an operator, although it would begin a token.
+        while sign := "+" if self._cursor.accept("+") else self._cursor.take_match(_MINUS):
+            self._product(into, depth)
+            into.postfix.append(sign)
+
+    def _product(self, into: AffineMap, depth: int) -> None:
+        self._factor(into, depth)
+        while self._cursor.next.text in _PRODUCT_OPERATORS:
+            operator = self._cursor.take().text
+            self._factor(into, depth)
+            into.postfix.append(operator)
+
+    def _factor(self, into: AffineMap, depth: int) -> None:
+        cursor = self._cursor
+        if depth > _MAX_NESTING or len(into.postfix) > MAX_OPS:
+            raise self._error(cursor.next.offset, "this affine map is too long or too deeply nested")
+        if cursor.accept("("):
+            self._sum(into, depth + 1)
+            cursor.expect(")")
+        elif cursor.accept("-"):
+            self._factor(into, depth + 1)
+            into.postfix.extend([-1, "*"])
+        elif cursor.next.text in into.variables:
+            into.postfix.append(cursor.take().text)
+        else:
+            into.postfix.append(cursor.integer("a variable of the map or a 64-bit integer"))
 
     def _parameter(self) -> tuple[Token, Type]:
         name = self._cursor.name()
@@ -264,6 +324,8 @@ class _Parser:
 
     def _unsupported(self, name: Token) -> ParseError:
         bare = name.text.strip('"')[:80]
-        if bare != name.text and (bare in _FORMATS or bare.startswith("func.")):
+        if bare != name.text and (bare in FORMATS or bare.startswith("func.")):
             return self._error(name.offset, f"{bare} is in generic form; print it in its custom form")
-        return self._error(name.offset, f"the op {bare} is not supported: only data movement is")
+        return self._error(
+            name.offset, f"the op {bare} is not supported: only data movement and index arithmetic are"
+        )

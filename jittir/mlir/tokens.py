@@ -1,4 +1,4 @@
-"""A text that holds MLIR among other things, and a cursor over the tokens of one part of it."""
+"""The tokenizer. A text may mix MLIR with log lines, so a cursor reads only a given span of it."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class Cursor:
         return token
 
     def take_match(self, pattern: re.Pattern[str]) -> str:
-        """For what does not fall into tokens, such as `4x?x` in a shape."""
+        """Consume text that token boundaries do not fit, such as `4x?x` in a shape. Empty if no match."""
         found = pattern.match(self.source.code, self.next.offset, self._end)
         if found:
             self._move_to(found.end())
@@ -97,15 +97,15 @@ class Cursor:
             raise self.expected("a value such as %0")
         return self.take()
 
-    def integer(self) -> int:
+    def integer(self, what: str = "a 64-bit integer") -> int:
         value = as_integer(self.next.text)
         if value is None or not -(2**63) <= value < 2**63:
-            raise self.expected("a 64-bit integer")
+            raise self.expected(what)
         self.take()
         return value
 
     def skip_until(self, closer: str) -> None:
-        """Up to and including `closer`, over whatever nests in between."""
+        """Skip up to and including `closer`, passing over nested brackets."""
         pending = [closer]
         while pending:
             if self.next.text in ("", ")", "]", "}", ">") and self.next.text != pending[-1]:

@@ -1,4 +1,4 @@
-"""MLIR's types, less their layouts and memory spaces: any numpy array is taken, whatever its strides."""
+"""MLIR's types and literals. Layouts and memory spaces are ignored, so an array may have any strides."""
 
 from __future__ import annotations
 
@@ -44,12 +44,22 @@ class Type:
     def dtype(self) -> NumpyType:
         return np.dtype(_DTYPES[self.element])
 
+    @property
+    def is_integer(self) -> bool:
+        """Whether this is `index` or a signless integer such as `i32`."""
+        return self.kind == "scalar" and self.element.startswith("i")
+
+    @property
+    def bits(self) -> int:
+        return 1 if self.element == "i1" else 8 * self.dtype.itemsize
+
     def __str__(self) -> str:
         extents = "".join([f"{'?' if extent is None else extent}x" for extent in self.shape])
         return self.element if self.kind == "scalar" else f"{self.kind}<{extents}{self.element}>"
 
 
 INDEX = Type("scalar", "index")
+BOOL = Type("scalar", "i1")
 
 
 def read_type(cursor: Cursor, aliases: Mapping[str, Type]) -> Type:
@@ -82,7 +92,7 @@ def _read_element(cursor: Cursor, aliases: Mapping[str, Type]) -> str:
         raise cursor.source.error(start.offset, f"expected a type that numpy can hold, got {name[:40]!r}")
     if name == "bf16":
         try:
-            import_module("ml_dtypes")  # It teaches numpy the name.
+            import_module("ml_dtypes")  # Importing it registers bfloat16 with numpy.
         except ImportError:
             raise cursor.source.error(start.offset, "bf16 needs the package ml_dtypes") from None
     return name

@@ -13,12 +13,12 @@ from jittir.ir.index import ONE, ZERO, Index
 from jittir.ir.logic import all_of, eq, in_range, le, select
 from jittir.trace import Traced
 from jittir.trace.program import ArrayValue, Point, Shape
-from jittir.trace.views import Array, Evaluate, Range, Reshape, Subscript
+from jittir.trace.views import Array, Evaluate, Range, Reshape, Subscript, Transpose
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SliceView(Subscript):
-    """Its ranges have step 1, which `strides` scale."""
+    """A strided slice. The ranges in `items` all have step 1; the real steps are in `strides`."""
 
     strides: tuple[Index, ...]
 
@@ -33,7 +33,7 @@ class SliceView(Subscript):
         return whole if self._is_all_of(whole) else whole.moved("slice", self.shape, origin)
 
     def written(self, whole: ArrayValue, part: ArrayValue) -> ArrayValue:
-        """A symbolic stride has to be positive."""
+        """`whole` with this slice replaced by `part`. A symbolic stride has to be positive."""
 
         def formula(point: Point) -> Expr:
             inside, position = [], []
@@ -96,7 +96,7 @@ class Regroup(Reshape):
         return replace(self, shape=whole.shape, joins=not self.joins).of(part)
 
 
-Step: TypeAlias = SliceView | Regroup
+Step: TypeAlias = SliceView | Regroup | Transpose
 
 
 class ShapedValue:
@@ -106,7 +106,7 @@ class ShapedValue:
         self.shape = contents.value.shape
         self.parent = parent
         self.steps: tuple[Step, ...] = (*parent[0].steps, parent[1]) if parent else ()
-        """The views that lead to it."""
+        """The chain of views from the underlying array to this one."""
         self._contents = contents
         self._derived_from = parent and parent[0].read()
 

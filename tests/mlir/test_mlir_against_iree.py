@@ -39,15 +39,17 @@ def assert_computes(text, case):
 @pytest.mark.parametrize("passes", ["", "canonicalize", "one-shot-bufferize", f"{BUFFERIZE},canonicalize"])
 def test_what_mlir_prints_is_read(name, passes):
     text = printed(CASES[name].text, passes)
-    if name.startswith("pad") and "bufferize" in passes:
-        # A bufferized pad computes sizes and fills memory, with ops that are no data movement.
+    if name.startswith(("pad", "splat")) and "bufferize" in passes:
+        # A bufferized pad or splat fills memory with an op that has a body.
         with pytest.raises(jittir.ParseError, match=r"the op (affine\.apply|linalg\.map) is not supported"):
             jittir.from_mlir(text)
     else:
         assert_computes(text, CASES[name])
 
 
-@pytest.mark.parametrize("name", ["rank_reducing_slice", "transpose", "pack", "unpack"])
+@pytest.mark.parametrize(
+    "name", ["rank_reducing_slice", "transpose", "pack", "unpack", "concat", "computed_tile"]
+)
 def test_values_equal_irees(name):
     runtime = pytest.importorskip("iree.runtime")
     text, _, calls = CASES[name]

@@ -60,6 +60,9 @@ def test_ops_equal_numpy(name):
         ("pad_with_constant", (ramp(4, 3, dtype="int8"), -1), "a padding must be at least 0, got -1"),
         ("pack_with_dynamic_tile", (ramp(7, 3), 3, 3), "3 tiles of 3 do not make up axis 0 of size 7"),
         ("pack_with_dynamic_tile", (ramp(0, 3), 3, 0), "a tile size must be at least 1"),
+        ("concat", (ramp(3, 4), ramp(2, 3)), "expected size 3 on axis 0 of source 1, got 2"),
+        ("splat_fill_and_copy", (ramp(4, 2, dtype="int32"), 5, 3), "expected size 4 on axis 0 of the dest"),
+        ("computed_tile", (ramp(10), 0, 0), "division by zero"),
         ("unpack", (ramp(2, 2, 3, 4, 2), ramp(5, 2, 9)), "2 tiles of 4 do not cover axis 2 of size 9"),
     ],
 )

@@ -168,6 +168,63 @@ CASES = {
             for shape in [(5, 2, 7), (4, 3, 8)]
         ],
     ),
+    "concat": Case(
+        """
+        func.func @join(%a: tensor<?x?xf32>, %b: tensor<2x3xf32>) -> tensor<2x?xf32> {
+          %0 = tensor.concat dim(1) %a, %b, %a
+              : (tensor<?x?xf32>, tensor<2x3xf32>, tensor<?x?xf32>) -> tensor<2x?xf32>
+          return %0 : tensor<2x?xf32>
+        }""",
+        lambda a, b: np.hstack([a, b, a]),
+        [(ramp(2, 4), -ramp(2, 3)), (ramp(2, 0), ramp(2, 3))],
+    ),
+    "splat_fill_and_copy": Case(
+        """
+        func.func @uniform(%a: tensor<?x2xi32>, %x: i32, %n: index)
+            -> (tensor<?x3xi32>, tensor<?x2xi32>, tensor<?x2xi32>) {
+          %seven = arith.constant -7 : i32
+          %0 = tensor.splat %x[%n] : tensor<?x3xi32>
+          %e = tensor.empty(%n) : tensor<?x2xi32>
+          %1 = linalg.fill ins(%seven : i32) outs(%e : tensor<?x2xi32>) -> tensor<?x2xi32>
+          %2 = linalg.copy ins(%a : tensor<?x2xi32>) outs(%1 : tensor<?x2xi32>) -> tensor<?x2xi32>
+          return %0, %1, %2 : tensor<?x3xi32>, tensor<?x2xi32>, tensor<?x2xi32>
+        }""",
+        lambda a, x, n: (np.full((n, 3), x, "int32"), np.full((n, 2), -7, "int32"), a),
+        [(ramp(4, 2, dtype="int32"), 5, 4), (ramp(0, 2, dtype="int32"), 1, 0)],
+    ),
+    "writes_through_a_transpose": Case(
+        """
+        !turned = memref<3x?x2xf32, strided<[1, 6, 3]>>
+        func.func @turn(%t: tensor<3x?x2xf32>, %n: index, %x: f32) -> tensor<?x2x3xf32> {
+          %a = bufferization.to_buffer %t read_only : tensor<3x?x2xf32> to memref<3x?x2xf32>
+          %new = memref.alloc(%n) : memref<?x2x3xf32>
+          %turned = memref.transpose %new (i, j, k) -> (k, i, j) : memref<?x2x3xf32> to !turned
+          linalg.copy ins(%a : memref<3x?x2xf32>) outs(%turned : !turned)
+          %row = memref.subview %turned[1, 0, 0] [1, %n, 1] [1, 1, 1]
+              : !turned to memref<?xf32, strided<[6], offset: 1>>
+          linalg.fill ins(%x : f32) outs(%row : memref<?xf32, strided<[6], offset: 1>>)
+          %0 = bufferization.to_tensor %new restrict writable : memref<?x2x3xf32> to tensor<?x2x3xf32>
+          return %0 : tensor<?x2x3xf32>
+        }""",
+        lambda t, n, x: np.where([[0, 1, 0], [0, 0, 0]], np.float32(x), t.transpose(1, 2, 0)),
+        [(ramp(3, 4, 2), 4, -1.0), (ramp(3, 1, 2), 1, 0.5)],
+    ),
+    "computed_tile": Case(
+        """
+        #rest = affine_map<(d0)[s0, s1] -> (s1, -d0 + s0)>
+        func.func @tile(%a: tensor<?xf32>, %k: i32, %parts: index) -> tensor<?xf32> {
+          %c0 = arith.constant 0 : index
+          %n = tensor.dim %a, %c0 : tensor<?xf32>
+          %size = arith.ceildivsi %n, %parts : index
+          %i = arith.index_cast %k : i32 to index
+          %at = arith.muli %i, %size overflow<nsw> : index
+          %count = affine.min #rest(%at)[%n, %size]
+          %0 = tensor.extract_slice %a[%at] [%count] [1] : tensor<?xf32> to tensor<?xf32>
+          return %0 : tensor<?xf32>
+        }""",
+        lambda a, k, parts: a[k * -(-a.size // parts) :][: -(-a.size // parts)],
+        [(ramp(10), 2, 3), (ramp(10), 0, 3), (ramp(7), 1, 2)],
+    ),
     "memrefs": Case(
         """
         !rows = memref<2x6xf32, strided<[6, 1], offset: ?>>
