@@ -155,7 +155,7 @@ class Facts:
         if len(self.loops) > len(self._parent.loops):
             loop = self.loops[-1]
             ends = self.expanded(loop.start), self.expanded(loop.stop - 1)
-            witnesses = witnesses.counting(loop.var, *ends, self._intervals)
+            witnesses = witnesses.inside_loop(loop.var, *ends, self._intervals)
         return witnesses, possible & witnesses.where(self._added, self._intervals)
 
     def _refined(self, condition: Expr, loops: tuple[For, ...]) -> Facts:

@@ -2,7 +2,7 @@
 
 trials        which passes are on in each row, and what it is compared with
 workspace     private copies of the arguments, and the check that variants agree
-building      compiles one row, and reads its facts off the IR with `counting` and `evaluation`
+building      compiles one row, and counts its loops and conditions with `counting`
 timing        interleaved samples, which `estimates` turns into medians, ratios and verdicts
 results       the outcome as data; `tables` and `plots` show it, `command` is its command line
 """
