@@ -12,7 +12,7 @@ import numpy as np
 from jittir.calling.arguments import Array, as_scalar, numpy_dtype
 from jittir.calling.sizes import Measured, SizeSolver
 from jittir.cli.fitting import fitted
-from jittir.cli.values import literal, mapped, named
+from jittir.cli.values import literal, mapped_for, named
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Var
 from jittir.ir.func import PrimFunc
@@ -27,7 +27,7 @@ _DEFAULT_ELEMENTS = 1 << 22
 def example_arguments(func: PrimFunc, settings: Sequence[str], defaults: Mapping[str, str]) -> list[Any]:
     """A value for every parameter. A setting is NAME=VALUE, or several with commas between."""
     chosen = {**defaults, **_read(func, settings)}
-    arrays = {p: np.array(mapped(chosen[p.name])) for p in func.buffers if p.name in chosen}
+    arrays = {p: np.array(mapped_for(p, chosen[p.name])) for p in func.buffers if p.name in chosen}
     scalars = [p for p in (*func.params, *func.sizes) if not isinstance(p, Buffer)]
     numbers = {p: _number(p, chosen[p.name]) for p in scalars if p.name in chosen}
     in_shapes = [p for p in scalars if any(p in extent.free for b in func.buffers for extent in b.shape)]

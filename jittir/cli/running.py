@@ -6,6 +6,7 @@ import errno
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from jittir.aot.files import replacing
 from jittir.calling.arguments import Array
 from jittir.calling.signature import Signature
-from jittir.cli.values import leaves, literal, mapped, named
+from jittir.cli.values import is_byte_swapped, leaves, literal, mapped, mapped_for, named
 from jittir.driver.kernel import Kernel
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
@@ -27,7 +28,7 @@ def run_kernel(func: PrimFunc, options: Options, words: Sequence[str], outputs: 
     given = _by_position(func, signature, words)
     places = _places(signature, given, outputs)
     kernel = Kernel(func, options)
-    with replacing([Path(path) for path in places.values()]) as files:
+    with replacing([Path(path) for path in places.values()]) as files, ExitStack() as after_call:
         drafts = {func.params[k].name: draft for k, draft in zip(places, files, strict=True)}
         values: dict[str, Any] = {}
         for k, word in given.items():
@@ -35,10 +36,13 @@ def run_kernel(func: PrimFunc, options: Options, words: Sequence[str], outputs: 
             if k not in signature.buffers:
                 values[name] = literal(word)
             elif k not in signature.written:
-                values[name] = mapped(word)
+                values[name] = mapped_for(signature.buffers[k], word)
             elif os.path.exists(word) or places[k] != word or k not in signature.optional:
-                mapped(word)
-                values[name] = np.load(shutil.copyfile(word, drafts[name]), mmap_mode="r+")
+                is_swapped = is_byte_swapped(mapped(word), signature.buffers[k])
+                array = values[name] = np.load(shutil.copyfile(word, drafts[name]), mmap_mode="r+")
+                if is_swapped:  # The draft is in native order during the call, and in its own again after.
+                    values[name] = array.byteswap(inplace=True).view(array.dtype.newbyteorder())
+                    after_call.callback(array.byteswap, inplace=True)
 
         def allocate(buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
             return (
@@ -68,7 +72,7 @@ def run_function(function: Callable[..., Any], words: Sequence[str], outputs: Se
 
 
 def _by_position(func: PrimFunc, signature: Signature, words: Sequence[str]) -> dict[int, str]:
-    """With too few words for every parameter, they pass over the outputs that may be left out."""
+    """The word for each parameter. If there are too few words, optional outputs are skipped, last first."""
     plain, by_name = named(words)
     names = [param.name for param in func.params]
     if unknown := sorted(by_name.keys() - set(names)):

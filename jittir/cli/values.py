@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jittir.calling.arguments import Array
+from jittir.calling.arguments import Array, numpy_dtype
+from jittir.ir.buffer import Buffer
 
 
 def named(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
@@ -43,7 +44,34 @@ def mapped(path: str) -> Array:
     except OSError:
         raise
     except Exception as error:  # A damaged header fails in many ways.
-        raise ValueError(f"cannot map {path} as a .npy file: {error}") from None
+        raise ValueError(f"cannot map {path}: {_why_unreadable(path, str(error))}") from None
+
+
+def _why_unreadable(path: str, numpy_message: str) -> str:
+    with open(path, "rb") as file:
+        start = file.read(len(np.lib.format.MAGIC_PREFIX))
+    if not start:
+        return "the file is empty"
+    if start.startswith((b"PK\3\4", b"PK\5\6")):
+        return "it is an .npz or other zip archive, not a .npy file; unzip it, and name one of its arrays"
+    if not np.lib.format.MAGIC_PREFIX.startswith(start):
+        return "it is not a .npy file; write the array with np.save"
+    if "Python objects" in numpy_message:
+        return "it holds pickled Python objects, which are never loaded; save an array of numbers"
+    if numpy_message.startswith(("EOF", "mmap length", "mmap offset")):
+        return "the file is truncated, so part of the array is missing"
+    return f"its header is damaged ({' '.join(numpy_message.split())[:200]})"
+
+
+def is_byte_swapped(array: Array, buffer: Buffer) -> bool:
+    """Whether `array` has the element type of `buffer`, but not in this machine's byte order."""
+    return not array.dtype.isnative and array.dtype.newbyteorder() == numpy_dtype(buffer.dtype)
+
+
+def mapped_for(buffer: Buffer, path: str) -> Array:
+    """Kernels take only the native byte order, so a file in the other one is converted in memory."""
+    array = mapped(path)
+    return array.astype(array.dtype.newbyteorder()) if is_byte_swapped(array, buffer) else array
 
 
 def leaves(result: Any) -> Iterator[Any]:

@@ -199,7 +199,6 @@ def test_compile_writes_what_export_does(cli):
 
 @needs_cc
 def test_several_inputs_go_into_one_library(cli):
-    pytest.importorskip("cffi")
     inputs = "cli_sample:planar u8[h,w,3] f32 border=2 pad.py cli_sample.py:mirror i16[n]"
     cli(f"compile {inputs} -o all.so --name planar --name pad --name mirror")
     library, img = jittir.load("all.so"), filled(5, 7, 3, dtype="uint8")
@@ -255,6 +254,45 @@ def test_run_updates_a_file_or_writes_its_update_elsewhere(cli):
     cli("run add.py at.npy total.npy")
     cli("run add.py at.npy total.npy -o more.npy")
     assert (np.load("total.npy").tolist(), np.load("more.npy").tolist()) == ([5, 7, 5, 6], [5, 9, 5, 7])
+
+
+def test_run_takes_either_byte_order(cli):
+    np.save("at.npy", np.array([1, 1, 3], ">i4"))
+    np.save("total.npy", np.array([5, 5, 5, 300], ">i4"))
+    cli("run add.py at.npy total.npy")
+    assert (np.load("total.npy").tolist(), np.load("total.npy").dtype.str) == ([5, 7, 5, 301], ">i4")
+    np.save("x.npy", np.array([1.5, 2], ">f4"))
+    cli("run pad.py x.npy 0 -o y.npy")
+    assert np.load("y.npy").tolist() == [0, 0, 1.5, 2, 0, 0]
+    assert example_arguments(jittir.parse(PAD), ["x=x.npy"], {})[0].dtype == np.float32
+
+
+def saved(array, save=np.save):
+    save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+UNREADABLE = [
+    (b"", "is empty"),
+    (saved(np.int32([1]), np.savez), "an .npz"),
+    (saved(np.int32([1]), np.savez_compressed), "an .npz"),
+    *[(saved(np.int32([1, 2, 3, 4]))[:end], "is truncated") for end in (3, 9, 40, -16, -1)],
+    (saved(np.array([{}], object)), "pickled Python objects"),
+    (b"1,2,3\n", "not a .npy file"),
+    (saved(np.int32([1])).replace(b"shape", b"shade"), "header is damaged"),
+]
+
+
+@pytest.mark.parametrize(
+    "words", ["add.py bad.npy ok.npy", "add.py ok.npy bad.npy", "cli_sample:square bad.npy"]
+)
+def test_run_says_what_is_wrong_with_a_file(cli, words):
+    np.save("ok.npy", np.int32([0, 1, 2, 3]))
+    for contents, message in UNREADABLE:
+        Path("bad.npy").write_bytes(contents)
+        before = files()
+        [line] = cli(f"run {words} -o new.npy", 1).splitlines()
+        assert "bad.npy" in line and message in line and files() == before
 
 
 def test_run_a_numpy_function_over_its_own_input(cli):
