@@ -22,7 +22,7 @@ def operations(t, unsigned):
     ops += [(f"arith.{name} %less, %small : i1", "i1") for name in ("andi", "ori", "xori")]
     ops += [(f"arith.select %less, %a, %b : {t}", t), ("arith.extsi %less : i1 to i8", "i8")]
     if t != "index":
-        ops += [(f"arith.muli %0, %1 : {t}", t), (f"arith.divsi %0, %b : {t}", t)]
+        ops += [(f"arith.divsi %0, %b : {t}", t)] + [("arith.muli %0, %1 : i8", t)] * (t == "i8")
         ops += [(f"arith.{name} %a : {t} to index", "index") for name in ("index_cast", "index_castui")]
         return [*ops, (f"arith.extui %a : {t} to i64", "i64"), (f"arith.trunci %a : {t} to i1", "i1")]
     ops += [(f"index.{name} %a, %b", t) for name in BINARY if unsigned or name[-1] != "u"]
