@@ -21,7 +21,7 @@ def prim_func(function: Callable[..., object], /) -> PrimFunc: ...
 @overload
 def prim_func(**tvm_options: object) -> Callable[[Callable[..., object]], PrimFunc]: ...
 def prim_func(function: Callable[..., object] | None = None, /, **tvm_options: object) -> Any:
-    """Turn a function written in TVMScript into a `PrimFunc`. TVM's options change nothing."""
+    """Turn a function written in TVMScript into a `PrimFunc`. TVM's options mark it as TVM's."""
     return prim_func if function is None else parse_function(function, sys._getframe(1))
 
 

@@ -17,7 +17,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from jittir.dispatch.shipping import Shipment, pack
-from jittir.interop.pickling import chosen_options
+from jittir.interop.pickling import check_format, chosen_options
 
 if TYPE_CHECKING:
     from jittir.dispatch.function import Jitted
@@ -75,7 +75,7 @@ def _traces(jitted: Jitted) -> Shipment | None:
 
 
 def load_by_name(version: int, module: str, name: str, traces: Any) -> Any:
-    _check(version)
+    check_format(version, FORMAT)
     jitted = attrgetter(name)(import_module(module))
     jitted._dispatcher.shipped = traces
     return jitted
@@ -84,7 +84,7 @@ def load_by_name(version: int, module: str, name: str, traces: Any) -> Any:
 def load_blank(version: int) -> Jitted:
     from jittir.dispatch.function import Jitted
 
-    _check(version)
+    check_format(version, FORMAT)
     return Jitted.__new__(Jitted)
 
 
@@ -106,10 +106,3 @@ def _named(module: str, name: str) -> object:
 def _goes_by_value(module: str) -> bool:
     registered = import_module("cloudpickle").list_registry_pickle_by_value()
     return module == "__main__" or any(f"{module}.".startswith(f"{each}.") for each in registered)
-
-
-def _check(version: int) -> None:
-    if version != FORMAT:
-        raise pickle.UnpicklingError(
-            f"this was pickled in format {version!r}, and this jittir reads format {FORMAT}; upgrade jittir"
-        )

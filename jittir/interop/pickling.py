@@ -1,7 +1,8 @@
 """Functions and kernels pickle as TVMScript, which outlives node classes and belongs to no CPU.
 
-Format 1 of a function is `(text, name, parameter names)`: the printer respells a name that Python would
-not read. A kernel is its function and the options that are not at their defaults.
+A function is stored as `(text, name, parameter names)`, because the printer respells names that Python
+would not read. A kernel is its function and the options that are not at their defaults. Format 1 differs
+from format 2 only in its text, in which a bare literal takes the type of the value beside it.
 
 Stored pickles name `load_func` and `load_kernel`, so these stay here and read every format there has been.
 """
@@ -19,13 +20,12 @@ from jittir.ir.node import Node
 from jittir.ir.traverse import replace_nodes
 from jittir.limits import MAX_SOURCE_CHARACTERS
 from jittir.options import Options
-from jittir.source import as_func
 from jittir.support.stack import deep_recursion
 
 if TYPE_CHECKING:
     from jittir.driver.kernel import Kernel
 
-FORMAT = 1
+FORMAT = 2
 
 
 def reduce_func(func: PrimFunc) -> tuple[object, ...]:
@@ -49,29 +49,31 @@ def chosen_options(options: Options) -> dict[str, Any]:
 
 
 def load_func(version: int, *stored: Any) -> PrimFunc:
-    _check(version)
+    from jittir.script import parse  # Compiling does not need the parser.
+
+    check_format(version, FORMAT)
     text, name, parameter_names = stored
-    return _renamed(as_func(text), name, parameter_names)
+    return _renamed(parse(text, format=1 if version == 1 else None), name, parameter_names)
 
 
 def load_kernel(version: int, *stored: Any) -> Kernel:
     from jittir.driver.kernel import compile  # A function alone does not need the compiler.
 
-    _check(version)
+    check_format(version, FORMAT)
     func, options = stored
     return compile(func, **options)
 
 
-def _check(version: int) -> None:
-    if version != FORMAT:
+def check_format(version: int, newest: int) -> None:
+    if version not in range(1, newest + 1):
         raise pickle.UnpicklingError(
-            f"this was pickled in format {version!r}, and this jittir reads format {FORMAT}; upgrade jittir"
+            f"this was pickled in format {version!r}, and this jittir reads up to {newest}; upgrade jittir"
         )
 
 
 @deep_recursion()
 def _renamed(func: PrimFunc, name: str, parameter_names: tuple[str, ...]) -> PrimFunc:
-    """Callers pass arguments by these names."""
+    """Restore the names that the printer respelled, since callers pass arguments by them."""
     params = list(func.params)
     swaps: dict[Node, Node] = {}
     # Scalars first, since shapes use them.

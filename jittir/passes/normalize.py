@@ -4,15 +4,64 @@
         B[i] = A[i]              ->       B[2 * i + 3] = A[2 * i + 3]
 
 Afterwards no loop bound reads memory or can trap: one that did is bound by a let first. Lets that
-merely name an index or a condition are gone, so that every pass sees what they stand for.
+merely name an index or a condition are gone, so that every pass sees what they stand for. An access
+through a view of a strided parameter names the parameter itself, so it cannot reach the gaps in between.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
+from math import inf
+
 from jittir.analysis.canonical import normalized
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
+from jittir.ir.index import ONE, ZERO, Checked, Index, IndexVar, as_index, coefficient_of
+from jittir.ir.node import Node
+from jittir.ir.stmt import Store
+from jittir.ir.traverse import rewrite
 from jittir.options import Options
 
 
 def normalize(func: PrimFunc, options: Options) -> PrimFunc:
-    return func.with_body(normalized(func.body, options.check_assumptions))
+    body = normalized(func.body, options.check_assumptions)
+    strided = {buffer.storage: buffer for buffer in func.buffers if buffer.strides is not None}
+
+    def through_owner(node: Node) -> Node | None:
+        if not isinstance(node, Load | Store):
+            return None
+        view, owner = node.buffer, strided.get(node.buffer.storage, node.buffer)
+        if owner == view or owner.dtype != view.dtype or not owner.shape:
+            return None
+        lanes = (node if isinstance(node, Load) else node.value).dtype.lanes
+        if lanes > 1 and owner.byte_strides[-1].value != owner.dtype.itemsize:
+            return None
+        return replace(node, buffer=owner, indices=_indices_at(owner, view.byte_offset(node.indices)))
+
+    return func.with_body(rewrite(body, through_owner) if strided else body)
+
+
+def _indices_at(owner: Buffer, offset: Index) -> tuple[Index, ...]:
+    """The indices of the element that starts `offset` bytes into `owner`. They raise if there is none."""
+    indices = [ZERO] * len(owner.shape)
+    has_symbols = any(stride.free & offset.free for stride in owner.byte_strides)
+    # Divide by the largest stride first. A symbolic one is taken to be larger than any constant.
+    for axis, stride in sorted(enumerate(owner.byte_strides), key=lambda pair: -abs(pair[1].value or inf)):
+        indices[axis] = ZERO if stride == ZERO else _multiples(stride, offset, has_symbols)
+        offset -= indices[axis] * stride
+    if offset != ZERO:
+        indices[-1] += as_index(Checked(offset, ONE, f"the bytes past an element of {owner.name}"))
+    return tuple(indices)
+
+
+def _multiples(stride: Index, offset: Index, has_symbols: bool) -> Index:
+    """How many strides `offset` holds. Where a stride is a symbol, that is the symbol's coefficient.
+
+    An offset without `has_symbols` was computed for particular strides, and must be divided at run time.
+    """
+    match list(stride.terms.items()):
+        case [(IndexVar() as symbol, scale)] if not stride.constant and has_symbols:
+            if coefficient := coefficient_of(offset, symbol):
+                return coefficient // scale
+    return offset // stride

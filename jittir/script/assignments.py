@@ -8,16 +8,17 @@ from collections import defaultdict
 
 from jittir.ir.dtype import INT32, INT64, DType
 from jittir.ir.node import Node
-from jittir.script import buffers, intrinsics, operators
+from jittir.script import buffers, intrinsics
 from jittir.script.arrays import Array
 from jittir.script.blocks import declares_axes
 from jittir.script.context import Context, Local, Thread, Unbound, arguments, target_name
 from jittir.script.declarations import Declaration, declare_symbol
-from jittir.script.expressions import binary_operator, evaluate, read
+from jittir.script.expressions import apply_operator, evaluate, read, vector_access
 from jittir.script.loops import launch_thread
 from jittir.script.operands import (
     Exact,
     Operand,
+    bare_literal,
     convert,
     describe,
     to_dtype,
@@ -176,7 +177,7 @@ class Assigner:
             read(self._context, node.target, to_operand),
             read(self._context, node.value, to_operand),
         )
-        self._give(suite, node.target, operators.binary(binary_operator(node.op), old, change))
+        self._give(suite, node.target, apply_operator(self._context, node, old, change))
 
     def _give(self, suite: Suite, target: ast.expr, meaning: object) -> None:
         if isinstance(target, ast.Subscript):
@@ -202,8 +203,10 @@ class Assigner:
                 context.bind(name, self._kept(suite, target, meaning))
                 return
             if not self._changes_later(suite, target):
-                bare = isinstance(meaning, float) or (isinstance(meaning, Exact) and not meaning.nominal)
-                context.bind(name, meaning if bare else suite.let(name, meaning))
+                if isinstance(meaning, Exact | float) and bare_literal(meaning) is not None:
+                    context.bind(name, context.reading.named_literal(target, meaning))
+                else:
+                    context.bind(name, suite.let(name, meaning))
                 return
             known = self._new_local(suite, name, type_of(meaning), False)
         operand, dtype = to_operand(meaning), known.array.dtype
@@ -221,9 +224,19 @@ class Assigner:
         array = evaluate(context, target.value)
         if not isinstance(array, Array):
             raise TypeError(f"cannot store into {describe(array)}")
-        if array.buffer.storage in context.constant_storage:
+        suite.add(self._writable(array).store(read(context, target.slice, to_items), operand, streaming))
+
+    def store_vector(self, suite: Suite, method: ast.Attribute, call: ast.Call) -> None:
+        """`A.vstore(begin, value)`."""
+        given = arguments(call, "begin value")
+        operand = read(self._context, given["value"], to_operand)
+        array, subscripts = vector_access(self._context, method, given["begin"], type_of(operand))
+        suite.add(self._writable(array).store(subscripts, operand))
+
+    def _writable(self, array: Array) -> Array:
+        if array.buffer.storage in self._context.constant_storage:
             raise TypeError(f"{array.buffer.name} is constant data, and cannot be written")
-        suite.add(array.store(read(context, target.slice, to_items), operand, streaming))
+        return array
 
 
 def _as_type(dtype: DType | None, operand: Operand) -> Operand:

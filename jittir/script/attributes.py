@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from jittir.ir.expr import Const
+from jittir.ir.expr import Const, Load
 from jittir.ir.stmt import Attribute, Attributes
+from jittir.script.arrays import Array, Pointer
 from jittir.script.context import Context
 from jittir.script.expressions import evaluate, read
 from jittir.script.operands import Exact, describe, to_string
@@ -50,6 +51,11 @@ def _plain(context: Context, meaning: object) -> Attribute:
             return bool(value) if dtype.kind == "bool" else value
         case Exact():
             return repr(meaning.lanes[0]) if meaning.constant is None else meaning.constant
+        case Array(buffer) | Load(buffer):
+            # Only TVM's scheduler reads such a hint, so the name is enough.
+            return buffer.name
+        case Pointer(storage):
+            return storage.name
         case tuple():
             return tuple([_plain(context, item) for item in meaning])
     raise TypeError(f"an annotation must be plain data, not {describe(meaning)}")

@@ -14,7 +14,8 @@ from jittir.ir.dtype import DType
 from jittir.ir.index import Index, IndexVar
 from jittir.limits import MAX_PARSE_WORK
 from jittir.script.arrays import Array
-from jittir.script.source import Source
+from jittir.script.dialects import Reading
+from jittir.script.source import Source, dotted_name
 
 UNDEFINED: Final = object()
 
@@ -58,9 +59,14 @@ class Unbound:
 
 class Context:
     def __init__(
-        self, source: Source, namespaces: Collection[str], enclosing: Callable[[str], object]
+        self,
+        source: Source,
+        namespaces: Collection[str],
+        enclosing: Callable[[str], object],
+        reading: Reading,
     ) -> None:
         self.source = source
+        self.reading = reading
         self.namespaces = namespaces
         """The spellings of `T`."""
         self.enclosing = enclosing
@@ -128,15 +134,6 @@ class Context:
 
     def callee(self, node: ast.AST | None) -> str | None:
         return self.member(node.func) if isinstance(node, ast.Call) else None
-
-
-def dotted_name(node: ast.AST | None) -> str:
-    """`a.b.c` as a string, and anything else as an empty one."""
-    parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
-    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
 
 
 def arguments(call: ast.Call, required: str, optional: str = "") -> dict[str, ast.expr]:

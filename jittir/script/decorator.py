@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -16,6 +18,8 @@ from jittir.script.context import UNDEFINED
 from jittir.script.expressions import from_python
 from jittir.script.module import read_function
 from jittir.script.source import Source
+
+_NAMESPACE = re.compile(r"jittir\.tir|tvm\.(.*\.)?tirx?(\..*)?")
 
 
 def parse_function(function: Callable[..., object], caller: FrameType | None) -> PrimFunc:
@@ -35,12 +39,16 @@ def parse_function(function: Callable[..., object], caller: FrameType | None) ->
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The cell is still empty.
             names[name] = cell.cell_contents
-    aliases = [
-        name
-        for name, value in names.items()
-        if isinstance(value, ModuleType) and value.__name__ == "jittir.tir"
-    ]
     source = Source("".join(lines), code.co_filename, max(first_line, 1))
+    # The decorator is always jittir's, so only the names inside the function show whose `T` it uses.
+    decorators = [part for node in ast.walk(source.tree) for part in getattr(node, "decorator_list", ())]
+    outside = {node for decorator in decorators for node in ast.walk(decorator)}
+    used = {node.id for node in ast.walk(source.tree) if isinstance(node, ast.Name) and node not in outside}
+    aliases = {
+        name: value.__name__
+        for name in sorted(used)
+        if isinstance(value := names.get(name), ModuleType) and _NAMESPACE.fullmatch(value.__name__)
+    }
     return read_function(source, None, aliases, partial(_constant, names))
 
 

@@ -9,22 +9,26 @@ from types import MappingProxyType
 from typing import TypeVar
 
 from jittir.ir import logic
+from jittir.ir.dtype import DType
 from jittir.ir.expr import BinaryOp, CompareOp, Expr
 from jittir.limits import MAX_CONSTANT_BITS
 from jittir.script import intrinsics, operators
 from jittir.script.arrays import Array, Slice, to_slice
-from jittir.script.context import UNDEFINED, USER_ERRORS, Context, Local, arguments, dotted_name, target_name
+from jittir.script.context import UNDEFINED, USER_ERRORS, Context, Local, arguments, target_name
 from jittir.script.operands import (
     Exact,
     Operand,
     describe,
     exact,
+    to_dtype,
+    to_indices,
     to_integer,
     to_items,
     to_mask,
     to_operand,
     to_string,
 )
+from jittir.script.source import dotted_name
 
 Result = TypeVar("Result")
 
@@ -69,10 +73,12 @@ def evaluate_all(context: Context, nodes: Sequence[ast.expr]) -> tuple[object, .
     return tuple(items)
 
 
-def binary_operator(op: ast.operator) -> BinaryOp:
-    if type(op) not in _BINARY:
+def apply_operator(
+    context: Context, node: ast.BinOp | ast.AugAssign, left: Operand, right: Operand
+) -> Operand:
+    if (op := _BINARY.get(type(node.op))) is None:
         raise TypeError("the operator `@` is not supported")
-    return _BINARY[type(op)]
+    return intrinsics.fold(op, context.reading.operands(node, op, (left, right)))
 
 
 def from_python(constant: object) -> object:
@@ -131,7 +137,8 @@ def _evaluate(context: Context, node: ast.expr) -> object:
             operand = read(context, inner, to_operand)
             return operators.unary("neg" if isinstance(op, ast.USub) else "invert", operand)
         case ast.IfExp(test, then, otherwise):
-            return operators.choose(*[read(context, part, to_operand) for part in (test, then, otherwise)])
+            parts = [read(context, part, to_operand) for part in (test, then, otherwise)]
+            return intrinsics.call("if_then_else", context.reading.operands(node, "if_then_else", parts))
         case ast.Slice(start, stop, step):
             return to_slice(*[part and evaluate(context, part) for part in (start, stop, step)])
         case ast.Attribute():
@@ -147,12 +154,12 @@ def _arithmetic(context: Context, node: ast.BinOp) -> object:
             times = max(to_integer(count), 0) if items else 0
             context.spend(len(items) * times)
             return items * times
-        case left, op, right:
+        case left, _, right:
             with context.at(node.left):
                 a = to_operand(left)
             with context.at(node.right):
                 b = to_operand(right)
-            return operators.binary(binary_operator(op), a, b)
+            return apply_operator(context, node, a, b)
 
 
 def _name(context: Context, name: str) -> object:
@@ -225,7 +232,10 @@ def _call(context: Context, call: ast.Call) -> object:
         if keyword.arg != "dtype":
             raise TypeError(f"T.{name} got an unexpected argument {keyword.arg or '**'!r}")
         dtype = evaluate(context, keyword.value)
-    return intrinsics.call(name, evaluate_all(context, call.args), dtype)
+    if name == "round":
+        name = context.reading.rounding(call)
+    args = context.reading.operands(call, intrinsics.operator_of(name), evaluate_all(context, call.args))
+    return intrinsics.call(name, args, dtype)
 
 
 def _let(context: Context, call: ast.Call, name: str) -> object:
@@ -245,15 +255,37 @@ def _let(context: Context, call: ast.Call, name: str) -> object:
         return evaluate(context, given["body"])
 
 
+def vector_access(
+    context: Context, method: ast.Attribute, begin: ast.expr, dtype: DType | None
+) -> tuple[Array, tuple[object, ...]]:
+    """The buffer and subscripts of `A.vload(begin, dtype)`, or of `A.vstore` with a value of `dtype`."""
+    array, subscripts = subscripted(context, method.value), read(context, begin, to_items)
+    if not isinstance(array, Array):
+        raise TypeError(f"{describe(array)} has no method {method.attr!r}")
+    count = dtype.lanes // array.lanes if dtype else 1
+    if count > 1 and subscripts and len(start := to_indices(subscripts[-1])) == 1:
+        subscripts = (*subscripts[:-1], Slice(start[0], start[0] + count, None))
+    return array, subscripts
+
+
 def _python_call(context: Context, call: ast.Call) -> object:
     name = dotted_name(call.func)
     if isinstance(call.func, ast.Attribute) and call.func.attr == "astype":
-        dtype = read(context, arguments(call, "dtype")["dtype"], to_string)
-        return intrinsics.call("Cast", [dtype, evaluate(context, call.func.value)])
+        target = read(context, arguments(call, "dtype")["dtype"], to_string)
+        return intrinsics.call("Cast", [target, evaluate(context, call.func.value)])
+    if isinstance(call.func, ast.Attribute) and call.func.attr == "vload":
+        given = arguments(call, "begin", "dtype")
+        dtype = read(context, given["dtype"], to_dtype) if "dtype" in given else None
+        array, subscripts = vector_access(context, call.func, given["begin"], dtype)
+        if dtype and dtype.scalar != array.dtype.scalar:
+            raise TypeError(f"cannot load {dtype} from a buffer of {array.dtype}")
+        return array.load(subscripts)
     if name in ("min", "max", "abs", "len", "float") and not call.keywords:
         match name, evaluate_all(context, call.args):
             case "min" | "max", [_, _, *_] as args:
-                return intrinsics.fold("min" if name == "min" else "max", args)
+                return intrinsics.fold(
+                    "min" if name == "min" else "max", context.reading.operands(call, name, args)
+                )
             case "abs", [argument]:
                 return operators.unary("abs", to_operand(argument))
             case "len", [tuple(items)]:

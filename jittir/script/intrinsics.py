@@ -47,6 +47,11 @@ def call(name: str, args: Sequence[object], dtype: object = None) -> object:
     return function(*args)
 
 
+def operator_of(name: str) -> str:
+    """The IR's name for the operator that `T.name` applies, or else `name`."""
+    return _BINARY.get(name, name)
+
+
 def is_dtype(name: str) -> bool:
     try:
         to_dtype(name)
@@ -176,6 +181,7 @@ def fold(op: BinaryOp, args: Sequence[object]) -> Operand:
 
 # fmt: off
 _UNARY = {op: op for op in get_args(UnaryOp) if op not in ("neg", "invert")} | {
+    "round_away": "round",
     "fabs": "abs", "nearbyint": "rint", "bitwise_not": "invert", "BitwiseNot": "invert",
 }
 _BINARY = {op: op for op in get_args(BinaryOp) if op not in ("div", "and", "or", "xor", "shl", "shr")} | {
@@ -203,6 +209,7 @@ _FUNCTIONS: Mapping[str, tuple[Sequence[int], Callable[..., Any]]] = MappingProx
         "Or": ((2,), _on_numbers(lambda *both: operators.connect("or", both))),
         "Not": ((1,), lambda value: logic.negate(to_mask(value))),
         "likely": ((1,), lambda value: logic.likely(to_condition(value))),
+        "ignore_loop_partition": ((1,), to_mask),
         "ceildiv": ((2,), _on_numbers(_ceil_divide)),
         "fma": ((3,), _on_numbers(_multiply_add)),
         "q_multiply_shift": ((4,), _on_numbers(_fixed_point_multiply)),

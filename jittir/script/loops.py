@@ -9,9 +9,10 @@ from types import MappingProxyType
 from jittir.ir.index import ONE, ZERO, IndexVar
 from jittir.ir.stmt import NO_ATTRIBUTES, PASS, For, LoopKind
 from jittir.script.attributes import read_attributes
-from jittir.script.context import Context, Thread, arguments, dotted_name, target_name, target_names
+from jittir.script.context import Context, Thread, arguments, target_name, target_names
 from jittir.script.expressions import evaluate, evaluate_all, read
 from jittir.script.operands import exact, index_type, to_index, to_items, to_operand, to_string
+from jittir.script.source import dotted_name
 
 _KINDS: Mapping[str, LoopKind] = MappingProxyType(
     {kind: kind for kind in ("serial", "parallel", "vectorized", "unroll", "thread_binding")}

@@ -3,44 +3,88 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from jittir.errors import ParseError
 from jittir.ir.dtype import INT64
 from jittir.ir.func import PrimFunc
+from jittir.script.agreement import store_the_same
 from jittir.script.assignments import pairs
-from jittir.script.context import UNDEFINED, Context, dotted_name
+from jittir.script.context import UNDEFINED, Context
 from jittir.script.declarations import declare_symbol
+from jittir.script.dialects import Reading, dialect_of
 from jittir.script.expressions import evaluate
 from jittir.script.function import FunctionReader
-from jittir.script.source import Source
+from jittir.script.source import Source, dotted_name
 from jittir.support.stack import deep_recursion
 
 
-def parse(text: str, file: str = "<string>", name: str | None = None) -> PrimFunc:
+def parse(
+    text: str, file: str = "<string>", name: str | None = None, *, format: int | None = None
+) -> PrimFunc:
     """Read TVMScript of any era. Any text gives a function or a `ParseError` that points into `file`.
 
-    Of several functions this picks the one called `name`, or else `main`.
+    Of several functions this picks the one called `name`, or else `main`. With `format=1` the text
+    means what it meant to jittir 0.1.0; `.script()` of the result then has only that meaning.
     """
     if not isinstance(text, str):
         raise TypeError(f"parse takes TVMScript as a str, got {type(text).__name__}")
-    return read_function(Source(text, file), name, (), lambda path: UNDEFINED)
+    if format not in (None, 1):
+        raise ValueError(f"format must be None, or 1 for a text that jittir 0.1.0 printed, got {format!r}")
+    return read_function(Source(text, file), name, {}, lambda path: UNDEFINED, format)
 
 
 def read_function(
-    source: Source, name: str | None, aliases: Collection[str], enclosing: Callable[[str], object]
+    source: Source,
+    name: str | None,
+    aliases: Mapping[str, str],
+    enclosing: Callable[[str], object],
+    format: int | None = None,
 ) -> PrimFunc:
-    """`aliases` are further spellings of `T`, and `enclosing` gives the constants outside the text."""
+    """`aliases` maps spellings of `T` to their modules, and `enclosing` gives constants outside the text."""
     with deep_recursion():
         lines = list(_outer_statements(source.tree.body))
         function = _choose(source, [line for line in lines if isinstance(line, ast.FunctionDef)], name)
-        context = Context(source, _namespaces(lines, function, aliases), enclosing)
-        try:
+        namespaces = _namespaces(lines, function, aliases)
+
+        def read(reading: Reading) -> PrimFunc:
+            context = Context(source, namespaces, enclosing, reading)
             for line in lines[: lines.index(function)]:
                 _define(context, line)
             return FunctionReader(context, function).read()
+
+        try:
+            if format == 1:
+                return read(Reading(is_current=False, tvm_forks=0))
+            is_tvm, is_current = dialect_of(source, namespaces, aliases.values())
+            return read(Reading(is_current)) if is_tvm else _read_unmarked(source, read, is_current)
         except RecursionError:
             raise source.error(function, "the function nests too deeply") from None
+
+
+def _read_unmarked(source: Source, read: Callable[[Reading], PrimFunc], is_current: bool) -> PrimFunc:
+    """Read a text that may be TVM's or format 1, and refuse it if that could change what it stores."""
+    func = read(format_1 := Reading(is_current, tvm_forks=0))
+
+    def differs(tvm_forks: int) -> bool:
+        try:
+            return not store_the_same(func, read(Reading(is_current, tvm_forks)))
+        except ParseError:
+            return False  # With TVM's types it is no program, so it has one meaning.
+
+    count = len(format_1.forks)
+    if not count or not differs(count):
+        return func
+    # Most forks are harmless, so search for one that is not.
+    read(guilty := Reading(is_current, bisect_left(range(count), True, lo=1, key=differs)))
+    fork = guilty.forks[: int(guilty.tvm_forks)][-1]
+    raise source.error(
+        fork.node,
+        f"{fork.written} has two meanings here, which can store different values: write {fork.in_tvm} for "
+        f"TVM's, or {fork.in_format_1} for that of jittir 0.1.0. To read a whole text that jittir 0.1.0 "
+        "printed, use parse(text, format=1) or --script-format 1",
+    )
 
 
 def _outer_statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:

@@ -26,7 +26,7 @@ class Exact:
 
     lanes: tuple[Index, ...]
     nominal: DType | None
-    """The type that TVM would give it. A bare literal has none, and takes that of the value it meets."""
+    """The type that TVM would give it. A bare literal has none: see `dialects` for the one it gets."""
 
     @property
     def constant(self) -> int | None:
@@ -169,22 +169,29 @@ def unify(left: Operand, right: Operand) -> tuple[Expr, Expr]:
     """Both as values of their common type."""
     types = [type_of(left), type_of(right)]
     lanes = max(dtype.lanes for dtype in types)
-    if _adapts(left, types[1]) or left == _BARE_UNDEF:
+    if adapts(left, types[1]) or left == _BARE_UNDEF:
         del types[0]
-    elif _adapts(right, types[0]) or right == _BARE_UNDEF:
+    elif adapts(right, types[0]) or right == _BARE_UNDEF:
         del types[1]
-    dtype = reduce(_promote, [dtype.scalar for dtype in types]).with_lanes(lanes)
+    dtype = reduce(promote, [dtype.scalar for dtype in types]).with_lanes(lanes)
     return convert(dtype, left), convert(dtype, right)
 
 
-def _adapts(operand: Operand, dtype: DType) -> bool:
+def bare_literal(operand: Operand) -> int | float | None:
+    """The number, if this is a literal with no type around it."""
+    if isinstance(operand, Exact):
+        return operand.constant if operand.nominal is None else None
+    return operand if isinstance(operand, float) else None
+
+
+def adapts(operand: Operand, dtype: DType) -> bool:
     """Whether this is a bare literal that `dtype` can hold."""
     if isinstance(operand, Exact) and operand.nominal is None:
         return dtype.is_integer and fits(operand.lanes[0].constant, dtype)
     return isinstance(operand, float) and dtype.kind == "float"
 
 
-def _promote(left: DType, right: DType) -> DType:
+def promote(left: DType, right: DType) -> DType:
     """TVM's rule: floats beat integers, then the wider type wins, then the unsigned one."""
     if left != right and "opaque" in (left.kind, right.kind):
         raise TypeError(f"cannot mix {left} and {right}")

@@ -17,6 +17,7 @@ from jittir.limits import MAX_CONSTANT_BITS, MAX_PRODUCT_TERMS
 from jittir.script.operands import (
     Exact,
     Operand,
+    bare_literal,
     convert,
     index_type,
     to_mask,
@@ -64,7 +65,7 @@ def binary(op: BinaryOp, left: Operand, right: Operand) -> Operand:
         results = [_on_indices(op, a, b) for a, b in _paired_lanes(left, right)]
         if all(result is not None for result in results):
             return _exact_result([result for result in results if result is not None], left, right)
-    first, second = _literal(left), _literal(right)
+    first, second = bare_literal(left), bare_literal(right)
     if first is not None and second is not None and op in _ON_LITERALS:
         return float(_ON_LITERALS[op](first, second))
     a, b = unify(left, right)
@@ -92,12 +93,6 @@ def _on_indices(op: BinaryOp, left: Index, right: Index) -> Index | None:
     if op == "pow":
         return reduce(_times, [left] * count, product([]))
     return left * (1 << count) if op == "shl" else left // (1 << count)
-
-
-def _literal(operand: Operand) -> int | float | None:
-    if isinstance(operand, Exact):
-        return operand.constant if operand.nominal is None else None
-    return operand if isinstance(operand, float) else None
 
 
 def _paired_lanes(left: Exact, right: Exact) -> list[tuple[Index, Index]]:

@@ -32,6 +32,15 @@ def syntax_tree(text: str) -> ast.Module:
     return ast.parse(text)
 
 
+def dotted_name(node: ast.AST | None) -> str:
+    """`a.b.c` as a string, and anything else as an empty one."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
+
+
 class Source:
     """A text and its syntax tree. `first_line` is the number of the text's first line in `file`."""
 
@@ -41,7 +50,7 @@ class Source:
         self._added_lines = 0
         if len(text) > MAX_SOURCE_CHARACTERS:
             raise ParseError(f"the text is longer than {MAX_SOURCE_CHARACTERS} characters", file)
-        text = plain_text(text)
+        self.text = text = plain_text(text)
         self._lines = text.split("\n")
         if "\0" in text:
             line = text.count("\n", 0, text.index("\0")) + first_line

@@ -15,10 +15,11 @@ from jittir.script import intrinsics
 from jittir.script.assignments import Assigner
 from jittir.script.assumptions import assumption
 from jittir.script.blocks import DESCRIPTIONS, BlockHeader, declares_axes
-from jittir.script.context import USER_ERRORS, Context, arguments, dotted_name, target_names
+from jittir.script.context import USER_ERRORS, Context, arguments, target_names
 from jittir.script.expressions import evaluate, evaluate_all, read
 from jittir.script.loops import loop_headers
 from jittir.script.operands import Exact, to_condition, to_index, to_operand, to_string, to_value
+from jittir.script.source import dotted_name
 from jittir.script.suite import Suite
 
 
@@ -158,6 +159,8 @@ class StatementReader:
                 suite, None, call
             ):
                 pass
+            case None if isinstance(call.func, ast.Attribute) and call.func.attr == "vstore":
+                self._assigner.store_vector(suite, call.func, call)
             case "func_attr" | "preflattened_buffer" | "sizes":
                 raise TypeError(f"T.{name} belongs directly inside the function")
             case _:

@@ -73,8 +73,8 @@ def test_format_1_still_opens():
 
 @pytest.mark.parametrize("load", [pickling.load_func, pickling.load_kernel])
 def test_a_later_format_is_refused(load):
-    with pytest.raises(pickle.UnpicklingError, match=r"format 2.*upgrade"):
-        load(2, "anything")
+    with pytest.raises(pickle.UnpicklingError, match=r"format 3.*upgrade"):
+        load(3, "anything")
 
 
 def test_what_could_not_be_read_back_is_not_written(monkeypatch):

@@ -94,7 +94,7 @@ EXPRESSIONS = [
     ("T.bitwise_and(T.shift_right(I[0], 1), 3)", "I[0] >> 1 & 3"),
     ("I[T.Cast('int64', n)]", "I[n]"),
     ("min(n, 1, 2) + T.ceildiv(n, 4)", "T.min(T.min(n, 1), 2) + (n + 3) // 4"),
-    ("U[0] + 1", "U[0] + T.uint8(1)"),
+    ("U[0] >> 1", "U[0] >> T.uint8(1)"),
     ("U[0] + 300", "T.Cast('int32', U[0]) + 300"),
     ("U[0] + n", "T.Cast('int32', U[0]) + T.Cast('int32', n)"),
     ("I[0] + T.int64(1)", "T.Cast('int64', I[0]) + 1"),

@@ -59,6 +59,8 @@ _OPERATORS: Mapping[str, tuple[str, Level]] = MappingProxyType({
     "le": ("<=", Level.COMPARE), "gt": (">", Level.COMPARE), "ge": (">=", Level.COMPARE),
 })
 # fmt: on
+_FUNCTIONS = MappingProxyType({"rint": "nearbyint", "round": "round_away"})
+"""`T.round` is never printed, since versions of TVM disagree on what it does with halves."""
 
 Parts = list[str | Doc]
 
@@ -88,7 +90,13 @@ class ExpressionPrinter:
         return call("T.value", self.doc(node)) if _reads_as_index(node) else self.doc(node)
 
     def beside_value(self, node: Expr) -> Doc:
-        """Text that has the right type next to a value of that type."""
+        """An operand. TVM takes a bare literal for an int32, so it is bare only if that widens nothing."""
+        if isinstance(node, Const) and node.dtype.bits < (32 if node.value <= INT32.limits[1] else 64):
+            return self.doc(node)
+        return self.stored(node)
+
+    def stored(self, node: Expr) -> Doc:
+        """The value of a store, which converts it to the buffer's type."""
         if isinstance(node, Const) and node.dtype.is_integer:
             return Doc(Level.SIGN, literals.number(node))
         return self.doc(node)
@@ -170,7 +178,7 @@ class ExpressionPrinter:
             case Unary("neg" | "invert" as sign, value):
                 return Doc(Level.SIGN, "-" if sign == "neg" else "~", (self.alone(value), Level.ATOM))
             case Unary(function, value):
-                return call("T.nearbyint" if function == "rint" else f"T.{function}", self.alone(value))
+                return call(f"T.{_FUNCTIONS.get(function, function)}", self.alone(value))
             case Binary(op, left, right) | Compare(op, left, right):
                 a, b = self._pair(left, right)
                 if op not in _OPERATORS:

@@ -121,7 +121,7 @@ class StatementPrinter:
     def _stores(self, stores: Sequence[Store]) -> None:
         show, lines = self.expressions(), []
         for store in stores:
-            source = show.beside_value(store.value)
+            source = show.stored(store.value)
             target = show.access(store.buffer, store.indices, store.value.dtype.lanes)
             lines.append(text(*target, " = ", call("T.streaming", source) if store.streaming else source))
         self.page.write_lines(lines)

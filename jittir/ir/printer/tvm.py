@@ -33,7 +33,7 @@ class _TvmExpressions(ExpressionPrinter):
     def alone(self, node: Index | Expr) -> Doc:
         return self.doc(node)
 
-    def beside_value(self, node: Expr) -> Doc:
+    def stored(self, node: Expr) -> Doc:
         return self.doc(node)
 
     def position(self, index: Index) -> Doc:

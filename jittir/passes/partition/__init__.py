@@ -167,8 +167,10 @@ def _pieces_around_the_middle(loop: For, cuts: list[Index], facts: Facts) -> lis
     widest = _widest_gap(loop, cuts, facts)
     start = _fold(maximum, [*cuts[:widest], ZERO], facts)
     stop = _fold(minimum, [*cuts[widest:], loop.stop], facts)
+    # A loop that stops below 0 is empty anyway, and a maximum with 0 would hide the cut from the prover.
+    first_stop = _fold(minimum, [_fold(maximum, cuts[:widest] or [ZERO], facts), loop.stop], facts)
     return [
-        _Piece(ZERO, _fold(minimum, [start, loop.stop], facts), is_final=True),
+        _Piece(ZERO, first_stop, is_final=True),
         _Piece(start, stop),
         _Piece(_fold(maximum, [stop, start], facts), loop.stop, is_final=True),
     ]
