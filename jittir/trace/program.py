@@ -61,6 +61,11 @@ class ArrayValue:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def buffer(self) -> Buffer:
+        assert isinstance(self.source, Buffer)
+        return self.source
+
 
 class Program:
     def __init__(self) -> None:
@@ -101,8 +106,7 @@ class Program:
         if data == first * array.size:
             return self.uniform(shape, dtype, scalar_constant(np.frombuffer(first, dtype)))
         result = self.temporary("constant", shape, dtype)
-        assert isinstance(result.source, Buffer)
-        self._temporaries[result.source] = data
+        self._temporaries[result.buffer] = data
         return result
 
     def emit(self, stmt: Stmt, may_raise: bool = False) -> None:
@@ -147,8 +151,7 @@ class Program:
 
 
 def store(target: ArrayValue, point: Sequence[Index], element: Expr) -> Store:
-    assert isinstance(target.source, Buffer)
-    return Store(target.source, tuple(point), element)
+    return Store(target.buffer, tuple(point), element)
 
 
 def block(
