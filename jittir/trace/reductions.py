@@ -15,11 +15,11 @@ import numpy as np
 from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import BinaryOp, Expr
 from jittir.ir.index import ONE, Index, IndexVar, as_index, ceil_div, product
-from jittir.ir.logic import ge, le, lt, minimum, select
+from jittir.ir.logic import ge, le, lt, select
 from jittir.ir.stmt import Allocate, Stmt, loop_nest, seq
 from jittir.ir.values import binary, const, unary
 from jittir.trace.dtypes import NumpyType, ir_type
-from jittir.trace.movement import astype, replaced
+from jittir.trace.movement import astype
 from jittir.trace.program import ArrayValue, Point, block, store
 from jittir.trace.views import Transpose
 
@@ -31,8 +31,12 @@ LONG_ROW = 64
 """From this length, a reduction along the last axis is split among `LANES` accumulators."""
 LANES = 16
 """Independent accumulators, which fill vectors. The number is fixed, so results do not depend on the CPU."""
-RUN = 16
-"""Terms that a compensated sum adds plainly between two corrections. numpy's runs are as long."""
+PLAIN_LANE = 16
+"""Up to this many terms, a lane needs no compensation. numpy's lanes are as long."""
+COMPENSATED_LANES = 8
+"""The adds within a run overlap already, so one cache line of lanes is enough, and reads stay in order."""
+RUN = 8
+"""Terms that a compensated sum adds between two corrections, which makes the corrections cheap."""
 
 
 def reduce(
@@ -54,15 +58,17 @@ def reduce(
     last = value.ndim - 1
     row = value.shape[last] if last in axes else ONE
     if guards.prefers(ge(row, LONG_ROW)) if rounds else guards.example(row) >= LONG_ROW:
-        value = _split_into_lanes(value, op)
-        if compensates and not guards.prefers(le(_count_terms(value, axes), RUN)):
-            return _combine_lanes(_compensated_sum(value, axes), op)
-        return _combine_lanes(_in_input_order(value, op, axes), op)
+        if compensates and not guards.prefers(le(_count_terms(value, axes), PLAIN_LANE * LANES)):
+            return _combine_lanes(_compensated_sum(_split_into_lanes(value, op, COMPENSATED_LANES), axes), op)
+        return _combine_lanes(_in_input_order(_split_into_lanes(value, op, LANES), op, axes), op)
     typical_terms = math.prod(value.shape[axis].value or FEW_TERMS for axis in axes)
     if last in axes or typical_terms <= FEW_TERMS // 4:
-        value = Transpose((*[axis for axis in range(value.ndim) if axis not in axes], *axes)).of(value)
-        axes = range(value.ndim - len(axes), value.ndim)
-        return _compensated_sum(value, axes) if compensates else _one_result_at_a_time(value, op, axes)
+        kept = [axis for axis in range(value.ndim) if axis not in axes]
+        if not compensates:
+            return _one_result_at_a_time(Transpose((*kept, *axes)).of(value), op, range(len(kept), last + 1))
+        # The rows are too short for vectors, so the last kept axis goes innermost.
+        order = (*kept[:-1], *axes, *kept[-1:])
+        return _compensated_sum(Transpose(order).of(value), [order.index(axis) for axis in axes])
     return _compensated_sum(value, axes) if compensates else _in_input_order(value, op, axes)
 
 
@@ -99,62 +105,59 @@ def _in_input_order(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> Ar
 def _compensated_sum(value: ArrayValue, axes: Sequence[int]) -> ArrayValue:
     """Kahan summation over short runs, so that the error does not grow with the number of terms.
 
-    for each run:
-        partial = the plain sum of the run
+    for each run along one of `axes`:
+        partial = the pairwise sum of the run
         error += (total - (total + partial)) + partial
         total += partial
     result = total + error
     """
-    program, shape = value.program, value.shape
-    result = program.temporary("add", _without(shape, axes), value.dtype)
-    split, run = _run_axis(value, axes)
-    # The kept axes before the first reduced one are outermost, and each of their points has its own scratch.
-    outer, zero = axes[0], neutral("add", value.dtype)
-    partial, total, error = scratch = [
-        ArrayValue(program, buffer.shape, value.dtype, buffer)
-        for buffer in [new_buffer(name, zero.dtype, result.shape[outer:]) for name in ("run", "total", "error")]
-    ]
+    program, shape, dtype = value.program, value.shape, value.dtype
+    result = program.temporary("add", _without(shape, axes), dtype)
+    # Each point of the axes before the first reduced one has scratch of its own, so threads can share them out.
+    first, along = axes[0], _run_axis(value, axes)
+    buffers = [new_buffer(name, ir_type(dtype), result.shape[first:]) for name in ("total", "error")]
+    total, error = (ArrayValue(program, buffer.shape, dtype, buffer) for buffer in buffers)
 
-    def add_term(point: Point) -> Stmt:
-        return _accumulate(partial, _without(point, axes)[outer:], "add", value.at(point))
+    def add_run(outer: Point, start: Index, length: int) -> Stmt:
+        def update(inner: Point) -> Stmt:
+            partial = _pairwise("add", [value.at((*outer, start + k, *inner)) for k in range(length)])
+            at = _without((*outer, start, *inner), axes)[first:]
+            rounded = binary("add", total.at(at), partial)
+            lost = binary("add", binary("sub", total.at(at), rounded), partial)
+            return seq([_accumulate(error, at, "add", lost), store(total, at, rounded)])
 
-    def correct(at: Point) -> Stmt:
-        rounded = binary("add", total.at(at), partial.at(at))
-        lost = binary("add", binary("sub", total.at(at), rounded), partial.at(at))
-        return seq([_accumulate(error, at, "add", lost), store(total, at, rounded), store(partial, at, zero)])
+        return _loops(shape[along + 1 :], update)
 
-    def add_run(point: Point) -> Stmt:
-        start = point[split] * run
-        extents = minimum(shape[split] - start, run), *shape[split + 1 :]
-        terms = _loops(extents, lambda p: add_term(replaced(point[:split] + p, split, start + p[0])))
-        kept = tuple(_without(point, axes)[outer:])
-        return seq([terms, _loops(partial.shape[len(kept) :], lambda p: correct(kept + p))])
+    def add_line(outer: Point) -> Stmt:
+        # The last term is always left to the tail, since only it can hold the filling of a row of lanes.
+        runs = (shape[along] - 1) // RUN
+        done, left = runs * RUN, shape[along] - runs * RUN
+        whole = _loops([runs], lambda p: add_run(outer, p[0] * RUN, RUN))
+        if left.value:
+            return seq([whole, add_run(outer, done, left.value)])
+        return seq([whole, _loops([left], lambda p: add_run(outer, done + p[0], 1))])
 
     def corrected(at: Point) -> Expr:
         # Once the total is infinite, the error is NaN.
         return select(unary("isfinite", total.at(at)), binary("add", total.at(at), error.at(at)), total.at(at))
 
-    def add_all(point: Point) -> Stmt:
-        runs = _loops((*shape[outer:split], ceil_div(shape[split], run)), lambda p: add_run(point + p))
-        body = seq([runs, _loops(total.shape, lambda p: store(result, point + p, corrected(p)))])
-        for array in scratch:
-            body = Allocate(array.buffer, body, "zeros")
-        return body
+    def add_all(outer: Point) -> Stmt:
+        lines = _loops(shape[first:along], lambda p: add_line(outer + p))
+        body = seq([lines, _loops(total.shape, lambda p: store(result, outer + p, corrected(p)))])
+        return Allocate(total.buffer, Allocate(error.buffer, body, "zeros"), "zeros")
 
-    program.emit(block("add", shape[:outer], add_all))
+    program.emit(block("add", shape[:first], add_all))
     return result
 
 
-def _run_axis(value: ArrayValue, axes: Sequence[int]) -> tuple[int, int]:
-    """The axis to cut into runs, and the steps along it in a run. Short inner axes go into a run whole."""
-    steps = RUN
-    for axis in axes[:0:-1]:
-        extent = value.shape[axis]
-        longest = extent.value or RUN // 2
-        if longest > steps or not value.program.guards.prefers(le(extent, longest)):
-            return axis, steps
-        steps //= longest
-    return axes[0], steps
+def _run_axis(value: ArrayValue, axes: Sequence[int]) -> int:
+    """The innermost axis with several runs, since the terms that are left over after them cost more."""
+    long = (axis for axis in axes[::-1] if value.program.guards.prefers(ge(value.shape[axis], 4 * RUN)))
+    return next(long, axes[-1]) if len(axes) > 1 else axes[0]
+
+
+def _pairwise(op: Reduction, terms: Sequence[Expr]) -> Expr:
+    return binary(op, _pairwise(op, terms[::2]), _pairwise(op, terms[1::2])) if len(terms) > 1 else terms[0]
 
 
 def _loops(extents: Sequence[Index], body: Callable[[Point], Stmt]) -> Stmt:
@@ -162,15 +165,15 @@ def _loops(extents: Sequence[Index], body: Callable[[Point], Stmt]) -> Stmt:
     return loop_nest(variables, extents, body(tuple(var.index for var in variables)))
 
 
-def _split_into_lanes(value: ArrayValue, op: Reduction) -> ArrayValue:
-    """The last axis as rows of `LANES` elements, the last row filled up with the neutral element."""
+def _split_into_lanes(value: ArrayValue, op: Reduction, lanes: int) -> ArrayValue:
+    """The last axis as rows of `lanes` elements, the last row filled up with the neutral element."""
     *leading, length = value.shape
 
     def formula(point: Point) -> Expr:
-        position = point[-2] * LANES + point[-1]
+        position = point[-2] * lanes + point[-1]
         return select(lt(position, length), value.at((*point[:-2], position)), neutral(op, value.dtype))
 
-    shape = (*leading, ceil_div(length, LANES), as_index(LANES))
+    shape = (*leading, ceil_div(length, lanes), as_index(lanes))
     return value.program.stage("lanes", shape, value.dtype, formula)
 
 
@@ -180,10 +183,7 @@ def _combine_lanes(value: ArrayValue, op: Reduction) -> ArrayValue:
         return _one_result_at_a_time(value, op, [value.ndim - 1])
 
     def formula(point: Point) -> Expr:
-        terms = [value.at((*point, as_index(lane))) for lane in range(LANES)]
-        while half := len(terms) // 2:
-            terms = [binary(op, *pair) for pair in zip(terms[:half], terms[half:], strict=True)]
-        return terms[0]
+        return _pairwise(op, [value.at((*point, as_index(lane))) for lane in range(value.shape[-1].constant)])
 
     return value.program.stage(op, value.shape[:-1], value.dtype, formula)
 
