@@ -1,4 +1,4 @@
-"""Indices and addresses: computed modulo 2**64, with `overflow` to vouch for those that must be exact."""
+"""Emits indices and addresses, modulo 2**64. Those that must be exact are added to the overflow check."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _INT128 = DType("int", 128)
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class _OtherForm(Node):
-    """The key under which another value of an atom is remembered than its low 64 bits."""
+    """The value-numbering key for an atom in 128 bits ("wide"), or for a float bound on it ("magnitude")."""
 
     atom: Atom
     form: Literal["wide", "magnitude"]
@@ -66,6 +66,7 @@ class Indices:
         return self._sum(index, {atom: self.atom(atom) for atom in index.terms}, INT64)
 
     def exact(self, index: Index) -> Value:
+        """The value, with a check that it fits 64 bits."""
         value = self.wrapped(index)
         if self._overflow.multiplies_data(index):
             self._exits.check(self._magnitude(index) < DATA_LIMIT, "OverflowError", OVERFLOW_MESSAGE)
@@ -74,7 +75,7 @@ class Indices:
         return value
 
     def bind(self, var: IndexVar, index: Index) -> None:
-        """A let, in the current scope. Whether it has to be exact is up to those who use it."""
+        """Binds a let in the current scope. It may wrap, unless one of its uses needs it exact."""
         value = self.wrapped(index)
         if self._overflow.multiplies_data(index):
             self._known.bind(_OtherForm(var, "magnitude"), self._magnitude(index))
@@ -158,7 +159,7 @@ class Indices:
                 assert_never(atom)
 
     def _rank(self, atom: Atom, value: Value) -> tuple[int, str]:
-        """Outermost first. The name of the register breaks ties alike for equal sums."""
+        """Sorts the terms of outer loops first. Ties go by register name, so equal sums give equal code."""
         return self._known.position(atom), value.ref
 
     def _ordered(self, index: Index, values: Mapping[Atom, Value]) -> list[tuple[Value, int]]:
@@ -191,7 +192,7 @@ class Indices:
         return self._choose_form(_OtherForm(atom, "wide"), self._wide)
 
     def _magnitude(self, index: Index) -> Value:
-        """A float64 that is at least `abs(index)`, from the values at hand."""
+        """A float64 that is at least `abs(index)`, computed from the run-time values of its atoms."""
         terms = [self._atom_magnitude(atom) * min(abs(k), DATA_LIMIT) for atom, k in index.terms.items()]
         return reduce(add, terms, self._builder.constant(FLOAT64, min(abs(index.constant), DATA_LIMIT)))
 

@@ -1,4 +1,4 @@
-"""Upper bounds, as polynomials with positive coefficients in numbered symbols that are never negative."""
+"""The bounds of `overflow`: polynomials with positive coefficients, in symbols that are never negative."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TypeAlias
 from jittir.codegen.ssa import Value
 
 Polynomial: TypeAlias = Mapping[tuple[int, ...], float]
-"""Each coefficient is under the sorted numbers of the symbols that it multiplies."""
+"""Maps the sorted symbol numbers of each term to its coefficient: `3 * s0 * s1 + 5` is {(0, 1): 3, (): 5}."""
 
 
 def constant(number: int) -> Polynomial:
@@ -34,7 +34,7 @@ def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
 
 
 def cover(left: Polynomial, right: Polynomial) -> Polynomial:
-    """No less than either."""
+    """A bound on both: the greater coefficient of each term."""
     return {**left, **{symbols: k for symbols, k in right.items() if k > left.get(symbols, 0.0)}}
 
 
@@ -43,7 +43,7 @@ def evaluate(bound: Polynomial, values: Sequence[float]) -> float:
 
 
 def emit(bound: Polynomial, values: Sequence[Value], zero: Value) -> Value:
-    """`evaluate`, when the kernel runs."""
+    """Emits the code for what `evaluate` computes."""
     terms = []
     for symbols, coefficient in sorted(bound.items()):
         factors = [values[symbol] for symbol in symbols]

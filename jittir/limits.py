@@ -49,6 +49,9 @@ MAX_FUSED_SITES = 256
 MAX_FUSED_REPEATS = 12
 """Inlined copies of one element under different guards. They multiply along a chain of assignments."""
 
+MAX_INDEX_GROWTH = 1 << 20
+"""How many times larger than its arrays fusion may make a dividend. This keeps it well within 64 bits."""
+
 MAX_FUSED_DEPTH = 600
 """Depth of the expressions inlined into one another, which leaves later passes room under `MAX_DEPTH`."""
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
+from jittir.analysis.growth import outgrows
 from jittir.analysis.sequence import flatten, unflatten
 from jittir.analysis.stages import Stage, as_stage, is_vouched_for
 from jittir.arith.facts import Facts
@@ -165,6 +166,12 @@ class _Fusion:
             or any(map(self._is_too_intricate, sites))
         ):
             return self._keep(stage, "inlining it would make too much code")
+        if stage.value.traits & Trait.DIVISION and any(
+            outgrows(stage.at(site.load.indices), stage.buffer.shape, site.facts)
+            for site in distinct
+            if site.load.traits & Trait.DIVISION
+        ):
+            return self._keep(stage, "the composed indices could overflow 64 bits")
         trips = [Estimate(site.facts).trips(site.facts.loops) for site in distinct]
         size = prod([max(Estimate(sites[0].facts).of(extent), 1) for extent in stage.buffer.shape])
         # Do not inline a stage that uses `%` into a reader that also does, once each element is read often.

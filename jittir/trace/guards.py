@@ -7,9 +7,15 @@ from collections.abc import Mapping
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.ir.expr import Expr
-from jittir.ir.index import Index, IndexVar, as_index
+from jittir.ir.index import Index, IndexVar, Product, as_index
 from jittir.ir.logic import TRUE, all_of, eq, ge, le, negate
+from jittir.ir.node import Trait
 from jittir.ir.traverse import substitute
+
+_MAX_INTEGER = 1 << 62
+"""A Python integer beyond this magnitude is computed while tracing, and not by the kernel."""
+_MAX_PLAUSIBLE = 1 << 40
+"""An overflow that needs a larger size or argument gets no guard. The kernel's own check catches it."""
 
 
 class Guards:
@@ -20,6 +26,7 @@ class Guards:
         self.preferences: list[Expr] = []
         """Under which `jit` would choose the same methods again. The kernel is right without them."""
         self._facts = Facts()
+        self._plausible = Facts()
         self._examples: dict[IndexVar, Index] = {}
         self._pinned: dict[IndexVar, Index] = {}
         self._never_shapes: list[IndexVar] = []
@@ -27,6 +34,7 @@ class Guards:
     def declare(self, var: IndexVar, example: int, least: int, never_shapes: bool = False) -> None:
         self._examples[var] = as_index(example)
         self._facts = self._facts.assume(all_of([ge(var, least), le(var, var.declared.limits[1])]))
+        self._plausible = self._plausible.assume(all_of([ge(var, -_MAX_PLAUSIBLE), le(var, _MAX_PLAUSIBLE)]))
         self._never_shapes += [var] * never_shapes
 
     def example(self, index: Index) -> int:
@@ -47,6 +55,35 @@ class Guards:
         if not self._facts.proves(preferred := condition if outcome else negate(condition)):
             self.preferences.append(preferred)
         return outcome
+
+    def is_within(self, index: Index, limit: int) -> bool:
+        """Whether `abs(index) <= limit`. A no is not guarded."""
+        if abs(self.example(index)) > limit:
+            return False
+        low, high = self._plausible.bounds(index)
+        if max(-low, high) > limit:
+            self.preferences.append(all_of([ge(index, -limit), le(index, limit)]))
+        return True
+
+    def fit_machine_integers(self, *indices: Index) -> bool:
+        """Whether a kernel can compute these Python integers in 64 bits. A no is not guarded."""
+        for index in indices:
+            # The kernel's overflow check bounds a sum term by term, unless it is a remainder.
+            is_remainder = index.traits & Trait.DIVISION
+            terms = [
+                as_index(a) * k for a, k in index.terms.items() if isinstance(a, Product) or not is_remainder
+            ]
+            parts = [*terms, as_index(index.constant)] if index.constant else terms
+            if not all(self.is_within(part, _MAX_INTEGER // len(parts)) for part in parts):
+                return False
+        return all(self.is_within(index, _MAX_INTEGER) for index in indices)
+
+    def pin_variables(self, index: Index) -> int:
+        """Like `pin`, but the guards do not compute `index`, which may not fit 64 bits."""
+        for var in self._examples:
+            if var in index.free:
+                self.pin(var.index)
+        return self.example(index)
 
     def agree(self, left: Index, right: Index | int) -> bool:
         """Whether two sizes are equal. A no is not guarded: ask only where the other way is always right."""

@@ -98,7 +98,9 @@ def _in_input_order(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> Ar
     """The input is read once, from first to last. This suits long reductions."""
     program = value.program
     result = program.stage(op, _without(value.shape, axes), value.dtype, lambda _: neutral(op, value.dtype))
-    program.emit(block(op, value.shape, lambda p: _accumulate(result, _without(p, axes), op, value.at(p)), axes))
+    program.emit(
+        block(op, value.shape, lambda p: _accumulate(result, _without(p, axes), op, value.at(p)), axes)
+    )
     return result
 
 
@@ -113,7 +115,7 @@ def _compensated_sum(value: ArrayValue, axes: Sequence[int]) -> ArrayValue:
     """
     program, shape, dtype = value.program, value.shape, value.dtype
     result = program.temporary("add", _without(shape, axes), dtype)
-    # Each point of the axes before the first reduced one has scratch of its own, so threads can share them out.
+    # Each point of the axes before the first reduced one has its own scratch, so they can run in parallel.
     first, along = axes[0], _run_axis(value, axes)
     buffers = [new_buffer(name, ir_type(dtype), result.shape[first:]) for name in ("total", "error")]
     total, error = (ArrayValue(program, buffer.shape, dtype, buffer) for buffer in buffers)
@@ -139,7 +141,9 @@ def _compensated_sum(value: ArrayValue, axes: Sequence[int]) -> ArrayValue:
 
     def corrected(at: Point) -> Expr:
         # Once the total is infinite, the error is NaN.
-        return select(unary("isfinite", total.at(at)), binary("add", total.at(at), error.at(at)), total.at(at))
+        return select(
+            unary("isfinite", total.at(at)), binary("add", total.at(at), error.at(at)), total.at(at)
+        )
 
     def add_all(outer: Point) -> Stmt:
         lines = _loops(shape[first:along], lambda p: add_line(outer + p))

@@ -10,8 +10,11 @@ import numpy as np
 
 from jittir.ir.expr import Expr
 from jittir.ir.index import Index, IndexVar, as_index
-from jittir.ir.logic import eq, ge, gt, le, lt, maximum, ne
+from jittir.ir.logic import eq, ge, gt, in_range, le, lt, maximum, ne
 from jittir.trace.program import Program
+
+_BEYOND_ANY_SIZE = 1 << 64
+_EXACT_IN_FLOAT64 = 1 << 53
 
 
 def _index_of(integer: Any) -> Index:
@@ -32,7 +35,10 @@ def _arithmetic(apply: Callable[[Any, Any], Any], reflected: bool = False) -> Ca
             second = as_index(guards.pin(second))
             if second.value == 0:
                 raise ZeroDivisionError("integer division or modulo by zero")
-        return as_size(size.program, apply(first, second))
+        result = apply(first, second)
+        if guards.fit_machine_integers(first, second, result):
+            return as_size(size.program, result)
+        return apply(guards.pin_variables(first), guards.pin_variables(second))
 
     return method
 
@@ -41,8 +47,13 @@ def _comparison(
     build: Callable[[Index, Index], Expr], plain: Callable[[Any, Any], Any]
 ) -> Callable[[Size, Any], Any]:
     def method(size: Size, other: Any) -> Any:
+        guards = size.program.guards
+        if type(other) is int and abs(other) > _BEYOND_ANY_SIZE:
+            # The kernel could not compare with a constant of any length.
+            guards.holds(in_range(size.index + _BEYOND_ANY_SIZE, as_index(2 * _BEYOND_ANY_SIZE)))
+            return plain(0, other)
         if isinstance(other, int):
-            return size.program.guards.holds(build(size.index, _index_of(other)))
+            return guards.holds(build(size.index, _index_of(other)))
         return plain(int(size), other) if isinstance(other, float) else NotImplemented
 
     return method
@@ -126,12 +137,21 @@ class Size:
     def __truediv__(self, other: Any) -> Any:
         from jittir.trace.scalars import Ratio
 
+        if isinstance(other, int) and not self._are_exact_floats(other):
+            return int(self) / int(other)
         if type(other) is int and other > 0:
             return Ratio(self, other)
         return self.as_float() / other if isinstance(other, int | float) else NotImplemented
 
     def __rtruediv__(self, other: Any) -> Any:
+        if isinstance(other, int) and not self._are_exact_floats(other):
+            return int(other) / int(self)
         return other / self.as_float() if isinstance(other, int | float) else NotImplemented
+
+    def _are_exact_floats(self, other: int) -> bool:
+        """Python rounds a quotient of integers once. Converting them to floats first might round twice."""
+        indices = self.index, _index_of(other)
+        return all(self.program.guards.is_within(index, _EXACT_IN_FLOAT64) for index in indices)
 
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other

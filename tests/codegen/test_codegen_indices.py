@@ -181,3 +181,22 @@ def test_random_indices_are_exact_or_refused(as_sizes):
                 answered += 1
                 assert out[:2].tolist() == [meaning(j, k) >= 1, INT64.wrap(max(meaning(j, k), 0) // 5)], index
     assert answered > 2000
+
+
+def test_a_quotient_is_bounded_by_its_divisor_too():
+    rounded = J.index // (K.index * 2 + 1) * K.index
+    kernel = Native([OUT], store(OUT, 0, cast(INT64, rounded // 3)), [J, K])
+    assert call(kernel, 2**50, 2**40)[0] == 2**50 // (2**41 + 1) * 2**40 // 3
+
+
+def test_large_results_of_separate_arguments_do_not_add_up():
+    squares = [store(OUT, slot, cast(INT64, n.index * n.index // 3)) for slot, n in enumerate([J, K])]
+    assert call(Native([OUT, J, K], squares), 3 * 10**9, 3 * 10**9)[:2] == [3 * 10**18] * 2
+
+
+def test_a_loaded_index_with_a_large_stride_is_checked_where_it_runs():
+    source = array("A", "int64", 1)
+    kernel = Native([OUT, source], store(OUT, 0, cast(INT64, widen(load(source, 0)) * (2**30 + 1) // 7)))
+    assert call(kernel, np.array([5]))[0] == 5 * (2**30 + 1) // 7
+    with pytest.raises(OverflowError):
+        call(kernel, np.array([2**39]))
