@@ -2,7 +2,7 @@
 
 The code generator alone strength-reduces addresses and hoists arithmetic, and that brings straight copy,
 map and stencil loops to full speed. It does not keep memory in registers, move a load or a trap out of a
-loop, or thread tests: with those, the optimiser's function pipeline measured 1.2 to 4.5 times faster.
+loop, or thread jumps. Where those apply, the optimiser's function pipeline measured 1.2 to 4.5 times faster.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ def is_worth_optimizing(body: Stmt) -> bool:
 
 
 def _branches_between_symbolic_rows(loop: For) -> bool:
-    """The code generator leaves the products of such addresses in the loop, where short rows feel them."""
+    """The code generator then leaves address multiplications in the loop, which slows short rows."""
     branches = any(isinstance(stmt, If) and stmt.traits & Trait.LOOP for stmt in statements_of(loop.body))
     return branches and any(isinstance(node, Product) for node in walk(loop.body))
 

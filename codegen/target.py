@@ -69,7 +69,7 @@ class Target:
         return self.architecture == "aarch64" or self.has("f16c")
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+        return feature in self.machine.features
 
 
 def resolve_target(spec: str | None = None) -> Target:
@@ -99,7 +99,7 @@ def resolve_target(spec: str | None = None) -> Target:
     if cpu not in known:
         raise CompileError(f"unknown CPU {cpu!r} for {triple}; the CPUs are {', '.join(known)}")
     features = known[cpu]
-    # The features of the baseline are not always reported, and always there.
+    # The host has the features of its baseline CPU, even where LLVM does not report them.
     available = f"{host.features},{next(iter(known.values()))}".split(",")
     runs_here = _platform(triple) == _platform(host.triple) and set(features.split(",")) <= set(available)
     return Target(triple, cpu, features, Machine.with_features(features), runs_here)

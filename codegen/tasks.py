@@ -1,4 +1,4 @@
-"""Parallel loops. Each becomes a task, a function over a range of its iterations, as `pool` describes.
+"""Parallel loops. Each becomes a task, a function over a range of its iterations, for the thread pool.
 
 The task is the loop's only code. It goes to the pool when the work pays for that, and is called directly
 when not, so the result cannot depend on the number of threads.
@@ -31,7 +31,7 @@ EmitRange = Callable[[Frame, Value, Value], None]
 
 
 class Tasks:
-    """Those of one module."""
+    """Outlines the parallel loops of one module, and emits the calls to them."""
 
     def __init__(self, symbol: str, target: Target, options: Options) -> None:
         self._symbol = symbol
@@ -39,7 +39,7 @@ class Tasks:
         self._options = options
         allowed = has_threads(target) and not options.overlapping
         self._threads = min(options.threads or 1, MAX_THREADS) if allowed else 1
-        self._work = WorkModel()
+        self._work = WorkModel(options.machine)
         self.names: list[str] = []
 
     def takes(self, loop: For) -> bool:
@@ -88,7 +88,7 @@ class Tasks:
         """Whether to use the pool, and how many of its threads."""
         work, tuning = self._work.of(loop), self._options.tuning
         if work.is_constant:
-            # Whoever made the loop parallel has weighed this.
+            # The pass `parallelize` has already found that this much work pays for threads.
             useful = int(work.cycles(lambda extent: 1) // tuning.cycles_per_thread)
             return trips > 1, trips.like(max(2, min(useful, self._threads)))
         cycles = _cycles(work.leading(), caller)
@@ -97,9 +97,8 @@ class Tasks:
             inner_too_small = cycles < trips.convert("sitofp", FLOAT64) * (2 * tuning.cycles_to_share)
             pays &= caller.values.value(spreads_evenly(loop.stop, self._threads)) | inner_too_small
         useful_count = cycles * (1 / tuning.cycles_per_thread)
-        return pays, (useful_count < self._threads).select(useful_count, self._threads).convert(
-            "fptosi", INT64
-        )
+        threads = (useful_count < self._threads).select(useful_count, self._threads)
+        return pays, threads.convert("fptosi", INT64)
 
 
 def _cycles(work: Work, frame: Frame) -> Value:
@@ -114,7 +113,7 @@ def _cycles(work: Work, frame: Frame) -> Value:
 
 
 class _Context:
-    """The values that a loop takes from outside, as a block of memory. The first few arrays come first."""
+    """The values that a loop takes from outside, as a block of memory that starts with its first arrays."""
 
     def __init__(self, loop: For, known: Numbering) -> None:
         aligned = [node.buffer.storage for node in walk(loop.body) if isinstance(node, ToAlignment)]

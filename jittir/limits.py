@@ -32,14 +32,14 @@ MAX_PRODUCT_TERMS = 1024
 """Terms that multiplying two indices out may give, and factors in one of them."""
 
 MAX_PARSE_WORK = 10_000_000
-"""Terms, lanes and items that the parser computes: a short text can name a huge expression."""
+"""Terms, lanes and items that the parser may compute, since a short text can expand to a huge expression."""
 
 PASS_WORK = 300_000
 PASS_WORK_PER_NODE = 100
-"""Nodes that one pass may build: so many, and so many more for each node that it is given."""
+"""Nodes that one pass may build: a fixed number, plus a number for each node of its input."""
 
 MAX_OPTIMIZED_BLOCK = 6000
-"""Instructions without a branch. LLVM takes quadratic time to schedule them, so past this it does not."""
+"""Instructions without a branch. LLVM takes quadratic time to schedule them, so more are not optimised."""
 
 # Budgets of single passes. Past one, a pass leaves the code as it is: correct, but perhaps slower.
 

@@ -26,7 +26,7 @@ class Options:
     target: str | None = None
     cache: bool = True
 
-    # The driver derives the rest, for each target and variant.
+    # The driver derives the rest, for each target and variant. Users cannot set them.
     machine: Machine = field(default=Machine(), repr=False, metadata={"derived": True})
     tuning: Tuning = field(default_factory=current_tuning, repr=False, metadata={"derived": True})
     overlapping: bool = field(default=False, repr=False, metadata={"derived": True})

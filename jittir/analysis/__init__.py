@@ -1,1 +1,1 @@
-"""Questions about IR that several passes ask. Nothing here rewrites a program."""
+"""Questions about IR that several passes ask, and the canonical forms and traversals that they share."""

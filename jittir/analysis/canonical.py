@@ -2,48 +2,49 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from jittir.analysis.dependence import INDEPENDENT
 from jittir.errors import CompileError
 from jittir.ir.dtype import BOOL, INDEX
-from jittir.ir.expr import Expr, Load
+from jittir.ir.expr import Expr
 from jittir.ir.index import Index, IndexVar, ceil_div
 from jittir.ir.logic import all_of, choice, eq, gt, ne
 from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, Assert, Assume, Block, For, Let, Stmt, branch, seq
-from jittir.ir.traverse import map_substatements, substitute, walk
+from jittir.ir.traverse import map_substatements, substitute
 
 
-def normalized(root: Stmt, check_assumptions: bool = False) -> Stmt:
+def normalized(root: Stmt, on_assume: Callable[[Assume], Stmt] | None = None) -> Stmt:
     """`root` with loops that count from 0 by 1, no `T.init`, and no let that only names an index."""
 
     def visit(stmt: Stmt) -> Stmt:
-        match stmt := map_substatements(_without_names(stmt), visit):
+        match stmt := map_substatements(_without_index_lets(stmt), visit):
             case For():
                 return _normal_loop(stmt)
             case Block(init=init) if init is not None:
                 first = all_of([eq(axis.var, axis.start) for axis in stmt.axes if axis.kind == "reduce"])
                 return replace(stmt, init=None, body=seq([branch(first, init), stmt.body]))
             case Allocate(buffer, body, "unset"):
-                # What the input claims about itself is worked out again, not trusted.
+                # A claim that the buffer needs no clearing is not trusted. `simplify` proves it anew.
                 return Allocate(buffer, body)
-            case Assume() if check_assumptions:
-                return _checked(stmt)
+            case Assume() if on_assume:
+                return on_assume(stmt)
             case _:
                 return stmt
 
     return visit(root)
 
 
-def _without_names(stmt: Stmt) -> Stmt:
-    """A run of lets is substituted at once, since one at a time would take quadratic time."""
+def _without_index_lets(stmt: Stmt) -> Stmt:
+    """Substitutes the leading lets of indices and conditions, all at once to avoid quadratic time."""
     meanings: dict[Any, Any] = {}
     while isinstance(stmt, Let) and _is_only_a_name(stmt.value):
         meanings[stmt.var] = substitute(stmt.value, meanings)  # type: ignore[type-var]
         stmt = stmt.body
-    return _without_names(substitute(stmt, meanings)) if meanings else stmt
+    return _without_index_lets(substitute(stmt, meanings)) if meanings else stmt
 
 
 def _is_only_a_name(value: Index | Expr) -> bool:
@@ -82,28 +83,12 @@ def _normal_loop(loop: For) -> Stmt:
     return result
 
 
-def _checked(assumption: Assume) -> Assert:
-    """The message names the first element that the assumption reads, or else its variables."""
-    message: list[str | Index] = []
-    for node in walk(assumption.condition, Trait.LOAD):
-        if isinstance(node, Load) and not any(
-            index.traits & (Trait.LOAD | Trait.TRAP) for index in node.indices
-        ):
-            separated = [part for index in node.indices for part in (", ", index)]
-            message = [f" at {node.buffer.name}[", *separated[1:], "]"]
-            break
-    else:
-        for var in [node for node in walk(assumption.condition) if isinstance(node, IndexVar)]:
-            message += [f"{', ' if message else ' for '}{var.name} = ", var.index]
-    return Assert(assumption.condition, ("an assumption is false", *message))
-
-
 def without_blocks(stmt: Stmt) -> Stmt:
     if not stmt.traits & Trait.BLOCK:
         return stmt
     if not isinstance(stmt, Block):
         return map_substatements(stmt, without_blocks)
-    _check(stmt)
+    _require_dissolvable(stmt)
     # A binding that reads memory must be evaluated once, and on entry.
     loaded = [axis for axis in stmt.axes if axis.binding.traits & Trait.LOAD]
     bindings = {axis.var: axis.binding for axis in stmt.axes if axis not in loaded}
@@ -113,7 +98,7 @@ def without_blocks(stmt: Stmt) -> Stmt:
     return branch(stmt.predicate, body)
 
 
-def _check(block: Block) -> None:
+def _require_dissolvable(block: Block) -> None:
     if block.init is not None:
         raise CompileError(
             f"block {block.name!r} still has a T.init, which an opaque block cannot: run normalize first"

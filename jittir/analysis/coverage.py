@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jittir.analysis.canonical import normalized, without_blocks
+from jittir.analysis.sequence import uses
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope
 from jittir.ir.buffer import Buffer, Storage
@@ -12,7 +13,7 @@ from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ONE, ZERO, Index
 from jittir.ir.logic import all_of, conjuncts, ge, lt, untagged
-from jittir.ir.node import Node, Trait
+from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, Allocate, For, If, Let, Seq, Stmt, Store
 from jittir.ir.traverse import substitute, walk
 from jittir.support.stack import deep_recursion
@@ -32,7 +33,9 @@ def fully_written(func: PrimFunc) -> frozenset[Storage]:
 def is_written_before_read(buffer: Buffer, body: Stmt, facts: Facts) -> bool:
     """Whether the first statement to touch `buffer` fills it, storing to each element before it loads it."""
     while isinstance(body, Seq | Allocate | Let) and not body.traits & Trait.JUMP:
-        users = [(child, known) for child, known in children_in_scope(body, facts) if _uses(child, buffer)]
+        users = [
+            (child, known) for child, known in children_in_scope(body, facts) if uses(child, buffer.storage)
+        ]
         if not users or not isinstance(users[0][0], Stmt):
             return False
         body, facts = users[0][0], users[0][1]
@@ -46,10 +49,6 @@ def is_written_before_read(buffer: Buffer, body: Stmt, facts: Facts) -> bool:
         and buffer.storage not in store.free
         and all(access.buffer == buffer and access.indices == store.indices for access in accesses)
     )
-
-
-def _uses(node: Node, buffer: Buffer) -> bool:
-    return buffer.storage in node.free or (isinstance(node, Stmt) and buffer.storage in node.writes)
 
 
 def _stores(
@@ -73,7 +72,7 @@ def _stores(
 
 
 def _covers(store: Store, path: tuple[For | Expr, ...], facts: Facts) -> bool:
-    """Whether each index counts through its axis, digit by digit, and no guard skips an element."""
+    """Whether each index, like `8 * i + j`, takes every value of its axis, and no guard skips an element."""
     loops = {step.var: step for step in path if isinstance(step, For)}
     guards = [step for step in path if not isinstance(step, For)]
     variables = frozenset(loops)

@@ -18,7 +18,7 @@ from jittir.limits import MAX_DEPENDENCE_LOOPS, MAX_DEPENDENCE_PAIRS
 from jittir.support.forking import lazy
 
 INDEPENDENT = "independent"
-"""A loop annotation that keeps the answer for passes that see only flattened accesses."""
+"""Marks a loop that `is_independent`, for later passes: flattened accesses no longer allow the proof."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class _Access:
         return facts
 
     def reach(self, axis: int) -> int:
+        """How far a vector access extends past its index."""
         return spare_lanes(self.node)[axis]
 
 
@@ -51,10 +52,10 @@ def is_independent(loop: For, facts: Facts) -> bool:
         ):
             return False
         stores = [access for access in accesses if isinstance(access.node, Store)]
-        if _own_slices(stores[0], accesses, loop, facts) or _is_a_digit(loop, accesses):
+        if _has_own_slice(stores[0], accesses, loop, facts) or _is_mixed_radix_digit(loop, accesses):
             continue
         if len(stores) * len(accesses) > MAX_DEPENDENCE_PAIRS or not all(
-            _own_slices(store, [store, other], loop, facts) or _never_meet(store, other)
+            _has_own_slice(store, [store, other], loop, facts) or _never_meet(store, other)
             for store in stores
             for other in accesses
         ):
@@ -81,7 +82,7 @@ def _collect(stmt: Stmt, loops: tuple[For, ...], facts: Facts, found: dict[Name,
                 _collect(inner, (*loops, stmt) if isinstance(stmt, For) else loops, facts, found)
 
 
-def _own_slices(store: _Access, accesses: list[_Access], loop: For, facts: Facts) -> bool:
+def _has_own_slice(store: _Access, accesses: list[_Access], loop: For, facts: Facts) -> bool:
     """Whether, along some axis, each iteration keeps to a slice that is no wider than its stride."""
     fixed = loop.free - loop.writes
     if not store.node.buffer.free <= fixed:
@@ -89,12 +90,12 @@ def _own_slices(store: _Access, accesses: list[_Access], loop: For, facts: Facts
     for axis, index in enumerate(store.node.indices):
         if loop.var not in index.free:
             continue
-        steady = {
+        strided = {
             atom: k
             for atom, k in index.terms.items()
             if all(factor is loop.var or factor.free <= fixed for factor in factors_of(atom))
         }
-        origin = Index(index.constant, steady)
+        origin = Index(index.constant, strided)
         stride = coefficient_of(origin, loop.var)
         if stride is None or stride.value == 0:
             continue
@@ -105,8 +106,8 @@ def _own_slices(store: _Access, accesses: list[_Access], loop: For, facts: Facts
     return False
 
 
-def _is_a_digit(loop: For, accesses: list[_Access]) -> bool:
-    """Whether all the accesses share one index in which the loops are digits, as in a flattened tiling."""
+def _is_mixed_radix_digit(loop: For, accesses: list[_Access]) -> bool:
+    """Whether all the accesses share an index like `8 * i + j`, in which no two iterations coincide."""
     first = accesses[0]
     if any(access.node.indices != first.node.indices or any(spare_lanes(access.node)) for access in accesses):
         return False
@@ -126,6 +127,7 @@ def _is_a_digit(loop: For, accesses: list[_Access]) -> bool:
 
 
 def _fit_one_window(offsets: list[tuple[_Access, Index]], axis: int, width: Index) -> bool:
+    """Whether the offsets all lie within one interval of `width` elements."""
     if width.value and all(not offset.terms for _, offset in offsets):
         lowest = min(offset.constant for _, offset in offsets)
         return all(

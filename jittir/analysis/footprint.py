@@ -25,16 +25,12 @@ class Span(NamedTuple):
     extent: Index
 
 
-def touches(node: Node, buffer: Buffer) -> bool:
-    return uses(node, buffer.storage) if isinstance(node, Stmt) else buffer.storage in node.free
-
-
 def is_filled_first(buffer: Buffer, scope: Stmt, facts: Facts) -> bool:
-    """Whether `scope` never sees what `buffer` held before, also where it works a tile at a time."""
+    """Whether `scope` writes each element of `buffer` before reading it, as a whole or a tile at a time."""
     if is_written_before_read(buffer, scope, facts):
         return True
     is_outermost = True
-    while users := [scoped for scoped in children_in_scope(scope, facts) if touches(scoped[0], buffer)]:
+    while users := [scoped for scoped in children_in_scope(scope, facts) if uses(scoped[0], buffer.storage)]:
         inner, known = users[0]
         if not isinstance(scope, Seq | Allocate | Let | For) or not isinstance(inner, Stmt):
             return False
@@ -71,29 +67,30 @@ def footprint(buffer: Buffer, scope: Stmt, facts: Facts) -> list[Span] | None:
 def _span(axis: int, accesses: list[tuple[Load | Store, Facts]], scope: Stmt, facts: Facts) -> Span:
     first = accesses[0][0]
     whole = first.buffer.shape[axis]
-    steady = {
+    invariant = {
         atom: k
         for atom, k in first.indices[axis].terms.items()
         if atom.free <= scope.free and not atom.traits & (Trait.LOAD | Trait.TRAP)
     }
-    base = Index(0, steady)
+    base = Index(0, invariant)
     offsets = [(known.bounds(node.indices[axis] - base), spare_lanes(node)[axis]) for node, known in accesses]
     low = min(bounds[0] for bounds, _ in offsets)
     extent = max(bounds[1] + spare for bounds, spare in offsets) - low + 1
-    is_tile = bool(steady) and whole.value is None and extent <= MAX_LOCAL_EXTENT
+    is_tile = bool(invariant) and whole.value is None and extent <= MAX_LOCAL_EXTENT
     if extent > 0 and (is_tile or facts.proves(lt(extent, whole))):
         return Span(base + low, as_index(extent))
     return Span(ZERO, whole)
 
 
 def rebased(buffer: Buffer, scope: Stmt, spans: list[Span], facts: Facts) -> Allocate:
+    """`scope` with a buffer of its own, as large as `spans`, in place of `buffer`."""
     small = replace(buffer, shape=tuple(span.extent for span in spans))
 
     def rule(node: Node) -> Node | None:
         if not isinstance(node, Load | Store) or node.buffer != buffer:
             return None
         indices = [index - span.start for index, span in zip(node.indices, spans, strict=True)]
-        # Written out, so that an axis with one element is seen to be covered.
+        # The coverage test recognises the index of an axis with one element only as a literal 0.
         indices = [
             ZERO if span.extent.value == 1 and not index.traits & (Trait.LOAD | Trait.TRAP) else index
             for index, span in zip(indices, spans, strict=True)

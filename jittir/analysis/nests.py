@@ -1,4 +1,4 @@
-"""Small questions about loop nests that several passes ask."""
+"""Traverses loop nests, takes them apart, and tells how accesses move along their loops."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 
 from jittir.arith.facts import Facts
 from jittir.arith.scope import map_in_scope
+from jittir.ir.expr import Load
+from jittir.ir.index import IndexVar
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
 from jittir.ir.traverse import walk_statements
@@ -28,7 +30,7 @@ def map_inner_nests(loop: For, facts: Facts, visit: Callable[[For, Facts], Stmt]
 
 
 def perfect_nest(stmt: Stmt) -> tuple[list[For], Stmt]:
-    """The loops directly inside each other whose extents use none of their variables, and what they hold."""
+    """The rectangular nest that `stmt` starts with, outermost loop first, and the body inside it."""
     loops: list[For] = []
     while isinstance(stmt, For) and not any(outer.var in stmt.stop.free for outer in loops):
         loops.append(stmt)
@@ -43,4 +45,19 @@ def rebuild_nest(loops: Sequence[For], body: Stmt) -> Stmt:
 
 
 def count_bodies(stmt: Stmt) -> int:
+    """The number of stores, which is the measure of code size in budgets."""
     return sum(isinstance(inner, Store) for inner in walk_statements(stmt))
+
+
+def step_along(access: Load | Store, var: IndexVar) -> int | None:
+    """Elements from one iteration to the next, if that is a constant."""
+    if var not in access.free:
+        return 0
+    *leading, last = access.indices or (None,)
+    if last is None or any(var in index.free for index in leading):
+        return None
+    return None if any(var in atom.free for atom in last.terms if atom is not var) else last.terms.get(var, 0)
+
+
+def is_dense_along(access: Load | Store, var: IndexVar) -> bool:
+    return step_along(access, var) in (-1, 0, 1)

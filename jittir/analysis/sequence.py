@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.logic import TRUE
-from jittir.ir.node import Name
+from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Allocate, Block, Seq, Stmt, Store, seq
 from jittir.ir.traverse import walk
 
 
 def flatten(scope: Stmt) -> tuple[list[Allocate], list[Stmt]]:
-    """Only the headers of the allocations are meaningful."""
+    """The allocations, whose bodies are to be ignored, and the statements under them in order."""
     allocations: dict[Name, Allocate] = {}
     statements: list[Stmt] = []
     pending = [scope]
@@ -40,8 +40,8 @@ def unflatten(allocations: Sequence[Allocate], statements: Iterable[Stmt]) -> St
     return body
 
 
-def uses(stmt: Stmt, storage: Name) -> bool:
-    return storage in stmt.free or storage in stmt.writes
+def uses(node: Node, storage: Name) -> bool:
+    return storage in node.free or (isinstance(node, Stmt) and storage in node.writes)
 
 
 def is_used_whole(buffer: Buffer, statements: Iterable[Stmt]) -> bool:

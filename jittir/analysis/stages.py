@@ -25,7 +25,7 @@ class Stage:
     axes: tuple[IndexVar, ...]
     value: Expr
     unrolled: bool = False
-    """The source was a small reduction."""
+    """The source was a small reduction, whose terms `value` writes out."""
 
     def at(self, indices: tuple[Index, ...]) -> Expr:
         return substitute(self.value, dict(zip(self.axes, indices, strict=True)))
@@ -53,9 +53,7 @@ def as_stage(stmt: Stmt) -> Stage | None:
             loops, body = loops + inner, Seq((If(first, init, PASS), update))
     body = as_one_store(body)
     match body:
-        case Store() as store:
-            pass
-        case Seq((If() | Store(), Store() as store)):
+        case (Store() as store) | Seq((If() | Store(), Store() as store)):
             pass
         case _:
             return None

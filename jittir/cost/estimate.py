@@ -25,8 +25,9 @@ from jittir.ir.stmt import For, Stmt
 from jittir.ir.traverse import substatements
 
 TYPICAL_SIZE = 1000
+"""The guess for a symbolic size: about the side of an image."""
 TYPICAL_OFFSET = 300
-"""For what may be negative, which is more likely a position within a size than a size."""
+"""The guess for a symbol that may be negative, and so is more likely a position than a size."""
 
 
 class Estimate:

@@ -20,6 +20,9 @@ class Machine:
     l1_bytes: int = 32 << 10
     line_bytes: int = 64
     vector_registers: int = 16
+    operations_per_cycle: int = 3
+    cache_bytes_per_cycle: int = 16
+    """Between one core and the last-level cache."""
     features: tuple[str, ...] = ()
     """The instruction sets that may be used, by LLVM's names: "avx2", "neon"."""
 

@@ -9,23 +9,19 @@ from math import prod
 
 from jittir.arith.facts import Facts
 from jittir.cost.estimate import Estimate
-from jittir.cost.operations import cost_of
-from jittir.ir.buffer import Storage
-from jittir.ir.expr import Expr, Load
+from jittir.cost.machine import Machine
+from jittir.cost.operations import straight_line_cycles
+from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index, IndexVar, ToAlignment, as_index
 from jittir.ir.logic import any_of, eq, ge
 from jittir.ir.node import Name, Trait
-from jittir.ir.stmt import For, If, Let, Stmt, Store, While
+from jittir.ir.stmt import For, If, Let, Stmt, While
 from jittir.ir.traverse import replace_nodes, substatements, substitute, walk
 
-_BYTES_PER_CYCLE = 16
-"""From the last-level cache. Work that fits a nearer one is too small for threads anyway."""
-_OPERATIONS_PER_CYCLE = 3
 _UNKNOWN_TRIPS = as_index(16)
 """Of a loop whose length depends on data."""
-
-
 _NEGLIGIBLE = 1 / 32
+"""The share of the work that an estimate made at run time may leave out, to be quick."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +37,7 @@ class Work:
     def total(terms: Iterable[tuple[Iterable[Index], float]]) -> Work:
         merged: defaultdict[tuple[Index, ...], float] = defaultdict(float)
         for extents, weight in terms:
-            known = [extent if _is_foreseeable(extent) else _UNKNOWN_TRIPS for extent in extents]
+            known = [extent if _is_known_in_advance(extent) else _UNKNOWN_TRIPS for extent in extents]
             fixed = prod(_as_trips(extent.constant) for extent in known if not extent.terms)
             merged[tuple([extent for extent in known if extent.terms])] += weight * fixed
         return Work(merged)
@@ -66,7 +62,7 @@ class Work:
         return Work.total(((trips, *extents), weight) for extents, weight in self.terms.items())
 
     def outside(self, var: Name, typical: Callable[[], Index | Expr]) -> Work:
-        """As seen from where `var` is not bound."""
+        """For use outside the scope of `var`, which is replaced by its typical value."""
         if all(var not in extent.free for extents in self.terms for extent in extents):
             return self
         value = typical()
@@ -82,7 +78,8 @@ class Work:
 class WorkModel:
     """Remembers its answers, so that asking about each loop of a nest costs no more than asking once."""
 
-    def __init__(self) -> None:
+    def __init__(self, machine: Machine | None = None) -> None:
+        self._machine = machine or Machine()
         self._answers: dict[Stmt, Work] = {}
 
     def of(self, stmt: Stmt) -> Work:
@@ -92,7 +89,7 @@ class WorkModel:
 
     def _measure(self, stmt: Stmt) -> Work:
         if not stmt.traits & Trait.LOOP:
-            return Work({(): _straight_cycles(stmt)})
+            return Work({(): straight_line_cycles(stmt, self._machine)})
         match stmt:
             case For():
                 span = _as_if_aligned(stmt.stop - stmt.start)
@@ -105,7 +102,7 @@ class WorkModel:
             case Let(var, other, inner):
                 return self.of(inner).outside(var, lambda: other)
             case If(_, then, otherwise):
-                # Scalar code beside vector code is there for short rows.
+                # A scalar side beside a vector side handles only short rows, so it is not the typical one.
                 sides = [s for s in (then, otherwise) if s.traits & Trait.VECTOR] or [then, otherwise]
                 return max(map(self.of, sides), key=lambda work: work.cycles(Estimate(Facts()).of))
             case _:
@@ -119,7 +116,7 @@ def spreads_evenly(trips: Index, threads: int) -> Expr:
     return any_of([ge(trips, 4 * threads), eq(trips % threads, 0)])
 
 
-def _is_foreseeable(extent: Index) -> bool:
+def _is_known_in_advance(extent: Index) -> bool:
     return not extent.traits & (Trait.LOAD | Trait.TRAP | Trait.WIDEN)
 
 
@@ -128,20 +125,5 @@ def _as_trips(extent: float) -> float:
 
 
 def _as_if_aligned(index: Index) -> Index:
-    """The storage may not exist yet where the work is computed."""
+    """Takes distances to a cache line as 0, since the storage may not exist yet where work is estimated."""
     return replace_nodes(index, {node: ZERO for node in walk(index) if isinstance(node, ToAlignment)})
-
-
-def _straight_cycles(stmt: Stmt) -> float:
-    """Memory or arithmetic, whichever takes longer."""
-    stored = 0
-    loaded: defaultdict[Storage, int] = defaultdict(int)
-    for node in walk(stmt):
-        match node:
-            case Store(_, _, value):
-                stored += value.dtype.itemsize * value.dtype.lanes
-            case Load(buffer):
-                loaded[buffer.storage] += node.dtype.itemsize * node.dtype.lanes
-    # Loads far beyond what is stored are mostly a stencil's, which find their data in the nearest cache.
-    moved = stored + sum(min(size, 4 * stored) for size in loaded.values())
-    return max(1, moved / _BYTES_PER_CYCLE, cost_of(stmt) / _OPERATIONS_PER_CYCLE)

@@ -12,7 +12,7 @@ CONFIDENCE = 0.99
 """High, because one table makes many comparisons."""
 
 MIN_ROUNDS = math.ceil(1 - math.log2(1 - CONFIDENCE))
-"""With fewer samples, even their whole range holds the median too seldom."""
+"""With fewer samples, not even their whole range contains the true median with that confidence."""
 
 RESOLUTION = 0.02
 """Where code lands in memory moves its time by about this much, and more rounds do not average that out."""

@@ -30,7 +30,7 @@ from jittir.options import Options
 
 @dataclass(frozen=True, slots=True)
 class _Need:
-    """Wherever `guard` holds, `margin >= 0` must, or else `index` is outside `range(size)`."""
+    """A check that is still to be placed: where `guard` holds, `margin < 0` means `index` is out of range."""
 
     guard: Expr
     margin: Index
@@ -55,7 +55,7 @@ class _Need:
 def check_bounds(func: PrimFunc, options: Options) -> PrimFunc:
     facts = Facts.at_entry(func)
     verifier = _Verifier({buffer.storage: buffer for buffer in func.buffers})
-    return func.with_body(verifier.settled(func.body, facts))
+    return func.with_body(verifier.with_checks(func.body, facts))
 
 
 class _Verifier:
@@ -63,7 +63,7 @@ class _Verifier:
         self._owners = owners
         self._done: dict[tuple[Node, Facts, bool], tuple[Any, list[_Need]]] = {}
 
-    def settled(self, stmt: Stmt, facts: Facts) -> Stmt:
+    def with_checks(self, stmt: Stmt, facts: Facts) -> Stmt:
         """`stmt`, with all its checks in it."""
         return _after_checks(*self._statement(stmt, facts), facts)
 
@@ -84,7 +84,7 @@ class _Verifier:
                 )
                 needs += [need for outer in lifted.values() for need in outer or ()]
             else:
-                # A while condition runs again and again, and the message of an assertion hardly ever.
+                # These cannot be checked ahead: a while condition is re-evaluated, a message only on failure.
                 in_place = isinstance(stmt, While) or (isinstance(stmt, Assert) and position > 0)
                 checked, more = self._expression(child, known, in_place)
                 new.append(checked)
@@ -115,7 +115,7 @@ class _Verifier:
         new: list[Any] = []
         needs: list[_Need] = []
         for (child, inner), guard in zip(children_in_scope(node, facts), _guards(node), strict=True):
-            checked, more = self._expression(child, inner, in_place or not _is_about_indices(guard))
+            checked, more = self._expression(child, inner, in_place or not _tests_only_indices(guard))
             new.append(checked)
             needs += [need.under(guard) for need in more]
         result = with_children(node, new)
@@ -170,18 +170,18 @@ def _guards(node: Node) -> list[Expr]:
             return [TRUE for _ in node.children()]
 
 
-def _is_about_indices(condition: Expr) -> bool:
+def _tests_only_indices(condition: Expr) -> bool:
     if isinstance(condition, And | Or):
-        return all(_is_about_indices(operand) for operand in condition.operands)
+        return all(_tests_only_indices(operand) for operand in condition.operands)
     return condition == TRUE or (isinstance(condition, NonNegative) and not condition.traits & Trait.LOAD)
 
 
 def _lifted(need: _Need, stmt: Stmt, position: int, facts: Facts) -> list[_Need] | None:
-    """What child `position` of `stmt` needs, as seen from before `stmt`. None if it cannot be said there."""
+    """A check for child `position` of `stmt`, restated to run before `stmt`. None if it cannot be."""
     match stmt:
         case Allocate():
             return [need]
-        case If(condition) if _is_about_indices(condition):
+        case If(condition) if _tests_only_indices(condition):
             return [need.under(condition if position == 1 else negate(condition))]
         case Let(var) if var not in need.free:
             return [need]

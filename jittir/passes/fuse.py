@@ -46,7 +46,7 @@ def fuse(func: PrimFunc, options: Options) -> PrimFunc:
 
 
 def _without_data_assumptions(stmt: Stmt) -> Stmt:
-    """Assumptions about memory have served by now, and would keep their buffers alive."""
+    """Only earlier passes use assumptions about memory, which would keep their buffers from being fused."""
     if not stmt.traits & Trait.HINT:
         return stmt
     if isinstance(stmt, Assume):
@@ -62,9 +62,9 @@ class _Site:
     load: Load
     facts: Facts
     position: int
-    """Of the statement that holds it."""
+    """The place, in the sequence, of the statement that holds the load."""
     depth: int
-    """Of the expressions inlined on the way to it."""
+    """The summed depth of the stages that were inlined to put the load there."""
 
 
 class _Fusion:
@@ -81,14 +81,14 @@ class _Fusion:
         self._notes = notes
         self._temporaries: dict[Name, Buffer] = {a.buffer.storage: a.buffer for a in allocations}
         self._stages = [as_stage(stmt) for stmt in statements]
-        self._vouched = [is_vouched_for(stmt) for stmt in statements]
+        self._known_in_bounds = [is_vouched_for(stmt) for stmt in statements]
         self._statements = [
             stage.as_loops() if stage and stage.unrolled else stmt
             for stage, stmt in zip(self._stages, statements, strict=True)
         ]
         self._facts = [known for _, known in children_in_scope(Seq(tuple(self._statements)), facts)]
         self._sites: dict[Name, list[_Site]] = {storage: [] for storage in self._temporaries}
-        self._unsafe: set[Name] = set()
+        self._may_fail: set[Name] = set()
         self._inlined: dict[Load, Expr] = {}
         self._expanded: dict[Node, Any] = {}
 
@@ -127,15 +127,15 @@ class _Fusion:
 
     def _check_reads(self, position: int) -> None:
         """A temporary that may be read out of range has to stay, so that the read can fail."""
-        if not self._vouched[position]:
+        if not self._known_in_bounds[position]:
             for load, known in self._temporary_loads(self._statements[position], self._facts[position]):
                 whole = load.buffer == self._temporaries[load.buffer.storage] and load.lanes == 1
                 if not whole or not known.proves(in_bounds(load)):
-                    self._unsafe.add(load.buffer.storage)
+                    self._may_fail.add(load.buffer.storage)
 
     def _is_inlinable(self, stage: Stage, position: int) -> bool:
         storage = stage.buffer.storage
-        if self._temporaries.get(storage) != stage.buffer or storage in self._unsafe:
+        if self._temporaries.get(storage) != stage.buffer or storage in self._may_fail:
             return False
         others = self._statements[:position] + self._statements[position + 1 :]
         if any(storage in stmt.writes for stmt in others) or any(
@@ -150,7 +150,9 @@ class _Fusion:
             not stmt.writes.isdisjoint(stage.value.free) for stmt in self._statements[position + 1 : last + 1]
         ):
             return self._keep(stage, "what it is computed from changes before it is read")
-        if not self._vouched[position] and may_trap(self._statements[position], self._facts[position]):
+        if not self._known_in_bounds[position] and may_trap(
+            self._statements[position], self._facts[position]
+        ):
             return self._keep(stage, "computing it may raise an error")
         return True
 
@@ -163,7 +165,7 @@ class _Fusion:
         if (
             len(sites) > MAX_FUSED_SITES
             or repeats > MAX_FUSED_REPEATS
-            or any(map(self._is_too_intricate, sites))
+            or any(map(self._is_too_complex, sites))
         ):
             return self._keep(stage, "inlining it would make too much code")
         if stage.value.traits & Trait.DIVISION and any(
@@ -179,7 +181,7 @@ class _Fusion:
         is_reused = (
             sum(trips) >= self._tuning.reuse_worth_a_copy * size and stage.value.traits & Trait.DIVISION
         )
-        if is_reused and any(_wraps_around(site.load) for site in distinct):
+        if is_reused and any(_has_remainder(site.load) for site in distinct):
             return self._keep(stage, "it is small, and read over and over")
         if cost_of(stage.value, ARITHMETIC) == 0:
             is_reread = any(self._is_reread_by_reduction(stage, site, size) for site in distinct)
@@ -194,7 +196,7 @@ class _Fusion:
             return self._keep(stage, "recomputing it would cost more")
         return True
 
-    def _is_too_intricate(self, site: _Site) -> bool:
+    def _is_too_complex(self, site: _Site) -> bool:
         """Past this, later passes would spend more on the index than the temporary costs."""
         atoms = [
             node
@@ -206,7 +208,7 @@ class _Fusion:
         return len(atoms) + 4 * symbolic + guards > MAX_FUSED_INDEX_COMPLEXITY or site.depth > MAX_FUSED_DEPTH
 
     def _is_reread_by_reduction(self, stage: Stage, site: _Site, size: int) -> bool:
-        """Like a packed operand of a matrix product, or the padded input of a convolution."""
+        """Whether a reduction is faster on a stored copy, as a matrix product is on a packed operand."""
         reader = self._statements[site.position]
         if not any(isinstance(s, Store) and s.writes <= s.free for s in walk_statements(reader)):
             return False
@@ -214,13 +216,13 @@ class _Fusion:
         used = frozenset().union(*[site.facts.expanded(index).free for index in site.load.indices])
         if typical.trips([loop for loop in site.facts.loops if loop.var not in used]) >= often:
             return True
-        # A window may slide over a border that is never written, but a transpose is best made once.
+        # A sliding window reads an inlined pad cheaply, but would repeat the strided reads of a transpose.
         loads = [load for load in loads_of(stage.value) if load.indices]
         transposes = any(not stage.axes[-1].free <= load.indices[-1].free for load in loads if stage.axes)
         return (
             transposes
             and typical.trips(site.facts.loops) >= often * size
-            and not self._vouched[site.position]
+            and not self._known_in_bounds[site.position]
         )
 
     def _keep(self, stage: Stage, reason: str) -> bool:
@@ -228,7 +230,7 @@ class _Fusion:
         return False
 
     def _upstream_costs(self) -> list[int]:
-        """The work for one element of each stage, were everything before it inlined."""
+        """The work for one element of each stage, if everything before it were inlined."""
         by_storage: dict[Name, int] = {}
         costs = []
         for stage in self._stages:
@@ -261,8 +263,8 @@ def _without_regions(stmt: Stmt, gone: set[Name]) -> Stmt:
     return stmt
 
 
-def _wraps_around(load: Load) -> bool:
-    """Whether an index holds a remainder: a quotient beside its own dividend."""
+def _has_remainder(load: Load) -> bool:
+    """Whether an index holds a remainder, which the IR writes as `e - c * (e // c)`."""
     return any(
         isinstance(atom, FloorDiv) and not atom.dividend.terms.keys().isdisjoint(index.terms)
         for index in walk(load, Trait.DIVISION)

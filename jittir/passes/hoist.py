@@ -58,7 +58,7 @@ class _Hoister:
         return self._unswitch(loop, facts, self._bodies_left + count_bodies(loop))
 
     def _unswitch(self, loop: For, facts: Facts, room: int) -> Stmt:
-        """`room` is how many bodies the loop may become. Each side gets half, so no flag is favoured."""
+        """`room` is how many bodies the loop may become. Each side of a branch gets half of it."""
         body = loop.body
         sides: list[Stmt]
         if isinstance(body, If) and self._is_movable(body.condition, loop, facts):
@@ -66,25 +66,25 @@ class _Hoister:
             sides = [
                 PASS if side == PASS else loop.over(loop.stop, side) for side in (body.then, body.otherwise)
             ]
-            settles = False
+            needs_simplifying = False
         else:
             has_room = 2 * count_bodies(loop) <= room and not facts.effort.is_low
             if not has_room or (found := self._find_switch(loop, facts)) is None:
                 return loop
             condition, outcomes = found
-            sides, settles = [replace_nodes(loop, outcome) for outcome in outcomes], True
+            sides, needs_simplifying = [replace_nodes(loop, outcome) for outcome in outcomes], True
         results = []
         for side, known in zip(
             sides, (facts.assume(condition), facts.assume(negate(condition))), strict=True
         ):
-            side = simplified(side, known) if settles else side
+            side = simplified(side, known) if needs_simplifying else side
             self._bodies_left -= count_bodies(side)
             results.append(map_nests(side, known, lambda inner, at: self._unswitch(inner, at, room // 2)))
         self._bodies_left += count_bodies(loop)
         return branch(condition, *results)
 
     def _find_switch(self, loop: For, facts: Facts) -> tuple[Expr, list[dict[Expr, Expr]]] | None:
-        """An invariant condition, and what it settles in the body when it is true and when it is false."""
+        """An invariant test, and what becomes constant where it is true and where it is false."""
         is_innermost = not loop.body.traits & Trait.LOOP
         for node in walk(loop.body):
             if isinstance(node, If) or (is_innermost and isinstance(node, Select | Choice)):
@@ -140,7 +140,7 @@ class _Hoister:
 
 
 def _is_worth_a_name(node: Node) -> bool:
-    """Sums and products are left to the code generator, and comparisons of indices in sight of the prover."""
+    """LLVM hoists sums and products itself, and naming a comparison of indices would hide it from proofs."""
     return isinstance(
         node, Choice | FloorDiv | Widen | Load | Cast | Reinterpret | Unary | Binary | Compare | Select
     )

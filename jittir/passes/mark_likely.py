@@ -28,7 +28,7 @@ def mark_likely(func: PrimFunc, options: Options) -> PrimFunc:
             return node
         if (result := done.get(node)) is None:
             if isinstance(node, For) and not _is_short_and_innermost(node, options.tuning.long_run):
-                # A long loop loses nothing by an end that varies.
+                # Only a short loop gains from a constant extent, so the bound of this one is not tagged.
                 return node.over(node.stop, visit(node.body))
             result = map_children(node, visit)
             varies = not loop_vars.isdisjoint(node.free) and not node.traits & Trait.LOAD

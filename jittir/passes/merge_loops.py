@@ -4,7 +4,7 @@
         B[i + 1, j] = A[i, j]     ->       B_flat[i_j + 3] = A_flat[i_j]
 
 An index times a stride is not linear, so this comes after everything that needs proofs about indices.
-It leaves the last of them behind as an annotation on each loop whose iterations are independent.
+First it marks each loop whose iterations are independent, since later passes could no longer prove that.
 """
 
 from __future__ import annotations

@@ -8,8 +8,9 @@
                                         else:
                                             (the loop as it was)
 
-A condition that reads memory can never be a cut, and an index that does is checked at each access.
-One about a name is like any other. The test rules out that sums with the offset wrap, which makes them exact.
+A loop cannot be partitioned at a condition that reads memory, and an index that reads memory is checked at
+each access. With the offset in a variable, neither is so. The range test ensures that sums with the offset
+do not wrap, so they can become exact indices.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ from jittir.ir.values import compare, const
 from jittir.limits import MAX_LOADED_INDEX, MAX_OFFSET_SUM_DEPTH, OFFSET_HEADROOM
 from jittir.options import Options
 
-_EXACTLY: Mapping[str, Callable[[Index, Index], Index]] = MappingProxyType(
+_INDEX_OPS: Mapping[str, Callable[[Index, Index], Index]] = MappingProxyType(
     {
         "add": operator.add,
         "sub": operator.sub,
@@ -89,7 +90,7 @@ def _offsets(loop: For, facts: Facts, tuning: Tuning) -> dict[Expr, int]:
                 return []
             case _ if value.free <= fixed:
                 return None if may_trap(value, facts) else [value]
-            case Binary(op, left, right) if op in _EXACTLY and value.depth <= MAX_OFFSET_SUM_DEPTH:
+            case Binary(op, left, right) if op in _INDEX_OPS and value.depth <= MAX_OFFSET_SUM_DEPTH:
                 first, second = terms(left), terms(right)
                 return None if first is None or second is None else first + second
         return None
@@ -140,9 +141,9 @@ class _Naming:
                 index = as_index(int(number))
             case Cast(_, Index() as whole) if not whole.traits & (Trait.LOAD | Trait.TRAP):
                 index = whole
-            case Binary(op, left, right) if op in _EXACTLY:
+            case Binary(op, left, right) if op in _INDEX_OPS:
                 first, second = self._exact(left, facts), self._exact(right, facts)
-                index = first and second and _EXACTLY[op](first, second)
+                index = first and second and _INDEX_OPS[op](first, second)
         if index is None:
             return None
         (low, high), (least, greatest) = facts.bounds(index), value.dtype.limits
@@ -158,7 +159,7 @@ def _within(var: IndexVar, limit: int) -> Expr:
 
 
 def _is_small(value: Expr, limit: int) -> list[Expr]:
-    """Tested on the value, since one too large to be an index must raise only if the loop comes to use it."""
+    """Tests the value and not its index: converting a huge value raises, though the loop may never use it."""
     low, high = value.dtype.limits
     tests = [compare("lt", value, const(value.dtype, limit))] if high >= limit else []
     return [*tests, compare("gt", value, const(value.dtype, -limit))] if low <= -limit else tests

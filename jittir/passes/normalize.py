@@ -18,14 +18,14 @@ from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ONE, ZERO, Checked, Index, IndexVar, as_index, coefficient_of
-from jittir.ir.node import Node
-from jittir.ir.stmt import Store
-from jittir.ir.traverse import rewrite
+from jittir.ir.node import Node, Trait
+from jittir.ir.stmt import Assert, Assume, Store
+from jittir.ir.traverse import rewrite, walk
 from jittir.options import Options
 
 
 def normalize(func: PrimFunc, options: Options) -> PrimFunc:
-    body = normalized(func.body, options.check_assumptions)
+    body = normalized(func.body, _as_assertion if options.check_assumptions else None)
     strided = {buffer.storage: buffer for buffer in func.buffers if buffer.strides is not None}
 
     def through_owner(node: Node) -> Node | None:
@@ -65,3 +65,19 @@ def _multiples(stride: Index, offset: Index, has_symbols: bool) -> Index:
             if coefficient := coefficient_of(offset, symbol):
                 return coefficient // scale
     return offset // stride
+
+
+def _as_assertion(assumption: Assume) -> Assert:
+    """The message names the first element that the assumption reads, or else its variables."""
+    message: list[str | Index] = []
+    for node in walk(assumption.condition, Trait.LOAD):
+        if isinstance(node, Load) and not any(
+            index.traits & (Trait.LOAD | Trait.TRAP) for index in node.indices
+        ):
+            separated = [part for index in node.indices for part in (", ", index)]
+            message = [f" at {node.buffer.name}[", *separated[1:], "]"]
+            break
+    else:
+        for var in [node for node in walk(assumption.condition) if isinstance(node, IndexVar)]:
+            message += [f"{', ' if message else ' for '}{var.name} = ", var.index]
+    return Assert(assumption.condition, ("an assumption is false", *message))

@@ -16,6 +16,7 @@ from jittir.analysis.dependence import INDEPENDENT
 from jittir.analysis.nests import map_inner_nests, map_nests
 from jittir.arith.facts import Facts
 from jittir.cost.estimate import Estimate
+from jittir.cost.machine import Machine
 from jittir.cost.tuning import Tuning
 from jittir.cost.work import WorkModel, spreads_evenly
 from jittir.ir.func import PrimFunc
@@ -26,7 +27,7 @@ from jittir.options import Options
 
 
 def parallelize(func: PrimFunc, options: Options) -> PrimFunc:
-    planner = _Planner(options.threads or 1, options.tuning)
+    planner = _Planner(options.threads or 1, options.machine, options.tuning)
     if options.overlapping:
         body = planner.serial(func.body, "the arguments overlap")
     elif planner.threads == 1:
@@ -42,12 +43,12 @@ def parallelize(func: PrimFunc, options: Options) -> PrimFunc:
 
 
 class _Planner:
-    def __init__(self, threads: int, tuning: Tuning) -> None:
+    def __init__(self, threads: int, machine: Machine, tuning: Tuning) -> None:
         self._tuning = tuning
         self.threads = threads
         self.refused: dict[str, str] = {}
-        """Why, for the name of each loop that the user marked in vain."""
-        self._work = WorkModel()
+        """For each loop marked `T.parallel` that stays serial, by name, the reason."""
+        self._work = WorkModel(machine)
         self._total = 0.0
         self._on_threads = 0.0
         """The typical cycles of the function, and of the loops made parallel so far."""
@@ -86,6 +87,7 @@ class _Planner:
         return typical * self._tuning.minor_loop_ratio >= self._total
 
     def _shared(self, loop: For, facts: Facts, typical: float, is_constant: bool) -> Stmt:
+        """Puts `loop` on threads, or the loops inside it if it may have too few iterations to go round."""
         before = self._on_threads
         if not facts.proves(spreads_evenly(loop.stop, self.threads)):
             inward = map_inner_nests(loop, facts, self._visit)

@@ -40,9 +40,9 @@ Transform = Callable[[PrimFunc, Options], PrimFunc]
 class Pass:
     transform: Transform
     switch: Callable[[Options], bool] | None = None
-    """Only a pass that the rest can do without has one."""
+    """Whether the options turn the pass on. None for a pass that the later ones depend on."""
     needs: tuple[Transform, ...] = ()
-    """Passes without which this one makes no sense. They change nothing when run again."""
+    """The passes to run first when this one is called alone. They change nothing when run again."""
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""Erases the hints once they have served: likely tags, assumptions and undefined values.
+"""Erases the hints that only earlier passes use: likely tags, assumptions and undefined values.
 
 if T.likely(i < n):          if i < n:
     B[i] = T.undef()    ->       B[i] = 0

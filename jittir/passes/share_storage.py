@@ -21,12 +21,12 @@ from jittir.options import Options
 
 @dataclass(slots=True)
 class _Slot:
-    """Memory that is in use from statement `first` to statement `last`, by its tenants in turn."""
+    """Memory that is in use from statement `first` to statement `last`, by its buffers in turn."""
 
     allocation: Allocate
     first: int
     last: int
-    tenants: list[Buffer]
+    buffers: list[Buffer]
 
 
 def share_storage(func: PrimFunc, options: Options) -> PrimFunc:
@@ -39,10 +39,10 @@ def share_storage(func: PrimFunc, options: Options) -> PrimFunc:
         statements = [map_substatements(stmt, visit) for stmt in statements]
         slots = _slots(allocations, statements, options.tuning.min_shared_bytes)
         for slot in slots:
-            if len(slot.tenants) > 1:
-                names = ", ".join(dict.fromkeys(tenant.name for tenant in slot.tenants))
-                notes.append(f"{len(slot.tenants)} temporaries share one storage: {names}")
-                _move_in(slot, statements)
+            if len(slot.buffers) > 1:
+                names = ", ".join(dict.fromkeys(buffer.name for buffer in slot.buffers))
+                notes.append(f"{len(slot.buffers)} temporaries share one storage: {names}")
+                _redirect_to_slot(slot, statements)
         result = _scoped(slots, statements, 0, len(statements))
         return scope if result == scope else result
 
@@ -50,7 +50,7 @@ def share_storage(func: PrimFunc, options: Options) -> PrimFunc:
 
 
 def _slots(allocations: list[Allocate], statements: list[Stmt], min_bytes: int) -> list[_Slot]:
-    """A later tenant that counts on starting as zeros gets a loop in `statements` that clears it."""
+    """A buffer that reuses a slot, and must start as zeros, gets a loop in `statements` that clears it."""
     lifetimes = [
         _Slot(allocation, users[0], users[-1], [allocation.buffer])
         for allocation in allocations
@@ -61,15 +61,13 @@ def _slots(allocations: list[Allocate], statements: list[Stmt], min_bytes: int) 
     for new in sorted(lifetimes, key=lambda slot: slot.first):
         buffer = new.allocation.buffer
         can_share = _is_worth_sharing(new.allocation, min_bytes) and is_used_whole(buffer, statements)
-        vacant = [
-            slot for slot in shareable if slot.last < new.first and _fits(buffer, slot.allocation.buffer)
-        ]
-        if can_share and vacant:
+        free = [slot for slot in shareable if slot.last < new.first and _fits(buffer, slot.allocation.buffer)]
+        if can_share and free:
             if new.allocation.contents == "zeros":
                 statements[new.first] = seq([_cleared(buffer), statements[new.first]])
-            slot = min(vacant, key=lambda slot: abs(_bytes(slot.allocation.buffer) - _bytes(buffer)))
+            slot = min(free, key=lambda slot: abs(_bytes(slot.allocation.buffer) - _bytes(buffer)))
             slot.last = new.last
-            slot.tenants.append(buffer)
+            slot.buffers.append(buffer)
             if _bytes(buffer) > _bytes(slot.allocation.buffer):
                 slot.allocation = replace(slot.allocation, buffer=buffer)
         else:
@@ -84,7 +82,7 @@ def _cleared(buffer: Buffer) -> Stmt:
 
 
 def _bytes(buffer: Buffer) -> int:
-    """0 if that is not a constant."""
+    """The size of `buffer`, or 0 if it is symbolic."""
     return prod(max(extent.value or 0, 0) for extent in buffer.shape) * buffer.dtype.itemsize
 
 
@@ -93,20 +91,20 @@ def _is_worth_sharing(allocation: Allocate, min_bytes: int) -> bool:
     return bool(is_large) and not isinstance(allocation.contents, bytes)
 
 
-def _fits(tenant: Buffer, owner: Buffer) -> bool:
-    return (tenant.shape, tenant.dtype) == (owner.shape, owner.dtype) or not (tenant.free or owner.free)
+def _fits(buffer: Buffer, owner: Buffer) -> bool:
+    return (buffer.shape, buffer.dtype) == (owner.shape, owner.dtype) or not (buffer.free or owner.free)
 
 
-def _move_in(slot: _Slot, statements: list[Stmt]) -> None:
+def _redirect_to_slot(slot: _Slot, statements: list[Stmt]) -> None:
     owner = slot.allocation.buffer
-    homes = {
-        tenant: owner
-        if (tenant.shape, tenant.dtype) == (owner.shape, owner.dtype)
-        else replace(tenant, storage=owner.storage)
-        for tenant in slot.tenants
+    views = {
+        buffer: owner
+        if (buffer.shape, buffer.dtype) == (owner.shape, owner.dtype)
+        else replace(buffer, storage=owner.storage)
+        for buffer in slot.buffers
     }
     for position in range(slot.first, slot.last + 1):
-        statements[position] = replace_nodes(statements[position], homes)
+        statements[position] = replace_nodes(statements[position], views)
 
 
 def _scoped(slots: list[_Slot], statements: list[Stmt], start: int, stop: int) -> Stmt:
@@ -132,5 +130,5 @@ def _scoped(slots: list[_Slot], statements: list[Stmt], start: int, stop: int) -
 
 
 def _outermost(group: list[_Slot], middle: float) -> _Slot:
-    """The longest-lived, and of equals the one in the middle: the two halves then follow each other."""
+    """The longest-lived slot. A tie goes to the middle one, so that those on its two sides need not nest."""
     return min(group, key=lambda slot: (slot.first - slot.last, abs((slot.first + slot.last) / 2 - middle)))

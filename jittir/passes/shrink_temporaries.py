@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from jittir.analysis.footprint import Span, footprint, is_filled_first, rebased, touches
+from jittir.analysis.footprint import Span, footprint, is_filled_first, rebased
 from jittir.analysis.sequence import uses
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, map_in_scope
@@ -66,7 +66,7 @@ def _sunk(
 ) -> Stmt | None:
     """`stmt` with `buffer` allocated, smaller, in one of its loops. `is_fresh`: nothing has used it yet."""
     children = children_in_scope(stmt, facts)
-    users = [k for k, (child, _) in enumerate(children) if touches(child, buffer)]
+    users = [k for k, (child, _) in enumerate(children) if uses(child, buffer.storage)]
     if len(users) != 1 or isinstance(stmt, While):
         return None
     inner, known = children[users[0]]
@@ -89,7 +89,9 @@ def _per_iteration(
     if buffer.storage not in loop.body.free or not (spans := footprint(buffer, loop.body, facts)):
         return None
     local = rebased(buffer, loop.body, spans, facts)
-    if local.contents != "unset" and not (is_fresh and any(_steps_clear(span, loop) for span in spans)):
+    if local.contents != "unset" and not (
+        is_fresh and any(_is_disjoint_across(span, loop) for span in spans)
+    ):
         return None
     size = local.buffer.size.value
     if size == 1:
@@ -99,7 +101,7 @@ def _per_iteration(
     return _sunk(local.buffer, local.body, facts, tuning, is_fresh=True, has_shrunk=True) or local
 
 
-def _steps_clear(span: Span, loop: For) -> bool:
+def _is_disjoint_across(span: Span, loop: For) -> bool:
     """Whether no two iterations have an element of this axis in common."""
     step = coefficient_of(span.start, loop.var)
     return step is not None and abs(step.value or 0) >= (span.extent.value or MAX_LOCAL_EXTENT + 1)

@@ -77,7 +77,11 @@ def _longest_period(loop: For, facts: Facts, tuning: Tuning) -> _Period | None:
         period
         for division in _divisions(loop.body, typical)
         if loop.var in division.free and division.free <= loop.free | loop.var.free
-        if (period := _period(_steady(division.dividend, typical), division.divisor, loop, running, tuning))
+        if (
+            period := _period(
+                _away_from_borders(division.dividend, typical), division.divisor, loop, running, tuning
+            )
+        )
     ]
     return max(periods, key=lambda period: typical.of(period.length), default=None)
 
@@ -128,7 +132,7 @@ def _divisions(body: Stmt, typical: Estimate) -> list[FloorDiv]:
             pending.append(node.buffer.byte_offset(node.indices))
             pending.extend([node.value] if isinstance(node, Store) else [])
         elif isinstance(node, Choice):
-            # A loop is not split for the sake of its borders.
+            # Only the usual side counts: a division that only the borders compute is not worth a split.
             pending.extend([node.condition, node.then if typical.holds(node.condition) else node.otherwise])
         else:
             found.extend([node] if isinstance(node, FloorDiv) else [])
@@ -136,7 +140,7 @@ def _divisions(body: Stmt, typical: Estimate) -> list[FloorDiv]:
     return found
 
 
-def _steady(index: Index, typical: Estimate) -> Index:
+def _away_from_borders(index: Index, typical: Estimate) -> Index:
     """`index` as it is away from the borders, which is where partition will leave it free of choices."""
 
     def usual_side(node: Node) -> Index | None:

@@ -3,8 +3,8 @@
     for j, i in T.grid(m, n):          for i, j in T.grid(n, m):
         B[i, j] = A[i, j]         ->       B[i, j] = A[i, j]
 
-Loops follow the output. Short axes along which the input is dense move innermost, where vectors take
-them whole. A long one is a transpose, and is cut into strips that fill a register.
+Loops are ordered so that stores walk memory forwards. A short axis along which the input is dense moves
+innermost, where the vectorizer unrolls it. A long one makes the nest a transpose, which is blocked.
 """
 
 from __future__ import annotations
@@ -122,7 +122,7 @@ def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
 def _dense_axes(
     load: Load, strides: dict[For, int], along: For, short: list[For], tuning: Tuning
 ) -> tuple[list[For], For | None]:
-    """The other loops along which `load` is dense: short ones, and then a long one, if there is one."""
+    """The loops besides `along` in which `load` is dense: the short ones, and the first long one, if any."""
     moved: list[For] = []
     run = load.dtype.itemsize
     # The few rows of a tile stay in the cache, so there it is enough to fill a register.

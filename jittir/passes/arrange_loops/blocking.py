@@ -2,7 +2,7 @@
 
 A strip reads a little from every input row. That is fine while the lines stay cached until the next
 strip, but rows whose stride is a power of two all fall into a few cache sets, and very many rows do not
-fit at all. Then each block is first copied, row by row, to a scratch block with an odd pitch.
+fit at all. Then each block is first copied, row by row, to a scratch block with padded rows.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from jittir.support.bits import floor_power_of_two
 
 @dataclass(frozen=True, slots=True)
 class TransposingNest:
-    """`body` under loops that may run in any order. `load` is the access that runs against the grain."""
+    """`body` under loops that may run in any order. `load` is dense along another loop than the store."""
 
     across: For
     """Dense in the input."""
@@ -41,8 +41,9 @@ class TransposingNest:
 
     def blocked(self, facts: Facts) -> Stmt:
         """`facts` are those inside all the loops."""
-        staged = self._to_stage(facts) if self._is_hard_on_the_cache(facts) else None
+        staged = self._value_to_copy(facts) if self._is_hard_on_the_cache(facts) else None
         itemsize = (staged or self.load).dtype.itemsize
+        # A strip is at least one chunk of each input row, and few enough cells for the vectorizer to unroll.
         width = max(CHUNK_BYTES // itemsize, 4 if staged or self.short else 8)
         width = min(width, floor_power_of_two(MAX_CELLS * self.load.dtype.itemsize // self._pixel_bytes))
         strips = self.across.stop // width
@@ -77,8 +78,8 @@ class TransposingNest:
     def _pixel_bytes(self) -> int:
         return self.load.dtype.itemsize * prod(loop.stop.constant for loop in self.short)
 
-    def _to_stage(self, facts: Facts) -> Expr | None:
-        """The load if it is safe anywhere in the block, or else the whole value, with its guards."""
+    def _value_to_copy(self, facts: Facts) -> Expr | None:
+        """What goes into the scratch block: the load if it cannot trap, else the value with its guards."""
         if not isinstance(self.body, Store) or not self.body.writes.isdisjoint(self.body.free):
             return None
         if not may_trap(self.load, facts):

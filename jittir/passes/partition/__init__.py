@@ -1,4 +1,4 @@
-"""Cuts loops so that tagged conditions are constant in each piece.
+"""Cuts loops so that the conditions tagged `T.likely` are constant in each piece.
 
     for i in range(n + 2):                         B[0] = 0
         B[i] = T.if_then_else(              ->     for i in range(n):
@@ -17,23 +17,22 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 
-from jittir.analysis.nests import count_bodies, map_inner_nests, map_nests
+from jittir.analysis.nests import count_bodies, map_inner_nests, map_nests, step_along
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.cost.estimate import Estimate
-from jittir.ir.expr import Expr
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Index
 from jittir.ir.logic import all_of, ge, le, lt, maximum, minimum
 from jittir.ir.node import Trait
-from jittir.ir.stmt import For, If, Stmt, Store, Sync, seq
-from jittir.ir.traverse import loads_of, map_substatements, substitute, walk, walk_statements
+from jittir.ir.stmt import For, Stmt, Store, seq
+from jittir.ir.traverse import loads_of, substitute
 from jittir.limits import MAX_CUTS_AT_ONCE
 from jittir.options import Options
+from jittir.passes.partition import gpu_threads
 from jittir.passes.partition.budget import plan_cuts
-from jittir.passes.partition.cut_points import thresholds
+from jittir.passes.partition.cut_points import cut_points_of
 from jittir.passes.simplify import simplified
-from jittir.passes.vectorize.tile import step_along
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,15 +68,15 @@ class _Partitioner:
         cuts = [cut for cut in self._cuts(loop, facts) if cut not in tried]
         if not cuts:
             return map_inner_nests(loop, facts, self.visit)
-        if loop.thread.startswith("blockIdx"):
+        if gpu_threads.is_over_blocks(loop):
             return self._branch(loop, cuts, facts)
-        cuts = _thinned(loop, cuts, facts)
+        cuts = _first_round_of(loop, cuts, facts)
         pieces = _ordered_pieces(loop, cuts, facts) or _pieces_around_the_middle(loop, cuts, facts)
         made = [(piece, simplified(_restricted(loop, piece), facts)) for piece in pieces]
         self._bodies_left -= sum(count_bodies(stmt) for _, stmt in made) - count_bodies(loop)
         self._notes.append(_describe(loop, [piece for piece, stmt in made if stmt.writes]))
         results = {}
-        # The widest piece has first call on the budget.
+        # The widest piece goes first, so that it is cut further before the budget runs out.
         for piece, stmt in sorted(
             made, key=lambda entry: -Estimate(facts).of(entry[0].stop - entry[0].start)
         ):
@@ -92,19 +91,16 @@ class _Partitioner:
         return seq([results[piece] for piece in pieces])
 
     def _cuts(self, loop: For, facts: Facts) -> list[Index]:
-        if (
-            loop.var not in self._variables
-            or self._bodies_left <= 0
-            or facts.effort.is_low
-            or _is_thread(loop)
-        ):
+        if loop.var not in self._variables or self._bodies_left <= 0 or facts.effort.is_low:
             return []
         if loop.stop.value is not None and not self._options.partition_const_loops:
             return []
-        if loop.body.traits & Trait.JUMP or _holds_allreduce(loop):
+        if loop.body.traits & Trait.JUMP or gpu_threads.must_stay_whole(loop):
             return []
         # Threads of one block must agree on where a loop is cut.
-        cuts = thresholds(loop, facts, [outer for outer in facts.loops if _is_thread(outer)])
+        cuts = cut_points_of(
+            loop, facts, [outer for outer in facts.loops if gpu_threads.is_over_threads(outer)]
+        )
         is_short = 1 < (loop.stop.value or 0) <= self._options.tuning.max_interleaved_rows
         return [] if self._options.vectorize and is_short and _interleaves_rows(loop, cuts, facts) else cuts
 
@@ -114,14 +110,15 @@ class _Partitioner:
         interior = all_of([ge(loop.var, middle.start), lt(loop.var, middle.stop)])
         self._bodies_left -= count_bodies(loop)
         self._notes.append(f"loop {loop.var.name} is bound to {loop.thread}, so its interior is a branch")
-        branched = simplified(_branch_inside_threads(loop, interior), facts)
+        branched = simplified(gpu_threads.with_interior_branch(loop, interior), facts)
         return map_inner_nests(branched, facts, self.visit) if isinstance(branched, For) else branched
 
 
 def _interleaves_rows(loop: For, cuts: list[Index], facts: Facts) -> bool:
-    """Whether `loop` gathers a few rows, some of which may be absent, as the last block of channels does.
+    """Whether `loop` interleaves a few input rows, some of which may be absent, as in a last channel block.
 
-    Cut, it would have no constant length to shuffle by. Whole, it tests once for each vector of a row.
+    Cutting it would take away the constant extent that shuffles need. Left whole, it costs only one test
+    for each vector of a row.
     """
     store = loop.body
     if not (facts.loops and isinstance(store, Store)):
@@ -147,7 +144,7 @@ def _widest_gap(loop: For, cuts: list[Index], facts: Facts) -> int:
     return max(range(len(cuts) + 1), key=lambda gap: marks[gap + 1] - marks[gap])
 
 
-def _thinned(loop: For, cuts: list[Index], facts: Facts) -> list[Index]:
+def _first_round_of(loop: For, cuts: list[Index], facts: Facts) -> list[Index]:
     """Each piece starts as a copy of the whole body, so many cuts are made a few at a time."""
     every = -(-len(cuts) // MAX_CUTS_AT_ONCE)
     widest = _widest_gap(loop, cuts, facts) if every > 1 else 0
@@ -155,6 +152,7 @@ def _thinned(loop: For, cuts: list[Index], facts: Facts) -> list[Index]:
 
 
 def _ordered_pieces(loop: For, cuts: list[Index], facts: Facts) -> list[_Piece] | None:
+    """A piece between each two cuts, or None if their order cannot be proved."""
     if not all(facts.proves(le(earlier, later)) for earlier, later in pairwise(cuts)):
         return None
     starts = [ZERO, *[_fold(maximum, [cut, ZERO], facts) for cut in cuts]]
@@ -193,24 +191,3 @@ def _describe(loop: For, pieces: list[_Piece]) -> str:
     if len(pieces) < 2:
         return f"loop {loop.var.name} is cut down to {shown or 0} iterations"
     return f"loop {loop.var.name} is cut into {len(pieces)} pieces: {shown} iterations"
-
-
-def _is_thread(loop: For) -> bool:
-    return loop.thread.startswith("threadIdx")
-
-
-def _holds_allreduce(loop: For) -> bool:
-    return any(
-        isinstance(node, Sync) and node.name == "tvm_thread_allreduce" for node in walk(loop, Trait.SYNC)
-    )
-
-
-def _branch_inside_threads(stmt: Stmt, interior: Expr) -> Stmt:
-    """Both sides of the branch start out the same. Simplifying then clears the interior one."""
-    if isinstance(stmt, For) and stmt.thread and not _binds_a_thread(stmt.body):
-        return stmt.over(stmt.stop, If(interior, stmt.body, stmt.body))
-    return map_substatements(stmt, lambda inner: _branch_inside_threads(inner, interior))
-
-
-def _binds_a_thread(stmt: Stmt) -> bool:
-    return any(isinstance(inner, For) and inner.thread for inner in walk_statements(stmt))

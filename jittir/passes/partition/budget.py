@@ -1,7 +1,7 @@
 """Chooses which loops of a nest are worth cutting, before any is cut.
 
 Cuts multiply: borders on six axes would make 729 bodies. Conditions that share loop variables form a
-family, and families are taken innermost first until the budget is spent. The rest stay as guards.
+group, and groups are taken innermost first until the budget is spent. The rest stay as guards.
 """
 
 from __future__ import annotations
@@ -25,12 +25,13 @@ class CutBudget:
     variables: frozenset[IndexVar]
     """Of the loops that may be cut."""
     bodies: int
-    """A limit on the bodies added, for conditions that surface only as others are settled."""
+    """A limit on the bodies added, since new conditions can appear as others are settled."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Family:
+class _TestGroup:
     levels: frozenset[int]
+    """The depths, in the nest, of the loops whose variables the tests use."""
     tests: tuple[NonNegative, ...]
 
     @property
@@ -54,30 +55,30 @@ def plan_cuts(nest: For, facts: Facts, options: Options) -> CutBudget:
             return
         # Pieces of a long chain of alternatives each keep one, so the code grows no faster than the chain.
         limit, pieces = max(MAX_BODIES, 2 * len(tests)), 1
-        for family in _families(tests, loops):
-            if pieces > 1 and pieces * family.pieces > limit:
+        for group in _groups(tests, loops):
+            if pieces > 1 and pieces * group.pieces > limit:
                 continue
             # A test that only shapes an index is hoisted, and then costs nothing before a long run.
-            is_hoisted = options.hoist and guards.isdisjoint(family.tests)
-            if is_hoisted and _trips_inside(family, loops, facts) >= options.tuning.long_run:
+            is_hoisted = options.hoist and guards.isdisjoint(group.tests)
+            if is_hoisted and _trips_inside(group, loops, facts) >= options.tuning.long_run:
                 continue
-            pieces *= family.pieces
-            variables.update(loops[level].var for level in family.levels)
+            pieces *= group.pieces
+            variables.update(loops[level].var for level in group.levels)
         bodies += 3 * limit
 
     visit(nest, (), [], set())
     return CutBudget(frozenset(variables), bodies)
 
 
-def _families(tests: list[NonNegative], loops: tuple[For, ...]) -> list[_Family]:
-    families: list[_Family] = []
+def _groups(tests: list[NonNegative], loops: tuple[For, ...]) -> list[_TestGroup]:
+    groups: list[_TestGroup] = []
     for test in tests:
         if levels := frozenset(level for level, loop in enumerate(loops) if loop.var in test.free):
-            related = [family for family in families if family.levels & levels]
-            families = [family for family in families if not family.levels & levels]
-            members = (*[member for family in related for member in family.tests], test)
-            families.append(_Family(levels.union(*[family.levels for family in related]), members))
-    return sorted(families, key=lambda family: -max(family.levels))
+            related = [group for group in groups if group.levels & levels]
+            groups = [group for group in groups if not group.levels & levels]
+            members = (*[member for group in related for member in group.tests], test)
+            groups.append(_TestGroup(levels.union(*[group.levels for group in related]), members))
+    return sorted(groups, key=lambda group: -max(group.levels))
 
 
 def _guards(stmt: Stmt) -> set[Node]:
@@ -89,9 +90,9 @@ def _guards(stmt: Stmt) -> set[Node]:
     return {node for condition in conditions for node in walk(condition, Trait.TEST)}
 
 
-def _trips_inside(family: _Family, loops: tuple[For, ...], facts: Facts) -> int:
-    """Typical iterations of the loops inside the innermost one that the family uses, or 0 without any."""
-    deepest = max(family.levels)
+def _trips_inside(group: _TestGroup, loops: tuple[For, ...], facts: Facts) -> int:
+    """Typical iterations of the loops inside the innermost one that the group uses, or 0 without any."""
+    deepest = max(group.levels)
     for loop in loops[: deepest + 1]:
         facts = facts.inside(loop)
     return typical_trips(loops[deepest + 1], facts) if deepest + 1 < len(loops) else 0

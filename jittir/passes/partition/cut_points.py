@@ -1,7 +1,7 @@
 """Finds where, along a loop, its tagged conditions change.
 
-A threshold only proposes a cut. Whether a condition then leaves a piece is for the prover to say, so
-a poor threshold costs speed and never correctness.
+A cut point is only a proposal. The prover decides whether a condition is constant in a piece, so a poor
+cut point costs speed and never correctness.
 """
 
 from __future__ import annotations
@@ -51,20 +51,21 @@ def tagged_tests(stmt: Stmt) -> list[NonNegative]:
     return [test for test in tests if isinstance(test, NonNegative) and not test.traits & Trait.LOAD]
 
 
-def thresholds(loop: For, facts: Facts, relaxed: Sequence[For] = ()) -> list[Index]:
+def cut_points_of(loop: For, facts: Facts, relaxed: Sequence[For] = ()) -> list[Index]:
     """Values of the loop variable that may lie strictly inside its range, in their typical order.
 
-    Inner loops are relaxed: a condition counts as true or false only where it is so for all their
-    iterations. So are the outer loops in `relaxed`.
+    A condition counts as settled only where it has one outcome for all iterations of the inner loops, and
+    of the outer loops in `relaxed`.
     """
     fixed = loop.free - {outer.var for outer in relaxed}
     typical = Estimate(facts)
     found: dict[Index, None] = {}
     for test, inner in dict.fromkeys(_tests_using(loop.var, loop.body, ())):
         ends = _ends(test.index, loop, (*relaxed, *inner), facts, fixed)
-        doubt = abs(typical.of(ends[0]) - typical.of(ends[-1])) if ends else 0
-        # Along a diagonal, nearly every iteration has both outcomes. That is the inner loop's to cut.
-        if doubt <= 1 or 2 * doubt <= typical.of(loop.stop):
+        spread = abs(typical.of(ends[0]) - typical.of(ends[-1])) if ends else 0
+        # Between the two ends, the outcome depends on an inner loop. Where that is most of the range, as
+        # for a diagonal, the inner loop is the one to cut.
+        if spread <= 1 or 2 * spread <= typical.of(loop.stop):
             found.update(dict.fromkeys(ends))
     inside = [
         cut
@@ -77,15 +78,15 @@ def thresholds(loop: For, facts: Facts, relaxed: Sequence[For] = ()) -> list[Ind
 def _simplest(cuts: list[Index], stop: Index) -> list[Index]:
     """As many cuts as leave the ends of the pieces simple enough to reason about."""
 
-    def intricacy(index: Index) -> set[Node]:
+    def complex_parts(index: Index) -> set[Node]:
         return {
             node for node in walk(index, Trait.TEST | Trait.DIVISION) if isinstance(node, Choice | FloorDiv)
         }
 
-    kept, parts = [], intricacy(stop)
-    for cut in sorted(cuts, key=lambda cut: len(intricacy(cut))):
+    kept, parts = [], complex_parts(stop)
+    for cut in sorted(cuts, key=lambda cut: len(complex_parts(cut))):
         # Cuts that differ by a constant are in order. Any other may cost a minimum or maximum.
-        more = parts | intricacy(cut) | ({cut - cut.constant} if cut.terms else set())
+        more = parts | complex_parts(cut) | ({cut - cut.constant} if cut.terms else set())
         if len(more) <= MAX_CUT_COMPLEXITY:
             kept.append(cut)
             parts = more

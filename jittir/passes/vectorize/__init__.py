@@ -12,15 +12,20 @@ from __future__ import annotations
 from contextlib import suppress
 
 from jittir.analysis.dependence import INDEPENDENT
+from jittir.analysis.nests import is_dense_along, step_along
 from jittir.arith.facts import Facts
 from jittir.arith.scope import map_in_scope
+from jittir.cost.machine import CHUNK_BYTES
+from jittir.cost.tuning import Tuning
+from jittir.ir.expr import Load, Var
 from jittir.ir.func import PrimFunc
+from jittir.ir.logic import ge, lt
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
+from jittir.ir.traverse import loads_of, walk_statements
 from jittir.options import Options
 from jittir.passes.vectorize.loops import pack_tile, unroll_factor, vector_loop
 from jittir.passes.vectorize.tile import NotVectorizable, cells_of
-from jittir.passes.vectorize.width import loop_vector_bytes, tile_vector_bytes
 
 
 def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
@@ -32,7 +37,7 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
         if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
             with suppress(NotVectorizable):
-                return pack_tile(cells, None, {}, facts, tile_vector_bytes(options))
+                return pack_tile(cells, None, {}, facts, _tile_vector_bytes(options))
         if not isinstance(stmt, For):
             return map_in_scope(stmt, facts, visit)
         try:
@@ -53,15 +58,66 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         if cells_of(loop.body) is None and loop.body.traits & Trait.LOOP:
             inner = map_in_scope(loop, facts, visit)
             if not inner.traits & Trait.VECTOR:
-                vector_bytes = loop_vector_bytes(loop, facts, options)
+                vector_bytes = _loop_vector_bytes(loop, facts, options)
                 factor = unroll_factor(loop, vector_bytes, options.tuning)
                 with suppress(NotVectorizable):
                     return vector_loop(loop, factor, facts, vector_bytes, options)
             return inner
-        vector_bytes = loop_vector_bytes(loop, facts, options)
+        vector_bytes = _loop_vector_bytes(loop, facts, options)
         factor = unroll_factor(loop, vector_bytes, options.tuning)
         if factor == 1:
             raise NotVectorizable("its stores are not next to each other")
         return vector_loop(loop, factor, facts, vector_bytes, options)
 
     return func.with_body(visit(func.body, Facts.at_entry(func)), notes)
+
+
+def _tile_vector_bytes(options: Options) -> int:
+    """For vectors that are assembled from shuffled chunks."""
+    return min(options.machine.vector_bytes, options.tuning.max_joined_chunks * CHUNK_BYTES)
+
+
+def _loop_vector_bytes(loop: For, facts: Facts, options: Options) -> int:
+    """How many bytes to put in a vector, which is not always the width of a register."""
+    native, tuning = options.machine.vector_bytes, options.tuning
+    if _needs_shuffles(loop) or _copies_a_short_row(loop, facts, tuning):
+        return _tile_vector_bytes(options)
+    # Weights that do not fit the registers are reloaded in each step, so a step covers several registers.
+    wide = tuning.accumulators * native
+    return wide if _has_many_weights(loop, facts, 2 * wide, tuning) else native
+
+
+def _needs_shuffles(loop: For) -> bool:
+    return any(
+        not is_dense_along(store, loop.var)
+        or sum(not is_dense_along(load, loop.var) for load in loads_of(store)) > 1
+        for store in walk_statements(loop.body)
+        if isinstance(store, Store)
+    )
+
+
+def _copies_a_short_row(loop: For, facts: Facts, tuning: Tuning) -> bool:
+    """Rows start anywhere in a cache line, and a short one does not repay aligning it."""
+    match loop.body:
+        case Store(buffer, _, Load() as load) if facts.loops and step_along(load, loop.var) == 1:
+            return facts.proves(lt(loop.stop * buffer.dtype.itemsize, tuning.long_row_bytes))
+        case _:
+            return False
+
+
+def _has_many_weights(loop: For, facts: Facts, least_bytes: int, tuning: Tuning) -> bool:
+    """Whether `loop` is a long dense row with many loop-invariant operands, like a filter's taps."""
+    body = loop.body
+    if (
+        not isinstance(body, Store)
+        or not loop.writes.isdisjoint(loop.free)
+        or step_along(body, loop.var) != 1
+    ):
+        return False
+    steps = [step_along(load, loop.var) for load in loads_of(body)]
+    weights = steps.count(0) + sum(isinstance(name, Var) for name in body.free)
+    return (
+        weights > tuning.weights_in_registers
+        and set(steps) <= {0, 1}
+        and facts.proves(ge(loop.stop * body.buffer.dtype.itemsize, least_bytes))
+    )

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from math import gcd
 
+from jittir.analysis.nests import is_dense_along, step_along
 from jittir.arith.facts import Facts
 from jittir.cost.machine import CHUNK_BYTES
 from jittir.cost.tuning import Tuning
@@ -20,15 +21,7 @@ from jittir.options import Options
 from jittir.passes.vectorize.cache_lines import aligned_if_long, streamed_if_large
 from jittir.passes.vectorize.pack import Packer
 from jittir.passes.vectorize.steps import Steps
-from jittir.passes.vectorize.tile import (
-    Addresses,
-    Cell,
-    NotVectorizable,
-    cells_of,
-    is_dense_along,
-    runs_of,
-    step_along,
-)
+from jittir.passes.vectorize.tile import Addresses, Cell, NotVectorizable, cells_of, runs_of
 from jittir.support.bits import floor_power_of_two
 
 
@@ -94,7 +87,7 @@ def vector_loop(loop: For, factor: int, facts: Facts, vector_bytes: int, options
 
     steps = steps_of(factor)
     if loop.writes.isdisjoint(loop.free):
-        # A row of bytes is often shorter than a vector, and then still too long to move one by one.
+        # A row may be shorter than a vector of 16 or more lanes, yet too long for scalar code.
         has_short_rows = factor >= 16 and steps.is_light and not facts.proves(ge(loop.stop, factor))
         ordinary = steps.overlapping(
             facts, [steps_of(factor // 2), steps_of(factor // 4)] if has_short_rows else ()
@@ -106,7 +99,7 @@ def vector_loop(loop: For, factor: int, facts: Facts, vector_bytes: int, options
         return streamed_if_large(steps, aligned, facts) if is_one_vector else aligned
     done = loop.stop // factor * factor
     tail: Stmt = steps.scalar(done, loop.stop - done)
-    # A constant tail takes ever narrower vectors. One of unknown length is worth them only for a reduction.
+    # A constant tail gets narrower and narrower vectors. A symbolic one repays them only in a reduction.
     narrower = factor // options.tuning.accumulators if loop.stop.terms else factor
     if isinstance(tail, For) and (not loop.stop.terms or (loop.body.traits & Trait.LOOP and narrower >= 4)):
         with suppress(NotVectorizable):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeAlias
 
+from jittir.analysis.nests import step_along
 from jittir.arith.facts import Facts
 from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.dtype import INT32, INT64, DType
@@ -30,15 +31,7 @@ from jittir.ir.stmt import Stmt, Store, seq
 from jittir.ir.traverse import loads_of, map_children, substitute, walk
 from jittir.ir.values import binary, broadcast, cast, compare, concatenate, const, reinterpret, shuffle
 from jittir.passes.vectorize.shuffles import Computed, Wanted, plan
-from jittir.passes.vectorize.tile import (
-    Addresses,
-    Cell,
-    NotVectorizable,
-    Point,
-    Run,
-    is_vector_type,
-    step_along,
-)
+from jittir.passes.vectorize.tile import Addresses, Cell, NotVectorizable, Point, Run, is_vector_type
 from jittir.support.bits import floor_power_of_two
 
 Lanes: TypeAlias = Sequence[Point | None]
@@ -48,7 +41,7 @@ _Guards: TypeAlias = tuple[tuple[Expr, bool], ...]
 
 
 class Packer:
-    """Makes vectors for one tile. Loads stand as placeholders until all are known and can be planned.
+    """Makes vectors for one tile. Loads are placeholders until all are known, so that they share shuffles.
 
     `vectors` maps a let-bound scalar to the vector of its values over the offsets of the moving variable.
     """
@@ -194,7 +187,7 @@ class _Widening:
             if isinstance(test, Const):
                 return self.of(select.then if test.value else select.otherwise)
             return Select(
-                test, *[self._anew(self._lanes, (test, outcome)).of(side) for outcome, side in sides]
+                test, *[self._for_lanes(self._lanes, (test, outcome)).of(side) for outcome, side in sides]
             )
         if test.free <= self._first.keys() - {self._packer._addresses.moving}:
             outcomes = [None if point is None else self._at(test, point) for point in self._lanes]
@@ -206,20 +199,22 @@ class _Widening:
                         p if isinstance(o, Const) and bool(o.value) == wanted else None for p, o in pairs
                     ]
                     parts += (
-                        [(self._anew(lanes).of(side), lanes)] if any(p is not None for p in lanes) else []
+                        [(self._for_lanes(lanes).of(side), lanes)]
+                        if any(p is not None for p in lanes)
+                        else []
                     )
                 return _blend(parts)
         for _, side in sides:
             self._require_safe(side, test)
         return Select(self.of(test), self.of(select.then), self.of(select.otherwise))
 
-    def _anew(self, lanes: Lanes, *guards: tuple[Expr, bool]) -> _Widening:
+    def _for_lanes(self, lanes: Lanes, *guards: tuple[Expr, bool]) -> _Widening:
         return _Widening(self._packer, lanes, self._guards + guards)
 
     def _require_safe(self, guarded: Expr, *guards: Expr) -> None:
-        """Vectors evaluate both sides. Only a guard on indices can have been the proof for a load."""
-        licenses = any(guard.traits & Trait.TEST for guard in guards)
-        if guarded.traits & (Trait.TRAP | Trait.LOAD if licenses else Trait.TRAP):
+        """Vectors evaluate both sides of a select, so a load that needs its index guard is unsafe."""
+        tests_indices = any(guard.traits & Trait.TEST for guard in guards)
+        if guarded.traits & (Trait.TRAP | Trait.LOAD if tests_indices else Trait.TRAP):
             raise NotVectorizable("a condition that differs between lanes guards something that can fail")
 
     def _of_index(self, index: Index, dtype: DType) -> Expr:

@@ -86,7 +86,7 @@ class _Loads:
             done or (next(made) if any(chunk) else None) for chunk, done in zip(chunks, alone, strict=True)
         ]
         some = next((result for result in results if result), None)
-        # A chunk that nobody wants may hold anything.
+        # A chunk with no wanted lane may hold anything.
         return [
             result or Shuffle((some,), (-1,) * len(chunk))
             for chunk, result in zip(chunks, results, strict=True)

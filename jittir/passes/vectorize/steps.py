@@ -1,4 +1,4 @@
-"""Covers the range of a loop with steps of one vector tile."""
+"""Covers the range of a loop with steps, each of which does several iterations as vectors."""
 
 from __future__ import annotations
 
@@ -63,6 +63,7 @@ class Steps:
         return cost_of(self.tile, (*ARITHMETIC, Load, Shuffle)) <= self.options.tuning.light_step_cost
 
     def _covering(self, facts: Facts) -> Stmt:
+        """Steps over an extent of at least one step. The last ones move back to end with the range."""
         extent, factor = self.loop.stop, self.factor
         may_be_long = facts.bounds(extent)[1] >= self.options.tuning.long_row_vectors * factor
         tiles = 2 if self.is_light and may_be_long else 1
@@ -72,7 +73,7 @@ class Steps:
         if extent.terms and self.is_light and facts.bounds(extent)[1] <= 2 * factor:
             return seq([self.at(ZERO), self.at(extent - factor)])
         if not isinstance(self.tile, Store) or (extent.terms and not may_be_long):
-            # One copy of the tile is enough.
+            # Clamping the position needs only one copy of a tile that is large, or seldom repeated.
             position = minimum(self.loop.var.index * factor, extent - factor)
             return self._loop(ceil_div(extent, factor), self.at(position))
         span = tiles * factor

@@ -1,4 +1,7 @@
-"""Tiles: stores under short constant loops, unrolled into cells that may run in any order."""
+"""Unrolls a tile, which is the stores under short constant loops, and finds which are neighbours in memory.
+
+A cell is one scalar store of the tile: a `Store`, with values for the unrolled loop variables.
+"""
 
 from __future__ import annotations
 
@@ -43,29 +46,15 @@ def _cells(stmt: Stmt, lets: dict[IndexVar | Var, Index | Expr]) -> list[Cell] |
                 return None
             return [(store, {**point, var: k}) for k in range(stop.constant) for store, point in inner]
         case Let(var, value, body) if body.depth <= MAX_CELL_DEPTH and not value.traits & Trait.TRAP:
-            is_settled = value.free.isdisjoint(body.writes)
+            is_unchanged = value.free.isdisjoint(body.writes)
             inlined = substitute(value, lets)  # type: ignore[type-var]
-            return _cells(body, {**lets, var: inlined}) if is_settled else None
+            return _cells(body, {**lets, var: inlined}) if is_unchanged else None
         case Seq(statements) if 0 < len(statements) <= MAX_CELLS and stmt.writes.isdisjoint(stmt.free):
             parts = [_cells(inner, lets) for inner in statements]
             cells = [cell for part in parts for cell in part or ()]
             return cells if all(parts) and len(cells) <= MAX_CELLS else None
         case _:
             return None
-
-
-def step_along(access: Load | Store, var: IndexVar) -> int | None:
-    """Elements from one iteration to the next, if that is a constant."""
-    if var not in access.free:
-        return 0
-    *leading, last = access.indices or (None,)
-    if last is None or any(var in index.free for index in leading):
-        return None
-    return None if any(var in atom.free for atom in last.terms if atom is not var) else last.terms.get(var, 0)
-
-
-def is_dense_along(access: Load | Store, var: IndexVar) -> bool:
-    return step_along(access, var) in (-1, 0, 1)
 
 
 def is_vector_type(buffer: Buffer) -> bool:
@@ -104,7 +93,7 @@ class Addresses:
         return substitute(term, values) if values else term
 
     def is_regular(self, access: Load | Store, varying: frozenset[Name]) -> bool:
-        """Whether the addresses follow from the points alone, and move steadily along the loop."""
+        """Whether the indices are linear in the vectorized loop, and use no loaded data that varies."""
         for index in access.indices:
             if self.moving is not None and coefficient_of(index, self.moving) is None:
                 return False
@@ -123,14 +112,14 @@ class Addresses:
         steps = {var: indices[-1].terms.get(var, 0) if is_dense else 0 for var in points[0]}
         # A variable that only adds to the last index needs no new expression for each point.
         others = [*indices[:-1], *[a for a in indices[-1].terms if a.depth]] if is_dense else indices
-        shaping = [var for var in steps if any(var in other.free for other in others)]
-        adding = [(var, step) for var, step in steps.items() if step and var not in shaping]
+        nonlinear = [var for var in steps if any(var in other.free for other in others)]
+        adding = [(var, step) for var, step in steps.items() if step and var not in nonlinear]
         origins: dict[tuple[int, ...], Address] = {}
         addresses = []
         for point in points:
-            key = tuple([point[var] for var in shaping])
+            key = tuple([point[var] for var in nonlinear])
             if (origin := origins.get(key)) is None:
-                base = {**dict.fromkeys(steps, 0), **dict(zip(shaping, key, strict=True))}
+                base = {**dict.fromkeys(steps, 0), **dict(zip(nonlinear, key, strict=True))}
                 origin = origins[key] = self._address(
                     buffer, [self.at_point(i, base) for i in indices], is_dense
                 )
