@@ -1,4 +1,4 @@
-"""LLVM's part: verifying, optimising and emitting a module."""
+"""Runs LLVM on the text of a module: verifies it, optimises it and emits it."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def optimized_ir(module: Module, target: Target, options: Options) -> str:
 
 
 def linked(parts: Sequence[TargetModule], public: Collection[str], target: Target, form: Form) -> bytes:
-    """One module that shows only the symbols in `public`. `target` is the oldest CPU of the parts."""
+    """One module that exports only the symbols in `public`. `target` is the oldest CPU of the parts."""
     heading = f'source_filename = "jittir"\ntarget triple = "{target.triple}"'
     with (
         _binding_for(target) as llvm,
@@ -71,7 +71,7 @@ def linked(parts: Sequence[TargetModule], public: Collection[str], target: Targe
 
 @contextmanager
 def _optimized(module: Module, target: Target, options: Options) -> Iterator[tuple[Any, Any]]:
-    """A target machine and the module for it. All is fresh, since LLVM's objects only ever grow."""
+    """A target machine and the module for it. Nothing is reused, since an LLVM context never frees memory."""
     is_huge = _has_a_huge_block(module.text)
     optimize = options.llvm_opt and module.worth_optimizing and not is_huge
     with (
@@ -91,11 +91,11 @@ def _has_a_huge_block(text: str) -> bool:
     return any(block.count("\n") > MAX_OPTIMIZED_BLOCK for block in text.split(":\n"))
 
 
-def _target_machine(llvm: Any, target: Target, hurried: bool = False) -> Any:
+def _target_machine(llvm: Any, target: Target, skip_optimizing: bool = False) -> Any:
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.baseline_cpu,
         features=target.features,
-        opt=0 if hurried else 2,
+        opt=0 if skip_optimizing else 2,
         reloc="pic",
         codemodel="small",
         abiname="lp64d" if target.architecture == "riscv64" else "",
@@ -104,7 +104,7 @@ def _target_machine(llvm: Any, target: Target, hurried: bool = False) -> Any:
 
 @contextmanager
 def _prepared(llvm: Any, context: Any, machine: Any, text: str, optimize: bool) -> Iterator[Any]:
-    """LLVM ends the process on invalid IR, and on a module that outlives its context."""
+    """The parsed module. LLVM aborts the process if a module is invalid or outlives its context."""
     with ExitStack() as owner:
         try:
             parsed = owner.enter_context(llvm.parse_assembly(text, context))
@@ -127,7 +127,7 @@ def _optimize(llvm: Any, machine: Any, function: Any) -> None:
 
 
 def _drop_unused(llvm: Any, machine: Any, module: Any) -> None:
-    """Also keeps one copy of the constants that the versions of a kernel share."""
+    """Removes dead globals, and merges the constants that the versions of a kernel share."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_global_dead_code_eliminate_pass()
     passes.add_constant_merge_pass()

@@ -28,10 +28,10 @@ class BasicBlock:
 
 
 class Builder:
-    """Emits each pure instruction once in a scope. Whoever branches opens a scope for each side."""
+    """Reuses pure instructions within a scope. Code that branches must open a scope for each side."""
 
     def __init__(self, beside: Builder | None = None) -> None:
-        """`beside` writes another function of the same module."""
+        """`beside` is the builder of another function in the same module. They share its declarations."""
         self._serials = count()
         self._entry = BasicBlock("entry", [])
         self._blocks = [self._entry]
@@ -104,7 +104,7 @@ class Builder:
         return self.pure(dtype, self.call(llvm_type(dtype), name, *arguments, attributes=attributes))
 
     def offset(self, pointer: Value, distance: Value) -> Value:
-        """`distance` bytes on. Not `inbounds`: a partial sum of an address may lie anywhere."""
+        """`pointer` plus `distance` bytes. Not `inbounds`: a partial sum of an address may lie anywhere."""
         if distance.literal == 0:
             return pointer
         return self.pure(POINTER, f"getelementptr i8, {pointer}, {distance}")
@@ -127,7 +127,7 @@ class Builder:
         return BasicBlock(f"{purpose}{next(self._serials)}", list(parameters))
 
     def enter(self, block: BasicBlock) -> None:
-        """Go on in `block`, unless nothing leads there."""
+        """Continue emitting in `block`, unless it is unreachable."""
         assert self._current is None, "the previous block has no end"
         if block.incoming:
             self._blocks.append(block)

@@ -1,7 +1,7 @@
 """Conversions between types, as `Cast` defines them.
 
-LLVM's own would not do: its float16 conversions call routines that are not in libc, and its saturating
-ones are split into scalars.
+Two kinds are written out by hand. LLVM's float16 conversions can call routines that are not in libc, and it
+splits saturating float-to-integer conversions of vectors into scalars.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The ways out of a kernel: its failures, and the heap memory to be freed on each path."""
+"""Error returns from a kernel, and the freeing of its heap memory on every path."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from jittir.ir.dtype import INT32, INT64
 
 
 @dataclass(frozen=True, slots=True)
-class _Owned:
+class _HeapBlock:
     memory: Value
     unwind: BasicBlock
-    """Takes a return code, frees `memory` and goes on outward."""
+    """Takes a return code, frees `memory`, and jumps to the unwind block of the enclosing allocation."""
 
 
 class Exits:
@@ -24,7 +24,7 @@ class Exits:
         self._builder = builder
         self.details = details
         self._codes: dict[Failure, int] = {}
-        self._owned: list[_Owned] = []
+        self._owned: list[_HeapBlock] = []
         self._exit = builder.block("exit", builder.register(INT32, "code"))
 
     @property
@@ -40,7 +40,7 @@ class Exits:
     def pass_on(self, code: Value) -> None:
         """Fails if a callee did."""
         with self.unless(code.eq(0)):
-            self._builder.jump(self._way_out(), code)
+            self._builder.jump(self._unwind_target(), code)
 
     def code(self, failure: Failure) -> Value:
         return self._builder.constant(INT32, self._codes.setdefault(failure, len(self._codes) + 1))
@@ -51,7 +51,7 @@ class Exits:
 
     @contextmanager
     def unless(self, condition: Value) -> Iterator[None]:
-        """A rare path, which must end in `fail`."""
+        """Emit the code for when `condition` is false. It is marked as unlikely, and must end in `fail`."""
         builder = self._builder
         passed, failed = builder.block("ok"), builder.block("fail")
         builder.branch(condition, passed, failed, sure=True)
@@ -75,7 +75,7 @@ class Exits:
                 builder.do(f"store {part}, {slot}")
                 parts.append(None)
                 stored += 1
-        builder.jump(self._way_out(), self.code(Failure(error, tuple(parts))))
+        builder.jump(self._unwind_target(), self.code(Failure(error, tuple(parts))))
 
     @contextmanager
     def owning(self, memory: Value) -> Iterator[None]:
@@ -83,7 +83,7 @@ class Exits:
         builder = self._builder
         code = builder.register(INT32, "code")
         unwind = builder.block("unwind", code)
-        self._owned.append(_Owned(memory, unwind))
+        self._owned.append(_HeapBlock(memory, unwind))
         yield
         self._owned.pop()
         if builder.reachable:
@@ -93,7 +93,7 @@ class Exits:
             builder.jump(after)
             builder.enter(unwind)
             self._free(memory)
-            builder.jump(self._way_out(), code)
+            builder.jump(self._unwind_target(), code)
             builder.enter(after)
 
     @property
@@ -105,12 +105,12 @@ class Exits:
             self._free(owned.memory)
 
     def gather(self) -> Value:
-        """Ends the body, and goes on where every path meets. Gives the code to return."""
+        """Ends the body, and continues in the exit block that all paths reach. Returns the return code."""
         self._builder.jump(self._exit, self._builder.constant(INT32, 0))
         self._builder.enter(self._exit)
         return self._exit.parameters[0]
 
-    def _way_out(self) -> BasicBlock:
+    def _unwind_target(self) -> BasicBlock:
         return self._owned[-1].unwind if self._owned else self._exit
 
     def _free(self, memory: Value) -> None:

@@ -1,4 +1,4 @@
-"""Values and conditions. Each is computed once, and only where the program would compute it."""
+"""Emits expressions. Each is computed once, and loads and traps happen only where the program has them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from jittir.codegen.builder import Builder
 from jittir.codegen.casts import cast
 from jittir.codegen.exits import Exits
 from jittir.codegen.indices import Indices
-from jittir.codegen.numbering import Numbering, may_divide_by_zero
+from jittir.codegen.numbering import Numbering
 from jittir.codegen.operations import Operations
 from jittir.codegen.overflow import OverflowCheck
 from jittir.codegen.shuffles import shuffle
@@ -65,13 +65,13 @@ class Expressions:
         """`compute` of the side that a scalar condition picks. The other neither reads nor traps."""
         builder, known = self._builder, self._known
         test = self.value(condition)
-        # Left to the two sides, what they share would be written twice, at every level of a chain.
+        # Compute the shared parts first, or the code would double at every level of nested selects.
         for shared in known.needed_by_both(then, otherwise):
             if isinstance(shared, Expr):
                 self.value(shared)
             elif isinstance(shared, Atom):
                 self.indices.atom(shared)
-        if known.is_harmless(then) and known.is_harmless(otherwise):
+        if known.is_speculable(then) and known.is_speculable(otherwise):
             return test.select(compute(then), compute(otherwise))
 
         blocks, chosen = (builder.block("then"), builder.block("else")), builder.block("chosen")
@@ -120,7 +120,7 @@ class Expressions:
                     return self.value(condition).select(self.value(then), self.value(otherwise))
                 return self.choose(condition, then, otherwise, self.value)
             case And() | Or():
-                return self._connect(expr)
+                return self._short_circuit(expr)
             case Undef(dtype):
                 return self._builder.constant(dtype, 0)
             case Var():
@@ -131,26 +131,26 @@ class Expressions:
                 assert_never(expr)
 
     def _divisor(self, division: Binary, divisor: Value) -> Value:
-        if may_divide_by_zero(division):
+        if division.may_divide_by_zero:
             divisor = divisor.frozen()
             self._exits.check(~divisor.eq(0).any(), "ZeroDivisionError", "integer division or modulo by zero")
         elif isinstance(division.right, Shuffle) and -1 in division.right.picks:
-            # A lane that does not matter must not trap either.
+            # A don't-care lane may hold zero, and must not trap.
             divisor = divisor.frozen().eq(0).select(1, divisor.frozen())
         return divisor
 
-    def _connect(self, condition: And | Or) -> Value:
+    def _short_circuit(self, condition: And | Or) -> Value:
         builder, known = self._builder, self._known
         is_and = isinstance(condition, And)
         result = self.value(condition.operands[0])
         pending = list(condition.operands[:0:-1])
 
-        def take_harmless(result: Value) -> Value:
-            while pending and known.is_harmless(pending[-1]):
+        def take_speculable(result: Value) -> Value:
+            while pending and known.is_speculable(pending[-1]):
                 result = result.apply("and" if is_and else "or", self.value(pending.pop()))
             return result
 
-        result = take_harmless(result)
+        result = take_speculable(result)
         if not pending:
             return result
         decided = builder.block("decided", builder.register(BOOL))
@@ -160,7 +160,7 @@ class Expressions:
                 sides = (further, decided) if is_and else (decided, further)
                 builder.branch(result, *sides, result.like(not is_and))
                 builder.enter(further)
-                result = take_harmless(self.value(pending.pop()))
+                result = take_speculable(self.value(pending.pop()))
             builder.jump(decided, result)
         builder.enter(decided)
         return decided.parameters[0]

@@ -1,4 +1,4 @@
-"""All that is kept while one LLVM function is written: the kernel's body, or a task that it calls."""
+"""The emitters' state for one LLVM function: the kernel's body, or a task that it calls."""
 
 from __future__ import annotations
 

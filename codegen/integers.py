@@ -19,7 +19,7 @@ def divide(op: str, dividend: Value, divisor: Value) -> Value:
         quotient = (dividend ^ sign).apply("udiv", divisor) ^ sign
         return quotient if wants_quotient else dividend - quotient * divisor
 
-    # The least integer over -1 traps in hardware. Both sides negated, it wraps.
+    # INT_MIN / -1 traps in hardware. Negating both operands gives the wrapped result instead.
     dividend, flips = dividend.frozen(), divisor.eq(-1)
     top, bottom = flips.select(-dividend, dividend), flips.select(1, divisor)
     if op.startswith("trunc"):

@@ -1,4 +1,4 @@
-"""The one door to llvmlite: loaded on first use, by one thread at a time, and never across a fork."""
+"""The only import of llvmlite. It is loaded on first use, and a lock keeps out other threads and forks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reading, writing and allocating memory. No address is taken to be aligned."""
+"""Reading, writing and allocating memory. No address is assumed to be aligned."""
 
 from __future__ import annotations
 
@@ -57,11 +57,11 @@ class MemoryEmitter:
         self._streams = False
         self._callee_bytes = 0
         self.stack_bytes = 0
-        """With that of its callers."""
+        """The stack used by this function and its callers."""
 
     @contextmanager
     def calling(self, callee: MemoryEmitter) -> Iterator[None]:
-        """Around the writing of a function that this one calls. They share one stack and one fence."""
+        """Emit a callee inside this block. It shares this function's stack budget and its final fence."""
         callee.stack_bytes = self.stack_bytes
         yield
         self._callee_bytes = max(
@@ -70,7 +70,7 @@ class MemoryEmitter:
         self._streams |= callee._streams
 
     def stream(self, address: Value, value: Value) -> None:
-        """A store past the cache where the address allows it, and an ordinary one elsewhere."""
+        """A non-temporal store if the address is aligned, and an ordinary store otherwise."""
         builder, size = self._builder, value.dtype.itemsize * value.dtype.lanes
         if size < 16 or size.bit_count() > 1:
             store(address, value)

@@ -42,7 +42,7 @@ class Module:
     symbol: str
     failures: tuple[Failure, ...]
     worth_optimizing: bool = True
-    """False where the code generator alone gives full speed."""
+    """False if LLVM's optimiser can be skipped, because its back end alone gives full speed."""
     tasks: tuple[str, ...] = ()
     """The internal functions that parallel loops became. With any, the module imports the thread pool."""
 
@@ -96,10 +96,10 @@ def _passed_as(param: Param) -> DType:
 
 def _attributes(target: Target) -> str:
     vector_bits = 8 * target.machine.vector_bytes
-    # For Windows, LLVM takes this value for a function to call, and probes the stack unasked.
+    # On Windows, LLVM would read "inline-asm" as the name of a function. It probes the stack there anyway.
     probe = "" if "-windows" in target.triple else '"probe-stack"="inline-asm" '
     return (
-        # Without builtins a loop stays a loop, and no call of libm is folded with other rounding.
+        # "no-builtins" stops LLVM from turning loops into memcpy, and from folding libm calls inexactly.
         f'nounwind "no-builtins" {probe}"tune-cpu"="{target.cpu}" '
         f'"min-legal-vector-width"="{vector_bits}" "prefer-vector-width"="{vector_bits}"'
     )

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from jittir.codegen.builder import Builder
 from jittir.codegen.ssa import Value
 from jittir.ir.buffer import Storage
-from jittir.ir.expr import INTEGER_DIVISIONS, And, Binary, Const, Load, Or, Select, Shuffle
+from jittir.ir.expr import And, Binary, Load, Or, Select
 from jittir.ir.index import Checked, Choice, FloorDiv, Widen
 from jittir.ir.node import Name, Node, Trait
 
@@ -17,7 +17,7 @@ _EFFECTS = Trait.LOAD | Trait.TRAP
 
 
 class Numbering:
-    """Holds variables too, and the address of each storage."""
+    """Maps expressions and variables to their SSA values, and each storage to its address."""
 
     def __init__(self, builder: Builder, may_alias: frozenset[Name]) -> None:
         self._builder = builder
@@ -39,12 +39,12 @@ class Numbering:
                     self._readers[name].append(node)
 
     def bind(self, name: Node, value: Value) -> None:
-        """For a name, or something else about it that cannot be computed again."""
+        """Remember a value that cannot be recomputed, such as a variable's, so that tasks capture it."""
         self._positions[name] = len(self._trail)
         self.remember(name, value)
 
     def bindings(self, names: frozenset[Name]) -> dict[Node, Value]:
-        """What is bound of these names, outermost first."""
+        """The values given to `bind` that depend only on `names`, outermost first."""
         return {n: self._values[n] for n in self._trail if n in self._positions and n.free <= names}
 
     def position(self, node: Node) -> int:
@@ -60,19 +60,19 @@ class Numbering:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """For code that may not run, or in which a variable is bound."""
+        """Forget the values made inside. For code that may not run, or that binds a variable."""
         outer = len(self._trail)
         with self._builder.scope():
             yield
         while len(self._trail) > outer:
             self._values.pop(self._trail.pop(), None)
 
-    def is_harmless(self, root: Node) -> bool:
-        """Whether what is left to compute of `root` neither reads memory nor traps."""
+    def is_speculable(self, root: Node) -> bool:
+        """Whether `root` may be computed unconditionally: what is left of it neither loads nor traps."""
         return not any(_reads_or_traps_itself(node) for node in self._missing(root, certain=False))
 
     def needed_by_both(self, left: Node, right: Node) -> list[Node]:
-        """Missing parts that read or trap, and that each side is certain to evaluate."""
+        """The parts not yet computed that load or trap, and that both sides are certain to evaluate."""
         on_the_right = set(self._missing(right, certain=True))
         return [node for node in self._missing(left, certain=True) if node in on_the_right]
 
@@ -89,13 +89,6 @@ class Numbering:
                 pending += children[:1] if lazy else reversed(children)
 
 
-def may_divide_by_zero(node: Binary) -> bool:
-    if node.op not in INTEGER_DIVISIONS or node.dtype.kind == "float":
-        return False
-    divisors = node.right.parts if isinstance(node.right, Shuffle) else (node.right,)
-    return not all(isinstance(divisor, Const) and divisor.value for divisor in divisors)
-
-
 def _reads_or_traps_itself(node: Node) -> bool:
     match node:
         case FloorDiv(_, divisor):
@@ -103,6 +96,6 @@ def _reads_or_traps_itself(node: Node) -> bool:
         case Widen(value):
             return value.dtype.bits == 64
         case Binary():
-            return may_divide_by_zero(node)
+            return node.may_divide_by_zero
         case _:
             return isinstance(node, Load | Checked)

@@ -31,7 +31,7 @@ class Operations:
         if op in ("neg", "abs"):
             bits = x.as_unsigned()
             return (bits ^ 0x8000 if op == "neg" else bits & 0x7FFF).as_float()
-        result = _unary(op, self._computable(x))
+        result = _unary(op, self._widened_half(x))
         return result if result.dtype.kind == "bool" else cast(result, FLOAT16, self.target)
 
     def binary(self, op: BinaryOp, x: Value, y: Value) -> Value:
@@ -41,12 +41,12 @@ class Operations:
             return self._binary(op, x, y)
         if op == "copysign":
             return (x.as_unsigned() & 0x7FFF | y.as_unsigned() & 0x8000).as_float()
-        return cast(self._binary(op, self._computable(x), self._computable(y)), FLOAT16, self.target)
+        return cast(self._binary(op, self._widened_half(x), self._widened_half(y)), FLOAT16, self.target)
 
     def compare(self, op: CompareOp, x: Value, y: Value) -> Value:
-        return self._computable(x).compare(op, self._computable(y))
+        return self._widened_half(x).compare(op, self._widened_half(y))
 
-    def _computable(self, x: Value) -> Value:
+    def _widened_half(self, x: Value) -> Value:
         if x.dtype.scalar != FLOAT16:
             return x
         if x.literal is not None:
@@ -56,7 +56,7 @@ class Operations:
     def _float_extremum(self, op: BinaryOp, x: Value, y: Value) -> Value:
         is_half = x.dtype.scalar == FLOAT16
         if not is_half and y.literal and not math.isnan(y.literal):
-            # No tie can show and only x can be a NaN, so one instruction does it.
+            # y is neither a zero nor a NaN, so signed zeros cannot matter and one instruction is enough.
             return (y < x if op == "min" else y > x).select(y, x)
         # Of 0.0 and -0.0, numpy returns the first for float16 and, on x86, the second otherwise.
         if is_half:
@@ -65,7 +65,7 @@ class Operations:
             wins = x < y if op == "min" else x > y
         # All ones is a NaN. Selecting x instead would let LLVM make a slow masked store of `x = max(x, y)`.
         bits = wins.select(x, y).as_unsigned()
-        return (bits | self._computable(x).is_nan().convert("sext", bits.dtype)).as_float()
+        return (bits | self._widened_half(x).is_nan().convert("sext", bits.dtype)).as_float()
 
     def _binary(self, op: BinaryOp, x: Value, y: Value) -> Value:
         is_float = x.dtype.kind == "float"

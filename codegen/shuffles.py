@@ -1,4 +1,4 @@
-"""`Shuffle`: lanes from any scalars and vectors, by way of LLVM's shuffle of two vectors of one length."""
+"""Lowers a `Shuffle` of any scalars and vectors to `shufflevector`, which takes two of equal length."""
 
 from __future__ import annotations
 

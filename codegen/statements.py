@@ -40,7 +40,7 @@ _LARGEST_IN_REGISTERS = 64
 
 @dataclass(frozen=True, slots=True)
 class _Loop:
-    """Where jumps go, and how many heap allocations are older than the loop."""
+    """The targets of `continue` and `break`, and how many heap allocations were made outside the loop."""
 
     again: BasicBlock
     done: BasicBlock
@@ -101,7 +101,7 @@ class Statements:
                 assert_never(stmt)
 
     def _store(self, store: Store) -> None:
-        if _is_bulky(store.value):
+        if _is_large_element(store.value):
             source = self._location(store.value)
             memory.move(
                 self._indices.address(store.buffer, store.indices), source, store.value.dtype.itemsize
@@ -113,6 +113,7 @@ class Statements:
         self._known.forget_reads(store.writes)
 
     def _location(self, expr: Expr) -> Value:
+        """The address of a large element."""
         match expr:
             case Load(buffer, indices):
                 return self._indices.address(buffer, indices)
@@ -124,7 +125,7 @@ class Statements:
 
     def _let(self, let: Let) -> None:
         var, value = let.var, let.value
-        if not isinstance(value, Index) and _is_bulky(value):
+        if not isinstance(value, Index) and _is_large_element(value):
             copy = new_buffer(var.name, value.dtype, ())
             body = substitute(let.body, {var: Load(copy, ())})
             self.emit(Allocate(copy, seq([Store(copy, (), value), body]), "unset"))
@@ -190,7 +191,7 @@ class Statements:
             end = start.like(counted[-1] + counted.step)
             builder.jump(body, start)
         else:
-            runs, end = _extent(start, stop, step)
+            runs, end = _loop_end(start, stop, step)
             builder.branch(runs, body, done, start)
         self._known.forget_reads(loop.writes)
         builder.enter(body)
@@ -212,7 +213,7 @@ class Statements:
         self._loops.pop()
 
 
-def _extent(start: Value, stop: Value, step: Value) -> tuple[Value, Value]:
+def _loop_end(start: Value, stop: Value, step: Value) -> tuple[Value, Value]:
     """Whether a range has any values, and the value that follows its last, modulo 2**64.
 
     Stopping on equality cannot overflow, and lets LLVM drop the counter in favour of a pointer.
@@ -228,10 +229,10 @@ def _extent(start: Value, stop: Value, step: Value) -> tuple[Value, Value]:
     return runs, start + ((distance - 1).apply("udiv", stride) + 1) * step
 
 
-def _is_bulky(expr: Expr) -> bool:
+def _is_large_element(expr: Expr) -> bool:
     """Whether `expr` is a large element that lies in memory somewhere."""
     if expr.dtype.itemsize <= _LARGEST_IN_REGISTERS or expr.dtype.lanes > 1:
         return False
     if isinstance(expr, Select):
-        return _is_bulky(expr.then) and _is_bulky(expr.otherwise)
+        return _is_large_element(expr.then) and _is_large_element(expr.otherwise)
     return isinstance(expr, Load | Const | Undef)

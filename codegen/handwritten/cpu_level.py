@@ -27,7 +27,7 @@ _XGETBV = "31 c9 0f 01 d0 c3"  # xor ecx, ecx; xgetbv; ret
 
 
 def _machine_code(prototype: str, code: str) -> str:
-    """Bytes, because llvmlite can parse inline assembly only for the machine that it runs on."""
+    """A function given as raw bytes, because llvmlite can parse inline assembly only for the host."""
     data = bytes.fromhex(code)
     prologue = ", ".join([f"i8 {byte}" for byte in data])
     return (

@@ -5,11 +5,12 @@
 
 It calls `task` on ranges that cover [0, trips) and returns the code of the lowest range that failed.
 
-- Each thread has a seat, the caller's being the first. A seat starts with the same share of the chunks
-  in every call, so its thread finds that data in its own cache. A thread that runs out takes chunks from
-  the far end of the others. So the caller waits for chunks that are under way, and never for a worker.
-- A thread reads the job only while it holds a chunk, which is what keeps the job from changing.
-- One job runs at a time. Whoever finds the pool busy, a task included, runs its whole range itself.
+- The range is cut into chunks, and each thread has a queue of them. The caller is thread 0. A queue starts
+  with the same chunks in every call, so its thread finds that data in its own cache.
+- A thread whose queue is empty steals from the far end of the others. So the caller waits only for chunks
+  that are running, and never for a worker to wake up.
+- A thread reads the job only while it holds a chunk. The job cannot be replaced until that chunk is done.
+- One job runs at a time. A caller that finds the pool busy, such as a task, runs its whole range itself.
 - The lock and the workers are stamped with a process id, so the child of a fork starts afresh.
 """
 
@@ -22,17 +23,18 @@ from jittir.codegen.handwritten.pool_text import POOL
 from jittir.codegen.target import Target
 
 POOL_SYMBOL = "jittir_parallel_for_v1"
-"""Kernels on disk import it, so a change to what it takes needs a new name."""
+"""Compiled kernels on disk import this symbol, so a change to its signature needs a new name."""
 
 MAX_THREADS = 64
-"""Memory is saturated long before this."""
+"""More threads would not help: memory bandwidth is saturated long before this."""
 
 TASK_POINTERS = 6
-"""Words of the context that a task also gets as arguments, where LLVM can be told that they are disjoint."""
+"""How many words of the context a task also gets as arguments. Only arguments can be marked `noalias`."""
 
 _CHUNKS_PER_THREAD = 16
 _SPIN_NANOSECONDS = 5_000
 _AWAKE_NANOSECONDS = 100_000
+"""A waiting thread spins for the first of these times, yields its CPU until the second, and then sleeps."""
 _STACK_BYTES = 8 << 20
 
 
@@ -49,7 +51,7 @@ def pool_ir(target: Target, linkage: Literal["", "internal", "linkonce_odr", "we
         triple=target.triple,
         entry=POOL_SYMBOL,
         linkage=linkage,
-        seats=MAX_THREADS,
+        max_threads=MAX_THREADS,
         chunks_per_thread=_CHUNKS_PER_THREAD,
         spin_nanoseconds=_SPIN_NANOSECONDS,
         awake_nanoseconds=_AWAKE_NANOSECONDS,

@@ -1,18 +1,18 @@
-"""The code of the thread pool. `pool` describes it and fills in the blanks."""
+"""The LLVM IR of the thread pool. `pool.py` explains its design and fills in the $placeholders."""
 
 from string import Template
 
 POOL = Template("""\
 target triple = "$triple"
 
-; A seat: the chunks left (next in the low half, end in the high), and on another cache line a count of
-; signals, whether its thread sleeps, a mutex and a condition variable.
-%pool.Seat = type { i64, [120 x i8], i64, i64, [64 x i8], [64 x i8], [112 x i8] }
+; The state of one thread: its queue of chunks (the next in the low half, the end in the high half), and on
+; another cache line a count of signals, whether it is asleep, a mutex and a condition variable.
+%pool.Thread = type { i64, [120 x i8], i64, i64, [64 x i8], [64 x i8], [112 x i8] }
 
-@pool.seats = internal global [$seats x %pool.Seat] zeroinitializer, align 128
-@pool.holder = internal global i32 0          ; the process that has a job running
-@pool.home = internal global i32 0            ; the process in which the seats were made
-@pool.seated = internal global i64 0          ; threads that exist, counting the caller
+@pool.states = internal global [$max_threads x %pool.Thread] zeroinitializer, align 128
+@pool.lock = internal global i32 0            ; the process that has a job running
+@pool.owner = internal global i32 0           ; the process that started the workers
+@pool.started = internal global i64 0         ; threads that exist, counting the caller
 @pool.task = internal global ptr null
 @pool.context = internal global ptr null
 @pool.details = internal global ptr null
@@ -27,20 +27,20 @@ target triple = "$triple"
 define $linkage i32 @$entry(ptr %task, ptr %context, i64 %trips, i64 %wanted, ptr %details) #0 {
 entry:
   %process = call i32 @getpid()
-  %holder = load atomic i32, ptr @pool.holder monotonic, align 4
-  %busy = icmp eq i32 %holder, %process
-  br i1 %busy, label %alone, label %lock
+  %lock_holder = load atomic i32, ptr @pool.lock monotonic, align 4
+  %busy = icmp eq i32 %lock_holder, %process
+  br i1 %busy, label %run_serially, label %lock
 lock:
-  %exchange = cmpxchg ptr @pool.holder, i32 %holder, i32 %process acquire monotonic
+  %exchange = cmpxchg ptr @pool.lock, i32 %lock_holder, i32 %process acquire monotonic
   %locked = extractvalue { i32, i1 } %exchange, 1
-  br i1 %locked, label %publish, label %alone
-alone:
+  br i1 %locked, label %publish, label %run_serially
+run_serially:
   %whole = call i32 @pool.call(ptr %task, ptr %context, i64 0, i64 %trips, ptr %details)
   ret i32 %whole
 publish:
   %useful = call i64 @llvm.umin.i64(i64 %wanted, i64 %trips)
-  %allowed = call i64 @llvm.umin.i64(i64 %useful, i64 $seats)
-  %threads = call i64 @pool.hire(i32 %process, i64 %allowed)
+  %allowed = call i64 @llvm.umin.i64(i64 %useful, i64 $max_threads)
+  %threads = call i64 @pool.start_workers(i32 %process, i64 %allowed)
   %most = mul i64 %threads, $chunks_per_thread
   %chunks = call i64 @llvm.umin.i64(i64 %most, i64 %trips)
   store ptr %task, ptr @pool.task
@@ -52,141 +52,141 @@ publish:
   store atomic i64 -1, ptr @pool.failed monotonic, align 8
   store atomic i64 %threads, ptr @pool.threads release, align 8
   store atomic i64 %chunks, ptr @pool.unfinished monotonic, align 8
-  %signals = getelementptr %pool.Seat, ptr @pool.seats, i64 0, i32 2
+  %signals = getelementptr %pool.Thread, ptr @pool.states, i64 0, i32 2
   %seen = load atomic i64, ptr %signals acquire, align 8
   $save_float_mode
   $fence
-  br label %deal
-deal:
-  %seat = phi i64 [0, %publish], [%following, %deal]
-  %following = add i64 %seat, 1
-  %next = call i64 @pool.boundary(i64 %chunks, i64 %threads, i64 %seat)
+  br label %fill_queue
+fill_queue:
+  %id = phi i64 [0, %publish], [%following, %fill_queue]
+  %following = add i64 %id, 1
+  %next = call i64 @pool.boundary(i64 %chunks, i64 %threads, i64 %id)
   %end = call i64 @pool.boundary(i64 %chunks, i64 %threads, i64 %following)
   %high = shl i64 %end, 32
-  %share = or i64 %high, %next
-  %left = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat
-  store atomic i64 %share, ptr %left release, align 8
-  %dealt = icmp eq i64 %following, %threads
-  br i1 %dealt, label %run, label %deal
+  %range = or i64 %high, %next
+  %queue = getelementptr %pool.Thread, ptr @pool.states, i64 %id
+  store atomic i64 %range, ptr %queue release, align 8
+  %all_filled = icmp eq i64 %following, %threads
+  br i1 %all_filled, label %run, label %fill_queue
 run:
   call void @pool.signal(i64 1)
   call void @pool.work(i64 0)
   call i64 @pool.wait(i64 0, i64 %seen)
   %code = load i32, ptr @pool.code
-  store atomic i32 0, ptr @pool.holder release, align 4
+  store atomic i32 0, ptr @pool.lock release, align 4
   ret i32 %code
 }
 
 ; Starts workers until there are that many threads or the system refuses. Returns how many to use.
-define internal i64 @pool.hire(i32 %process, i64 %wanted) #0 {
+define internal i64 @pool.start_workers(i32 %process, i64 %wanted) #0 {
 entry:
   %attributes = alloca [128 x i8], align 16
   %thread = alloca ptr
-  %home = load i32, ptr @pool.home
-  %at_home = icmp eq i32 %home, %process
-  br i1 %at_home, label %test, label %reset
+  %owner = load i32, ptr @pool.owner
+  %same_process = icmp eq i32 %owner, %process
+  br i1 %same_process, label %test, label %reset
 reset:
-  %beyond = getelementptr %pool.Seat, ptr null, i64 $seats
-  %bytes = ptrtoint ptr %beyond to i64
-  call void @llvm.memset.p0.i64(ptr @pool.seats, i8 0, i64 %bytes, i1 false)
-  store i64 0, ptr @pool.seated
-  store i32 %process, ptr @pool.home
+  %states_end = getelementptr %pool.Thread, ptr null, i64 $max_threads
+  %bytes = ptrtoint ptr %states_end to i64
+  call void @llvm.memset.p0.i64(ptr @pool.states, i8 0, i64 %bytes, i1 false)
+  store i64 0, ptr @pool.started
+  store i32 %process, ptr @pool.owner
   br label %test
 test:
-  %seat = load i64, ptr @pool.seated
-  %enough = icmp uge i64 %seat, %wanted
-  br i1 %enough, label %done, label %furnish
-furnish:
-  %mutex = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 4
-  %condition = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 5
+  %id = load i64, ptr @pool.started
+  %enough = icmp uge i64 %id, %wanted
+  br i1 %enough, label %done, label %init_thread
+init_thread:
+  %mutex = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 4
+  %condition = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 5
   call i32 @pthread_mutex_init(ptr %mutex, ptr null)
   call i32 @pthread_cond_init(ptr %condition, ptr null)
-  %is_caller = icmp eq i64 %seat, 0
-  br i1 %is_caller, label %seated, label %start
+  %is_caller = icmp eq i64 %id, 0
+  br i1 %is_caller, label %count_thread, label %start
 start:
   call i32 @pthread_attr_init(ptr %attributes)
   call i32 @pthread_attr_setstacksize(ptr %attributes, i64 $stack_bytes)
-  %argument = inttoptr i64 %seat to ptr
+  %argument = inttoptr i64 %id to ptr
   %error = call i32 @pthread_create(ptr %thread, ptr %attributes, ptr @pool.worker, ptr %argument)
   call i32 @pthread_attr_destroy(ptr %attributes)
   %started = icmp eq i32 %error, 0
-  br i1 %started, label %seated, label %done
-seated:
-  %more = add i64 %seat, 1
-  store i64 %more, ptr @pool.seated
+  br i1 %started, label %count_thread, label %done
+count_thread:
+  %more = add i64 %id, 1
+  store i64 %more, ptr @pool.started
   br label %test
 done:
-  %threads = call i64 @llvm.umin.i64(i64 %seat, i64 %wanted)
+  %threads = call i64 @llvm.umin.i64(i64 %id, i64 %wanted)
   ret i64 %threads
 }
 
-; Each worker wakes two more, so that the caller pays for one alone.
+; Each worker wakes two more, so that the caller has to wake only one.
 define internal ptr @pool.worker(ptr %argument) #0 {
 entry:
-  %seat = ptrtoint ptr %argument to i64
-  %left = shl i64 %seat, 1
+  %id = ptrtoint ptr %argument to i64
+  %left = shl i64 %id, 1
   %right = or i64 %left, 1
-  br label %serve
-serve:
-  %seen = phi i64 [0, %entry], [%signals, %serve]
-  %signals = call i64 @pool.wait(i64 %seat, i64 %seen)
+  br label %next_job
+next_job:
+  %seen = phi i64 [0, %entry], [%signals, %next_job]
+  %signals = call i64 @pool.wait(i64 %id, i64 %seen)
   call void @pool.signal(i64 %left)
   call void @pool.signal(i64 %right)
-  call void @pool.work(i64 %seat)
-  br label %serve
+  call void @pool.work(i64 %id)
+  br label %next_job
 }
 
-; Runs the chunks of this seat, then those of the others. Whoever finishes the job signals the caller.
+; Runs the chunks in its own queue, then steals from the others. Whoever finishes the job signals the caller.
 define internal void @pool.work(i64 %own) #0 {
 entry:
   %threads = load atomic i64, ptr @pool.threads monotonic, align 8
-  %invited = icmp ult i64 %own, %threads
-  br i1 %invited, label %look, label %done
-look:
-  %visited = phi i64 [0, %entry], [%visited, %claim], [%visited, %run], [%further, %move_on]
-  %count = phi i64 [0, %entry], [%count, %claim], [%counted, %run], [%count, %move_on]
+  %takes_part = icmp ult i64 %own, %threads
+  br i1 %takes_part, label %poll, label %done
+poll:
+  %visited = phi i64 [0, %entry], [%visited, %claim], [%visited, %run], [%further, %next_queue]
+  %count = phi i64 [0, %entry], [%count, %claim], [%counted, %run], [%count, %next_queue]
   %position = add i64 %own, %visited
-  %seat = urem i64 %position, %threads
-  %left = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat
-  %share = load atomic i64, ptr %left monotonic, align 8
-  %next = and i64 %share, 4294967295
-  %end = lshr i64 %share, 32
+  %id = urem i64 %position, %threads
+  %queue = getelementptr %pool.Thread, ptr @pool.states, i64 %id
+  %range = load atomic i64, ptr %queue monotonic, align 8
+  %next = and i64 %range, 4294967295
+  %end = lshr i64 %range, 32
   %empty = icmp eq i64 %next, %end
-  br i1 %empty, label %move_on, label %claim
+  br i1 %empty, label %next_queue, label %claim
 claim:
   %is_own = icmp eq i64 %visited, 0
   %last = sub i64 %end, 1
   %chunk = select i1 %is_own, i64 %next, i64 %last
   %change = select i1 %is_own, i64 1, i64 -4294967296
-  %rest = add i64 %share, %change
-  %exchange = cmpxchg ptr %left, i64 %share, i64 %rest acquire monotonic
+  %rest = add i64 %range, %change
+  %exchange = cmpxchg ptr %queue, i64 %range, i64 %rest acquire monotonic
   %claimed = extractvalue { i64, i1 } %exchange, 1
-  br i1 %claimed, label %run, label %look
+  br i1 %claimed, label %run, label %poll
 run:
   $use_float_mode
   call void @pool.run_chunk(i64 %chunk)
   %counted = add i64 %count, 1
-  br label %look
-move_on:
+  br label %poll
+next_queue:
   %further = add i64 %visited, 1
   %exhausted = icmp eq i64 %further, %threads
-  br i1 %exhausted, label %tally, label %look
-tally:
+  br i1 %exhausted, label %drained, label %poll
+drained:
   %idle = icmp eq i64 %count, 0
   br i1 %idle, label %done, label %report
 report:
   $fence
   %before = atomicrmw sub ptr @pool.unfinished, i64 %count acq_rel
   %finished = icmp eq i64 %before, %count
-  br i1 %finished, label %announce, label %done
-announce:
+  br i1 %finished, label %wake_caller, label %done
+wake_caller:
   call void @pool.signal(i64 0)
   br label %done
 done:
   ret void
 }
 
-; Chunks before a failure still run, so the one reported is the one that a single thread would meet.
+; Chunks before a failed one still run, so the error reported is the one that a single thread would meet.
 define internal void @pool.run_chunk(i64 %chunk) #0 {
 entry:
   %own_details = alloca $details
@@ -205,7 +205,7 @@ run:
   %passed = icmp eq i32 %code, 0
   br i1 %passed, label %done, label %compare
 compare:
-  %mutex = getelementptr %pool.Seat, ptr @pool.seats, i64 0, i32 4
+  %mutex = getelementptr %pool.Thread, ptr @pool.states, i64 0, i32 4
   call i32 @pthread_mutex_lock(ptr %mutex)
   %lowest = atomicrmw umin ptr @pool.failed, i64 %chunk monotonic
   %is_lowest = icmp ult i64 %chunk, %lowest
@@ -239,22 +239,22 @@ define internal i64 @pool.boundary(i64 %total, i64 %parts, i64 %part) #0 {
   ret i64 %start
 }
 
-; Does nothing for a seat that has no part in the job.
-define internal void @pool.signal(i64 %seat) #0 {
+; Wakes a thread, unless it has no part in this job.
+define internal void @pool.signal(i64 %id) #0 {
 entry:
   %threads = load atomic i64, ptr @pool.threads acquire, align 8
-  %invited = icmp ult i64 %seat, %threads
-  br i1 %invited, label %count, label %done
+  %takes_part = icmp ult i64 %id, %threads
+  br i1 %takes_part, label %count, label %done
 count:
-  %signals = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 2
-  %sleeping = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 3
+  %signals = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 2
+  %sleeping = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 3
   atomicrmw add ptr %signals, i64 1 seq_cst
   %sleeps = load atomic i64, ptr %sleeping seq_cst, align 8
   %awake = icmp eq i64 %sleeps, 0
   br i1 %awake, label %done, label %wake
 wake:
-  %mutex = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 4
-  %condition = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 5
+  %mutex = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 4
+  %condition = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 5
   call i32 @pthread_mutex_lock(ptr %mutex)
   call i32 @pthread_mutex_unlock(ptr %mutex)
   call i32 @pthread_cond_signal(ptr %condition)
@@ -264,15 +264,15 @@ done:
 }
 
 ; Spins and then sleeps until the count of signals is no longer the one seen. Returns the new count.
-define internal i64 @pool.wait(i64 %seat, i64 %seen) #0 {
+define internal i64 @pool.wait(i64 %id, i64 %seen) #0 {
 entry:
-  %signals = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 2
-  %sleeping = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 3
-  %mutex = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 4
-  %condition = getelementptr %pool.Seat, ptr @pool.seats, i64 %seat, i32 5
+  %signals = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 2
+  %sleeping = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 3
+  %mutex = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 4
+  %condition = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 5
   %start = call i64 @pool.nanoseconds()
-  br label %look
-look:
+  br label %poll
+poll:
   %current = load atomic i64, ptr %signals acquire, align 8
   %unchanged = icmp eq i64 %current, %seen
   br i1 %unchanged, label %spin, label %signalled
@@ -282,30 +282,30 @@ spin:
   $pause
   %now = call i64 @pool.nanoseconds()
   %spent = sub i64 %now, %start
-  %eager = icmp ult i64 %spent, $spin_nanoseconds
-  br i1 %eager, label %look, label %give_way
-give_way:                                     ; The thread that is waited for may need this very CPU.
+  %may_spin = icmp ult i64 %spent, $spin_nanoseconds
+  br i1 %may_spin, label %poll, label %yield
+yield:                                        ; The thread that is waited for may need this very CPU.
   call i32 @sched_yield()
-  %patient = icmp ult i64 %spent, $awake_nanoseconds
-  br i1 %patient, label %look, label %lie_down
-lie_down:
+  %may_yield = icmp ult i64 %spent, $awake_nanoseconds
+  br i1 %may_yield, label %poll, label %prepare_to_sleep
+prepare_to_sleep:
   call i32 @pthread_mutex_lock(ptr %mutex)
   store atomic i64 1, ptr %sleeping seq_cst, align 8
   br label %check
 check:
   %latest = load atomic i64, ptr %signals seq_cst, align 8
   %same = icmp eq i64 %latest, %seen
-  br i1 %same, label %sleep, label %get_up
+  br i1 %same, label %sleep, label %woken
 sleep:
   call i32 @pthread_cond_wait(ptr %condition, ptr %mutex)
   br label %check
-get_up:
+woken:
   store atomic i64 0, ptr %sleeping monotonic, align 8
   call i32 @pthread_mutex_unlock(ptr %mutex)
   ret i64 %latest
 }
 
-; The one clock whose number is the same on every system. If it is set, a spin just ends early.
+; Reads CLOCK_REALTIME, the only clock with the same id on every system. If it jumps, a spin just ends early.
 define internal i64 @pool.nanoseconds() #0 {
   %time = alloca { i64, i64 }
   call i32 @clock_gettime(i32 0, ptr %time)
@@ -334,6 +334,6 @@ declare i64 @llvm.umin.i64(i64, i64)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 $declarations
 
-; Nothing here is hot, and unoptimised code is much quicker to emit.
+; Little time is spent in this code, and it is much quicker to compile without optimisation.
 attributes #0 = { nounwind noinline optnone }
 """)

@@ -12,13 +12,14 @@ Row: TypeAlias = tuple[dict[int, int], int]
 _System: TypeAlias = dict[frozenset[tuple[int, int]], Row]
 
 MAX_ROWS = 160
+"""Each step can square the number of rows, so elimination gives up beyond this many."""
 
 
 class Effort:
     """The work that one pass may spend on proofs, counted in rows so that it is the same in every run.
 
-    Once it runs low, cases are no longer split and passes stop growing the code. Once it is spent, only
-    constant bounds answer. Real kernels use a small part; the limit keeps absurd ones from hanging.
+    Past half of it, the prover stops splitting cases and passes stop growing the code. Past all of it, only
+    constant bounds are used. Real kernels need a small part; the limit keeps huge ones from hanging.
     """
 
     def __init__(self, nodes: int = 1) -> None:
@@ -61,7 +62,7 @@ def is_infeasible(rows: Iterable[Row], effort: Effort) -> bool:
 
 
 def _add(system: _System, terms: dict[int, int], constant: int) -> bool:
-    """Add a row, tightened by its gcd, unless a stronger one is there. False if the row is absurd."""
+    """Add a row, tightened by its gcd, unless a stronger one is there. False if it cannot hold."""
     if not terms:
         return constant >= 0
     common = gcd(*terms.values())

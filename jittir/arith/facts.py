@@ -26,7 +26,7 @@ _Term = TypeVar("_Term", Index, Expr)
 
 @dataclass(slots=True, eq=False, repr=False)
 class Facts:
-    """Immutable, but for its caches. It never records anything about memory, which may change.
+    """Immutable, apart from its caches. It never records anything about memory, which may change.
 
     Every answer is "proved" or "unknown". Where the facts contradict each other, the code they
     describe never runs and anything may be proved.
@@ -98,7 +98,7 @@ class Facts:
         if isinstance(condition, Const):
             return bool(condition.value)
         if (answer := self._answers.get(condition)) is None:
-            # A divisor's sign may be asked for while it is being worked out.
+            # The proof may ask this same question about a divisor's sign. That must not recurse for ever.
             self._answers[condition] = False
             answer = self._answers[condition] = self._proves(self.expanded(condition))
         return answer
@@ -139,7 +139,7 @@ class Facts:
         return refutation.refutes(negate(condition))
 
     def _bounds_are_tight(self, index: Index) -> bool:
-        """Whether `index` is over plain variables of which nothing but their bounds is known."""
+        """Whether interval arithmetic is exact for `index`: it is a sum of independent, plain variables."""
         others = (*self._rows, *self._clauses)
         return index.depth == 1 and all(index.free.isdisjoint(fact.free) for fact in others)
 
@@ -182,7 +182,7 @@ class Facts:
 
 
 def _tighten(known: dict[Atom, Interval], row: Index) -> None:
-    """Narrow each atom of `row >= 0` by the most that the others can contribute."""
+    """Narrow the bounds of each atom in `row >= 0`, given the most that the other terms can add."""
     intervals = Intervals(known)
     tops = {atom: intervals.of_atom(atom)[k > 0] for atom, k in row.terms.items()}
     for atom, k in row.terms.items():

@@ -21,7 +21,7 @@ from jittir.ir.index import (
 from jittir.ir.logic import untagged
 
 Interval: TypeAlias = tuple[int, int]
-"""Least and greatest value. An end at `HUGE` means that there is none."""
+"""Least and greatest value. An end at `HUGE` or `-HUGE` is unbounded."""
 
 HUGE: Final = 1 << 256
 ANYTHING: Final[Interval] = (-HUGE, HUGE)
@@ -44,14 +44,16 @@ class Intervals:
                     # `x - c * (x // c)` is a remainder, however large x is.
                     rest = index.plus(as_index(atom), -k).plus(atom.dividend, k // divisor)
                     if len(rest.terms) < len(index.terms):
-                        return _meet(bounds, _plus(self.of(rest), (0, divisor - 1), -k // divisor))
+                        return _intersect(bounds, _plus(self.of(rest), (0, divisor - 1), -k // divisor))
         return bounds
 
     def of_atom(self, atom: Atom) -> Interval:
         if type(atom) is IndexVar:
             return self.known.get(atom, ANYTHING)
         if (bounds := self._of_atom.get(atom)) is None:
-            bounds = self._of_atom[atom] = _meet(self._by_definition(atom), self.known.get(atom, ANYTHING))
+            bounds = self._of_atom[atom] = _intersect(
+                self._by_definition(atom), self.known.get(atom, ANYTHING)
+            )
         return bounds
 
     def _by_definition(self, atom: Atom) -> Interval:
@@ -81,7 +83,7 @@ class Intervals:
             case Widen(value):
                 return value.dtype.limits
             case Checked(index, size):
-                return _meet(self.of(index), (0, _plus(self.of(size), (1, 1), -1)[1]))
+                return _intersect(self.of(index), (0, _plus(self.of(size), (1, 1), -1)[1]))
             case ToAlignment(buffer, _, boundary):
                 return 0, (boundary - 1) // buffer.dtype.itemsize
             case _:
@@ -110,5 +112,5 @@ def _limited(low: int, high: int) -> Interval:
     return max(-HUGE, min(low, HUGE - 1)), min(HUGE, max(high, 1 - HUGE))
 
 
-def _meet(left: Interval, right: Interval) -> Interval:
+def _intersect(left: Interval, right: Interval) -> Interval:
     return max(left[0], right[0]), min(left[1], right[1])

@@ -1,4 +1,4 @@
-"""The prover: it shows that inequalities over atoms contradict what is known, or says nothing.
+"""The prover: it tries to show that a set of inequalities contradicts what is known.
 
 Each atom becomes an unknown, tied to the others by the inequalities that define it. If elimination
 finds no contradiction, products are multiplied out, and then choices and disjunctions are split.
@@ -17,10 +17,11 @@ from jittir.ir.node import Name, Trait
 
 MAX_CASES = 96
 MAX_PRODUCT_ROWS = 48
+"""One proof may split into this many cases, and add this many rows by multiplying out products."""
 
 
 def split_condition(condition: Expr) -> tuple[list[Index], list[Or]]:
-    """The inequalities and disjunctions that `condition` implies. Tests of values imply none."""
+    """The inequalities and disjunctions that `condition` implies. Comparisons of data imply none."""
     rows: list[Index] = []
     clauses: list[Or] = []
     pending = [condition]
@@ -69,16 +70,16 @@ class Refutation:
 
     def refutes(self, condition: Expr) -> bool:
         rows, clauses = split_condition(condition)
-        rows += [cleared for row in rows if (cleared := self._cleared(row)) is not row]
+        rows += [cleared for row in rows if (cleared := self._without_divisors(row)) is not row]
         self._rows = [
             *self._rows,
-            *[cleared for row in self._rows if (cleared := self._cleared(row)) is not row],
+            *[cleared for row in self._rows if (cleared := self._without_divisors(row)) is not row],
         ]
         names = set(condition.free)
         related = [clause for clause in self._clauses if not names.isdisjoint(clause.free)]
         return self._refutes(rows, clauses + related, frozenset())
 
-    def _cleared(self, row: Index) -> Index:
+    def _without_divisors(self, row: Index) -> Index:
         """`row` multiplied through by symbolic divisors, which elimination cannot do for itself."""
         while row.traits & Trait.TRAP:
             match [(atom, k) for atom, k in row.terms.items() if atom.traits & Trait.TRAP]:

@@ -15,12 +15,12 @@ from jittir.ir.traverse import with_children
 
 
 def children_in_scope(node: Node, facts: Facts) -> list[tuple[Node, Facts]]:
-    """Each child, with the facts that hold where it is evaluated. Assumptions are not among them."""
+    """Each child, with the facts that hold where it is evaluated. `Assume` statements add no facts."""
     match node:
         case Select(test, then, otherwise) | If(test, then, otherwise):
             return [(test, facts), (then, facts.assume(test)), (otherwise, facts.assume(negate(test)))]
         case Choice(test, then, otherwise) if (then.traits | otherwise.traits) & Trait.LOAD:
-            # Other choices keep the same facts, or stacked ones would be visited once for every path.
+            # Only choices with loads refine the facts. Nested ones would otherwise be visited once per path.
             return [(test, facts), (then, facts.assume(test)), (otherwise, facts.assume(negate(test)))]
         case And(operands) | Or(operands):
             scoped: list[tuple[Node, Facts]] = []
@@ -85,7 +85,7 @@ def in_bounds(access: Load | Store) -> Expr:
 
 
 def spare_lanes(access: Load | Store) -> list[int]:
-    """How far beyond each of its indices an access reaches."""
+    """For each axis, how many elements past its index a vector access reaches."""
     lanes = access.lanes if isinstance(access, Load) else access.value.dtype.lanes
     return [0] * (len(access.indices) - 1) + [lanes - 1] if access.indices else []
 

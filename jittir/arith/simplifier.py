@@ -29,11 +29,11 @@ _Term = TypeVar("_Term", Index, Expr)
 
 SIMPLIFIABLE = Trait.TEST | Trait.DIVISION | Trait.WIDEN | Trait.TRAP
 _ROWS_FOR_A_NODE = 8
-"""Simplifying one takes about as long as eliminating so many."""
+"""The effort charged for simplifying one node: it takes about as long as eliminating this many rows."""
 
 
 def simplify(term: _Term, facts: Facts) -> _Term:
-    """An equal expression where `facts` hold. A part that cannot affect the value may go, trap and all."""
+    """An equal expression where `facts` hold. A needless part may be dropped, even if it could trap."""
     result: _Term = simplify_node(term, facts)
     return result
 

@@ -99,7 +99,7 @@ def _default_size(
 
 
 def _filled(buffer: Buffer, shape: tuple[int, ...], numbers: Mapping[Any, Any], seed: int) -> Array:
-    """Wide integers are ones, since they may be indices or divisors."""
+    """An array of random values. Integers wider than a byte are all 1, as they may be indices or divisors."""
     dtype = numpy_dtype(buffer.dtype)
     array = new_array(shape, dtype, zeroed=True)
     known = {var: as_index(value) for var, value in numbers.items() if isinstance(var, IndexVar)}

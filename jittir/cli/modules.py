@@ -17,7 +17,7 @@ from jittir.errors import InternalError, ParseError, TraceError
 
 
 def import_object(module: str, name: str) -> tuple[object, str | None]:
-    """And its file. `module` is a name, looked for in the working folder first, or the path of a .py file."""
+    """The object and its file. `module` is a .py path, or a name looked up in the working folder first."""
     is_file = module.endswith(".py")
     sys.path.insert(0, os.path.dirname(os.path.abspath(module)) if is_file else os.getcwd())
     with blaming_user_code():
@@ -31,7 +31,7 @@ def import_object(module: str, name: str) -> tuple[object, str | None]:
 
 
 def _run_file(path: Path) -> ModuleType:
-    # The file may be called like a module that is in use.
+    # The file may have the same name as a module that is already imported.
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_{len(sys.modules)}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
@@ -41,7 +41,7 @@ def _run_file(path: Path) -> ModuleType:
 
 @contextmanager
 def blaming_user_code() -> Iterator[None]:
-    """What the user's code prints goes to standard error, so that the command's own output can be piped."""
+    """Report errors at the user's line, and send what the code prints to stderr, so stdout can be piped."""
     try:
         with redirect_stdout(sys.stderr):
             yield
@@ -79,7 +79,7 @@ def _located(error: BaseException, frame: traceback.FrameSummary) -> ParseError:
     notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
     message = f"{type(error).__name__}: {str(error).rstrip()}{notes}"
     if isinstance(error, TraceError):
-        # It names the place and quotes the line itself.
+        # Its message already has the place and the line, which must not appear twice.
         said = [part for part in str(error).splitlines() if part.strip(" ^") not in ("", line.strip())]
         message = "\n".join(said).removeprefix(f"{frame.filename}:{number}: ")
     return ParseError(message, frame.filename, number, column, line)

@@ -25,9 +25,9 @@ _EXTENT = re.compile(r"(?P<fixed>[0-9]{1,18})|(?P<name>[^\W\d]\w*)(\s*=\s*(?P<ex
 _SHORT_DTYPE = re.compile(r"([iuf])(8|16|32|64)")
 
 _EXAMPLE_SIZE = 2**8 * 3 * 5 * 7
-"""Decides the branches on sizes. It is large and every usual tile size divides it."""
+"""The value that a named size has while tracing. It is large, and every usual tile size divides it."""
 _EXAMPLE_FACTORS = (1, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47)
-"""For one name after another, so that no size seems to be a small multiple of a second."""
+"""Each new name's example is scaled by the next of these, so that no two look related to the tracer."""
 
 
 def is_spec(word: str) -> bool:
@@ -89,7 +89,7 @@ class _StandIns:
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """numpy's complaints about shapes show sizes that the user never chose."""
+        """Add a note to numpy's shape errors, which show example sizes that the user never chose."""
         try:
             yield
         except ValueError as error:
@@ -127,7 +127,7 @@ def _check_call(function: Callable[..., Any], plain: Sequence[str], by_name: dic
     except TypeError as error:
         raise TypeError(f"{error}; give one spec for each argument, such as 'u8[h,w,3]'") from None
     except ValueError:
-        pass  # A built-in function may not tell.
+        pass  # A built-in function may have no signature.
 
 
 def _parameters(function: Callable[..., Any]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What a measurement was made on."""
+"""Describes the machine and the software versions that a measurement was made with."""
 
 from __future__ import annotations
 

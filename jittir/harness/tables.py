@@ -1,4 +1,4 @@
-"""A result as a table, and the progress bar that leads up to it."""
+"""A result as a table, and the progress bar that is shown while it is measured."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _COLOURS = {"faster": "green", "slower": "red", "no difference": "dim"}
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """Drawn only when told, since a thread that redraws it would disturb the timing."""
+    """Redrawn only on an update, since a thread that redraws it would disturb the timing."""
     console = Console(stderr=True)
     if not console.is_terminal:
         yield lambda doing, share: None

@@ -19,15 +19,15 @@ from jittir.runtime.allocation import new_array
 MAX_ROUNDS = 200
 
 _ROBUST_ROUNDS = 15
-"""From here on, an interval leaves out the two best and the two worst rounds."""
+"""With this many rounds, the confidence interval leaves out the two best and the two worst."""
 _OVERTIME = 3
-"""How many times the budget it is worth spending to get there."""
+"""Timing may take this many times its budget in order to reach `_ROBUST_ROUNDS`."""
 
 _SAMPLE_SECONDS = 5e-4
-"""Long beside a reading of the clock, and short beside the scheduler's time slice."""
+"""The length of a sample: much longer than reading the clock, and shorter than a scheduler time slice."""
 
-_OUTLASTS_CACHES = 0.02
-"""Seconds. A longer call gains nothing from the state that the last one left."""
+_NO_WARM_UP_SECONDS = 0.02
+"""A call that takes longer gains nothing from warm caches, so it is timed without warming up."""
 
 _WARM_UP_CALLS = 2
 
@@ -56,7 +56,7 @@ def interleave(
     on_progress: Callable[[float], None] = lambda share: None,
     clock: Clock = time.perf_counter,
 ) -> dict[Key, list[float]]:
-    """Seconds a call, for each round: `rounds` of them, or as many as fit in `seconds`, within limits."""
+    """Seconds per call in each round: `rounds` of them, or as many as fit in `seconds`, within limits."""
     least, most = (rounds, rounds) if rounds else (MIN_ROUNDS, MAX_ROUNDS)
     samples: dict[Key, list[float]] = {key: [] for key in contenders}
     order, shuffler = list(contenders), random.Random(0)
@@ -79,10 +79,10 @@ def interleave(
 
 
 def _calibrate(contender: Contender, clock: Clock) -> tuple[int, int]:
-    """The calls to make before a sample, which undo what other contenders did to the caches, and in it."""
+    """How many calls warm the caches before each sample, and how many calls the sample has."""
     # The first calls touch pages, and may compile.
     once = min(_run(contender, 1, clock) for _ in range(3))
-    if once > _OUTLASTS_CACHES:
+    if once > _NO_WARM_UP_SECONDS:
         return 0, 1
     calls, start = 1, clock()
     _run(contender, calls, clock)

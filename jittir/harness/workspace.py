@@ -1,4 +1,4 @@
-"""Private stand-ins for the arrays that a kernel writes, with the same strides, alignment and overlaps."""
+"""Private copies of the arrays that a kernel writes, with the same strides, alignment and overlaps."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from jittir.calling.signature import Signature
 from jittir.runtime.allocation import as_raw, dense_copy, new_array
 
 _PAGE = 4096
-_STALE = 0xA5
+_POISON = 0xA5
 """Fills outputs, since one that already holds the answer would hide a variant that writes nothing."""
 
 
 class Difference(NamedTuple):
     position: int
-    """Of the parameter."""
+    """The position of the parameter."""
     where: tuple[int, ...]
     found: Any
     expected: Any
@@ -28,7 +28,7 @@ class Difference(NamedTuple):
 
 @dataclass(slots=True)
 class _Span:
-    """Addresses that some arrays reach, and that no other array does."""
+    """A range of addresses that holds one array, or several that overlap."""
 
     start: int
     stop: int
@@ -64,7 +64,7 @@ class Workspace:
     def reset(self) -> None:
         self.restore_state()
         for memory in self._outputs:
-            memory[...] = _STALE
+            memory[...] = _POISON
 
     def results(self) -> dict[int, Array]:
         return {k: dense_copy(self.values[k]).view(self.values[k].dtype) for k in self._written}
@@ -101,7 +101,7 @@ def _spans(arrays: Mapping[int, Array]) -> list[_Span]:
 
 
 def _differing(found: Array, expected: Array, exact: bool) -> Array:
-    """By bits, but for the payload of a NaN."""
+    """Which elements differ. Bits are compared, except that all NaNs are equal."""
     bits = f"{'u' if found.itemsize in (1, 2, 4, 8) else 'V'}{found.itemsize}"
     differing = np.asarray(found.view(bits) != expected.view(bits))
     if found.dtype.kind != "f" or not differing.any():
@@ -109,7 +109,7 @@ def _differing(found: Array, expected: Array, exact: bool) -> Array:
     with np.errstate(all="ignore"):
         same = np.isnan(found) & np.isnan(expected)
         if not exact:
-            # Reordered sums cancel differently, so the error goes with the largest values, not with each.
+            # Reordered sums cancel differently, so the tolerance scales with the largest value.
             scale = np.abs(expected).max(initial=0, where=np.isfinite(expected))
             same |= np.abs(found - expected) <= scale * np.sqrt(np.finfo(found.dtype).eps)
     return np.asarray(differing & ~same)

@@ -57,7 +57,7 @@ class Evaluator:
         self._shared_values: dict[Thunk, Any] = {}
 
     def root(self, node: Index | Expr) -> Thunk:
-        """Evaluates an operand of a statement. Until it returns nothing changes, so values can be shared."""
+        """A closure for an operand of a statement. No state changes while it runs, so it caches subtrees."""
         thunk, forget = self._thunk(node), self._shared_values.clear
 
         def evaluate() -> Any:
@@ -152,9 +152,9 @@ class Evaluator:
                 index = self._thunk(node.index)
                 return lambda: np.True_ if index() >= 0 else np.False_
             case And(operands):
-                return _until(False, [self._thunk(operand) for operand in operands])
+                return _short_circuit(False, [self._thunk(operand) for operand in operands])
             case Or(operands):
-                return _until(True, [self._thunk(operand) for operand in operands])
+                return _short_circuit(True, [self._thunk(operand) for operand in operands])
             case Likely(condition):
                 return self._thunk(condition)
             case Select(condition, then, otherwise):
@@ -247,7 +247,7 @@ def _linear_sum(constant: int, terms: list[tuple[Thunk, int]]) -> Thunk:
     return linear_sum
 
 
-def _until(decisive: bool, operands: list[Thunk]) -> Thunk:
+def _short_circuit(decisive: bool, operands: list[Thunk]) -> Thunk:
     def connective() -> np.bool_:
         for operand in operands:
             if bool(operand()) == decisive:

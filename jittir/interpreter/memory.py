@@ -13,7 +13,7 @@ from jittir.ir.buffer import Buffer
 from jittir.support.forking import lazy
 
 JUNK = b"\xa5"
-"""Fills whatever must not matter, so that it shows if it does."""
+"""Fills unset memory and don't-care lanes, so that a program that depends on them gives a wrong result."""
 
 
 class Memory:
@@ -45,19 +45,19 @@ class Memory:
         """Where in `_bytes` the owner's first element is."""
         if self.owner.strides is None:
             return 0
-        return -sum(min(reach, 0) for reach in self._reaches())
+        return -sum(min(span, 0) for span in self._axis_spans())
 
     @lazy
     def _bytes(self) -> Array:
-        """What views see, in C order: dense if the owner is declared so, however the array really lies."""
+        """The bytes that views address. If the owner is declared dense, they are in C order for any array."""
         by_element = self.array[..., np.newaxis].view(np.uint8)
         if self.owner.strides is None or not self.array.size:
             return by_element
-        backward = tuple(axis for axis, reach in enumerate(self._reaches()) if reach < 0)
-        span = sum(abs(reach) for reach in self._reaches()) + self.array.itemsize
+        backward = tuple(axis for axis, span in enumerate(self._axis_spans()) if span < 0)
+        span = sum(map(abs, self._axis_spans())) + self.array.itemsize
         return as_strided(np.flip(by_element, backward), (span,), (1,))
 
-    def _reaches(self) -> list[int]:
+    def _axis_spans(self) -> list[int]:
         """For each axis, the bytes from its first element to its last."""
         return [
             (extent - 1) * step for extent, step in zip(self.array.shape, self.array.strides, strict=True)

@@ -91,6 +91,6 @@ class _Numbering:
         if isinstance(value, Node):
             return (Node, self._node(value))
         if isinstance(value, Attributes):
-            # As text, 1 is not True and a NaN is itself.
+            # Compared as text, so that 1 differs from True and a NaN equals itself.
             return repr(value)
         return tuple([self._field(item) for item in value]) if isinstance(value, tuple) else value

@@ -134,12 +134,12 @@ class Index(Node):
 
     @property
     def value(self) -> int | None:
-        """The integer that this is, if it is a constant."""
+        """The value of a constant index, and None for any other."""
         return None if self.terms else self.constant
 
     @property
     def atom(self) -> Atom | None:
-        """The atom that this is, if it is nothing more."""
+        """The atom, if this index is exactly one atom."""
         if self.constant == 0 and len(self.terms) == 1:
             [(atom, coefficient)] = self.terms.items()
             if coefficient == 1:
@@ -198,7 +198,7 @@ ZERO = Index(0, {})
 ONE = Index(1, {})
 
 _LARGE_COEFFICIENT = 1 << 32
-"""Past this a dividend's terms are reduced, or a chain of remainders, as in a hash, would outgrow 64 bits."""
+"""Larger coefficients in a dividend are reduced by the divisor, or chained remainders outgrow 64 bits."""
 
 IndexLike: TypeAlias = Index | Atom | int
 
@@ -282,7 +282,7 @@ def _divide(dividend: Index, divisor: int) -> Index:
     if not rest:
         return Index(quotient, whole)
     if max(rest.values()) < 0:
-        # One form for rounding up, in which the quotient of a size is never negative.
+        # Write -x // d as -((x + d - 1) // d), so that rounding up has a single canonical form.
         return Index(quotient, whole) - _divide(divisor - 1 - Index(remainder, rest), divisor)
     common = gcd(divisor, *rest.values())
     inner = Index(remainder // common, {atom: k // common for atom, k in rest.items()})

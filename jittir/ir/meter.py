@@ -1,6 +1,6 @@
-"""Counts the nodes that a step of the compiler builds, so that no program can keep it busy for ever.
+"""Limits the nodes that one step of the compiler may build, so that no program can make it hang.
 
-Nearly all of a pass's time goes with building nodes, and a count, unlike a clock, is the same in every run.
+A pass's time is roughly proportional to the nodes it builds, and a count, unlike a clock, is reproducible.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from contextvars import ContextVar
 
 
 class OutOfWork(BaseException):
-    """Not an Exception, so that it passes whatever a pass catches on the way."""
+    """Not an Exception, so that no `except Exception` in a pass swallows it."""
 
 
 class Meter:
@@ -33,7 +33,7 @@ running_meter: ContextVar[Meter | None] = ContextVar("running_meter", default=No
 
 @contextmanager
 def metered(allowed: int, more: Callable[[], int]) -> Iterator[None]:
-    """Raise OutOfWork in the block past `allowed + more()` nodes. Few blocks get as far as asking `more`."""
+    """Raise OutOfWork past `allowed + more()` nodes. `more` is called only once `allowed` is used up."""
     outer = running_meter.set(Meter(allowed, more))
     try:
         yield

@@ -41,12 +41,12 @@ class Node:
     """An immutable tree that may share subtrees. Nodes are equal when their fields are."""
 
     free: frozenset[Name] = field(init=False)
-    """The variables used and the storage read, less those bound inside. Its order means nothing."""
+    """The variables used and the storage read, except those bound inside. Never rely on its order."""
     traits: int = field(init=False)
     depth: int = field(init=False)
     _hash: int = field(init=False)
-    _twin: object = field(init=False)
-    """Shared by nodes once found equal, which keeps comparison linear in shared expressions."""
+    _equality_class: object = field(init=False)
+    """A token shared by nodes that were found equal. Without it, comparing DAGs can be exponential."""
 
     OWN_TRAITS: ClassVar[int] = 0
 
@@ -73,7 +73,7 @@ class Node:
         set_derived(self, "traits", traits)
         set_derived(self, "depth", depth + 1)
         set_derived(self, "_hash", hash((type(self), self._key())))
-        set_derived(self, "_twin", None)
+        set_derived(self, "_equality_class", None)
 
     def children(self) -> Iterable[Node]:
         """The nodes directly below, in order of evaluation."""
@@ -94,19 +94,19 @@ class Node:
             return True
         if not isinstance(other, Node) or self._hash != other._hash or type(self) is not type(other):
             return False
-        if self.depth > 32 and not _twins(self, other):
+        if self.depth > 32 and not _known_equal(self, other):
             for left, right in _pairs_from_the_leaves(self, other):
                 left._same(right)
         return self._same(other)
 
     def _same(self, other: Node) -> bool:
-        if _twins(self, other):
+        if _known_equal(self, other):
             return True
         if self._key() != other._key():
             return False
-        twin = self._twin or other._twin or object()
-        set_derived(self, "_twin", twin)
-        set_derived(other, "_twin", twin)
+        token = self._equality_class or other._equality_class or object()
+        set_derived(self, "_equality_class", token)
+        set_derived(other, "_equality_class", token)
         return True
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -129,7 +129,7 @@ class Name(Node):
         set_derived(self, "traits", 0)
         set_derived(self, "depth", 0)
         set_derived(self, "_hash", id(self))
-        set_derived(self, "_twin", None)
+        set_derived(self, "_equality_class", None)
 
     __hash__ = object.__hash__
     __eq__ = object.__eq__
@@ -138,8 +138,8 @@ class Name(Node):
         return self.name
 
 
-def _twins(left: Node, right: Node) -> bool:
-    return left._twin is not None and left._twin is right._twin
+def _known_equal(left: Node, right: Node) -> bool:
+    return left._equality_class is not None and left._equality_class is right._equality_class
 
 
 def _pairs_from_the_leaves(left: Node, right: Node) -> list[tuple[Node, Node]]:
@@ -151,7 +151,7 @@ def _pairs_from_the_leaves(left: Node, right: Node) -> list[tuple[Node, Node]]:
         partners = {child._hash: child for child in b.children()}
         for child in a.children():
             partner = partners.get(child._hash, child)
-            if partner is not child and type(partner) is type(child) and not _twins(child, partner):
+            if partner is not child and type(partner) is type(child) and not _known_equal(child, partner):
                 key = id(child), id(partner)
                 if key not in pairs:
                     pairs[key] = child, partner

@@ -1,4 +1,4 @@
-"""Tells a bug of the compiler from an error of the user."""
+"""Reports an unexpected exception in the compiler as a bug, with the IR that caused it."""
 
 from __future__ import annotations
 

@@ -41,9 +41,9 @@ class Attributes(NamedTuple):
 NO_ATTRIBUTES = Attributes()
 
 IN_BOUNDS = "in_bounds"
-"""A block annotation: a front end vouches that the block cannot trap, so fusion loses no error.
+"""A block annotation: the front end promises that the block cannot trap, so fusion may skip parts of it.
 
-It licenses no address. What is left after fusion is verified like any other code.
+It removes no bounds check: what is left after fusion is verified like any other code.
 """
 
 
@@ -202,7 +202,7 @@ class Allocate(_Statement):
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Axis(Node):
-    """A block variable. The domain is a description, never a promise; only a reduction's `start` matters."""
+    """A block variable. Its domain is never trusted; only the `start` of a reduce axis has any effect."""
 
     var: IndexVar
     kind: Literal["spatial", "reduce", "scan", "opaque"]
@@ -250,7 +250,7 @@ class Block(_Statement):
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Assume(_Statement):
-    """A promise, not evaluated. It may change the values computed, but never licenses an address."""
+    """A promise, not evaluated. It may change the values computed, but never removes a bounds check."""
 
     condition: Expr
 
@@ -307,7 +307,7 @@ def seq(statements: Iterable[Stmt]) -> Stmt:
 
 
 def branch(condition: Expr, then: Stmt, otherwise: Stmt = PASS) -> Stmt:
-    """An `If`, or less where that does the same."""
+    """An `If`, or just one side of it where that does the same."""
     if isinstance(condition, Const):
         return then if condition.value else otherwise
     if then == otherwise and not condition.traits & (Trait.LOAD | Trait.TRAP):

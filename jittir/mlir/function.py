@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from jittir.calling.arguments import as_array
+from jittir.calling.arguments import as_array, check_writable
+from jittir.calling.outputs import one_for_each_result
 from jittir.dispatch import jit
 from jittir.driver.kernel import Kernel
 from jittir.ir.func import PrimFunc
@@ -86,13 +87,11 @@ class MlirFunction:
         return list(map(operator.call, self._converters, args))
 
     def _destinations(self, arguments: list[Any], out: Any) -> tuple[Any, ...]:
-        given = (None,) * self._result_count if out is None else out if isinstance(out, tuple) else (out,)
-        if len(given) != self._result_count:
-            raise ValueError(f"argument out: expected {self._result_count} arrays, got {len(given)}")
+        count = self._result_count
+        given = [None] * count if out is None else list(one_for_each_result(out, count).values())
         for position in self._written:
-            if type(array := arguments[position]) is np.ndarray and not array.flags.writeable:
-                name = self._parameters[position][0]
-                raise ValueError(f"argument {name}: expected a writable array, got a read-only one")
+            if type(array := arguments[position]) is np.ndarray:
+                check_writable(self._parameters[position][0], array)
         return *given, *[arguments[position] for position in self._written]
 
 
