@@ -12,7 +12,7 @@ run: $(VENV)/has-jittir
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n auto
 
-# The generated tests again, ROUNDS times as many. Those from SEED on are new ones.
+# The generated tests again, ROUNDS times as many, and a sweep at real sizes. Those from SEED on are new ones.
 ROUNDS ?= 30
 SEED ?= 1000
 GENERATED_TESTS := tests/fuzz tests/arith tests/trace tests/tvm_oracle tests/mlir tests/tiling/test_round_trip.py \

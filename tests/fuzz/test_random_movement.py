@@ -1,17 +1,15 @@
 """Random chains of moves at sizes that reach every path of the vectorizer, for each vector width."""
 
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from jittir.codegen.target import resolve_target
-from jittir.driver.variant import Arrangement, build_variant
-from jittir.options import Machine, Options
+import jittir
 from jittir.trace import Graph
 from tests.support.fuzzing import seeds
 from tests.support.memory import guarded
+from tests.support.settings import random_setting, running_under
 
 SHORT, LONG = [1, 2, 3, 3, 4, 5, 6, 7, 8, 14, 16], [17, 33, 64, 67, 128, 130, 257, 512, 700, 2100]
 
@@ -49,7 +47,7 @@ def random_step(rng, shape):
 
 
 @pytest.mark.parametrize("seed", seeds(40))
-def test_a_chain_of_moves_equals_numpy(seed):
+def test_a_chain_of_moves_equals_numpy(seed, taken):
     rng = random.Random(seed)
     shape = [rng.choice(LONG), rng.choice(LONG[:8] + SHORT), *rng.sample(SHORT[:6], rng.randint(0, 1))]
     rng.shuffle(shape)
@@ -62,12 +60,9 @@ def test_a_chain_of_moves_equals_numpy(seed):
         step = random_step(rng, expected.shape)
         traced, expected = step(traced), step(expected)
 
-    # A small cache brings in streaming stores, and LLVM splits vectors that this machine does not have.
-    machine = Machine(rng.choice([16, 32, 32, 64]), cache_bytes=rng.choice([1 << 12, 1 << 25]))
-    options = Options(machine=machine, cache=False, threads=rng.choice([1, 2]))
-    target = replace(resolve_target(), machine=machine)
-    entry = build_variant(graph.finish("chain", [traced]).func, Arrangement(), target, options).entry
-    for side in ("start", "end"):
-        poisoned = guarded(np.full(expected.shape, 113, expected.dtype), side)
-        entry.run([guarded(x, side), poisoned], [n for n in shape if is_dynamic and n > 16])
-        np.testing.assert_array_equal(poisoned, expected)
+    with running_under(random_setting(seed), taken):
+        kernel = jittir.compile(graph.finish("chain", [traced]).func)
+        for side in ("start", "end"):
+            poisoned = guarded(np.full(expected.shape, 113, expected.dtype), side)
+            kernel(guarded(x, side), poisoned)
+            np.testing.assert_array_equal(poisoned, expected)

@@ -6,17 +6,22 @@ import random
 import numpy as np
 
 import jittir
-from jittir.options import Machine, Options
+from jittir.cost.machine import Machine
+from jittir.cost.tuning import Tuning
+from jittir.options import Options
 from jittir.passes.pipeline import lower
-from tests.support.memory import guarded
+from tests.support.memory import LAYOUTS, Fenced, guarded
 from tests.support.programs import random_program
+from tests.support.settings import random_setting, running_under, shrunken
+from tests.support.stages import MAX_GROWTH, random_pipeline
 
+FIRST_SEED = int(os.environ.get("JITTIR_FUZZ_SEED", "0"))
+ROUNDS = int(os.environ.get("JITTIR_FUZZ_ROUNDS", "1"))
 SWITCHES = ["fuse", "partition", "hoist", "vectorize", "partition_const_loops", "llvm_opt"]
 
 
 def seeds(count):
-    first = int(os.environ.get("JITTIR_FUZZ_SEED", "0"))
-    return range(first, first + count * int(os.environ.get("JITTIR_FUZZ_ROUNDS", "1")))
+    return range(FIRST_SEED, FIRST_SEED + count * ROUNDS)
 
 
 def outcome(run, arguments):
@@ -47,7 +52,8 @@ def check_passes(seed, round_trip=True):
     before = jittir.parse(program.source)
     calls = [lambda: program.arguments(0), program.edge_arguments]
     expected = [interpreted(before, call()) for call in calls]
-    options = Options(machine=Machine(vector_bytes=(16, 32, 64)[seed % 3]))
+    machine = shrunken(Machine(vector_bytes=(16, 32, 64)[seed % 3]), seed)
+    options = Options(machine=machine, tuning=shrunken(Tuning(), seed), threads=1 + seed % 2)
     for name, func in lower(before, options).items():
         if func.body is not before.body:
             assert not round_trip or jittir.parse(func.script()) == func, name
@@ -62,7 +68,7 @@ def check_native(seed):
     options = {name: rng.random() < 0.85 for name in SWITCHES}
     print(program.source, options)
     func = jittir.parse(program.source)
-    kernel = jittir.compile(func, cache=False, threads=rng.choice([1, 2]), **options)
+    kernel = jittir.compile(func, **options)
     final = jittir.parse(kernel.script("check_bounds"))
     for variant, side in enumerate(["start", "end", "end"]):
         placed = [guarded(x, side) if isinstance(x, np.ndarray) else x for x in program.arguments(variant)]
@@ -74,6 +80,34 @@ def check_native(seed):
     if seed % 4 == 0:
         expected = interpreted(func, _sharing_memory(program.arguments(3), seed))
         assert_agrees(outcome(kernel, _sharing_memory(program.arguments(3), seed)), expected, "overlapping")
+
+
+def check_pipeline(seed, taken=None):
+    """Equals numpy under a random setting, into fresh outputs and given ones, and by a native entry."""
+    pipeline, rng, setting = random_pipeline(seed), random.Random(f"calls {seed}"), random_setting(seed)
+    dynamic, layout = rng.random() < 0.3, rng.choice([*LAYOUTS, *[None] * 30])
+    print(f"{pipeline.source}\nx: {pipeline.dtype}{pipeline.shape}, {dynamic = }, {layout = }")
+    function, shape = pipeline.function(), pipeline.shape
+    with running_under(setting, taken):
+        jitted = jittir.jit(function, dynamic=dynamic)
+        for _ in range(2 if dynamic else 1):
+            arguments = [guarded(x, rng.choice(["start", "end"])) for x in pipeline.arguments(shape)]
+            if layout:
+                arguments[0] = Fenced(arguments[0], layout).array
+            expected = function(*arguments)
+            # The third call is the first that a native entry can take.
+            for _ in range(3):
+                assert_equal_arrays(jitted(*arguments), expected)
+            out = tuple(guarded(np.full_like(x, 113), rng.choice(["start", "end"])) for x in expected)
+            jitted(*arguments, out=out)
+            assert_equal_arrays(out, expected)
+            shape = tuple(n + rng.randint(0, MAX_GROWTH) * (n > 4) for n in shape)
+
+
+def assert_equal_arrays(actual, expected):
+    for got, want in zip(actual, expected, strict=True):
+        if got.dtype != want.dtype or not np.array_equal(got, want):
+            np.testing.assert_array_equal(got, want, strict=True)
 
 
 def _sharing_memory(arguments, seed):

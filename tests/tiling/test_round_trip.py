@@ -6,6 +6,7 @@ import pytest
 import jittir
 from tests.support import tiles as oracle
 from tests.support.fuzzing import seeds
+from tests.support.settings import random_setting, running_under
 
 BLENDS = ("crop", "mean", "max", "hann", "gaussian", "weights")
 TAILS = ("pad", "shift", "drop", "error")
@@ -28,11 +29,15 @@ def draw(seed):
     step = size if rng.integers(2) else tuple(int(rng.integers(1, n + 3)) for n in size)
     tail = TAILS[(seed + seed // 12) % 4]
     shapes = []
+    # One axis is sometimes long enough for vectors.
+    longest = [int(rng.choice([14, 14, 150])) if axis == max(axes) else 14 for axis in range(rank)]
     for _ in range(3):
         shape = [2] * rank
         for axis, n, stride in zip(axes, size, step, strict=True):
             least = n if tail in ("shift", "drop") else 1
-            shape[axis] = int(n + stride * rng.integers(4) if tail == "error" else least + rng.integers(14))
+            shape[axis] = int(
+                n + stride * rng.integers(4) if tail == "error" else least + rng.integers(longest[axis])
+            )
         shapes.append(tuple(shape))
     blend = BLENDS[seed % 6]
     if blend == "weights":
@@ -65,7 +70,13 @@ def operations(way, options, blend, rng):
 
 
 @pytest.mark.parametrize("seed", seeds(CASES))
-def test_split_and_merge(seed):
+def test_split_and_merge(seed, taken):
+    # Blends and targets both go round with the seed, and must not stay in step.
+    with running_under(random_setting(seed + seed // 6), taken):
+        check_grid(seed)
+
+
+def check_grid(seed):
     rng, shapes, grid, mode, blend = draw(seed)
     dtype, way = np.dtype(DTYPES[seed % 7]), WAYS[seed % 5]
     size, halo, axes = grid["size"], grid["halo"], grid["axes"]

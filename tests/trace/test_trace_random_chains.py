@@ -1,13 +1,15 @@
 """Random chains of ops, compiled, against numpy. JITTIR_FUZZ_ROUNDS=50 runs fifty times as many."""
 
+from random import Random
+
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, given, note, settings
-from hypothesis import strategies as st
 
 import jittir
+from tests.support.fuzzing import seeds
 from tests.support.memory import LAYOUTS, Fenced, guarded
-from tests.trace.numpy_oracle import NUMBERS, ROUNDS, agree, function_of
+from tests.support.settings import random_setting, running_under
+from tests.trace.numpy_oracle import NUMBERS, agree, function_of
 
 MAX_ELEMENTS = 20_000
 EXTENTS = (3, 5, 2, 8, 1, 4, 7, 17, 6, 33, 70, 1, 0)
@@ -100,7 +102,7 @@ def check_chain(random, dynamic):
     dtype, shape = random.choice(DTYPES), [random.choice(EXTENTS) for _ in range(random.randint(1, 3))]
     x, layout = sample(random, shape, dtype), random.choice([*LAYOUTS, *["guarded"] * 8])
     source = chain(random, x)
-    yield f"{dtype.str} {shape} {layout}: {source}"
+    print(f"{dtype.str} {shape} {layout}: {source}")
     jitted = jittir.jit(function_of("x, k, s", source), dynamic=dynamic)
     for k, s in [(2, 1.5), (7, -0.25), (1, 3.0)][: 3 if dynamic else 1]:
         side = random.choice(["start", "end"])
@@ -112,15 +114,7 @@ def check_chain(random, dynamic):
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
-@settings(
-    max_examples=4 * ROUNDS,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
-@given(random=st.randoms(use_true_random=True))
-def test_random_chains_equal_numpy(dynamic, random):
-    for description in check_chain(random, dynamic):
-        note(description)
+@pytest.mark.parametrize("seed", seeds(4))
+def test_random_chains_equal_numpy(seed, dynamic, taken):
+    with running_under(random_setting(seed + dynamic), taken):
+        check_chain(Random(2 * seed + dynamic), dynamic)

@@ -1,0 +1,11 @@
+"""Random chains of filters, windows, reductions and gathers equal numpy, on the paths of large arrays."""
+
+import pytest
+
+from tests.support.fuzzing import check_pipeline, seeds
+from tests.support.path_counts import PIPELINES
+
+
+@pytest.mark.parametrize("seed", seeds(PIPELINES))
+def test_a_pipeline_equals_numpy(seed, taken):
+    check_pipeline(seed, taken)
