@@ -64,7 +64,7 @@ def compute(scope: Scope, op: Op) -> tuple[Index, Type]:
 
 def wrapped(scope: Scope, value: Index, type_: Type) -> Index:
     """The signed value of the low bits of `value`."""
-    half = 2 ** (type_.bits - 1)
+    half = 1 << type_.bits - 1
     if type_.bits < 64 or not value.terms:
         return (value + half) % (2 * half) - half
     is_small = all_of([ge(value, -_MAX_MAGNITUDE), le(value, _MAX_MAGNITUDE)])
@@ -79,7 +79,7 @@ def _without_wrapping(value: Index, type_: Type) -> Index:
 
 def _unsigned(scope: Scope, value: Index, type_: Type) -> Index:
     if type_.bits < 64 or not value.terms:
-        return value % 2**type_.bits
+        return value % (1 << type_.bits)
     scope.require(ge(value, 0), "an unsigned operand must be at least 0, got ", value)
     return value
 
