@@ -7,10 +7,10 @@ import pytest
 from benchmarks.programs import lowered
 from benchmarks.races import MEMCPY, Outcome, Race, check, entries
 from benchmarks.workloads import LARGE, LOOPS, Case
-from jittir.driver.kernel import Kernel
 from jittir.harness import bench_kernel
 from jittir.harness.estimates import MIN_ROUNDS
 from jittir.harness.trials import TRIALS
+from jittir.kernel import Kernel
 
 # Small enough for the caches, where the cost of a condition is not hidden behind memory.
 WORKLOADS = {

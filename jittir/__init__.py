@@ -3,68 +3,53 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from jittir.errors import CompileError, InternalError, JittirError, ParseError, TraceError
+from jittir.errors import CompileError as CompileError
+from jittir.errors import InternalError as InternalError
+from jittir.errors import JittirError as JittirError
+from jittir.errors import ParseError as ParseError
+from jittir.errors import TraceError as TraceError
 from jittir.support import forking as _forking  # noqa: F401  (for its hooks)
 from jittir.version import __version__ as __version__
 
-__all__ = [
-    "CompileError",
-    "InternalError",
-    "JittirError",
-    "Kernel",
-    "ParseError",
-    "PrimFunc",
-    "Tiling",
-    "TraceError",
-    "compile",
-    "copy",
-    "crop",
-    "crops",
-    "export",
-    "from_mlir",
-    "hoist_layout",
-    "interpret",
-    "jit",
-    "load",
-    "pad",
-    "pad_stack",
-    "pad_to",
-    "parse",
-    "passes",
-    "relayout",
-    "tile",
-    "tir",
-    "transform_layout",
-    "untile",
-]
-
 if TYPE_CHECKING:
-    from jittir import passes, tir
-    from jittir.aot.loading import load
-    from jittir.dispatch import jit
-    from jittir.driver.kernel import Kernel, compile
-    from jittir.interop.exporting import export
-    from jittir.interpreter import interpret
-    from jittir.ir.func import PrimFunc
-    from jittir.layout import hoist_layout
-    from jittir.mlir import from_mlir
-    from jittir.ops import copy, crop, pad, pad_to, relayout, tile, transform_layout, untile
-    from jittir.script import parse
-    from jittir.tiling import Tiling, crops, pad_stack
+    from jittir import passes as passes
+    from jittir import tir as tir
+    from jittir.aot.loading import load as load
+    from jittir.dispatch import jit as jit
+    from jittir.interpreter import interpret as interpret
+    from jittir.ir.func import PrimFunc as PrimFunc
+    from jittir.kernel import Kernel as Kernel
+    from jittir.kernel import compile as compile
+    from jittir.kernel import export as export
+    from jittir.layout import hoist_layout as hoist_layout
+    from jittir.mlir import from_mlir as from_mlir
+    from jittir.ops import copy as copy
+    from jittir.ops import crop as crop
+    from jittir.ops import pad as pad
+    from jittir.ops import pad_to as pad_to
+    from jittir.ops import relayout as relayout
+    from jittir.ops import tile as tile
+    from jittir.ops import transform_layout as transform_layout
+    from jittir.ops import untile as untile
+    from jittir.script import parse as parse
+    from jittir.tiling import Tiling as Tiling
+    from jittir.tiling import crops as crops
+    from jittir.tiling import pad_stack as pad_stack
 else:
     _NAMES_BY_MODULE = {
         "aot.loading": ("load",),
         "dispatch": ("jit",),
-        "interop.exporting": ("export",),
         "interpreter": ("interpret",),
         "ir.func": ("PrimFunc",),
-        "driver.kernel": ("Kernel", "compile"),
+        "kernel": ("Kernel", "compile", "export"),
         "layout": ("hoist_layout",),
         "mlir": ("from_mlir",),
         "ops": ("copy", "crop", "pad", "pad_to", "relayout", "tile", "transform_layout", "untile"),
         "script": ("parse",),
         "tiling": ("Tiling", "crops", "pad_stack"),
     }
+    _ERRORS = ("CompileError", "InternalError", "JittirError", "ParseError", "TraceError")
+    __all__ = sorted(sum(_NAMES_BY_MODULE.values(), (*_ERRORS, "passes", "tir")))
 
     def __getattr__(name: str) -> object:
         """Loads each part on first use, so that importing jittir costs next to nothing."""

@@ -1,1 +1,1 @@
-"""From object code to a call on numpy arrays: linking, memory layouts, overlap and allocation."""
+"""From object code to a call on numpy arrays: linking, the disk cache, strides, allocation and threads."""

@@ -64,7 +64,7 @@ class Entry:
 
 
 def _passed_as(param: Param) -> np.dtype[Any] | None:
-    """The C type of a scalar, or None for a pointer. What C has no type for goes as its bits."""
+    """The C type of a scalar, or None for a pointer. A bool, float16 or opaque value goes as its bits."""
     if isinstance(param, Buffer):
         return None
     dtype = param.declared if isinstance(param, IndexVar) else param.dtype

@@ -19,10 +19,10 @@ class LinkedObject:
 
     def __init__(self, linker: Any, tracker: Any) -> None:
         self._tracker = tracker
-        # The collector calls back for all it tracks in a cycle before any `__del__` there, which may still
-        # run the code. It does not track an array, so this one goes only when its owner is really gone.
+        # In a reference cycle, weak reference callbacks run before any `__del__`, which may still call
+        # the code. The collector does not track arrays, so this one is freed only after those have run.
         self._alive = np.empty(0)
-        # The order of unloading matters, and the collector keeps none. At exit nothing is unloaded,
+        # The tracker must be closed before the linker, so one finalizer does both. It is skipped at exit,
         # since other threads and exit handlers may still be running the code.
         weakref.finalize(self._alive, _unload, linker, tracker).atexit = False
 
@@ -41,7 +41,7 @@ def link(
             plan.import_symbol(name, address)
         for name in symbols:
             plan.export_symbol(name)
-        # A linker of its own, because a shared one keeps something of every library for ever.
+        # Each object gets its own linker, because a shared one leaks memory for every library.
         # JITLink keeps code and constants together. The default maps them apart, and aborts past 2 GB.
         linker = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32", suppress_errors=True)
         try:

@@ -19,7 +19,7 @@ from jittir.ir.buffer import Buffer
 from jittir.ir.index import Index, IndexVar, as_index
 
 DenseChain: TypeAlias = tuple[int, ...]
-"""Axes, innermost first. The first steps by one item, and each other by the whole of those before it."""
+"""The contiguous axes, innermost first: each has as its stride the size in bytes of those before it."""
 
 
 def dense_chain(array: Array) -> DenseChain:

@@ -26,7 +26,7 @@ def _from_environment() -> int | None:
         if (count := _positive(ours)) is None:
             raise ValueError(f"JITTIR_NUM_THREADS must be a positive integer, got {ours!r}")
         return count
-    # It lists a count for each level of nesting. It was set for others too, so a bad one is passed over.
+    # This lists a count for each level of nesting. Other libraries read it too, so a bad value is ignored.
     return _positive(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0])
 
 
@@ -39,7 +39,7 @@ def _positive(text: str) -> int | None:
 
 def _usable_cpus() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # Rounded down: threads that outrun a quota are all stopped until its next period.
+    # Round down, since threads that exceed a CPU quota are all stopped until its next period.
     return max(1, math.floor(min(allowed, _quota() or allowed)))
 
 
@@ -49,7 +49,7 @@ def _quota() -> float | None:
 
 
 def cpu_quotas(root: Path) -> Iterator[float]:
-    """In CPUs, of this process's control groups and those above them, in either version of cgroups."""
+    """The limits, in CPUs, of this process's control groups and their parents, under cgroups v1 or v2."""
     try:
         memberships = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
     except OSError:

@@ -12,11 +12,20 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
 ]
+EXTRAS = ("dask", "distributed", "matplotlib", "numba", "skimage")
 
 
 def skip_if_an_extra_is_missing(error):
-    if (missing := re.search(r"No module named '(\w+)", error)) and missing[1] != "jittir":
+    if (missing := re.search(r"No module named '([\w.]+)'", error)) and missing[1] in EXTRAS:
         pytest.skip(f"needs {missing[1]}")
+
+
+@pytest.mark.parametrize("name", ["nunba", "numpy.nothing", "dask.aray", "cffi"])
+def test_only_a_missing_extra_is_a_reason_to_skip(name, monkeypatch):
+    monkeypatch.setattr(pytest, "skip", (reasons := []).append)
+    for missing in (name, "numba"):
+        skip_if_an_extra_is_missing(f"No module named '{missing}'")
+    assert reasons == ["needs numba"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""One argument at a time: from what the caller passed to an array or a scalar of the declared type."""
+"""Converts one argument to an array or a scalar of the declared type, or says why it is not one."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _from_dlpack(name: str, value: Any) -> Array:
 
 
 def _as_bfloat16(name: str, tensor: Any) -> Array:
-    """numpy's DLPack import knows only numpy's own types."""
+    """numpy's DLPack import has no bfloat16, so the tensor goes through int16."""
     try:
         bfloat16 = import_module("ml_dtypes").bfloat16
     except ImportError as error:

@@ -19,13 +19,14 @@ def listed(value: Any) -> list[Any]:
 
 def check_integer(name: str, value: Any, expected: str = "an integer") -> None:
     """A symbolic size passes, and is not made concrete. A bool does not pass."""
-    if isinstance(value, bool) or not hasattr(type(value), "__index__") or getattr(value, "ndim", 0):
+    if isinstance(value, bool) or not hasattr(type(value), "__index__") or getattr(value, "ndim", 0) > 0:
         got = f"a {type(value).__name__}" if is_several(value) else repr(value)
         raise TypeError(f"argument {name}: expected {expected}, got {got}")
 
 
 def integer(name: str, value: Any) -> int:
-    check_integer(name, value)
+    if type(value) is not int:
+        check_integer(name, value)
     return operator.index(value)
 
 

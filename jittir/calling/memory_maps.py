@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mmap import mmap
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,6 +13,8 @@ from jittir.calling.arguments import Array
 
 _MAPPINGS = "/proc/self/maps"
 """Linux lists a process's mappings here. An `mmap` object does not know its file, and paths can change."""
+
+_NEVER_MAPPED = (np.ndarray, bytes, bytearray)
 
 
 class _FilePosition(NamedTuple):
@@ -30,14 +32,14 @@ def as_mapped_with(array: Array, other: Array) -> Array | None:
 
     The result is for comparing addresses, and must not be read. Raises OSError if the system cannot tell.
     """
-    owners = _owner(array), _owner(other)
-    is_a_map = isinstance(owners[0], mmap) or isinstance(owners[1], mmap)
-    is_allocated = any(isinstance(owner, np.ndarray | bytes | bytearray) for owner in owners)
-    if not is_a_map or is_allocated or owners[0] is owners[1]:
+    owner, other_owner = _owner(array), _owner(other)
+    is_map, is_other_map = isinstance(owner, mmap), isinstance(other_owner, mmap)
+    if not (is_map or is_other_map) or owner is other_owner:
+        return None
+    if isinstance(owner, _NEVER_MAPPED) or isinstance(other_owner, _NEVER_MAPPED):
         return None
     # Another library's owner, such as a tensor, may hide a map. Its array is looked up by its own address.
-    anchor = owners[0] if isinstance(owners[0], mmap) else array
-    other_anchor = owners[1] if isinstance(owners[1], mmap) else other
+    anchor, other_anchor = owner if is_map else array, other_owner if is_other_map else other
     start, other_start = _start(anchor), _start(other_anchor)
     if start is None or other_start is None or start.file != other_start.file:
         return None
@@ -47,9 +49,9 @@ def as_mapped_with(array: Array, other: Array) -> Array | None:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def _owner(array: Array) -> object:
+def _owner(array: Array) -> Any:
     """The object at the end of the chain of views, which keeps the memory alive."""
-    owner: object = array
+    owner: Any = array
     while True:
         # The helper object of `as_strided` has a `base` too.
         base = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
@@ -61,9 +63,10 @@ def _owner(array: Array) -> object:
 def _start(memory: mmap | Array) -> _FilePosition | None:
     if not isinstance(memory, mmap):
         return _position_of(_address(memory))
-    if memory not in _starts:
-        _starts[memory] = _position_of(_address(memory))
-    return _starts[memory]
+    try:
+        return _starts[memory]
+    except KeyError:
+        return _starts.setdefault(memory, _position_of(_address(memory)))
 
 
 def _address(memory: mmap | Array) -> int:

@@ -16,8 +16,8 @@ from jittir.cli.flags import chosen_options
 from jittir.cli.programs import LoadedProgram, open_program
 from jittir.cli.running import run_function, run_kernel
 from jittir.cli.specs import is_spec, typical_sizes
-from jittir.driver.kernel import Kernel
 from jittir.ir.func import PrimFunc
+from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.passes.pipeline import PIPELINE
 from jittir.runtime import cache

@@ -12,8 +12,8 @@ from typing import Any
 from jittir.cli.modules import blaming_user_code, import_object
 from jittir.cli.specs import trace
 from jittir.cli.text import read_function
-from jittir.driver.kernel import Kernel
 from jittir.ir.func import PrimFunc
+from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.script import parse
 

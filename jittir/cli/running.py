@@ -16,9 +16,9 @@ from jittir.aot.files import replacing
 from jittir.calling.arguments import Array
 from jittir.calling.signature import Signature
 from jittir.cli.values import is_byte_swapped, leaves, literal, mapped, mapped_for, named
-from jittir.driver.kernel import Kernel
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
+from jittir.kernel import Kernel
 from jittir.options import Options
 
 

@@ -1,11 +1,11 @@
 """`jit`: from a call of a numpy function to the kernel that answers it.
 
-trees, values    take the arguments apart into a key and leaves
-captures         finds what else the function reads (with `bytecode`); `rebinding` swaps it for a trace
-traces           picks or makes the specialization for these sizes
-    generality       makes one, by as many runs of `tracing` as it takes
+dispatcher       takes a call through the steps below
+trees, values    take the arguments apart into a key and the leaves: the arrays and numbers
+captures         finds what else the function reads; `rebinding` replaces that by stand-ins for a trace
+traces           finds a trace that is valid for these sizes; `generality` and `tracing` make a new one
 outputs          checks `out=`, and puts the result together
-native           lets calls that repeat skip all of this, which `dispatcher` ties together
+describing       specifies a native entry, with which calls that repeat skip all of this
 """
 
 from jittir.dispatch.function import Jitted, jit

@@ -1,4 +1,4 @@
-"""Says, in the terms of a native entry, which calls are like one that has just run."""
+"""Specifies a native entry for the calls that are like one that has just run: their guards and results."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class _Describer:
         self._specialization = call.plan.specialization
         self._guards: list[Guard] = []
         self._sources: list[Source] = []
-        """Of each leaf."""
+        """Where the entry finds each leaf."""
 
     def description(self) -> EntrySpec | None:
         call, specialization = self._call, self._specialization
@@ -160,7 +160,7 @@ def _conditions(specialization: CompiledTrace, call: Finished) -> Iterator[Expr]
             yield all_of([gt(variable, -RUN_TIME_INTEGERS), lt(variable, RUN_TIME_INTEGERS)])
     if not specialization.symbolic:
         return
-    # Sizes that have static code are left to it.
+    # Decline the sizes that have a trace of their own, whose code is faster.
     for other in call.siblings:
         if other.symbolic or other.pinned != specialization.pinned or other.unseen:
             continue

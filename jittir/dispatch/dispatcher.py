@@ -1,4 +1,4 @@
-"""The general path of a call: take it apart, find or make its specialization, and run that."""
+"""The Python path of a call: take it apart, find or make its specialization, and run that."""
 
 from __future__ import annotations
 
@@ -15,19 +15,21 @@ import numpy as np
 
 from jittir.dispatch.captures import Captures
 from jittir.dispatch.generality import specialize
-from jittir.dispatch.inlining import inline
-from jittir.dispatch.native import Chain, form_of
 from jittir.dispatch.outputs import Finished, assemble, prepare, views
-from jittir.dispatch.request import Request
 from jittir.dispatch.shipping import Shipment, unpack
-from jittir.dispatch.specialization import CompiledTrace, Plan
+from jittir.dispatch.specialization import CompiledTrace, Plan, Request
 from jittir.dispatch.traces import Traces
+from jittir.dispatch.tracing import inline
 from jittir.dispatch.trees import Arguments
-from jittir.driver.kernel import Kernel
+from jittir.driver.chain import EntryChain
 from jittir.errors import CompileError, InternalError
+from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.support.tables import BoundedTable
 from jittir.trace import current_graph
+
+_MAX_ENTRIES = 16
+"""Native entries for one function: more than for a kernel, since each serves only one trace."""
 
 
 class Settings(NamedTuple):
@@ -41,7 +43,7 @@ class Settings(NamedTuple):
 class Dispatcher:
     """All that a jitted function remembers. Lookups take no lock; tracing and compiling do."""
 
-    def __init__(self, function: Callable[..., Any], settings: Settings, chain: Chain) -> None:
+    def __init__(self, function: Callable[..., Any], settings: Settings, owner: object) -> None:
         self.function = function
         self.settings = settings
         self.name: str = getattr(function, "__name__", type(function).__name__)
@@ -50,7 +52,7 @@ class Dispatcher:
         self.kinds: BoundedTable[Hashable, Traces] = BoundedTable(256)
         self.shipped: Shipment | None = None
         """The traces that came in a pickle."""
-        self._chain = chain
+        self._chain = EntryChain(owner, _MAX_ENTRIES)
         self._captures: BoundedTable[tuple[int, ...], Captures] = BoundedTable(64)
         self._kernels: WeakValueDictionary[int, Kernel] = WeakValueDictionary()
         self._locks: dict[int, threading.RLock] = {}
@@ -70,15 +72,17 @@ class Dispatcher:
             return assemble(specialization.result, shared, [None] * len(shared))
         values, results, given, copied = prepare(plan, request, out)
         kernel = specialization.kernel or self.kernel(specialization)
-        form = form_of(plan, request, kwargs)
+        form = _form_of(plan, request, kwargs)
         if copied or shared or not self._chain.might_take(form):
             kernel(*values)
         else:
-            # Not through the kernel's own call, which would make a native entry that ours is about to bypass.
+            # Calling `kernel` would give it a native entry of its own, which ours would make useless.
             bound = kernel._family.bind(values, {})
-            if (route := kernel._family.run(bound)) is not None:
-                finished = Finished(plan, request, kwargs, kernel, bound, route, traces.specializations)
-                self._chain.note(form, finished, self.call)
+            route = kernel._family.run(bound)
+            if route is not None and self._chain.count(form, route):
+                self._add_entry(
+                    form, Finished(plan, request, kwargs, kernel, bound, route, traces.specializations)
+                )
         for position, view in enumerate(shared):
             if view is not None and given[position] is None:
                 results[position] = view
@@ -127,6 +131,12 @@ class Dispatcher:
                 specialization.kernel = kernel
             return specialization.kernel
 
+    def _add_entry(self, form: Hashable, call: Finished) -> None:
+        from jittir.dispatch.describing import describe  # It loads the generator of entries.
+
+        watches = call.request.captures.watches
+        self._chain.add(form, call.kernel._family, lambda: describe(call), self.call, watches.hold)
+
     def _extend(self, traces: Traces, request: Request) -> Plan:
         symbolic = traces.symbolic_for(request)
         specialization = specialize(request, symbolic)
@@ -150,8 +160,20 @@ class Dispatcher:
         return plan
 
     def _lock(self) -> threading.RLock:
-        # A lock for each process, since a fork can leave the parent's locked for ever.
+        # Each process has its own lock, since one that is held during a fork stays held in the child.
         return self._locks.setdefault(os.getpid(), threading.RLock())
+
+
+def _form_of(plan: Plan, request: Request, keywords: Mapping[str, Any]) -> Hashable:
+    """Equal for calls that one native entry could take, given the same strides. It keeps nothing alive."""
+    out = keywords.get("out")
+    return (
+        id(plan.specialization),
+        request.captures.identity,
+        tuple(keywords),
+        tuple(map(type, out)) if type(out) is tuple else type(out),
+        *map(type, request.arguments.sources),
+    )
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, ...], bool]:

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, overload
 
 from jittir.dispatch.captures import Wrapper
 from jittir.dispatch.dispatcher import Dispatcher, Settings
-from jittir.dispatch.native import Chain
 from jittir.dispatch.outputs import prepare
-from jittir.driver.kernel import Kernel
 from jittir.ir.func import PrimFunc
+from jittir.kernel import Kernel
 from jittir.options import Options
 
 
@@ -72,7 +71,7 @@ class Jitted(Wrapper):
         if not callable(function):
             raise TypeError(f"jit expected a function, got {type(function).__name__}; options go by keyword")
         update_wrapper(self, function, updated=("__dict__",) if type(function) is FunctionType else ())
-        self._dispatcher = Dispatcher(function, settings, Chain(self))
+        self._dispatcher = Dispatcher(function, settings, self)
         self.__call__ = self._dispatcher.call
 
     @property

@@ -1,4 +1,7 @@
-"""Finds a trace that fixes as few of a call's sizes and values as the function can do with."""
+"""Finds the most general trace of a call: the one with the fewest sizes and values compiled in.
+
+If tracing fails with all of them symbolic, it is tried with constants, which are then freed one at a time.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +12,18 @@ import numpy as np
 
 from jittir.dispatch.randomness import random_states
 from jittir.dispatch.rebinding import out_of_reach
-from jittir.dispatch.request import Place, Request
-from jittir.dispatch.specialization import CompiledTrace
+from jittir.dispatch.specialization import CompiledTrace, Place, Request
 from jittir.dispatch.tracing import PINNABLE_BYTES, Generality, trace_once
 from jittir.errors import TraceError
 from jittir.ir.logic import eq
 from jittir.trace import ValueNeeded
 
 _SINGLE_TRIALS = 12
-"""Up to this many sizes or leaves are tried one by one for whether they are what a trace trips over."""
+"""Freeing sizes or leaves one at a time costs a trace for each, so it is done for at most this many."""
 
 
 def specialize(request: Request, symbolic: frozenset[Place]) -> CompiledTrace:
-    """Raises what the function raises when only its arrays are traced."""
+    """If the function fails even with all sizes and numbers constant, its error is raised."""
     generators = random_states(request.captures)
     specialization = _most_general(request, symbolic)
     # A size that Python took as an int can have one value only, and a constant gives better code.
@@ -49,26 +51,26 @@ def _held_constant(specialization: CompiledTrace, request: Request) -> frozenset
 def _most_general(request: Request, symbolic: frozenset[Place]) -> CompiledTrace:
     numbers = frozenset(leaf for leaf in range(len(request.leaves)) if not request.is_array(leaf))
     spelled = request.captures.spelled
-    # A stand-in passes `isinstance(k, int)`, but not `type(k) is int`, and it has an array's attributes.
+    # `type(k) is int` and `hasattr` can tell a stand-in from a number, so such code gets real numbers.
     tests_types = "hasattr" in spelled or ("type" in spelled and not spelled.isdisjoint(("int", "float")))
     wanted = Generality(symbolic, _numbers_out_of_reach(request) | (numbers if tests_types else frozenset()))
     outcome = _attempt(request, wanted)
     if isinstance(outcome, CompiledTrace):
         return outcome
-    settled = Generality(frozenset(), numbers)
-    if settled != wanted:
-        outcome = _attempt(request, settled)
+    working = Generality(frozenset(), numbers)
+    if working != wanted:
+        outcome = _attempt(request, working)
     if isinstance(outcome, Exception):
-        settled, outcome = _with_constant_arrays(request, settled, outcome)
-    for wider in _widenings(wanted, settled):
-        candidate = Generality(settled.symbolic | wider.symbolic, settled.pinned - wider.pinned)
+        working, outcome = _with_constant_arrays(request, working, outcome)
+    for wider in _widenings(wanted, working):
+        candidate = Generality(working.symbolic | wider.symbolic, working.pinned - wider.pinned)
         if candidate != wanted and isinstance(trial := _attempt(request, candidate), CompiledTrace):
-            settled, outcome = candidate, trial
+            working, outcome = candidate, trial
     return outcome
 
 
 def _numbers_out_of_reach(request: Request) -> frozenset[int]:
-    """Those can be pinned. An array cannot: comparing it in every call would be a slow path in disguise."""
+    """Captured numbers that no stand-in can replace. Such an array is refused, being too slow to compare."""
     captures = request.captures
     hidden = out_of_reach(captures)
     for leaf, owner in hidden.items():
@@ -87,9 +89,9 @@ def _refusal(request: Request, message: str) -> TraceError:
 
 
 def _with_constant_arrays(
-    request: Request, settled: Generality, error: Exception
+    request: Request, working: Generality, error: Exception
 ) -> tuple[Generality, CompiledTrace]:
-    """Widths and shapes may be captured as arrays, while a table that is indexed has to stay traced."""
+    """Tries small captured arrays as constants. Pad widths must be; a lookup table must stay traced."""
     small = [
         leaf
         for leaf, value in enumerate(request.leaves)
@@ -98,15 +100,15 @@ def _with_constant_arrays(
     few = small[:_SINGLE_TRIALS]
     groups = [small, *[[leaf] for leaf in few], *[[k for k in small if k != leaf] for leaf in few]]
     for group in dict.fromkeys(frozenset(group) for group in groups if group):
-        candidate = settled._replace(pinned=settled.pinned | group)
+        candidate = working._replace(pinned=working.pinned | group)
         if isinstance(outcome := _attempt(request, candidate), CompiledTrace):
             return candidate, outcome
     raise error
 
 
-def _widenings(wanted: Generality, settled: Generality) -> Iterator[Generality]:
-    """Steps from `settled` back towards `wanted`: sizes to make symbolic, and leaves to unpin."""
-    if len(pinned := settled.pinned - wanted.pinned) <= _SINGLE_TRIALS:
+def _widenings(wanted: Generality, working: Generality) -> Iterator[Generality]:
+    """Steps from `working` back towards `wanted`: sizes to make symbolic, and leaves to unpin."""
+    if len(pinned := working.pinned - wanted.pinned) <= _SINGLE_TRIALS:
         yield from (Generality(pinned=frozenset({leaf})) for leaf in sorted(pinned))
     if wanted.symbolic:
         yield Generality(wanted.symbolic)

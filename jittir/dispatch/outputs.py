@@ -12,11 +12,10 @@ from jittir.calling.arguments import Array
 from jittir.calling.outputs import as_output, one_for_each_result
 from jittir.calling.overlap import may_overlap
 from jittir.calling.signature import Call
-from jittir.dispatch.request import Request
-from jittir.dispatch.specialization import CompiledTrace, Output, Plan
+from jittir.dispatch.specialization import CompiledTrace, Output, Plan, Request
 from jittir.dispatch.trees import map_leaves
 from jittir.driver.family import Route
-from jittir.driver.kernel import Kernel
+from jittir.kernel import Kernel
 from jittir.runtime.allocation import dense_copy, new_array
 
 
@@ -33,7 +32,7 @@ class Launch(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """A call that the kernel took as it came."""
+    """A call that has run without copies or views, so that a native entry could do the same."""
 
     plan: Plan
     request: Request

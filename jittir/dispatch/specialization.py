@@ -1,30 +1,65 @@
-"""One trace of a function: which calls it answers, and how."""
+"""A call of a jitted function taken apart, and a specialization: one trace, with the calls it is valid for.
+
+A *leaf* is an array or a number among the arguments or the captured values, and is known by its position.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from jittir.dispatch.captures import Captures
-from jittir.dispatch.request import Place, Sizes
-from jittir.dispatch.values import contents
-from jittir.driver.kernel import Kernel
+from jittir.dispatch.trees import Arguments
+from jittir.dispatch.values import contents, is_size
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar
+from jittir.kernel import Kernel
 from jittir.trace import Trace
+
+Sizes: TypeAlias = tuple[tuple[int, ...], ...]
+"""For each leaf: the shape of an array, `(value,)` for an integer, and `()` for any other number."""
+
+Place: TypeAlias = tuple[int, int]
+"""A leaf and an axis: a position in `Sizes`."""
+
+
+class Request(NamedTuple):
+    function: Callable[..., Any]
+    arguments: Arguments
+    captures: Captures
+    leaves: list[Any]
+    """Those of the arguments, then the captured ones."""
+
+    @property
+    def names(self) -> list[str]:
+        return self.arguments.names + self.captures.names
+
+    @property
+    def sizes(self) -> Sizes:
+        return tuple(
+            [x.shape if type(x) is np.ndarray else (int(x),) if is_size(x) else () for x in self.leaves]
+        )
+
+    def is_captured(self, leaf: int) -> bool:
+        return leaf >= len(self.arguments.leaves)
+
+    def is_array(self, leaf: int) -> bool:
+        return type(self.leaves[leaf]) is np.ndarray
 
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    """Stands in a result for one of the kernel's outputs."""
+    """The placeholder for one of the kernel's outputs in what the function returned."""
 
     position: int
     form: Literal["array", "numpy scalar", "python scalar"]
 
 
 class Unseen(NamedTuple):
-    """The captures of an inlined function that the search did not reach. Its arrays became constants."""
+    """What an inlined function captures, if that came to light only while tracing. It is compiled in."""
 
     captures: Captures
     contents: list[Hashable]
@@ -37,7 +72,7 @@ class Unseen(NamedTuple):
 class CompiledTrace:
     trace: Trace
     func: PrimFunc
-    """The traced function, less the captured arrays that it never looks at."""
+    """The traced function, without the captured arrays that it never reads."""
     inputs: tuple[int, ...]
     """The leaf for each parameter before the outputs."""
     traced: tuple[int, ...]
@@ -46,14 +81,14 @@ class CompiledTrace:
     fixed: Mapping[Place, int]
     variables: Mapping[IndexVar, Place]
     pinned: Mapping[int, Hashable]
-    """The contents of the leaves whose values Python needed."""
+    """The values of the leaves that are compiled in, because the function needed them in Python."""
     unseen: tuple[Unseen, ...]
     result: Any
-    """What the function returned, with an `Output` for all that is not static."""
+    """What the function returned, with an `Output` in place of each value that the kernel computes."""
     written: Mapping[int, int]
-    """For the outputs that go into the function's own `out` parameter, the leaf."""
+    """From an output to its leaf, for the arrays that the function writes through its own `out`."""
     kernel: Kernel | None = None
-    """Built on first need: a result that is a view takes none."""
+    """Built when first needed, since a result that is a view needs no kernel."""
 
     def plan(self, sizes: Sizes) -> Plan | None:
         """None if the trace is not valid for these sizes."""

@@ -11,19 +11,18 @@ from copy import copy
 from dataclasses import replace
 
 from jittir.cost.tuning import current_tuning
-from jittir.dispatch.request import Place, Request, Sizes
-from jittir.dispatch.specialization import CompiledTrace, Plan
+from jittir.dispatch.specialization import CompiledTrace, Place, Plan, Request, Sizes
 from jittir.support.tables import BoundedTable
 
 MAX_SPECIALIZATIONS = 64
 _MAX_PLANS = 1024
 
 _CAUTIOUS_WIDENINGS = 2
-"""After this many, the sizes that have not changed yet are not waited for, unless they are small."""
+"""After this many traces for changed sizes, every size that is not short is made symbolic at once."""
 
 
 class Traces:
-    """`find` may run beside anything. The other methods need the function's lock."""
+    """`find` is safe on any thread. The other methods need the function's lock."""
 
     def __init__(self, dynamic: bool | None) -> None:
         self._dynamic = dynamic
@@ -53,7 +52,7 @@ class Traces:
         return twin
 
     def symbolic_for(self, request: Request) -> frozenset[Place]:
-        """The sizes to leave open in a trace for `request`."""
+        """The sizes to make symbolic in a trace for `request`."""
         sizes = request.sizes
         places = [(leaf, axis) for leaf, shape in enumerate(sizes) for axis in range(len(shape))]
         if self._dynamic is False:
@@ -72,19 +71,15 @@ class Traces:
         return symbolic
 
     def add(self, specialization: CompiledTrace, sizes: Sizes, symbolic: frozenset[Place]) -> None:
-        """`symbolic` is what `symbolic_for` said. A call that failed leaves no mark on the policy."""
+        """`symbolic` is what `symbolic_for` said. It is stored only now, so a failed trace has no effect."""
         self._first = self._first or sizes
         self._widenings += symbolic != self._symbolic
         self._symbolic = symbolic
         kept = self.specializations
         if len(kept) >= MAX_SPECIALIZATIONS:
-            # Within the larger of the two groups, the oldest goes.
-            static = sum(map(_is_static, kept))
+            # Drop the oldest static trace if most are static, and otherwise the oldest symbolic one.
+            static = sum(not each.symbolic for each in kept)
             oldest = kept[static - 1 if 2 * static > len(kept) else -1]
             kept = tuple([each for each in kept if each is not oldest])
             self._plans = BoundedTable(_MAX_PLANS)
-        self.specializations = tuple(sorted([specialization, *kept], key=lambda each: not _is_static(each)))
-
-
-def _is_static(specialization: CompiledTrace) -> bool:
-    return not specialization.symbolic
+        self.specializations = tuple(sorted([specialization, *kept], key=lambda each: bool(each.symbolic)))

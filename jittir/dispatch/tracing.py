@@ -1,4 +1,4 @@
-"""Runs a function once, on stand-ins for its arguments and for what it captures."""
+"""Runs a function once, on symbolic stand-ins for its arguments and for what it captures."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jittir.calling.outputs import as_output, one_for_each_result
 from jittir.dispatch.captures import Captures
 from jittir.dispatch.libraries import package_of
 from jittir.dispatch.rebinding import Rebinding
-from jittir.dispatch.request import Place, Request
-from jittir.dispatch.specialization import CompiledTrace, Output, Unseen
+from jittir.dispatch.specialization import CompiledTrace, Output, Place, Request, Unseen
 from jittir.dispatch.trees import map_leaves
 from jittir.dispatch.values import contents, is_size, token
 from jittir.errors import TraceError
@@ -27,15 +27,16 @@ PINNABLE_BYTES = 4096
 """A captured array up to this size may become a constant, at the price of comparing it in each call."""
 
 _FEW_CAPTURES = 8
+"""Up to this many captured leaves are passed to the kernel even if it does not read them."""
 
 
 class Generality(NamedTuple):
-    """What a trace leaves open."""
+    """Which sizes and values are variables in a trace, and which are constants."""
 
     symbolic: frozenset[Place] = frozenset()
-    """The sizes that stay variables. An integer that is not here is fixed only if used as a size."""
+    """The sizes that stay variables. Any other integer becomes a constant once it is used as a size."""
     pinned: frozenset[int] = frozenset()
-    """The leaves that the function gets as they are, whose values then become guards."""
+    """The leaves that the function gets as real values. The trace is valid only for those values."""
 
 
 class _Running(NamedTuple):
@@ -79,7 +80,7 @@ def trace_once(request: Request, generality: Generality, names: Sequence[str]) -
     outer = _running.set(running)
     try:
         with graph.tracing():
-            # The function's own `out` is a temporary that starts as the array, and ends up in it.
+            # A parameter named `out` may be written. The function gets a copy, which becomes an output.
             own = [k for k in range(count) if request.names[k] == "out" and request.is_array(k)]
             before = {leaf: stand_ins[leaf].value for leaf in own}
             for leaf in own:
@@ -96,24 +97,45 @@ def trace_once(request: Request, generality: Generality, names: Sequence[str]) -
     traced = tuple([leaf for leaf in range(len(stand_ins)) if leaf not in generality.pinned])
     func, inputs = _without_unused_captures(trace.func, traced, count)
     pinned = {leaf: contents(request.leaves[leaf]) for leaf in generality.pinned}
-    written: Mapping[int, int] = dict(enumerate(own))
+    unseen, written = tuple(running.unseen), dict(enumerate(own))
+    symbolic = generality.symbolic
     return CompiledTrace(
-        trace,
-        func,
-        inputs,
-        traced,
-        generality.symbolic,
-        fixed,
-        variables,
-        pinned,
-        tuple(running.unseen),
-        result,
-        written,
+        trace, func, inputs, traced, symbolic, fixed, variables, pinned, unseen, result, written
     )
 
 
-def note_inlined(name: str, function: Callable[..., Any]) -> None:
-    """Make the running trace depend on what `function` captures, if the search has not seen to that."""
+def inline(
+    name: str, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: object
+) -> Any:
+    """Call a jitted function inside a trace. As outside one, each array it returns is fresh or its `out`."""
+    _note_inlined(name, function)
+    # All are copied before any is stored, since `out` may be what another is a view of.
+    result = map_leaves(function(*args, **kwargs), lambda part: part.copy() if _is_array(part) else part)
+    if out is None:
+        return result
+    arrays: list[Any] = []
+    map_leaves(result, lambda part: arrays.append(part) if _is_array(part) else None)
+    given = one_for_each_result(out, len(arrays))
+    for (label, target), array in zip(given.items(), arrays, strict=True):
+        if target is not None:
+            as_output(target, array.dtype, array.shape, label)
+    targets = list(given.values())
+
+    def store(part: Any) -> Any:
+        if not _is_array(part) or (target := targets.pop(0)) is None:
+            return part
+        target[...] = part
+        return target
+
+    return map_leaves(result, store)
+
+
+def _is_array(value: Any) -> bool:
+    return issubclass(type(value), Traced | np.ndarray) and not is_python_number(value)
+
+
+def _note_inlined(name: str, function: Callable[..., Any]) -> None:
+    """Make the running trace depend on what `function` captures, unless that was found beforehand."""
     running = _running.get()
     is_ours = package_of(getattr(function, "__module__", None)) == "jittir"
     if running is not None and not is_ours and not running.rebinding.knows(function):
@@ -161,7 +183,7 @@ def _template(returned: Any, outputs: list[Any]) -> Any:
 def _without_unused_captures(
     func: PrimFunc, leaves: tuple[int, ...], first_captured: int
 ) -> tuple[PrimFunc, tuple[int, ...]]:
-    """The search finds whole tables of arrays, of which a call may use one."""
+    """A function may capture a whole dict of arrays and use one. The rest need not be parameters."""
     if sum(leaf >= first_captured for leaf in leaves) <= _FEW_CAPTURES:
         return func, leaves
     unused = {

@@ -15,7 +15,7 @@ from jittir.trace import Size, Traced
 
 
 class Role:
-    """How the key of an argument starts. That of a static value starts with its type."""
+    """The first item of an argument's key. The key of a value that is compiled in starts with its type."""
 
     LEAF: Final = "leaf"
     OBJECT: Final = "object"
@@ -24,7 +24,7 @@ class Role:
 
 
 _SHORT_SEQUENCE = 8
-"""The floats in a longer sequence are data to build an array from, so they are static."""
+"""A longer sequence is taken to be the contents of an array, so its floats are compiled in."""
 
 
 class Arguments:

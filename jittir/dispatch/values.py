@@ -16,7 +16,7 @@ from jittir.trace.integers import SIZE_TYPES
 _PLAIN = frozenset({type(None), type(...), bool, int, str, bytes})
 
 RUN_TIME_INTEGERS = 1 << 32
-"""Larger integers are static, which leaves the 64-bit arithmetic of sizes room to work in."""
+"""Larger integers are compiled in, since size arithmetic on them could overflow 64 bits."""
 
 
 class Identity:

@@ -1,7 +1,6 @@
-"""From a function to something to call.
+"""From a PrimFunc to something to call.
 
-kernel          what users hold
-caller          the way of a call, through Python or a native entry
-family          which variant a call needs; `specialization` compiles in what pays
+caller          the callable, and the Python path of a call; `chain` puts native entries in front of that
+family          picks the variant that a call needs; `specialization` compiles in short sizes and flips
 variant         one compilation, which `explain` sums up
 """

@@ -1,31 +1,42 @@
-"""The Python path of a kernel's call, which puts a native entry in front of itself for calls that repeat."""
+"""A compiled function as a callable, and the Python path of its calls."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jittir.calling.signature import Call
+from jittir.driver.chain import EntryChain
 from jittir.driver.family import Family, Route
-from jittir.ir.reporting import reporting_bugs
+from jittir.ir.func import PrimFunc
+from jittir.options import Options
+
+if TYPE_CHECKING:
+    from jittir.runtime.fastcall import EntrySpec
 
 MAX_ENTRIES = 8
-"""Each takes milliseconds to make, and lengthens the way to the ones before it."""
+"""Native entries for one function. Each slows the calls that pass it on the way to an older one."""
 
-_MAX_FORMS = 256
+
+class Executable:
+    """A compiled function that can only be called. `jittir.Kernel` adds the methods that users see."""
+
+    # As a slot, `__call__` can hold a builtin, and a call then passes through no Python frame.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
+
+    def __init__(self, func: PrimFunc, options: Options) -> None:
+        self._family = Family(func, options)
+        self.__call__ = Caller(self._family, EntryChain(self, MAX_ENTRIES)).call
 
 
 class Caller:
-    """The end of the chain of entries that `owner.__call__` starts. Nothing here keeps `owner` alive."""
+    """Takes the calls that no native entry does. As a part of `Executable` it would be a reference cycle."""
 
-    def __init__(self, family: Family, owner: Any) -> None:
-        self._family = family
-        self._owner = weakref.ref(owner)
-        self._calls: dict[Hashable, int] = {}
-        self._entries = 0
+    def __init__(self, family: Family, chain: EntryChain) -> None:
+        self._family, self._chain = family, chain
 
     def call(self, /, *args: object, **kwargs: object) -> Any:
         """Run on arrays and scalars. Write-only buffers that are left out are allocated and returned."""
@@ -35,40 +46,23 @@ class Caller:
             if kind is not np.ndarray and hasattr(kind, "__jittir_call__"):
                 return value.__jittir_call__(family.func, args, kwargs)  # type: ignore[attr-defined]
         call = family.bind(args, kwargs)
-        route = family.run(call)
-        if route is not None and self._entries < MAX_ENTRIES:
-            opaque = [
-                call.values[k].dtype for k, b in family.signature.buffers.items() if b.dtype.kind == "opaque"
-            ]
-            if self._is_second((kinds, tuple(kwargs), route, *opaque)):
-                self._add_entry(route, call, args, kwargs)
+        if (route := family.run(call)) is not None:
+            buffers = family.signature.buffers
+            opaque_dtypes = [call.values[k].dtype for k in buffers if buffers[k].dtype.kind == "opaque"]
+            if self._chain.count(form := (kinds, tuple(kwargs), *opaque_dtypes), route):
+                self._chain.add(form, family, lambda: self._describe(route, call, args, kwargs), self.call)
         return call.result
 
-    def _is_second(self, form: Hashable) -> bool:
-        if len(self._calls) > _MAX_FORMS:
-            self._calls.clear()
-        count = self._calls[form] = self._calls.get(form, 0) + 1
-        return count == 2
-
-    def _add_entry(
+    def _describe(
         self, route: Route, call: Call, args: Sequence[object], kwargs: Mapping[str, object]
-    ) -> None:
-        from jittir.runtime.fastcall import Argument, native_entry
+    ) -> EntrySpec | None:
+        from jittir.runtime.fastcall import Argument
 
-        family, owner = self._family, self._owner()
-        names = [param.name for param in family.func.params]
+        names = [param.name for param in self._family.func.params]
         positions = *range(len(args)), *map(names.index, kwargs)
         given = {positions[k]: (Argument(k), value) for k, value in enumerate((*args, *kwargs.values()))}
         new = tuple([k for k in range(len(names)) if k not in given])
         result = new[0] if len(new) == 1 else new or None
-        description = family.describe(
+        return self._family.describe(
             route, call, given, positional=len(args), keywords=tuple(kwargs), result=result
         )
-        if owner is None or description is None:
-            return
-        with reporting_bugs("generating the native entry", family.func):
-            entry = native_entry(description, owner.__call__, cache=family.options.cache)
-        if entry is not None:
-            # If two threads get here at once, one entry may be lost. Its calls then stay on this path.
-            owner.__call__ = entry
-            self._entries += 1

@@ -1,4 +1,4 @@
-"""What the compiler made of a function, told to its author. It is read off the IR wherever it can be."""
+"""The text of `Kernel.explain`. It is read off the IR where possible, and otherwise from passes' notes."""
 
 from __future__ import annotations
 
@@ -36,16 +36,13 @@ def explain(stages: Mapping[str, PrimFunc], options: Options) -> list[str]:
 
 
 def _listed(items: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(items))
-    if len(distinct) > _MAX_LISTED:
-        distinct[_MAX_LISTED - 1 :] = [f"and {len(distinct) - _MAX_LISTED + 1} more"]
-    return ", ".join(distinct) or "none"
+    return ", ".join(_abridged(list(dict.fromkeys(items)), "more")) or "none"
 
 
-def _abridged(lines: list[str]) -> list[str]:
+def _abridged(lines: list[str], more: str = "more of that kind") -> list[str]:
     if len(lines) <= _MAX_LISTED:
         return lines
-    return [*lines[: _MAX_LISTED - 1], f"and {len(lines) - _MAX_LISTED + 1} more of that kind"]
+    return [*lines[: _MAX_LISTED - 1], f"and {len(lines) - _MAX_LISTED + 1} {more}"]
 
 
 def _passes(body: Stmt) -> str:
@@ -123,7 +120,7 @@ def _subject(check: Assert) -> str:
 
 
 def _ignored_hints(source: PrimFunc, final: PrimFunc, options: Options) -> Iterator[str]:
-    """Those that no pass looks at, and so none has left a note about."""
+    """The loop hints that had no effect, and about which no pass has left a note."""
     for loop in _loops(source):
         if loop.kind == "thread_binding":
             yield f"T.thread_binding on loop {loop.var.name} is not applied: on a CPU it is an ordinary loop"

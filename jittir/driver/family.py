@@ -1,4 +1,4 @@
-"""A function's variants, and the choice among them for a call."""
+"""A function is compiled in variants, for different strides and overlaps. This picks the one for a call."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ PLAIN = Route()
 
 
 class Family:
-    """A call takes two steps: `bind` checks the arguments, and `run` enters the code for how they lie.
+    """A call takes two steps: `bind` checks the arguments, and `run` enters the variant for their strides.
 
     `describe` then tells `runtime.fastcall` how to do both natively for calls like that one.
     """
@@ -108,7 +108,7 @@ class Family:
     def describe(
         self, route: Route, call: Call, given: Mapping[int, tuple[Source, object]], **fields: Any
     ) -> EntrySpec | None:
-        """Calls like `call`, which took `route`. None if an array came as another type than ndarray.
+        """A native entry for calls like `call`, which took `route`. None unless each array is an ndarray.
 
         `given` has, by position, where each argument is found and what it was; the others are allocated.
         `fields` are those of `EntrySpec` that concern the Python call, from `positional` on.
@@ -145,7 +145,7 @@ class Family:
         return output.storage not in self._overwritten
 
     def _to_copy(self, strided: Mapping[int, Array]) -> frozenset[int]:
-        """Each stride is one more argument, so there may be no room for them."""
+        """The arrays that need a dense copy. That is all of them if their strides are too many to pass."""
         if sum([array.ndim for array in strided.values()]) > self._spare_arguments:
             return frozenset(strided)
         return self._needing_dense_memory.intersection(strided)
@@ -165,7 +165,7 @@ class Family:
 
     def _variant(self, route: Route) -> Variant:
         if route not in self._variants:
-            # A lock for each process, since a fork can leave the parent's locked for ever.
+            # Each process has its own lock, since one that is held during a fork stays held in the child.
             with self._locks.setdefault(os.getpid(), threading.Lock()):
                 if route not in self._variants:
                     func = specialized(self.func, route.specialization)
@@ -177,7 +177,7 @@ class Family:
 
     @lazy
     def _overwritten(self) -> frozenset[Storage]:
-        """The outputs in which nothing of the old contents can survive, or be read."""
+        """The outputs that are wholly written and never read, and so need no zeroing."""
         with reporting_bugs("finding the outputs to clear", self.func):
             return fully_written(self.func) - self.func.body.free
 
@@ -187,7 +187,7 @@ class Family:
 
     @lazy
     def _may_flip(self) -> bool:
-        """Not if a message could show a reversed index, or an assumption range over one."""
+        """Flipping an axis reverses its indices, which would falsify an IndexError or an assumption."""
         return not any(failure.error == "IndexError" for failure in self.entry().failures) and not any(
             isinstance(stmt, Assume) for stmt in walk_statements(self.func.body)
         )

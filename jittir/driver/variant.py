@@ -1,4 +1,4 @@
-"""One member of a kernel's family: the function compiled for one arrangement of its arrays in memory."""
+"""A variant: a function compiled for one arrangement of its arrays in memory."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Arrangement(NamedTuple):
     """What a variant is compiled for. The default is the fast one: contiguous and disjoint."""
 
     strided: tuple[tuple[int, DenseChain], ...] = ()
-    """The position and the dense axes of each array that does not lie as its buffer says."""
+    """The position and the dense axes of each array whose strides are not those of its buffer."""
     overlapping: bool = False
 
 
@@ -83,7 +83,7 @@ class Variant:
 def build_variant(func: PrimFunc, arrangement: Arrangement, target: Target, options: Options) -> Variant:
     with reporting_bugs("lowering", func):
         arranged = _with_strides(func, arrangement)
-    # The disk cache sees the arrangement through these two.
+    # The function and the options are the cache key, so they must carry the whole arrangement.
     return Variant(arranged, target, replace(options, overlapping=arrangement.overlapping))
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from jittir.analysis.nests import count_bodies
 from jittir.codegen.backend import object_code
 from jittir.codegen.llvm import binding
+from jittir.driver.caller import Executable
 from jittir.driver.family import PLAIN
-from jittir.driver.kernel import Kernel
 from jittir.harness.counting import Count, Events, conditions, count
 from jittir.harness.workspace import Workspace
 from jittir.ir.buffer import Buffer, Storage
@@ -31,7 +31,7 @@ class Build:
     def __init__(self, func: PrimFunc, options: Options, workspace: Workspace) -> None:
         self._func, self._workspace = func, workspace
         start = time.perf_counter()
-        self.kernel = Kernel(func, options)
+        self.kernel = Executable(func, options)
         self.compile_seconds = time.perf_counter() - start
         workspace.reset()
         self.kernel(*workspace.values)

@@ -10,7 +10,7 @@ from numbers import Integral, Real
 import numpy as np
 
 from jittir.calling.signature import Signature
-from jittir.driver.kernel import Kernel
+from jittir.driver.caller import Executable
 from jittir.errors import InternalError
 from jittir.harness.building import Build
 from jittir.harness.estimates import MIN_ROUNDS, median_interval, speedup
@@ -133,7 +133,7 @@ def _agreeing_builds(
 ) -> dict[str, Build]:
     progress("compiling", 0)
     # Loads LLVM and the passes, which would otherwise count as the first row's compile time.
-    Kernel(func, TRIALS[0].applied_to(options))
+    Executable(func, TRIALS[0].applied_to(options))
     builds: dict[str, Build] = {}
     for trial in TRIALS:
         builds[trial.label] = Build(func, trial.applied_to(options), workspace)
@@ -156,7 +156,7 @@ def _disagreement(
     if any(isinstance(stmt, Assume) for stmt in walk_statements(func.body)):
         workspace.reset()
         try:
-            Kernel(func, replace(options, check_assumptions=True))(*workspace.values)
+            Executable(func, replace(options, check_assumptions=True))(*workspace.values)
         except AssertionError as error:
             return ValueError(f"{message}, because the arguments break a T.assume: {error}")
     if options.fastmath:

@@ -1,1 +1,1 @@
-"""Kernels among their neighbours: pickle, numba, notebooks and exported libraries."""
+"""Kernels among their neighbours: pickle and numba."""

@@ -22,7 +22,7 @@ from jittir.ir.buffer import Buffer
 from jittir.runtime.cache.key import digest
 
 if TYPE_CHECKING:
-    from jittir.driver.kernel import Kernel
+    from jittir.kernel import Kernel
 
 
 def numba_type(kernel: Kernel) -> KernelType:

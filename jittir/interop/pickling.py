@@ -23,7 +23,7 @@ from jittir.options import Options
 from jittir.support.stack import deep_recursion
 
 if TYPE_CHECKING:
-    from jittir.driver.kernel import Kernel
+    from jittir.kernel import Kernel
 
 FORMAT = 2
 
@@ -57,7 +57,7 @@ def load_func(version: int, *stored: Any) -> PrimFunc:
 
 
 def load_kernel(version: int, *stored: Any) -> Kernel:
-    from jittir.driver.kernel import compile  # A function alone does not need the compiler.
+    from jittir.kernel import compile  # A function alone does not need the compiler.
 
     check_format(version, FORMAT)
     func, options = stored

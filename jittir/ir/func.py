@@ -52,7 +52,7 @@ class PrimFunc:
         return self.script()
 
     def _repr_html_(self) -> str:
-        from jittir.interop.notebook import source_as_html
+        from jittir.support.notebook import source_as_html
 
         return source_as_html(self.script())
 

@@ -14,8 +14,8 @@ import numpy as np
 from jittir.calling.arguments import as_array, check_writable
 from jittir.calling.outputs import one_for_each_result
 from jittir.dispatch import jit
-from jittir.driver.kernel import Kernel
 from jittir.ir.func import PrimFunc
+from jittir.kernel import Kernel
 from jittir.mlir.evaluation import evaluate, for_every_size, function_name, parameter_names
 from jittir.mlir.scope import Scope
 from jittir.mlir.syntax import Function, parse_function

@@ -1,7 +1,7 @@
-"""Keeps a fork from catching another thread with a lock that the child would wait on for ever.
+"""A lock that another thread holds during a fork stays held in the child, which then deadlocks.
 
-Those are LLVM's, and Python's own for imports and `cached_property`. `import jittir` loads this module,
-since hooks that are registered while a fork is under way do not run for it.
+So a fork waits for LLVM's lock and for imports, and `lazy` takes no lock. `import jittir` loads this
+module, since hooks that are registered while a fork is under way do not run for it.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from typing import Any, Generic, TypeVar
 Value = TypeVar("Value")
 
 _LOADED_ON_FIRST_USE = ("jittir", "llvmlite", "numpy")
-_PATIENCE_SECONDS = 10
+_IMPORT_WAIT_SECONDS = 10
 
 llvm_lock = threading.RLock()
 _held_for_fork = ExitStack()
@@ -52,7 +52,7 @@ def _imports_of_other_threads() -> list[str]:
 
 
 def _before_fork() -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _IMPORT_WAIT_SECONDS
     while _imports_of_other_threads() and time.monotonic() < deadline:
         time.sleep(0.001)
     llvm_lock.acquire()
@@ -67,7 +67,7 @@ def _after_fork() -> None:
 
 
 def _abandon_imports() -> None:
-    """One that began at the last moment would stay half done in the child, and locked."""
+    """An import that began just before the fork would stay half done and locked, so the child forgets it."""
     for name in _imports_of_other_threads():
         del sys.modules["_frozen_importlib"]._module_locks[name]
         if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):

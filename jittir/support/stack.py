@@ -1,8 +1,9 @@
-"""Room to recurse, in Python and in C. Python's parser and LLVM never check for the end of the stack."""
+"""Enough stack to compile on any thread. Python's parser and LLVM crash if they run out of it."""
 
 from __future__ import annotations
 
 import _thread
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -18,31 +19,21 @@ Value = TypeVar("Value")
 
 STACK_BYTES = 16 << 20
 
-
-class _Starter:
-    """The stack size for new threads is one setting of the process, so threads take turns to change it."""
-
-    def __init__(self) -> None:
-        self.renew_lock()
-
-    def renew_lock(self) -> None:
-        self._lock = threading.RLock()
-
-    def start(self, run: Callable[[], None]) -> bool:
-        """False if the process may have no more threads, or is shutting down."""
-        with self._lock:
-            usual = threading.stack_size(STACK_BYTES)
-            try:
-                _thread.start_new_thread(run, ())
-            except RuntimeError:
-                return False
-            finally:
-                threading.stack_size(usual)
-        return True
+_stack_size_locks: dict[int, threading.RLock] = {}
+"""The stack size of new threads is a global setting. There is a lock for each process, because of forks."""
 
 
-_starter = _Starter()
-in_every_child(_starter.renew_lock)
+def _start_thread(run: Callable[[], None]) -> bool:
+    """False if the process may have no more threads, or is shutting down."""
+    with _stack_size_locks.setdefault(os.getpid(), threading.RLock()):
+        usual = threading.stack_size(STACK_BYTES)
+        try:
+            _thread.start_new_thread(run, ())
+        except RuntimeError:
+            return False
+        finally:
+            threading.stack_size(usual)
+    return True
 
 
 def on_large_stack(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
@@ -73,7 +64,7 @@ def _on_new_thread(work: Callable[[], Value]) -> Value:
         finally:
             finished.release()
 
-    if not _starter.start(run):
+    if not _start_thread(run):
         return work()
     finished.acquire()
     if errors:
@@ -82,7 +73,7 @@ def _on_new_thread(work: Callable[[], Value]) -> Value:
 
 
 class _RecursionLimit:
-    """Python's limit belongs to the process, so it is raised while any thread needs that, and only once."""
+    """Python's limit is global, so the first thread that needs more raises it and the last restores it."""
 
     EXTRA_FRAMES = 24 * MAX_DEPTH
 

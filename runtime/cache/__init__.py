@@ -45,7 +45,7 @@ def info() -> CacheInfo:
     folder = _folder()
     files = folder.files()
     size = sum(file.size for file in files)
-    return CacheInfo(folder.path, len(files), size, folder.limit, folder.distrust())
+    return CacheInfo(folder.path, len(files), size, folder.limit, folder.why_unsafe())
 
 
 def clear() -> int:
@@ -79,7 +79,7 @@ def _usable_folder() -> Folder | None:
     folder = _folder()
     if not folder.limit or not os.path.isabs(folder.path):
         return None
-    if reason := folder.distrust():
+    if reason := folder.why_unsafe():
         warnings.warn(f"jittir is not using the cache folder {folder.path}: {reason}", stacklevel=1)
         return None
     return folder
@@ -89,14 +89,14 @@ def _folder() -> Folder:
     chosen = os.environ.get("JITTIR_CACHE_DIR")
     path = os.path.expanduser(chosen or _platform_path())
     try:
-        # With no home to expand to, the default stays relative, and so unused.
+        # Without a home folder the default stays a relative path, which turns the cache off.
         return Folder(os.path.abspath(path) if chosen else path, _limit())
     except OSError:  # The working directory is gone.
         return Folder(path, _limit())
 
 
 def _platform_path() -> str:
-    """As platformdirs has it, which takes longer to import than a hit takes."""
+    """The folder that platformdirs would choose. Importing that package takes longer than a cache hit."""
     if sys.platform == "win32":
         return os.path.join(os.environ.get("LOCALAPPDATA") or r"~\AppData\Local", "jittir", "Cache")
     if sys.platform == "darwin":

@@ -18,7 +18,7 @@ MAGIC = b"jittir cache 1\n"
 
 _BLOCK = 4096
 _LEDGER = "jittir.ledger"
-"""Grows by a byte for each block stored, so that no writer has to list the folder to learn its size."""
+"""A file that grows by a byte for each block stored, so that its length tells the folder's size."""
 
 _OUR_FILES = r"[0-9a-f]{64}\.jittir(\.[0-9a-f]+\.tmp)?"
 """Nothing else is ever removed: the folder may be one that holds other things."""
@@ -33,16 +33,16 @@ class StoredFile(NamedTuple):
 
 
 class Folder(NamedTuple):
-    """No method raises because of what is, or cannot be put, on the disk."""
+    """No method raises for a damaged entry, or for a disk that is full or read-only."""
 
     path: str
     limit: int
     """In bytes."""
 
-    def distrust(self) -> str | None:
+    def why_unsafe(self) -> str | None:
         """Why code from this folder must not be run, if there is a reason."""
         try:
-            return _distrust(os.stat(self.path))
+            return _why_unsafe(os.stat(self.path))
         except OSError:
             return None
 
@@ -50,9 +50,9 @@ class Folder(NamedTuple):
         path = self._path_of(key)
         try:
             with open(path, "rb", opener=_open_private) as file:
-                # Asked of the open file, so that swapping the folder after its check gains nothing.
+                # Check the open file too, since someone could have swapped the folder after its check.
                 status = os.fstat(file.fileno())
-                if _distrust(status) or not stat.S_ISREG(status.st_mode) or status.st_size > self.limit:
+                if _why_unsafe(status) or not stat.S_ISREG(status.st_mode) or status.st_size > self.limit:
                     return None
                 header, contents = file.read(len(MAGIC) + DIGEST_BYTES), file.read()
         except OSError:
@@ -68,18 +68,18 @@ class Folder(NamedTuple):
         if _blocks(len(data)) > self._blocks_after_eviction:
             return
         path = self._path_of(key)
-        draft = f"{path}.{os.urandom(8).hex()}.tmp"
+        temporary = f"{path}.{os.urandom(8).hex()}.tmp"
         try:
             os.makedirs(self.path, 0o700, exist_ok=True)
             self._make_room(_blocks(len(data)))
-            with open(draft, "xb", opener=_open_private) as file:
+            with open(temporary, "xb", opener=_open_private) as file:
                 file.write(data)
-            os.replace(draft, path)
+            os.replace(temporary, path)
         except OSError:
-            _remove(draft)
+            _remove(temporary)
 
     def files(self) -> list[StoredFile]:
-        """The entries, and drafts that a killed process left. The most recently used comes first."""
+        """The entries, and temporary files that a killed process left. The most recently used comes first."""
         found = []
         with suppress(OSError), os.scandir(self.path) as entries:
             for entry in entries:
@@ -112,14 +112,14 @@ class Folder(NamedTuple):
 
     @property
     def _blocks_after_eviction(self) -> int:
-        """Short of the limit, so that evictions are far apart."""
+        """Below the limit, so that evictions are rare."""
         return self.limit * 3 // 4 // _BLOCK
 
     def _path_of(self, key: bytes) -> str:
         return os.path.join(self.path, f"{key.hex()}.jittir")
 
 
-def _distrust(status: os.stat_result) -> str | None:
+def _why_unsafe(status: os.stat_result) -> str | None:
     if not hasattr(os, "geteuid"):
         return None  # Windows keeps a user's local folders private, by other means than these bits.
     if status.st_uid != os.geteuid():

@@ -23,8 +23,6 @@ except ImportError:
 
 DIGEST_BYTES = 32
 
-_package = sys.modules["jittir"]  # Only for its place: it is the top layer.
-
 
 def digest(data: bytes, key: bytes = b"") -> bytes:
     return blake2b(data, digest_size=DIGEST_BYTES, key=key).digest()
@@ -84,9 +82,15 @@ def _compiler() -> bytes:
     return digest(ascii((__version__, versions, sys.version, np.__version__)).encode(), _SOURCES)
 
 
-def source_fingerprint(root: str) -> bytes:
-    """Changes whenever a Python file under `root` does."""
-    return digest(ascii((root, sorted(_source_files(root)))).encode())
+def source_fingerprint(*roots: str) -> bytes:
+    """Changes whenever a Python file under one of `roots` does."""
+    return digest(ascii([(root, sorted(_source_files(root))) for root in roots]).encode())
+
+
+def source_folders() -> list[str]:
+    """An editable install without symbolic links has codegen/ and runtime/ outside the package's folder."""
+    top, *others = [sys.modules[name].__path__[0] for name in ("jittir", "jittir.codegen", "jittir.runtime")]
+    return [top, *[folder for folder in others if os.path.dirname(folder) != top]]
 
 
 def _source_files(folder: str) -> Iterator[tuple[str, int, int]]:
@@ -94,7 +98,7 @@ def _source_files(folder: str) -> Iterator[tuple[str, int, int]]:
         with os.scandir(folder) as entries:
             listed = list(entries)
     except OSError:
-        return  # In a zip file or a frozen program, the version has to do.
+        return  # In a zip file or a frozen program, only the version identifies the source.
     for entry in listed:
         try:
             if entry.name.endswith(".py"):
@@ -107,4 +111,4 @@ def _source_files(folder: str) -> Iterator[tuple[str, int, int]]:
 
 
 # Taken at import: later it could describe files that are newer than the code that this process runs.
-_SOURCES = source_fingerprint(_package.__path__[0])
+_SOURCES = source_fingerprint(*source_folders())

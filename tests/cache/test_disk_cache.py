@@ -141,6 +141,14 @@ def test_editing_a_source_file_changes_the_fingerprint(tmp_path):
     assert len(seen) == 3
 
 
+@pytest.mark.parametrize("package", ["jittir.codegen", "jittir.runtime"])
+def test_the_fingerprint_covers_a_package_that_is_installed_elsewhere(tmp_path, monkeypatch, package):
+    monkeypatch.setattr(sys.modules[package], "__path__", [str(tmp_path)])
+    before = cache_key.source_fingerprint(*cache_key.source_folders())
+    (tmp_path / "a.py").write_text("a")
+    assert cache_key.source_fingerprint(*cache_key.source_folders()) != before
+
+
 @pytest.mark.parametrize(
     "damage",
     [
@@ -278,7 +286,7 @@ def test_any_module_can_be_cached(monkeypatch):
 
 RACE = """
 import multiprocessing, sys
-import numpy as np, jittir, jittir.driver.kernel
+import numpy as np, jittir, jittir.kernel
 
 def race(barrier):
     barrier.wait()

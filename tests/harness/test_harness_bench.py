@@ -11,10 +11,10 @@ import jittir
 from jittir import tir as T
 from jittir.calling.signature import Signature
 from jittir.cli import main
-from jittir.driver.kernel import Kernel
 from jittir.harness import building
 from jittir.harness.estimates import Speedup
 from jittir.harness.workspace import Workspace
+from jittir.kernel import Kernel
 
 BRIEFLY = {"rounds": 8, "quiet": True}
 PAD = """
@@ -143,7 +143,7 @@ def test_what_counts_as_agreeing(found, expected, exact, agrees):
 def test_a_wrong_variant_is_caught(monkeypatch, source, fault, dtype, sizes):
     wrong = jittir.parse(source.replace(*fault))
     monkeypatch.setattr(
-        building, "Kernel", lambda func, options: Kernel(wrong if options.hoist else func, options)
+        building, "Executable", lambda func, options: Kernel(wrong if options.hoist else func, options)
     )
     with pytest.raises(jittir.InternalError, match=r"disagree: B\[\d\] is .* for 'hoist alone'"):
         jittir.compile(source).bench(*[np.zeros(size, dtype) for size in sizes], **BRIEFLY)

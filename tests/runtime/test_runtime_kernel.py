@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import jittir
-import jittir.driver.kernel
 import jittir.driver.variant
+import jittir.kernel
 from jittir.codegen.target import resolve_target
 from tests.support.kernels import function
 

@@ -1,4 +1,4 @@
-"""How a function shows in a notebook."""
+"""Source text as HTML, which is how a function shows in a notebook."""
 
 from __future__ import annotations
 

@@ -1,0 +1,153 @@
+"""`compile`, `export` and `Kernel`: the public face of a compiled function.
+
+It lies above all that its methods use, and imports each of those parts when it is first needed.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from jittir.codegen.backend import assembly, optimized_ir
+from jittir.driver.caller import Executable
+from jittir.driver.explain import explain
+from jittir.ir.func import PrimFunc
+from jittir.options import Options
+from jittir.source import as_func
+from jittir.support.stack import on_large_stack
+
+
+def compile(func: PrimFunc | str, /, **options: Any) -> Kernel:
+    """Compile a function, or TVMScript text, to native code that is called on numpy arrays.
+
+    Options, True unless turned off: `fuse`, `hoist_layout`, `partition`, `partition_const_loops`, `hoist`,
+    `vectorize`, `llvm_opt`. False unless turned on: `fastmath`, `check_assumptions`. `target` names a
+    CPU or a triple, and is this machine by default.
+    """
+    chosen = Options().updated(**options)
+    return Kernel(as_func(func), chosen)
+
+
+class Kernel(Executable):
+    """A compiled function. Make one with `jittir.compile`. Any number of threads may call it at once.
+
+    The code for contiguous, disjoint arrays is built at once, and is what the methods show. Code for
+    strided or overlapping arrays is built by the first call that needs it.
+    """
+
+    def __init__(self, func: PrimFunc, options: Options) -> None:
+        super().__init__(func, options)
+        self._func = func
+        self._chosen = options
+        """The options as the user gave them, with nothing of this machine filled in."""
+        family = self._family
+        self._target, self._options = family.target, family.options
+        self._signature, self._contiguous = family.signature, family.contiguous
+
+    def script(self, after: str | None = None) -> str:
+        """The final IR as TVMScript, or the IR after the pass named `after`."""
+        stages = self._contiguous.stages
+        if after is not None and after not in stages:
+            raise ValueError(f"no pass is named {after!r}; the passes are {', '.join(stages)}")
+        return (self._contiguous.lowered if after is None else stages[after]).script()
+
+    @on_large_stack
+    def llvm_ir(self) -> str:
+        """The LLVM IR, after LLVM's own passes."""
+        return optimized_ir(self._contiguous.module, self._target, self._options)
+
+    @on_large_stack
+    def asm(self) -> str:
+        """The machine code, as assembly."""
+        return assembly(self._contiguous.module, self._target, self._options)
+
+    def explain(self) -> str:
+        """What the compiler made of the function, in a few lines."""
+        target = f"{self._target.triple} {self._target.cpu}"
+        return "\n".join(
+            [f"{self._signature} for {target}", *explain(self._contiguous.stages, self._options)]
+        )
+
+    @property
+    def ctypes(self) -> Any:
+        """The C entry: `int f(pointers and scalars in parameter order..., int64_t symbolic sizes...)`.
+
+        It returns 0 or an error code. It trusts its caller to pass contiguous, disjoint arrays of the
+        right types and sizes, and stays valid after the kernel is gone.
+        """
+        return self._family.entry().plain
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        name: str | None = None,
+        target: str | None = None,
+        threads: int = 1,
+    ) -> None:
+        """Write an object, a library, LLVM IR or assembly, as the suffix says, and a C header beside it."""
+        from jittir.aot import export_functions
+
+        if name is None:  # Unlike a name that the user gave, this one may be replaced if C cannot use it.
+            export_functions(path, {self._func.name: (self._func, self._chosen)}, target, threads)
+        else:
+            export(path, {name: self}, target, threads)
+
+    def bind(self, **constants: object) -> Kernel:
+        """Run the layout stages of these arguments now, and return a kernel that takes the rest."""
+        from jittir.layout.binding import bind
+
+        return bind(self._func, self._chosen, constants)
+
+    def bench(self, *args: object, **settings: Any) -> Any:
+        """Time the kernel on these arguments."""
+        from jittir.harness import bench_kernel
+
+        return bench_kernel(self._func, self._chosen, args, **settings)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from jittir.interop.pickling import reduce_kernel
+
+        return reduce_kernel(self._func, self._chosen)
+
+    @property
+    def _numba_type_(self) -> object:
+        """How numba types a kernel that jitted code calls."""
+        from jittir.interop.numba_calls import numba_type
+
+        return numba_type(self)
+
+    def __repr__(self) -> str:
+        return f"<jittir.Kernel {self._signature}>"
+
+
+def export(
+    path: str | os.PathLike[str],
+    kernels: Mapping[str, Kernel | PrimFunc | str],
+    target: str | None = None,
+    threads: int = 1,
+) -> None:
+    """Write kernels, under their keys as C names, to one file and a C header beside it.
+
+    The suffix picks the output: .o, .a, .so, .ll or .s. A function or TVMScript text may stand for a
+    kernel with the default options. Without a `target` the code runs on any CPU of this architecture.
+    """
+    from jittir.aot import export_functions
+    from jittir.aot.names import check_name
+
+    if not isinstance(kernels, Mapping):
+        raise TypeError(f"export takes a dict from names to kernels, got {type(kernels).__name__}")
+    for name in kernels:
+        check_name(name)
+    export_functions(path, {name: _source(name, kernel) for name, kernel in kernels.items()}, target, threads)
+
+
+def _source(name: str, kernel: object) -> tuple[PrimFunc, Options]:
+    if isinstance(kernel, Kernel):
+        return kernel._func, kernel._chosen
+    if isinstance(kernel, PrimFunc | str):
+        return as_func(kernel), Options()
+    hint = "; pass its .kernel(example arguments)" if hasattr(kernel, "kernel") else ""
+    raise TypeError(
+        f"kernel {name}: expected a Kernel, a PrimFunc or text, got {type(kernel).__name__}{hint}"
+    )
