@@ -1,9 +1,9 @@
 """Reads and checks one DLPack `DLTensor`:
 
-    int jittir_read_tensor(const DLTensor *, uint32_t dtype, int64_t itemsize, int32_t rank, bool dense,
-                           int64_t fields[]);
+    int jittir_read_tensor(const DLTensor *, uint32_t dtype, int64_t itemsize, int rank, int64_t *fields);
 
-It returns 0 or a `Problem`. The fields are those of `Field`, then an extent and a byte stride for each axis.
+It returns 0 or a `Problem`. The fields are the address of the data, then an extent and a byte stride for
+each axis. Shapes, contiguity and overlap are left to the plan for the call (`calling/plan.py`).
 """
 
 from __future__ import annotations
@@ -21,15 +21,6 @@ class Problem(IntEnum):
     DTYPE = 3
     RANK = 4
     EXTENTS = 5
-    STRIDES = 6
-
-
-class Field(IntEnum):
-    DATA = 0
-    START = 1
-    """The lowest address of any element. Both it and `STOP` are 0 for an empty tensor."""
-    STOP = 2
-    AXES = 3
 
 
 def dlpack_dtype(dtype: DType) -> int:
@@ -41,7 +32,7 @@ def dlpack_dtype(dtype: DType) -> int:
 
 READ_TENSOR_IR = f"""\
 define dso_local i32 @{READ_TENSOR}(
-    ptr %tensor, i32 %dtype, i64 %itemsize, i32 %rank, i1 %dense, ptr %fields) nounwind optsize {{
+    ptr %tensor, i32 %dtype, i64 %itemsize, i32 %rank, ptr %fields) nounwind optsize {{
 entry:
   %is_null = icmp eq ptr %tensor, null
   br i1 %is_null, label %done, label %device
@@ -80,15 +71,13 @@ arrays:
   %shape.ok = or i1 %has_shape, %is_scalar
   br i1 %shape.ok, label %loop, label %done
 
-; From the last axis to the first. %volume and %span are floats, so that they cannot wrap.
+; From the last axis to the first. %volume counts the elements and %span the distance between the farthest
+; two. Both are floats, so that they cannot wrap.
 loop:
   %left = phi i64 [%axes, %arrays], [%axis, %measure]
   %count = phi i64 [1, %arrays], [%count.next, %measure]
-  %below = phi i64 [0, %arrays], [%below.next, %measure]
-  %above = phi i64 [%itemsize, %arrays], [%above.next, %measure]
   %volume = phi double [1.0, %arrays], [%volume.next, %measure]
   %span = phi double [0.0, %arrays], [%span.next, %measure]
-  %has_gaps = phi i1 [false, %arrays], [%has_gaps.next, %measure]
   %more = icmp ne i64 %left, 0
   br i1 %more, label %read_extent, label %whole
 read_extent:
@@ -107,20 +96,11 @@ read_step:
 measure:
   %step = phi i64 [%count, %find_step], [%given, %read_step]
   %stride = mul i64 %step, %itemsize
-  %extent.to = getelementptr [2 x i64], ptr %fields, i64 %axis, i64 {Field.AXES}
+  %extent.to = getelementptr [2 x i64], ptr %fields, i64 %axis, i64 1
   store i64 %extent, ptr %extent.to
   %stride.to = getelementptr i64, ptr %extent.to, i64 1
   store i64 %stride, ptr %stride.to
   %last = sub i64 %extent, 1
-  %reach = mul i64 %stride, %last
-  %back = call i64 @llvm.smin.i64(i64 %reach, i64 0)
-  %forth = sub i64 %reach, %back
-  %below.next = add i64 %below, %back
-  %above.next = add i64 %above, %forth
-  %is_stepped = icmp sgt i64 %last, 0
-  %is_other = icmp ne i64 %step, %count
-  %is_gap = and i1 %is_stepped, %is_other
-  %has_gaps.next = or i1 %has_gaps, %is_gap
   %count.next = mul i64 %count, %extent
   %extent.f = sitofp i64 %extent to double
   %volume.next = fmul double %volume, %extent.f
@@ -138,22 +118,12 @@ whole:
   %data = add i64 %base, %offset
   store i64 %data, ptr %fields
   %is_empty = fcmp ueq double %volume, 0.0
-  %lowest = add i64 %data, %below
-  %highest = add i64 %data, %above
-  %start = select i1 %is_empty, i64 0, i64 %lowest
-  %stop = select i1 %is_empty, i64 0, i64 %highest
-  %start.to = getelementptr i64, ptr %fields, i64 {Field.START}
-  store i64 %start, ptr %start.to
-  %stop.to = getelementptr i64, ptr %fields, i64 {Field.STOP}
-  store i64 %stop, ptr %stop.to
   %items = fadd double %volume, %span
   %itemsize.f = sitofp i64 %itemsize to double
   %bytes = fmul double %items, %itemsize.f
   %is_huge = fcmp uge double %bytes, {2.0**62:.1f}
   %no_data = icmp eq i64 %base, 0
-  %is_scattered = and i1 %has_gaps, %dense
-  %if_modest = select i1 %is_scattered, i32 {Problem.STRIDES}, i32 0
-  %if_data = select i1 %is_huge, i32 {Problem.EXTENTS}, i32 %if_modest
+  %if_data = select i1 %is_huge, i32 {Problem.EXTENTS}, i32 0
   %if_items = select i1 %no_data, i32 {Problem.NULL}, i32 %if_data
   %verdict = select i1 %is_empty, i32 0, i32 %if_items
   br label %done
@@ -164,6 +134,5 @@ done:
   ret i32 %problem
 }}
 
-declare i64 @llvm.smin.i64(i64, i64)
 declare double @llvm.fabs.f64(double)
 """

@@ -13,9 +13,9 @@ from pathlib import Path
 
 @contextmanager
 def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Gives a draft to write for each path. The drafts take their places only if the block ends well."""
+    """Gives a temporary file for each path. They replace the paths only if the block raises nothing."""
     with ExitStack() as scratch:
-        places = [_place(path) for path in paths]
+        places = [_destination(path) for path in paths]
         if len(set(places)) < len(places):
             raise ValueError(f"two outputs would go to one file: {', '.join(map(str, paths))}")
         drafts = [scratch.enter_context(_folder_beside(place)) / "new" for place in places]
@@ -30,7 +30,7 @@ def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
             for draft, place in zip(drafts, places, strict=True):
                 if place.exists():
                     shutil.copymode(place, draft)
-                    old = _kept(place, draft.with_name("old"))
+                    old = _backed_up(place, draft.with_name("old"))
                     os.replace(draft, place)
                     undo.callback(os.replace, old, place)
                 else:
@@ -39,8 +39,8 @@ def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
             undo.pop_all()
 
 
-def _place(path: Path) -> Path:
-    """Where a write to `path` lands, through any link."""
+def _destination(path: Path) -> Path:
+    """The file that a write to `path` would change, after following symbolic links."""
     place = Path(os.path.realpath(path))
     if place.exists() and not place.is_file():
         raise OSError(errno.EISDIR if place.is_dir() else errno.EINVAL, "Not a regular file", str(path))
@@ -49,7 +49,7 @@ def _place(path: Path) -> Path:
 
 @contextmanager
 def _folder_beside(place: Path) -> Iterator[Path]:
-    """On the same file system, so that a rename is atomic."""
+    """A temporary folder on the same file system as `place`, so that a rename from it is atomic."""
     try:
         folder = tempfile.TemporaryDirectory(prefix=".jittir-", dir=place.parent, ignore_cleanup_errors=True)
     except OSError as error:
@@ -58,7 +58,7 @@ def _folder_beside(place: Path) -> Iterator[Path]:
         yield Path(name)
 
 
-def _kept(file: Path, backup: Path) -> Path:
+def _backed_up(file: Path, backup: Path) -> Path:
     try:
         os.link(file, backup)
     except OSError:

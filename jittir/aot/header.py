@@ -5,14 +5,14 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Mapping, Sequence
 
+from jittir.aot.entries import sizes_from_caller
 from jittir.aot.names import c_type, parameter_names, symbols_of
-from jittir.aot.requirements import as_text, requirements
-from jittir.aot.solving import solver_for
-from jittir.calling.sizes import show_tuple
+from jittir.aot.requirements import requirements
 from jittir.codegen.target import Target
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import IndexVar
+from jittir.ir.printer.messages import show, show_tuple
 from jittir.ir.traverse import substitute
 
 
@@ -46,7 +46,7 @@ def _declarations(name: str, func: PrimFunc) -> str:
     named = list(zip(params, parameter_names([param.name for param in params]), strict=True))
     integers = {param: own for param, own in named if isinstance(param, IndexVar)}
     renamed = {var: IndexVar(own).index for var, own in integers.items()}
-    given = solver_for(func).given
+    given = sizes_from_caller(func)
     checked = [(param, own) for param, own in named if param not in func.sizes]
     checked += [named[params.index(size)] for size in given]
 
@@ -69,7 +69,7 @@ def _declarations(name: str, func: PrimFunc) -> str:
         return _prototype(symbols.tensors, parts)
 
     buffers = "".join([describe(param, own) for param, own in named if isinstance(param, Buffer)])
-    buffers += "".join([f" *   needs  {as_text(each, integers)}\n" for each in requirements(func)])
+    buffers += "".join([f" *   needs  {show(each, integers)}\n" for each in requirements(func)])
     unless = " unless strides are shown" * any(buffer.strides for buffer in func.buffers)
     return f"""\
 /* The caller vouches that the arrays are C-contiguous{unless}, disjoint, and these:

@@ -14,8 +14,8 @@ from jittir.aot.description import Description
 from jittir.aot.entries import Entries
 from jittir.aot.files import replacing
 from jittir.aot.header import header
-from jittir.aot.names import check_name, objection, symbols_of
-from jittir.aot.solving import size_checks, solver_for
+from jittir.aot.names import check_name, symbols_of, why_not_a_c_name
+from jittir.aot.requirements import size_checks
 from jittir.aot.tools import archiver, linker, run_on_object
 from jittir.calling.signature import Signature
 from jittir.codegen.backend import Form, TargetModule, linked
@@ -62,7 +62,7 @@ def export_library(
     if threads > 1 and not has_threads(baseline):
         raise CompileError(f"threads={threads} needs POSIX threads, which {baseline.triple} does not have")
 
-    parts = [TargetModule(text, baseline) for text in _support(targets, threads)]
+    parts = [TargetModule(text, baseline) for text in _shared_helpers(targets, threads)]
     for name, (func, options) in functions.items():
         for buffer in func.buffers:
             if (buffer.size.value or 0) * buffer.dtype.itemsize > MAX_ARRAY_BYTES:
@@ -82,12 +82,12 @@ def export_library(
 def _named(
     functions: Mapping[str, tuple[PrimFunc, Options]], path: Path
 ) -> Mapping[str, tuple[PrimFunc, Options]]:
-    """A lone function whose own name will not do in C, such as `main`, is named after the file."""
+    """Check the C names. A single function with a forbidden name, such as `main`, takes the file's."""
     if not functions:
         raise ValueError("there are no kernels to export")
     (name, first), *others = functions.items()
     stem = re.sub(r"[-. ]", "_", path.stem)
-    if not others and name == first[0].name and objection(name) and not objection(stem):
+    if not others and name == first[0].name and why_not_a_c_name(name) and not why_not_a_c_name(stem):
         return {stem: first}
     for name in functions:
         check_name(name)
@@ -105,8 +105,8 @@ def _common_target(functions: Mapping[str, tuple[PrimFunc, Options]]) -> str | N
     return next(iter(named), None)
 
 
-def _support(targets: Sequence[Target], threads: int) -> Iterator[str]:
-    """What the kernels of one object share. Whatever none of them calls is dropped."""
+def _shared_helpers(targets: Sequence[Target], threads: int) -> Iterator[str]:
+    """The hand-written LLVM that the kernels of one object share. Linking drops what none of them calls."""
     yield READ_TENSOR_IR
     if len(targets) > 1:
         yield CPU_LEVEL_IR
@@ -121,13 +121,11 @@ def _kernel_parts(
     for version, target in zip(versions, targets, strict=True):
         yield TargetModule(version.text, target, options.llvm_opt and version.worth_optimizing)
 
-    baseline, entries, solver = targets[0], Entries(name, func), solver_for(func)
-    solve = generate(solver.func, baseline, Options(), f"{name}_jittir_sizes")
-    yield TargetModule(solve.text, baseline, optimize=True)
+    baseline, entries = targets[0], Entries(name, func)
     yield TargetModule(entries.detailed(versions), baseline)
     described = _describe(name, func, entries.failures).encode()
     yield TargetModule(entries.plain(), baseline)
-    yield TargetModule(entries.tensors(solver, solve), baseline)
+    yield TargetModule(entries.tensors(baseline), baseline, optimize=True)
     yield TargetModule(entries.error(), baseline)
     spelled = "\\" + described.hex("\\")
     yield TargetModule(
@@ -138,7 +136,7 @@ def _kernel_parts(
 def _version(name: str, func: PrimFunc, options: Options, target: Target) -> Module:
     options = replace(options, machine=target.machine)
     *_, lowered = lower(func, options).values()
-    # Only now, or the passes would drop the checks as known.
+    # The checks are added after the passes, which assume that they hold and would delete them.
     lowered = lowered.with_body(seq([*size_checks(lowered), lowered.body]))
     return generate(lowered, target, options, f"{name}_jittir_{re.sub(r'[^A-Za-z0-9]', '_', target.cpu)}")
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cffi
 import numpy as np
 
 from jittir.aot.description import Description, descriptions_in
@@ -34,10 +35,6 @@ def load(path: str | os.PathLike[str]) -> Library:
     Its kernels are attributes and items, and a library of one kernel can be called itself. Loading runs
     the library's code, so load only files that you trust.
     """
-    try:
-        import cffi
-    except ImportError as error:
-        raise ImportError("jittir.load needs cffi: pip install cffi") from error
     path = Path(path)
     data = path.read_bytes()
     ffi = cffi.FFI()
@@ -99,7 +96,7 @@ class LoadedKernel:
 
 
 class Library:
-    """The kernels of a loaded library, by name. Any name is free for them, so it has no methods."""
+    """The kernels of a loaded library, by name. It has no public methods, so a kernel may have any name."""
 
     def __init__(self, kernels: Mapping[str, LoadedKernel]) -> None:
         self._kernels = kernels
@@ -129,7 +126,7 @@ class Library:
 
 
 def _with_effects(func: PrimFunc, description: Description) -> PrimFunc:
-    """With a body, never run, that reads and writes what the kernel does: `Signature` goes by that."""
+    """Give `func` a body that is never run, from which `Signature` learns what is read and written."""
     stores = []
     for position in description.written:
         buffer = func.params[position]
@@ -141,7 +138,7 @@ def _with_effects(func: PrimFunc, description: Description) -> PrimFunc:
 
 
 def _check_format(data: bytes) -> None:
-    """The dynamic loader maps a truncated library without a word, and the process dies on touching it."""
+    """Refuse objects, and truncated libraries: the dynamic loader accepts those, and the process crashes."""
     is_elf = data.startswith(b"\x7fELF")
     if data.startswith(b"!<arch>") or (is_elf and data[16:18] == b"\1\0"):
         raise ValueError("it is an object or a static library; export a .so file")
@@ -153,7 +150,7 @@ def _check_format(data: bytes) -> None:
 
 
 def _opened(ffi: Any, path: Path, data: bytes) -> Any:
-    """Under a fresh name, because the loader would answer a known one with the code that it loaded before."""
+    """Load the library under a new path. Given one that it knows, the loader would return the old code."""
     with tempfile.TemporaryDirectory(prefix="jittir-", ignore_cleanup_errors=True) as folder:
         copy, link = Path(folder, "copy.so"), Path(folder, "link.so")
         try:

@@ -1,4 +1,4 @@
-"""Names and types as C sees them. A user's name reaches C only if it can mean nothing else there."""
+"""Names and types as C sees them. A user's name is used only if it is no keyword, macro or libc function."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def symbols_of(name: str) -> Symbols:
     return Symbols(name, f"{name}_dl", f"{name}_error", f"{name}_jittir_call", f"{name}_jittir_about")
 
 
-def objection(name: str) -> str | None:
+def why_not_a_c_name(name: str) -> str | None:
     """Why a kernel cannot have this name in C, if it cannot."""
     if not _PLAIN.fullmatch(name):
         return "a C name is an ASCII letter and then letters, digits and underscores"
@@ -65,7 +65,7 @@ def objection(name: str) -> str | None:
 def check_name(name: object) -> None:
     if not isinstance(name, str):
         raise TypeError(f"the name of a kernel must be a string, got {type(name).__name__}")
-    if why := objection(name):
+    if why := why_not_a_c_name(name):
         raise ValueError(f"cannot export a kernel under the name {name!r}: {why}; give it another name")
 
 
@@ -83,7 +83,7 @@ def parameter_names(suggestions: Iterable[str]) -> list[str]:
 
 
 def c_dtype(param: Param) -> DType:
-    """A scalar's type or a buffer's element. What C has no type for goes as its bits."""
+    """The type of a scalar or of a buffer's elements. One that C lacks is passed as an unsigned integer."""
     dtype = param.declared if isinstance(param, IndexVar) else param.dtype
     has_c_type = dtype.is_integer or (dtype.kind == "float" and dtype.bits > 16)
     return dtype if has_c_type else DType("uint", dtype.bits)

@@ -1,4 +1,4 @@
-"""What a function asserts about its sizes and integer parameters, whatever its arrays hold."""
+"""What an exported function requires of its sizes and integer parameters."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ from collections.abc import Iterator
 from jittir.arith.facts import Facts
 from jittir.ir.expr import Expr
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import IndexVar
-from jittir.ir.logic import all_of, conjuncts, ge
+from jittir.ir.index import IndexVar, as_index
+from jittir.ir.logic import TRUE, all_of, conjuncts, ge
 from jittir.ir.stmt import Allocate, Assert, Seq, Stmt
-from jittir.ir.traverse import substatements, substitute
+from jittir.ir.traverse import substatements
 
 
 def requirements(func: PrimFunc) -> list[Expr]:
-    """Those on every path, such as the guards of a trace, less what later ones imply or any size meets."""
+    """The assertions about sizes that every call passes through, such as the guards of a trace.
+
+    Those that a later one implies, or that hold for any size, are left out.
+    """
     integers = {param for param in (*func.params, *func.sizes) if isinstance(param, IndexVar)}
     extents = [extent for buffer in func.buffers for extent in buffer.shape]
     natural = [ge(size.index, 0) for size in func.sizes if size.index in extents]
@@ -26,13 +29,20 @@ def requirements(func: PrimFunc) -> list[Expr]:
     return found[::-1]
 
 
-def as_text(condition: Expr, names: dict[IndexVar, str]) -> str:
-    """On one line. `names` has every variable of the condition."""
-    renamed = {var: IndexVar(name) for var, name in names.items()}
-    check = Assert(substitute(condition, {var: twin.index for var, twin in renamed.items()}))
-    return " ".join(
-        PrimFunc("f", (), check, tuple(renamed.values())).script().partition("assert ")[2].split()
-    )
+def size_checks(func: PrimFunc) -> list[Stmt]:
+    """Asserts that no size or extent is negative. The passes assume so, but a C caller may pass anything."""
+    in_strides = {name for buffer in func.buffers for stride in buffer.strides or () for name in stride.free}
+    sizes = [size.index for size in func.sizes if size not in in_strides]
+    extents = [extent for buffer in func.buffers for extent in buffer.shape]
+    # A sum of sizes needs no check of its own.
+    doubtful = [
+        extent
+        for extent in extents
+        if extent.constant < 0
+        or any(k < 0 or as_index(atom) not in sizes for atom, k in extent.terms.items())
+    ]
+    holds = all_of([ge(index, 0) for index in sizes + doubtful])
+    return [] if holds == TRUE else [Assert(holds, ("a size or an extent is negative",), "ValueError")]
 
 
 def _asserted(stmt: Stmt) -> Iterator[Expr]:

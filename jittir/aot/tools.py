@@ -33,12 +33,12 @@ def linker(target: Target, threads: int) -> list[str]:
     command = _find("CC", names, f"a shared library for {target.triple} needs a C compiler to link it")
     command += ["-shared", "-o", _OUTPUT, *["-pthread"] * (threads > 1)]
     if target.object_format == "ELF" and threads > 1:
-        command.append("-Wl,-z,nodelete")  # Idle workers are still inside the library.
+        command.append("-Wl,-z,nodelete")  # Unloading would pull the code from under idle workers.
     return command
 
 
 def run_on_object(command: Sequence[str], name: str, code: bytes, libraries: Sequence[str] = ()) -> bytes:
-    """In a folder of its own and under fixed names, so that no path of the user's reaches the tool."""
+    """Run the tool and return its output. Names are fixed, so that the user's paths cannot affect it."""
     with tempfile.TemporaryDirectory(prefix="jittir-") as folder:
         member = f"{name[:100]}.o"
         Path(folder, member).write_bytes(code)
@@ -59,7 +59,7 @@ def run_on_object(command: Sequence[str], name: str, code: bytes, libraries: Seq
 
 
 def _prefix(target: Target) -> str:
-    """Of the cross tools for `target`, or nothing if this machine's own will do."""
+    """The prefix of the cross tools for `target`, or an empty string if this machine's own tools will do."""
     host = resolve_target()
     architecture, _, system = target.triple.split("-", 2)
     is_local = target.architecture == host.architecture and system.partition("-")[0] in host.triple

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from jittir.calling.arguments import Array, as_array, as_scalar, check_dtype, numpy_dtype
-from jittir.calling.sizes import Measured, SizeSolver, show_tuple
-from jittir.ir.buffer import Buffer, Storage
+from jittir.calling.arguments import Array, as_array, as_scalar, check_dtype, check_writable, numpy_dtype
+from jittir.calling.sizes import Measured, SizeSolver
+from jittir.ir.buffer import Buffer, Storage, dense_strides
 from jittir.ir.expr import Var
 from jittir.ir.func import Param, PrimFunc
-from jittir.ir.index import IndexVar
+from jittir.ir.index import IndexVar, as_index
+from jittir.ir.printer.messages import show, show_tuple
 from jittir.ir.stmt import Block, Region, Stmt, Store
 from jittir.ir.traverse import substatements, walk_statements
-from jittir.limits import MAX_ARRAY_BYTES
+from jittir.support.tables import BoundedTable
 
 Allocator: TypeAlias = Callable[[Buffer, tuple[int, ...], np.dtype[Any]], Array]
 """Makes a C-contiguous array for an output that was left out."""
 
 Result: TypeAlias = Array | tuple[Array, ...] | None
 
-_ABSENT = object()
+LEFT_OUT = object()
+"""Stands in the arguments for an output that the caller did not pass."""
+
 _REMEMBERED_SHAPES = 256
 
 
@@ -52,7 +54,7 @@ class Signature:
         buffers = {k: param for k, param in enumerate(func.params) if isinstance(param, Buffer)}
         self.written = frozenset(k for k, buffer in buffers.items() if buffer.storage in func.body.writes)
         """The positions of the buffers that the function writes."""
-        self.optional = frozenset(k for k in self.written if _is_only_a_result(func.body, buffers[k].storage))
+        self.optional = frozenset(k for k in self.written if _is_pure_output(func.body, buffers[k].storage))
         """The positions of the outputs that a call may leave out."""
         self.buffers = buffers
         """The buffer parameters, by position."""
@@ -62,7 +64,7 @@ class Signature:
             for k, param in enumerate(func.params)
             if isinstance(param, IndexVar | Var) and param in symbols
         }
-        self._solutions: dict[tuple[object, ...], _Solution] = {}
+        self._solutions: dict[tuple[object, ...], _Solution] = BoundedTable(_REMEMBERED_SHAPES)
 
     def bind(self, args: Sequence[object], kwargs: Mapping[str, object], allocate: Allocator) -> Call:
         """Check a call and complete it. Raises TypeError or ValueError, and writes nothing."""
@@ -79,27 +81,27 @@ class Signature:
         return f"{self._func.name}({', '.join([_describe(param) for param in self._func.params])})"
 
     def in_order(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
-        """An argument for each parameter, with a placeholder for an output that is left out."""
+        """An argument for each parameter, with `LEFT_OUT` for an output that is not passed."""
         params = self._func.params
         if len(args) == len(params) and not kwargs:
             return args
         if len(args) > len(params):
             raise TypeError(f"{self} takes {len(params)} argument{'s' * (len(params) != 1)}, got {len(args)}")
-        supplied = [*args, *[_ABSENT] * (len(params) - len(args))]
+        supplied = [*args, *[LEFT_OUT] * (len(params) - len(args))]
         for name, value in kwargs.items():
             if name not in self._positions:
                 raise TypeError(f"{self} has no parameter {name}")
-            if supplied[self._positions[name]] is not _ABSENT:
+            if supplied[self._positions[name]] is not LEFT_OUT:
                 raise TypeError(f"{self} got argument {name} twice")
             supplied[self._positions[name]] = value
-        missing = [p.name for k, p in enumerate(params) if supplied[k] is _ABSENT and k not in self.optional]
+        missing = [p.name for k, p in enumerate(params) if supplied[k] is LEFT_OUT and k not in self.optional]
         if missing:
             raise TypeError(f"{self} is missing argument{'s' * (len(missing) > 1)} {', '.join(missing)}")
         return supplied
 
     def convert(self, position: int, param: Param, value: object) -> Any:
         """An item of `in_order` as an array or a numpy scalar, or None if it was left out."""
-        if value is _ABSENT:
+        if value is LEFT_OUT:
             return None
         if not isinstance(param, Buffer):
             return as_scalar(
@@ -112,8 +114,8 @@ class Signature:
                 f"argument {param.name}: expected rank {len(param.shape)}, with shape "
                 f"{show_tuple(param.shape)}, got rank {array.ndim}, with shape {array.shape}"
             )
-        if position in self.written and not array.flags.writeable:
-            raise ValueError(f"argument {param.name}: expected a writable array, got a read-only one")
+        if position in self.written:
+            check_writable(param.name, array)
         return array
 
     def _solve(self, values: list[Any]) -> _Solution:
@@ -123,8 +125,6 @@ class Signature:
             key.append(None if array is None else (array.shape, buffer.strides and array.strides))
         solution = self._solutions.get(tuple(key))
         if solution is None:
-            if len(self._solutions) >= _REMEMBERED_SHAPES:
-                self._solutions.clear()
             solution = self._solutions[tuple(key)] = self._solve_afresh(values)
         return solution
 
@@ -133,13 +133,13 @@ class Signature:
         given = {k: buffer for k, buffer in self.buffers.items() if values[k] is not None}
         solver.add([Measured(buffer, values[k].shape, values[k].strides) for k, buffer in given.items()])
         shapes = {k: solver.shape_of(buffer) for k, buffer in self.buffers.items() if k not in given}
-        for k, shape in shapes.items():
-            _check_addressable(self.buffers[k], shape)
-        solver.add([_as_allocated(self.buffers[k], shape) for k, shape in shapes.items()])
+        # The strides that an output declares must be those of the dense array that it gets.
+        strided = [(self.buffers[k], shape) for k, shape in shapes.items() if self.buffers[k].strides]
+        solver.add([_as_allocated(buffer, shape) for buffer, shape in strided])
         return _Solution(solver.finish(self._func.sizes), shapes)
 
     def output_dtype(self, output: Buffer, values: list[Any]) -> np.dtype[Any]:
-        """An opaque output takes the dtype of the first array that it could have been moved from."""
+        """An opaque output has only an item size, and takes the dtype of the first input of that size."""
         if output.dtype.kind == "opaque":
             for k, buffer in self.buffers.items():
                 if buffer.dtype == output.dtype and values[k] is not None:
@@ -148,36 +148,28 @@ class Signature:
         return numpy_dtype(output.dtype)
 
 
-def _check_addressable(buffer: Buffer, shape: tuple[int, ...]) -> None:
-    # Like numpy, this counts an empty axis as one element.
-    if math.prod([extent or 1 for extent in shape]) * buffer.dtype.itemsize > MAX_ARRAY_BYTES:
-        raise ValueError(
-            f"argument {buffer.name} cannot have shape {shape}: its size in bytes would overflow 64 bits"
-        )
-
-
 def _as_allocated(buffer: Buffer, shape: tuple[int, ...]) -> Measured:
-    strides, step = [], buffer.dtype.itemsize
-    for extent in reversed(shape):
-        strides.append(step)
-        step *= extent
-    return Measured(buffer, shape, tuple(reversed(strides)))
+    strides = dense_strides([*map(as_index, shape)], buffer.dtype.itemsize)
+    return Measured(buffer, shape, tuple([stride.constant for stride in strides]))
 
 
-def _is_only_a_result(body: Stmt, storage: Storage) -> bool:
-    """Also where it starts with a plain store and is read only to update itself, as in a sum or a scan."""
+def _is_pure_output(body: Stmt, storage: Storage) -> bool:
+    """Whether the old contents are never read, so that a caller may leave this output out.
+
+    That includes an output that a store initialises and that is then only updated, as in a sum or a scan.
+    """
     if not reads_input(body, storage):
         return True
     users = [
         stmt
         for stmt in walk_statements(body)
-        if (isinstance(stmt, Store) and storage in stmt.writes) or _reads_itself(stmt, storage)
+        if (isinstance(stmt, Store) and storage in stmt.writes) or _reads_directly(stmt, storage)
     ]
     return storage not in users[0].free and all(isinstance(s, Store) and storage in s.writes for s in users)
 
 
-def _reads_itself(stmt: Stmt, storage: Storage) -> bool:
-    """As opposed to in the statements inside it."""
+def _reads_directly(stmt: Stmt, storage: Storage) -> bool:
+    """Whether the statement's own expressions read `storage`. Nested statements do not count."""
     return any(storage in child.free for child in stmt.children() if not isinstance(child, Stmt | Region))
 
 
@@ -190,7 +182,7 @@ def reads_input(body: Stmt, storage: Storage) -> bool:
             continue
         if isinstance(stmt, Block) and stmt.init and storage in stmt.init.writes - stmt.init.free:
             continue
-        if _reads_itself(stmt, storage):
+        if _reads_directly(stmt, storage):
             return True
         pending += substatements(stmt)
     return False
@@ -198,5 +190,5 @@ def reads_input(body: Stmt, storage: Storage) -> bool:
 
 def _describe(param: Param) -> str:
     if isinstance(param, Buffer):
-        return f"{param.name}: {param.dtype}[{show_tuple(param.shape)[1:-1].rstrip(',')}]"
+        return f"{param.name}: {param.dtype}[{', '.join(map(show, param.shape))}]"
     return f"{param.name}: {param.declared if isinstance(param, IndexVar) else param.dtype}"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from jittir.aot.requirements import as_text, requirements
+from jittir.aot.requirements import requirements
 from jittir.ir.expr import Expr
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Index, IndexVar, as_index
 from jittir.ir.logic import TRUE, conjuncts
+from jittir.ir.printer.messages import show
 from jittir.ir.traverse import substitute, walk
 
 _NEARBY = 16
@@ -33,7 +34,7 @@ def fitted(func: PrimFunc, values: Mapping[IndexVar, int], free: Collection[Inde
         var, value = min([(var, new) for var in suspects for new in _tries(failed, point, var)], key=cost)
         point[var] = as_index(value)
         if len(unmet({})) >= len(failed):
-            shown = as_text(failed[0], {var: var.name for var in point})
+            shown = show(failed[0], {var: var.name for var in point})
             raise ValueError(f"cannot make up values for which {shown}; give them with --size and --arg")
     return {var: index.constant for var, index in point.items()}
 

@@ -1,7 +1,7 @@
-"""The Python side of a call from numba: loading the kernel, and every call but the common one.
+"""The Python side of a call from numba: it loads the kernel, words errors, and makes the unusual calls.
 
-The code that numba compiles holds a pickled `Bridge`, and neither an address nor a symbol of ours. So
-when numba loads that code from its cache into another process, there is nothing to dangle.
+The code that numba compiles holds a pickled `Bridge`, and no address or symbol of ours. So it stays
+valid when numba loads it from its cache into another process.
 
 The two sides talk through a frame of 64-bit words on the caller's stack:
 
@@ -29,13 +29,19 @@ if TYPE_CHECKING:
     from jittir.driver.kernel import Kernel
 
 FORMAT = 1
-"""Of the frame, the steps and the detailed entry, all of which numba's cache keeps."""
+"""The version of what numba's cache depends on: the frame, the steps, and the kernel's C signature."""
+
+ENTRY_VARIABLE = "jittir.entry"
+"""The LLVM global in which a call site keeps the address of its kernel."""
 
 RESULT = 0
 DETAILS = 1
 
 _pending: dict[int, BaseException] = {}
-"""By thread. Not a `threading.local`: prange's threads get a new Python state each time they take the GIL."""
+"""The error that each thread is about to raise. A `threading.local` would lose it on numba's workers, which
+get a new Python thread state each time they take the GIL."""
+
+_prange = threading.local()
 
 
 class PendingError(Exception):
@@ -46,14 +52,27 @@ class PendingError(Exception):
 
     def __new__(cls) -> NoReturn:
         error = _pending.pop(threading.get_ident(), None) or RuntimeError("a kernel failed")
-        if sys._getframe().f_back is None:
-            # No Python called this: it is one of prange's own threads, whose exceptions numba drops.
-            logging.getLogger("jittir").error("a kernel failed under prange: %r", error)
+        is_on_a_worker = sys._getframe().f_back is None
+        if is_on_a_worker and not hasattr(_prange, "collects_error"):
+            logging.getLogger("jittir").error(
+                "a kernel failed on a thread whose errors numba drops: %r", error
+            )
         raise error
+
+
+def postpone(error: BaseException) -> None:
+    """Make `error` the one that this thread's next `PendingError` raises."""
+    _pending[threading.get_ident()] = error
+
+
+def announce_collection() -> None:
+    """Say that the error which this worker is about to raise will be passed on to the loop's caller."""
+    _prange.collects_error = True
 
 
 @cache
 def resident_kernel(pickled: bytes) -> Kernel:
+    """Kept until the process ends, since compiled code holds the address of its machine code."""
     kernel: Kernel = pickle.loads(pickled)
     return kernel
 
@@ -86,7 +105,7 @@ class Bridge(NamedTuple):
         except BaseException as error:
             # A traceback would keep views of memory that numba is about to free.
             error.__traceback__ = error.__cause__ = error.__context__ = None
-            _pending[threading.get_ident()] = error
+            postpone(error)
             return True
         return None
 
@@ -123,7 +142,7 @@ class Bridge(NamedTuple):
         shape, strides = tuple(layout[:rank]), tuple(layout[rank:])
         if 0 in shape:
             return np.empty(shape, dtype)
-        # Types have already told which may be written.
+        # Marked writable, since typing has refused a read-only array for a written buffer.
         memory = {"data": (data, False), "shape": shape, "strides": strides, "typestr": f"V{dtype.itemsize}"}
         return np.asarray(SimpleNamespace(__array_interface__={"version": 3, **memory})).view(dtype)
 

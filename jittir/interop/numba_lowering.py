@@ -1,9 +1,10 @@
 """The code of one call from numba to a kernel:
 
-    if sizes or scalars look wrong:   ask Python for the outputs' shapes, or for the error
+    solve the sizes and check the arguments, by the plan for the call
+    if a size or a scalar is wrong:   ask Python for the error, or else for the shapes of the outputs
     allocate the outputs
-    if all is right, contiguous and disjoint:   enter the kernel's machine code, without the GIL
-    else:                                       make the call in Python
+    if the arrays lie as declared and are disjoint:   enter the kernel's machine code, without the GIL
+    else:                                             make the call in Python
 
 numba compiles only this glue, never the kernel.
 """
@@ -20,8 +21,9 @@ from numba.np.numpy_support import from_dtype
 from jittir.calling.arguments import numpy_dtype
 from jittir.cost.tuning import current_tuning
 from jittir.driver.family import Family
-from jittir.interop.numba_bridge import DETAILS, RESULT, Bridge, PendingError
-from jittir.interop.numba_sizes import WORD, Sizes
+from jittir.interop.numba_bridge import DETAILS, ENTRY_VARIABLE, RESULT, Bridge, PendingError
+from jittir.interop.numba_plan import WORD, emit_plan
+from jittir.interop.numba_prange import call_python, propagate_errors_of
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import DType
 from jittir.ir.index import IndexVar
@@ -42,18 +44,20 @@ class CallEmitter:
         self._values: dict[int, Any] = {}
         self._allocated: list[int] = []
         self._conditions: list[Any] = []
-        """What must hold to enter the machine code directly."""
+        """Unless all hold, Python has to check the arguments."""
 
     def emit(self, given: dict[int, Any]) -> list[Any]:
         """Call with these arguments, by position. Returns the outputs that were left out."""
         builder = self._builder
         self._values.update(given)
         scalars = {k: self._scalar(k) for k in given if k not in self._buffers}
-        sizes, shapes = self._solve(scalars)
+        arrays = {k: (self._array(k), self._types[k]) for k in sorted(given) if k in self._buffers}
+        is_valid, is_direct, sizes, shapes = emit_plan(self._context, builder, self._func, scalars, arrays)
+        is_valid = reduce(builder.and_, self._conditions, is_valid)
         if shapes:
-            self._allocate(shapes)
-        self._require_dense_and_disjoint()
-        with builder.if_else(self._all_is_well(), likely=True) as (directly, in_python):
+            self._allocate(shapes, is_valid)
+        propagate_errors_of(self._context.active_code_library)
+        with builder.if_else(builder.and_(is_valid, is_direct), likely=True) as (directly, in_python):
             with directly:
                 passed = [scalars[k] if k in scalars else self._array(k).data for k in sorted(self._values)]
                 self._enter([*passed, *sizes])
@@ -69,11 +73,11 @@ class CallEmitter:
         value, source = self._values[position], self._types[position]
         if dtype.kind == "float" and dtype.bits == 16:  # numba has no such type.
             self._conditions.append(cgutils.false_bit)
-            return WORD(0)
+            return cgutils.ir.IntType(16)(0)
         target = types.uint8 if dtype.kind == "bool" else from_dtype(numpy_dtype(dtype))
         result = self._context.cast(builder, value, source, target)
         if dtype.kind == "float":
-            # Python tells an infinity from a value that is out of range.
+            # An infinity may be a finite value that overflowed in the cast. Python can tell.
             infinities = [result.type(float("inf")), result.type(float("-inf"))]
             self._conditions += [builder.fcmp_unordered("!=", result, each) for each in infinities]
         elif source != types.boolean:
@@ -83,32 +87,11 @@ class CallEmitter:
             self._conditions.append(compare("<=", value, value.type(min(high, source.maxval))))
         return result
 
-    def _solve(self, scalars: dict[int, Any]) -> tuple[list[Any], dict[int, list[Any]]]:
-        """The symbolic sizes, and the shapes of the outputs that were left out."""
-        builder, buffers = self._builder, self._buffers
-        integers = {
-            param: builder.sext(scalars[k], WORD)
-            for k, param in enumerate(self._func.params)
-            if isinstance(param, IndexVar)
-        }
-        solver = Sizes(builder, [extent for buffer in buffers.values() for extent in buffer.shape], integers)
-        given = [k for k in buffers if k in self._values]
-        solver.solve([pair for k in given for pair in zip(buffers[k].shape, self._shape(k), strict=True)])
-        shapes = {k: [solver.of(extent) for extent in buffers[k].shape] for k in self._bridge.left_out}
-        sizes = [solver.of(size.index) for size in self._func.sizes]
-        self._conditions += solver.conditions
-        self._conditions += [
-            builder.icmp_signed(">=", n, WORD(0)) for shape in shapes.values() for n in shape
-        ]
-        if any(buffer.strides for buffer in buffers.values()):
-            self._conditions.append(cgutils.false_bit)
-        return sizes, shapes
-
-    def _allocate(self, shapes: dict[int, list[Any]]) -> None:
+    def _allocate(self, shapes: dict[int, list[Any]], is_valid: Any) -> None:
         builder = self._builder
         for k, shape in shapes.items():
             self._store(self._bridge.offsets[k] + 1, shape)
-        with cgutils.if_unlikely(builder, builder.not_(self._all_is_well())):
+        with cgutils.if_unlikely(builder, builder.not_(is_valid)):
             self._describe_arguments()
             self._ask("measure")
         for k, shape in shapes.items():
@@ -120,12 +103,10 @@ class CallEmitter:
     def _new_array(self, buffer: Buffer, typed: Any, extents: list[Any]) -> Any:
         context, builder, itemsize = self._context, self._builder, buffer.dtype.itemsize
         strides: list[Any] = []
-        size, too_large = WORD(itemsize), cgutils.false_bit
+        size = WORD(itemsize)
         for extent in reversed(extents):
             strides.insert(0, size)
-            size, overflowed = cgutils.muladd_with_overflow(builder, size, extent, WORD(0))
-            too_large = builder.or_(too_large, overflowed)
-        size = builder.select(too_large, WORD(2**62), size)  # Which no allocator grants.
+            size = builder.mul(size, extent)
         large = WORD(current_tuning().aligned_array_bytes)
         alignment = builder.select(
             builder.icmp_signed("<", size, large), cgutils.int32_t(16), cgutils.int32_t(ALIGNMENT)
@@ -142,29 +123,10 @@ class CallEmitter:
         populate_array(array, data, extents, strides, itemsize, memory)
         return array._getvalue()
 
-    def _require_dense_and_disjoint(self) -> None:
-        builder, spans = self._builder, {}
-        for k, buffer in self._buffers.items():
-            array, size = self._array(k), WORD(buffer.dtype.itemsize)
-            axes = zip(self._shape(k), cgutils.unpack_tuple(builder, array.strides), strict=True)
-            for extent, stride in reversed(list(axes)):
-                unused = builder.icmp_signed("<=", extent, WORD(1))
-                self._conditions.append(builder.or_(unused, builder.icmp_signed("==", stride, size)))
-                size = builder.mul(size, extent)
-            start = builder.ptrtoint(array.data, WORD)
-            spans[k] = start, builder.add(start, size)
-        for written in self._family.signature.written.difference(self._allocated):
-            start, end = spans[written]
-            for other, (other_start, other_end) in spans.items():
-                if other != written:
-                    before = builder.icmp_unsigned("<=", end, other_start)
-                    self._conditions.append(
-                        builder.or_(before, builder.icmp_unsigned("<=", other_end, start))
-                    )
-
     def _enter(self, arguments: list[Any]) -> None:
+        """Call the machine code. Python gives its address once in each process, and a global keeps it."""
         builder, module = self._builder, self._builder.module
-        known = cgutils.add_global_variable(module, WORD, module.get_unique_name("jittir.entry"))
+        known = cgutils.add_global_variable(module, WORD, module.get_unique_name(ENTRY_VARIABLE))
         known.linkage, known.initializer = "internal", WORD(0)
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load_atomic(known, "acquire", 8))):
             self._ask("load")
@@ -181,17 +143,10 @@ class CallEmitter:
         """Run this method of the bridge, holding the GIL, and raise what it reports."""
         context, builder = self._context, self._builder
         python = context.get_python_api(builder)
-        reply, gil = cgutils.alloca_once(builder, python.pyobj), python.gil_ensure()
-        bridge = python.unserialize(python.serialize_object(self._bridge))
-        builder.store(python.get_null_object(), reply)
-        with cgutils.if_likely(builder, cgutils.is_not_null(builder, bridge)):
-            name = context.insert_const_string(builder.module, step)
-            address = builder.ptrtoint(self._frame, WORD)
-            arguments = [python.string_from_string(name), python.long_from_ssize_t(address)]
-            builder.store(python.call_function_objargs(bridge, arguments), reply)
-            for reference in (bridge, *arguments):
-                python.decref(reference)
-        answer = builder.load(reply)
+        gil = python.gil_ensure()
+        name = python.string_from_string(context.insert_const_string(builder.module, step))
+        address = python.long_from_ssize_t(builder.ptrtoint(self._frame, WORD))
+        answer = call_python(python, self._bridge, [name, address])
         broke = cgutils.is_null(builder, answer)
         failed = builder.icmp_unsigned("!=", answer, python.borrow_none())
         python.decref(answer)
@@ -204,13 +159,16 @@ class CallEmitter:
             context.call_conv.return_user_exc(builder, PendingError, ())
 
     def _describe_arguments(self) -> None:
+        """Write the arguments into the frame, where the bridge reads them."""
         builder = self._builder
         for k, value in self._values.items():
             start = self._bridge.offsets[k]
             if k in self._buffers:
                 array = self._array(k)
-                strides = cgutils.unpack_tuple(builder, array.strides)
-                self._store(start, [builder.ptrtoint(array.data, WORD), *self._shape(k), *strides])
+                shape, strides = (
+                    cgutils.unpack_tuple(builder, each) for each in (array.shape, array.strides)
+                )
+                self._store(start, [builder.ptrtoint(array.data, WORD), *shape, *strides])
             else:
                 stored = self._context.get_value_as_data(builder, self._types[k], value)
                 builder.store(stored, builder.bitcast(self._word(start), stored.type.as_pointer()))
@@ -219,15 +177,9 @@ class CallEmitter:
         for k in self._allocated:
             self._context.nrt.decref(self._builder, self._types[k], self._values[k])
 
-    def _all_is_well(self) -> Any:
-        return reduce(self._builder.and_, self._conditions)
-
     def _array(self, position: int) -> Any:
         make = self._context.make_array(self._types[position])
         return make(self._context, self._builder, self._values[position])
-
-    def _shape(self, position: int) -> list[Any]:
-        return list(cgutils.unpack_tuple(self._builder, self._array(position).shape))
 
     def _word(self, offset: int) -> Any:
         return self._builder.gep(self._frame, [WORD(offset)])

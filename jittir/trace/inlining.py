@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from jittir.calling.arguments import numpy_dtype
-from jittir.calling.signature import Signature
+from jittir.calling.plan import Geometry, SizePlan
+from jittir.calling.signature import LEFT_OUT, Signature
 from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.expr import Expr, Var
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import Index, IndexVar, coefficient_of
+from jittir.ir.index import Index, IndexVar
 from jittir.ir.logic import TRUE
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Block
@@ -28,18 +29,22 @@ from jittir.trace.size import as_extent
 
 @deep_recursion()
 def call(program: Program, func: PrimFunc, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    supplied = _by_position(func, args, kwargs)
-    bindings: dict[IndexVar | Var, Index | Expr] = {}
+    """Emit the body of `func` into `program`. Returns the outputs that were left out, as a kernel does."""
+    scalars: dict[IndexVar | Var, Index | Expr] = {}
     arrays: dict[Buffer, Traced] = {}
-    for position, given in supplied.items():
-        param = func.params[position]
+    for param, given in zip(func.params, Signature(func).in_order(args, kwargs), strict=True):
+        if given is LEFT_OUT:
+            continue
         if isinstance(param, IndexVar):
-            bindings[param] = as_extent(given)
+            scalars[param] = as_extent(given)
         elif isinstance(param, Var):
-            bindings[param] = as_type(program, given, numpy_dtype(param.dtype)).at(())
+            scalars[param] = as_type(program, given, numpy_dtype(param.dtype)).at(())
         else:
             arrays[param] = _checked(param, as_traced(program, given), isinstance(given, Traced), func)
-    _solve_sizes(program, func, arrays, bindings)
+    bindings = _solved_sizes(program, func, arrays, scalars)
+    written = [_root(array) for param, array in arrays.items() if param.storage in func.body.writes]
+    if any(sum(_root(array) is root for array in arrays.values()) > 1 for root in written):
+        raise refusal(f"{func.name} is given arrays that share memory", "pass it a copy")
 
     values = {
         param: _storage_for(program, substitute(param, bindings), arrays.get(param), func)
@@ -53,31 +58,19 @@ def call(program: Program, func: PrimFunc, args: Sequence[Any], kwargs: Mapping[
         p.storage: own.storage for p, own in owners.items() if isinstance(own, Buffer)
     }
 
-    def rehoused(node: Node) -> Node | None:
+    def with_own_storage(node: Node) -> Node | None:
+        """Parameters move into the memory of the caller, and each call gets temporaries of its own."""
         if not isinstance(node, Buffer):
             return None
         storage = storages.setdefault(node.storage, Storage(node.storage.name, node.storage.scope))
         return owners.get(node) or replace(node, storage=storage)
 
-    program.emit(rewrite(body, rehoused), may_raise=True)
+    program.emit(rewrite(body, with_own_storage), may_raise=True)
     for param, array in arrays.items():
         if param.storage in func.body.writes:
             array.write(values[param])
     results = [Traced(value) for param, value in values.items() if param not in arrays]
     return results[0] if len(results) == 1 else tuple(results) or None
-
-
-def _by_position(func: PrimFunc, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[int, Any]:
-    names = [param.name for param in func.params]
-    supplied = dict(enumerate(args))
-    supplied.update({names.index(name): value for name, value in kwargs.items() if name in names})
-    left_out = [param for position, param in enumerate(func.params) if position not in supplied]
-    are_outputs = all(isinstance(param, Buffer) and param.storage in func.body.writes for param in left_out)
-    if len(args) > len(names) or len(supplied) != len(args) + len(kwargs) or not are_outputs:
-        raise TypeError(
-            f"{Signature(func)} cannot take {len(args)} arguments and the keywords {list(kwargs)}"
-        )
-    return supplied
 
 
 def _checked(param: Buffer, array: Traced, is_traced: bool, func: PrimFunc) -> Traced:
@@ -96,41 +89,27 @@ def _checked(param: Buffer, array: Traced, is_traced: bool, func: PrimFunc) -> T
     return array
 
 
-def _solve_sizes(
+def _solved_sizes(
     program: Program,
     func: PrimFunc,
     arrays: dict[Buffer, Traced],
-    bindings: dict[IndexVar | Var, Index | Expr],
-) -> None:
-    guards = program.guards
-    equations = [
-        (param, *pair)
-        for param, array in arrays.items()
-        for pair in zip(param.shape, array.value.shape, strict=True)
-    ]
-    for _ in func.sizes:
-        for _, declared, actual in equations:
-            declared = substitute(declared, bindings)
-            unknown = [size for size in func.sizes if size in declared.free and size not in bindings]
-            if (
-                len(unknown) == 1
-                and (scale := coefficient_of(declared, unknown[0]))
-                and guards.example(scale) > 0
-            ):
-                rest = declared - scale * unknown[0].index
-                bindings[unknown[0]] = guards.for_shape((actual - rest) // guards.pin(scale))
-    if missing := [size.name for size in func.sizes if size not in bindings]:
+    scalars: dict[IndexVar | Var, Index | Expr],
+) -> dict[IndexVar | Var, Index | Expr]:
+    """The callee's scalars and sizes in terms of the caller's. The plan's checks become guards."""
+    guards, plan = program.guards, SizePlan(scalars)
+    plan.add([Geometry(param, array.value.shape) for param, array in arrays.items()])
+    plan.finish()
+    if missing := [size.name for size in func.sizes if size not in plan.formulas]:
         raise ValueError(f"the arguments of {func.name} do not determine {', '.join(missing)}")
-    for param, declared, actual in equations:
-        if not guards.agree(substitute(declared, bindings), actual):
-            expected, got = (
-                guards.show(substitute(param, bindings).shape),
-                guards.show(arrays[param].value.shape),
-            )
-            raise ValueError(f"argument {param.name}: expected shape {expected}, got {got}")
-    written = [_root(array) for param, array in arrays.items() if param.storage in func.body.writes]
-    if any(sum(_root(array) is root for array in arrays.values()) > 1 for root in written):
-        raise refusal(f"{func.name} is given arrays that share memory", "pass it a copy")
+    for check in plan.checks:
+        if not guards.holds(check.condition):
+            param, shape, *_ = check.equation.array
+            expected, got = guards.show(substitute(param, plan.formulas).shape), guards.show(tuple(shape))
+            why = f": no size {check.solves.name} gives that" if check.solves else ""
+            raise ValueError(f"argument {param.name}: expected shape {expected}, got {got}{why}")
+    if not guards.holds(plan.is_unique):
+        raise ValueError(f"the arguments of {func.name} do not determine its sizes, since one of them is 0")
+    return scalars | {size: guards.for_shape(substitute(size.index, plan.formulas)) for size in func.sizes}
 
 
 def _root(array: Traced) -> Traced:

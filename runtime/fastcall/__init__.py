@@ -1,7 +1,7 @@
 """Native entries: builtins, generated as LLVM IR, that check a call and enter a kernel without Python.
 
-An entry knows one form of call. It passes every other, and every bad one, to its fallback with the same
-arguments. So only the Python path words errors and picks variants, and entries chain:
+An entry accepts one way to write a call, and passes any other call, valid or not, to its fallback
+unchanged. So only the Python path words errors and picks variants, and entries chain:
 
     call = native_entry(description, fallback=call) or call
 """
@@ -14,6 +14,7 @@ from functools import lru_cache, partial
 from typing import Any, NoReturn
 
 from jittir.codegen.failure import MAX_DETAILS
+from jittir.codegen.formulas import FormulaError
 from jittir.codegen.module import Module
 from jittir.codegen.target import resolve_target
 from jittir.options import Options
@@ -81,7 +82,7 @@ def native_entry(
     entry, frame = description.entry, EntryFrame(fallback)
     try:
         emit_entry(frame, description, partial(_raise_failure, entry))
-    except UnsupportedError:
+    except (UnsupportedError, FormulaError):
         return None
     code = _compiled(frame.finish(_SYMBOL), cache)
     imports = {KERNEL: abi.address_of(entry.with_details), **abi.api_addresses(frame.builder.declarations)}
@@ -92,7 +93,7 @@ def native_entry(
 @lru_cache(maxsize=64)
 @on_large_stack
 def _compiled(function: str, cache: bool) -> bytes:
-    """Kernels with like signatures have the same text."""
+    """Remembered by its text, which is the same for kernels with the same signature."""
     target = resolve_target()
     module = Module(f'target triple = "{target.triple}"\n{function}', _SYMBOL, (), worth_optimizing=False)
     return cached_object_code(module, target, Options(cache=cache))

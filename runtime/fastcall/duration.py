@@ -8,6 +8,7 @@ from __future__ import annotations
 from functools import reduce
 from operator import mul, or_
 
+from jittir.codegen.formulas import FormulaEmitter
 from jittir.codegen.ssa import Value
 from jittir.cost.tuning import current_tuning
 from jittir.ir.dtype import BOOL, FLOAT64
@@ -17,12 +18,11 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Stmt, While
 from jittir.ir.traverse import substatements
 from jittir.runtime.fastcall.frame import EntryFrame
-from jittir.runtime.fastcall.sizes import Sizes
 
 _MAX_NESTS = 32
 
 
-def may_be_long(frame: EntryFrame, sizes: Sizes, func: PrimFunc) -> Value:
+def may_be_long(frame: EntryFrame, formulas: FormulaEmitter, func: PrimFunc) -> Value:
     nests = _nests(func)
     if nests is None:
         return frame.builder.constant(BOOL, True)
@@ -31,7 +31,7 @@ def may_be_long(frame: EntryFrame, sizes: Sizes, func: PrimFunc) -> Value:
         fixed = reduce(mul, [max(abs(extent.constant), 1) for extent in nest if not extent.terms], 1)
         if fixed >= long:
             return frame.builder.constant(BOOL, True)
-        counts = [abs(sizes.value(extent)).intrinsic("umax", 1) for extent in nest if extent.terms]
+        counts = [abs(formulas.value(extent)).intrinsic("umax", 1) for extent in nest if extent.terms]
         if counts:
             tests.append(reduce(mul, [count.convert("uitofp", FLOAT64) for count in counts]) >= long / fixed)
     return reduce(or_, tests) if tests else frame.builder.constant(BOOL, False)

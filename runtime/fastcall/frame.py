@@ -37,7 +37,8 @@ class EntryFrame:
 
     def require(self, condition: Value) -> None:
         """A mismatch unless it holds. The branch waits for `settle`, since blocks are slow to compile."""
-        self._pending = condition if self._pending is None else self._pending & condition
+        if not condition.literal:
+            self._pending = condition if self._pending is None else self._pending & condition
 
     def settle(self) -> None:
         """What follows may rely on everything that was required."""

@@ -9,24 +9,29 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations
-from operator import or_
+from operator import mul, or_
 
 import numpy as np
 
 from jittir.calling.arguments import Array
 from jittir.calling.overlap import may_overlap_in_a_file
+from jittir.calling.plan import SizePlan, overlap_checks
 from jittir.codegen.failure import MAX_DETAILS
+from jittir.codegen.formulas import FormulaEmitter
 from jittir.codegen.ssa import POINTER, Value
+from jittir.codegen.target import resolve_target
 from jittir.cost.tuning import current_tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
-from jittir.ir.index import IndexVar, product
+from jittir.ir.expr import Expr, Var
+from jittir.ir.index import Index, IndexVar, product
+from jittir.limits import MAX_ARRAY_BYTES
+from jittir.runtime.allocation import ALIGNMENT
 from jittir.runtime.fastcall.abi import FieldOffset
 from jittir.runtime.fastcall.arrays import (
-    ArrayGeometry,
     allocate,
-    allocation_size,
     has_foreign_memory,
+    read_geometry,
     require_header,
 )
 from jittir.runtime.fastcall.description import (
@@ -44,37 +49,40 @@ from jittir.runtime.fastcall.description import (
 from jittir.runtime.fastcall.duration import may_be_long
 from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.objects import fetch, require_equal, require_guard, unbox
-from jittir.runtime.fastcall.sizes import Sizes
 from jittir.runtime.strides import with_chain
 
 KERNEL = "kernel"
 """The name under which the entry imports the code that it calls."""
 
 
-def emit_entry(frame: EntryFrame, description: EntrySpec, fail: Callable[[int, int], object]) -> None:
+def emit_entry(frame: EntryFrame, spec: EntrySpec, fail: Callable[[int, int], object]) -> None:
     """`fail` is called with the kernel's error code and the address of its details, and raises."""
-    _Generator(frame, description).emit(fail)
+    _Generator(frame, spec).emit(fail)
 
 
 class _Generator:
-    def __init__(self, frame: EntryFrame, description: EntrySpec) -> None:
-        self._frame, self._description, self._func = frame, description, description.func
-        self._sizes = Sizes(frame)
+    def __init__(self, frame: EntryFrame, spec: EntrySpec) -> None:
+        self._frame, self._spec, self._func = frame, spec, spec.func
+        self._formulas = FormulaEmitter(frame.builder, resolve_target())
+        self._scalars: dict[IndexVar | Var, Index | Expr] = {}
         self._symbols = list(self._func.sizes)
         self._objects: dict[int | Source, Value] = {}
-        """By position among the kernel's parameters, and for what else is returned, by source."""
+        """The Python objects: parameters by their position, and other parts of the result by source."""
         self._passed: dict[int, Value] = {}
+        """What the kernel gets for each parameter."""
         self._owned: list[Value] = []
+        """References to release on return."""
 
     def emit(self, fail: Callable[[int, int], object]) -> None:
         frame = self._frame
         self._match_form()
         apart = self._match_arrays(self._match_objects())
-        for condition in self._description.conditions:
-            frame.require(self._sizes.value(condition))
+        for condition in self._spec.conditions:
+            self._require(condition)
         outputs = self._plan_outputs()
-        symbols = [self._sizes.value(symbol) for symbol in self._symbols]
-        long = may_be_long(frame, self._sizes, self._func)
+        symbols = [self._formulas.value(symbol) for symbol in self._symbols]
+        long = may_be_long(frame, self._formulas, self._func)
+        frame.require(self._formulas.holds())
         frame.settle()
 
         self._hold_borrowed()
@@ -87,29 +95,29 @@ class _Generator:
             self._owned.append(array)
             self._passed[k] = frame.load(POINTER, array, FieldOffset.DATA)
         self._run([self._passed[k] for k in range(len(self._func.params))] + symbols, long, fail)
-        self._return(self._result(self._description.result))
+        self._return(self._result(self._spec.result))
 
     def _match_form(self) -> None:
-        frame, description = self._frame, self._description
-        frame.require(frame.count.eq(description.positional))
-        frame.require(frame.keywords.compare("ne" if description.keywords else "eq", frame.null))
+        frame, spec = self._frame, self._spec
+        frame.require(frame.count.eq(spec.positional))
+        frame.require(frame.keywords.compare("ne" if spec.keywords else "eq", frame.null))
         frame.settle()
-        if description.keywords:
-            require_equal(frame, frame.keywords, description.keywords)
+        if spec.keywords:
+            require_equal(frame, frame.keywords, spec.keywords)
             frame.settle()
-        for guard in description.guards:
+        for guard in spec.guards:
             require_guard(frame, guard)
 
     def _match_objects(self) -> dict[int, Buffer]:
-        """Types, headers and scalars. Gives the buffers of the arrays that are passed, with their strides."""
-        frame, parameters = self._frame, self._description.parameters
+        """Check types and array headers, and unbox scalars. Gives the passed buffers, with their strides."""
+        frame, parameters = self._frame, self._spec.parameters
         for k, given in enumerate(parameters):
             if not isinstance(given, NewArray):
                 self._objects[k] = fetch(frame, given.source)
                 frame.require_type(
                     self._objects[k], np.ndarray if isinstance(given, GivenArray) else given.kind
                 )
-        for source in _sources(self._description.result):
+        for source in _sources(self._spec.result):
             self._objects[source] = fetch(frame, source)
         frame.settle()
         buffers = {}
@@ -119,7 +127,7 @@ class _Generator:
             if isinstance(given, GivenScalar) and not isinstance(param, Buffer):
                 dtype = param.declared if isinstance(param, IndexVar) else param.dtype
                 self._passed[k] = unbox(frame, self._objects[k], given.kind, dtype)
-                self._sizes.bind(param, self._passed[k])
+                self._scalars[param] = self._formulas.bind(param, self._passed[k])
             elif isinstance(given, GivenArray) and isinstance(param, Buffer):
                 assert given.dtype.itemsize == param.dtype.itemsize and not given.dtype.hasobject
                 buffers[k], symbols = (param, []) if given.chain is None else with_chain(param, given.chain)
@@ -133,25 +141,31 @@ class _Generator:
     def _writes(self, buffer: Buffer) -> bool:
         return buffer.storage in self._func.body.writes
 
+    def _require(self, condition: Expr) -> None:
+        self._frame.require(self._formulas.holds(condition))
+
     def _match_arrays(self, buffers: dict[int, Buffer]) -> list[tuple[int, int]]:
-        """Gives the pairs of arrays that must not overlap."""
-        given = {k: p for k, p in enumerate(self._description.parameters) if isinstance(p, GivenArray)}
-        arrays = {
-            k: ArrayGeometry(self._frame, self._sizes, self._objects[k], buffers[k], given[k].flipped)
-            for k in given
-        }
-        self._sizes.solve([equation for array in arrays.values() for equation in array.equations()])
-        for k, array in arrays.items():
-            self._passed[k] = array.data
-            if self._writes(buffers[k]):
-                array.require_distinct_elements()
+        """Emit the plan for the call. Gives the positions of the pairs of arrays that must not overlap."""
+        given = {k: p for k, p in enumerate(self._spec.parameters) if isinstance(p, GivenArray)}
+        arrays = []
+        for k, buffer in buffers.items():
+            self._passed[k], shape, strides = read_geometry(
+                self._frame, self._objects[k], buffer, given[k].flipped
+            )
+            arrays.append(
+                self._formulas.geometry(buffer, shape, strides, self._passed[k].convert("ptrtoint", INT64))
+            )
+        plan = SizePlan(self._scalars)
+        plan.add(arrays)
+        plan.finish()
+        self._formulas.define(plan.formulas)
+        self._require(plan.holds)
+        for _, condition in overlap_checks(arrays, self._func.body.writes):
+            self._require(condition)
+        for k, buffer in buffers.items():
             if (chain := given[k].chain) is not None:
-                self._require_no_denser(buffers[k], chain)
-        written = {k for k in arrays if self._writes(buffers[k])}
-        apart = [(j, k) for j, k in combinations(arrays, 2) if j in written or k in written]
-        for j, k in apart:
-            arrays[j].require_apart_from(arrays[k])
-        return apart
+                self._require_no_denser(buffer, chain)
+        return [pair for pair in combinations(buffers, 2) if any(self._writes(buffers[k]) for k in pair)]
 
     def _decline_maps_of_one_file(self, pairs: list[tuple[int, int]]) -> None:
         """Addresses do not show that overlap, so Python is asked where both arrays of a pair may be maps."""
@@ -172,33 +186,35 @@ class _Generator:
                 frame.decline()
 
     def _require_no_denser(self, buffer: Buffer, chain: tuple[int, ...]) -> None:
-        """Free strides would also fit an array for which there is a faster variant."""
-        value = self._sizes.value
+        """Decline an array with more dense axes than `chain`: it fits, but a faster variant exists."""
+        value = self._formulas.value
         dense = product([buffer.dtype.itemsize, *[buffer.shape[axis] for axis in chain]])
         for axis, (extent, stride) in enumerate(zip(buffer.shape, buffer.byte_strides, strict=True)):
             if axis not in chain:
                 step = value(stride)
-                if self._description.flips:
+                if self._spec.flips:
                     step = (step >= -current_tuning().flipped_step_bytes).select(abs(step), step)
                 self._frame.require(step.ne(value(dense)) | (value(extent) <= 1))
 
     def _plan_outputs(self) -> dict[int, tuple[list[Value], Value, NewArray]]:
+        """The shape and the size in bytes of each array to allocate."""
         plans = {}
-        for k, (param, output) in enumerate(
-            zip(self._func.params, self._description.parameters, strict=True)
-        ):
+        for k, (param, output) in enumerate(zip(self._func.params, self._spec.parameters, strict=True)):
             if isinstance(output, NewArray) and isinstance(param, Buffer):
                 assert output.dtype.itemsize == param.dtype.itemsize and not output.dtype.hasobject
                 if param.strides:
                     raise UnsupportedError("an output with declared strides is not allocated natively")
-                shape = [self._sizes.value(extent) for extent in param.shape]
-                plans[k] = shape, allocation_size(self._frame, self._sizes, shape, output), output
+                shape = [self._formulas.value(extent) for extent in param.shape]
+                self._require(self._formulas.geometry(param, shape).is_addressable)
+                size = reduce(mul, shape, self._frame.integer(param.dtype.itemsize))
+                self._frame.require(size <= MAX_ARRAY_BYTES - ALIGNMENT)
+                plans[k] = shape, size, output
         return plans
 
     def _hold_borrowed(self) -> None:
-        """The caller holds its arguments, but another thread may empty a dict, a cell or a list."""
+        """Take references to what came from a dict, a cell or a list, which another thread may empty."""
         for key, value in self._objects.items():
-            given = self._description.parameters[key] if isinstance(key, int) else key
+            given = self._spec.parameters[key] if isinstance(key, int) else key
             source = given.source if isinstance(given, GivenArray) else given
             if not isinstance(source, Argument | Constant | GivenScalar):
                 self._owned.append(self._frame.new_reference(value))

@@ -12,7 +12,6 @@ import jittir
 from tests.aot.exported import GATHER, PAD, needs, padded, run
 from tests.support.kernels import assert_matches_interpreter, filled, function
 
-pytest.importorskip("cffi")
 pytestmark = needs("cc")
 
 MIXED = function(

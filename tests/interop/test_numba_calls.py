@@ -168,40 +168,74 @@ import numba, numpy as np, jittir
 # The second process never makes the kernel, nor imports what numba's cached code will need.
 pad = jittir.compile(sys.argv[1]) if sys.argv[1] else None
 
+@numba.njit(cache=True)
+def pad_into(image, out):
+    pad(image, out)
+
 @numba.njit(parallel=True, cache=True)
 def pad_each(images, last, out):
     for k in numba.prange(len(images)):
         out[k] = pad(images[k])
-        pad(images[k], out[k, : 1 if k == last else len(out[k])])
+        pad_into(images[k], out[k, : 1 if k == last else len(out[k])])
+
+@numba.njit(parallel=True)
+def count_padded(images, last, out):
+    count = 0
+    for k in numba.prange(len(images)):
+        pad_into(images[k], out[k, : 1 if k >= last else len(out[k])])
+        count += 1
+    return count
+
+def error_of(loop, last):
+    try:
+        loop(images, last, out)
+    except ValueError as error:
+        return repr(error)
 
 images = np.arange(8 * 5 * 12, dtype="float32").reshape(8, 5, 12)[:, :, ::2]
 out = np.ones((8, 7, 8), "float32")
+if pad is None:
+    # A new loop, compiled before any kernel is seen, around a caller that comes from the cache.
+    assert "argument B" in error_of(count_padded, 7) and "argument B" in error_of(count_padded, 0)
+    assert count_padded(images, 8, out) == 8
+[message] = {error_of(pad_each, last) for last in range(8)}
+print(message)
 pad_each(images, -1, out)
 assert np.array_equal(out, np.pad(images, ((0, 0), (1, 1), (1, 1))))
-try:
-    pad_each(images, 0, out)
-except (ValueError, SystemError) as error:
-    print(repr(error.__cause__ or error))
-try:
-    pad_each(images, 7, out)
-except (ValueError, SystemError) as error:
-    print("a kernel failed", error.__cause__ or error, file=sys.stderr)
-print("hits", sum(pad_each.stats.cache_hits.values()))
+print("hits", sum(pad_each.stats.cache_hits.values()), numba.threading_layer())
 """
 
 
-def test_prange_and_numbas_cache_in_a_second_process(tmp_path, monkeypatch):
+def test_an_error_in_any_iteration_of_prange_is_raised_also_from_numbas_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     script = tmp_path / "caller.py"
     script.write_text(CALLER)
-    for hits, text in enumerate([PAD.script(), ""]):
-        done = subprocess.run([sys.executable, script, text], capture_output=True, text=True, timeout=90)
+    # The default layer is TBB or else OpenMP, where they are installed.
+    for hits, (text, layer) in enumerate([(PAD.script(), "default"), ("", "workqueue")]):
+        monkeypatch.setenv("NUMBA_THREADING_LAYER", layer)
+        done = subprocess.run([sys.executable, script, text], capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, done.stderr
         assert f"hits {hits}" in done.stdout
         assert "ValueError('argument B: expected shape" in done.stdout
-        assert "a kernel failed" in done.stderr
+        assert "a kernel failed" not in done.stderr
+
+
+def test_declared_strides_need_no_python(steps):
+    kernel = jittir.compile("""
+@T.prim_func
+def double(a: T.handle, b: T.handle):
+    n, s = T.int64(), T.int64()
+    A = T.match_buffer(a, (n,), "float32", strides=(s,))
+    B = T.match_buffer(b, (n,), "float32")
+    for i in range(n):
+        B[i] = A[i] * T.float32(2)
+""")
+    call = numba.njit("f4[::1](f4[:])")(lambda a: kernel(a))
+    for view in (filled(9)[::-2], filled(9)[:1], filled(9)[:0]):
+        np.testing.assert_array_equal(call(view), view * 2)
+    assert steps == ["load"]
 
 
 def test_compiling_and_calling_never_import_numba():
