@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from jittir.arith.facts import Facts
+from jittir.arith.inversion import Box, in_ranges, invert
 from jittir.arith.simplifier import simplify
 from jittir.ir.expr import Expr, Likely, Load, NonNegative
 from jittir.ir.index import ONE, ZERO, Index, IndexVar
@@ -14,7 +15,6 @@ from jittir.ir.node import Trait
 from jittir.ir.traverse import rewrite, substitute
 from jittir.layout.listing import Crop, IndexMap, LayoutStage, Pad, TransformLayout, as_sizes, as_value
 from jittir.passes.hoist_layout.contents import Contents
-from jittir.passes.hoist_layout.inversion import Box, invert, over
 from jittir.passes.hoist_layout.program import StatementList, inside, leaves
 from jittir.passes.hoist_layout.refill import pad_values
 
@@ -53,7 +53,7 @@ def recognise(program: StatementList, contents: Contents, position: int) -> list
 
     def cropped(outer: Box, inner: Box, axes: Sequence[IndexVar], indices: Sequence[Index]) -> Expr | None:
         """The one value of the source's cells at `indices`, for `axes` in `outer` but not in `inner`."""
-        known = over(dict(zip(axes, outer.shape, strict=True)), facts)
+        known = in_ranges(dict(zip(axes, outer.shape, strict=True)), facts)
         point = {axis: axis.index + start for axis, start in zip(axes, outer.start, strict=True)}
         within = all_of(
             in_range(p - start, size) for p, start, size in zip(point.values(), *inner, strict=True)

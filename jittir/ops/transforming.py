@@ -1,4 +1,7 @@
-"""`transform_layout`: moves each element to where a function of its index says."""
+"""`transform_layout`: moves each element to where a function of its index says.
+
+A map that can be inverted symbolically becomes a gather. Any other is evaluated into a lookup table.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from jittir.arith.inversion import DigitMap, Holds, preimage
 from jittir.calling.arguments import Array
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, as_index
-from jittir.ir.logic import TRUE, all_of, eq, in_range, select
+from jittir.ir.logic import TRUE, all_of, eq, ge, in_range, select
 from jittir.ir.values import widen
-from jittir.ops.index_maps import IndexMap, evaluate, outputs_of, read_map
-from jittir.ops.inverse import Holds, preimage, target_shape
+from jittir.ops.index_maps import outputs_of, read_map
 from jittir.ops.running import operand, run
 from jittir.trace import Traced
 from jittir.trace.program import ArrayValue, Point, Shape
@@ -30,37 +33,36 @@ def transform_layout(x: Any, index_map: Callable[..., Any], fill: Any = 0, *, ou
         raise TypeError(f"argument index_map: expected a function of the indices, got {index_map!r}")
     mapping = read_map(index_map, x.ndim)
     if mapping is not None and (
-        _inverts(mapping, x.value.shape, x.program.guards.holds)
+        _is_invertible(mapping, x.value.shape, x.program.guards.holds)
         if isinstance(x, Traced)
-        else _inverts_at(mapping, x.shape)
+        else _is_invertible_for(mapping, x.shape)
     ):
         return run(_transform, x, mapping, (), fill, out)
-    table = _sources(index_map, tuple(map(int, x.shape)), is_arithmetic=mapping is not None)
+    table = _source_table(index_map, tuple(map(int, x.shape)), is_arithmetic=mapping is not None)
     return run(_look_up, x.reshape(-1), None, [table], fill, out)
 
 
-def _inverts(mapping: IndexMap, shape: Shape, holds: Holds) -> bool:
-    anywhere = [ZERO] * len(mapping)
-    return (
-        target_shape(mapping, shape, holds) is not None
-        and preimage(mapping, shape, anywhere, holds) is not None
-    )
+def _is_invertible(mapping: DigitMap, shape: Shape, holds: Holds) -> bool:
+    """Whether the map is shown to be injective, and to give no negative index."""
+    ends = [total.bounds(shape) for total in mapping]
+    is_nonnegative = holds(all_of([ge(end, 0) for low, high in ends for end in (low, high + 1)]))
+    return is_nonnegative and preimage(mapping, shape, [ZERO] * len(mapping), holds) is not None
 
 
 @lru_cache(maxsize=256)
-def _inverts_at(mapping: IndexMap, shape: tuple[int, ...]) -> bool:
-    return _inverts(mapping, tuple(map(as_index, shape)), lambda condition: condition == TRUE)
+def _is_invertible_for(mapping: DigitMap, shape: tuple[int, ...]) -> bool:
+    return _is_invertible(mapping, tuple(map(as_index, shape)), lambda condition: condition == TRUE)
 
 
-def _transform(value: ArrayValue, mapping: IndexMap, fill: ArrayValue) -> ArrayValue:
+def _transform(value: ArrayValue, mapping: DigitMap, fill: ArrayValue) -> ArrayValue:
     guards = value.program.guards
-    shape = target_shape(mapping, value.shape, guards.holds)
-    assert shape is not None
+    shape = [total.bounds(value.shape)[1] + 1 for total in mapping]
+    _is_invertible(mapping, value.shape, guards.holds)  # The caller has checked it. This records the guards.
 
     def formula(point: Point) -> Expr:
         source = preimage(mapping, value.shape, point, guards.holds)
         assert source is not None
-        lands_here = [eq(evaluate(total, source), index) for total, index in zip(mapping, point, strict=True)]
+        lands_here = [eq(total.at(source), index) for total, index in zip(mapping, point, strict=True)]
         exists = [in_range(index, extent) for index, extent in zip(source, value.shape, strict=True)]
         return select(all_of(exists + lands_here), value.at(source), fill.at(()))
 
@@ -75,7 +77,7 @@ def _look_up(flat: ArrayValue, settings: None, table: ArrayValue, fill: ArrayVal
     return flat.program.stage("transform_layout", table.shape, flat.dtype, formula)
 
 
-def _sources(index_map: Callable[..., Any], shape: tuple[int, ...], is_arithmetic: bool) -> Array:
+def _source_table(index_map: Callable[..., Any], shape: tuple[int, ...], is_arithmetic: bool) -> Array:
     """For each place in the result, the flat index of the element that lands there, or -1."""
     targets = _targets(index_map, shape, is_arithmetic)
 

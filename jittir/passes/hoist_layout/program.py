@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jittir.analysis.sequence import unflatten
 from jittir.analysis.stages import Stage, as_one_store, as_stage, is_vouched_for
 from jittir.arith.facts import Facts
+from jittir.arith.inversion import in_ranges
 from jittir.arith.scope import may_trap
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Load, Select, Undef, Var
@@ -119,9 +120,7 @@ def is_positional(condition: Expr) -> bool:
 
 def inside(stage: Stage, facts: Facts) -> Facts:
     """`facts`, and that the axes of `stage` are in range."""
-    for axis, extent in zip(stage.axes, stage.buffer.shape, strict=True):
-        facts = facts.inside(For(axis, extent, PASS))
-    return facts
+    return in_ranges(dict(zip(stage.axes, stage.buffer.shape, strict=True)), facts)
 
 
 def inlined(producer: Stage, root: Sort) -> Sort:

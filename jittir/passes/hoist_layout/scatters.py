@@ -16,6 +16,7 @@ from jittir.analysis.canonical import without_blocks
 from jittir.analysis.nests import perfect_nest
 from jittir.analysis.sequence import uses
 from jittir.analysis.stages import Stage, as_one_store
+from jittir.arith.inversion import invert
 from jittir.arith.simplifier import simplify
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Load, Undef, Var
@@ -26,7 +27,6 @@ from jittir.ir.stmt import PASS, If, Store
 from jittir.ir.traverse import substitute
 from jittir.ir.values import const
 from jittir.passes.hoist_layout.contents import regions
-from jittir.passes.hoist_layout.inversion import invert
 from jittir.passes.hoist_layout.program import MAX_MOVE_DEPTH, StatementList, inside, is_positional, leaves
 
 
