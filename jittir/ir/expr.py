@@ -214,9 +214,11 @@ class Or(Node):
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Likely(Node):
-    """A scalar condition, tagged as worth cutting a loop for."""
+    """A scalar condition with a hint for loop partitioning, by default that it is worth cutting a loop at."""
 
     condition: Expr
+    cut: bool = True
+    """False says the opposite, "do not cut here", and prints as `T.ignore_loop_partition`."""
 
     dtype: ClassVar[DType] = BOOL
     OWN_TRAITS: ClassVar[int] = Trait.HINT

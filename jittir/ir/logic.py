@@ -82,16 +82,23 @@ def negate(condition: Expr) -> Expr:
             return any_of([negate(operand) for operand in operands])
         case Or(operands):
             return all_of([negate(operand) for operand in operands])
-        case Likely(inner):
-            return likely(negate(inner))
+        case Likely(inner, cut):
+            return likely(negate(inner), cut)
         case Unary("invert", inner):
             return inner
         case _:
             return Unary("invert", condition)
 
 
-def likely(condition: Expr) -> Expr:
-    return condition if isinstance(condition, Const | Likely) else Likely(condition)
+def likely(condition: Expr, cut: bool = True) -> Expr:
+    """Where the two hints meet on one condition, "do not cut" wins."""
+    if isinstance(condition, Const) or (cut and isinstance(condition, Likely)):
+        return condition
+    return Likely(untagged(condition), cut)
+
+
+def forbids_cuts(node: object) -> bool:
+    return isinstance(node, Likely) and not node.cut
 
 
 def untagged(condition: Expr) -> Expr:

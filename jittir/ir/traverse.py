@@ -189,8 +189,8 @@ def _rebuild(node: Node, new: list[Any]) -> Node:
             return logic.all_of(new)
         case Or():
             return logic.any_of(new)
-        case Likely():
-            return logic.likely(*new)
+        case Likely(_, cut):
+            return logic.likely(new[0], cut)
         case Choice():
             return logic.choice(*new)
         case FloorDiv():

@@ -20,7 +20,7 @@ from jittir.cost.tuning import Tuning
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Choice, FloorDiv, Index, IndexVar, ceil_div, coefficient_of, linear_sum
-from jittir.ir.logic import ge, in_range, le
+from jittir.ir.logic import forbids_cuts, ge, in_range, le
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, Assume, For, Stmt, Store, branch
 from jittir.ir.traverse import loads_of, rewrite, substitute
@@ -132,6 +132,8 @@ def _divisions(body: Stmt, typical: Estimate) -> list[FloorDiv]:
             pending.append(node.buffer.byte_offset(node.indices))
             pending.extend([node.value] if isinstance(node, Store) else [])
         elif isinstance(node, Choice):
+            if forbids_cuts(node.condition):
+                continue
             # Only the usual side counts: a division that only the borders compute is not worth a split.
             pending.extend([node.condition, node.then if typical.holds(node.condition) else node.otherwise])
         else:

@@ -9,8 +9,10 @@ import numpy as np
 
 from jittir.calling.arguments import Array
 from jittir.dispatch.values import is_array
+from jittir.ir.index import as_index
 from jittir.tiling.operands import any_array, require_plain_bytes
 from jittir.trace import Traced
+from jittir.trace.borders import Border
 
 
 def as_source(name: str, value: Any) -> Any:
@@ -52,6 +54,8 @@ def _pieces(start: int, stop: int, extent: int, mode: str) -> tuple[list[slice],
         return [slice(low, high)] if high <= extent else [slice(low, extent), slice(0, high - extent)], 0
     low, high = start, stop
     if mode in ("reflect", "symmetric"):
-        low, high = min(start, 2 * extent - 1 - stop), max(stop, 1 - start)
+        border = Border(mode, as_index(extent))
+        low = min(start, border.after(as_index(stop - 1)).constant)
+        high = max(stop, border.before(as_index(start)).constant + 1)
     low = max(min(low, extent - 1), 0)
     return [slice(low, min(max(high, low + 1), extent))], start - low

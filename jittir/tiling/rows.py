@@ -28,7 +28,7 @@ from jittir.tiling.blending import (
     whole,
     working_type,
 )
-from jittir.tiling.scattering import Canvas, Lets, fill_gaps, scatter
+from jittir.tiling.scattering import Canvas, Lets, fill_gaps, scatter, uncut
 from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.program import ArrayValue, Point, Program, Shape, block, store
 
@@ -122,13 +122,12 @@ def _over_tiles(
     if not axes:
         return body(place, point)
     axis, k, lets = axes[0], axes[0].spacing.axis, Lets()
-    low, high = axis.tiles_over(point[k])
-    low, high = lets.opaque("low", low), lets.opaque("high", high)
+    low, high = map(uncut, axis.tiles_over(point[k]))
 
     def one_tile(counter: Point) -> Stmt:
         inner = Lets()
-        tile = inner.opaque("tile", low + counter[0])
-        offset = inner.name("offset", point[k] + axis.spacing.halo - axis.origin(tile))
+        tile = low + counter[0]
+        offset = inner.name("offset", point[k] + axis.spacing.halo - uncut(axis.origin(tile)))
         stmt = _over_tiles(axes[1:], (*point[:k], offset, *point[k + 1 :]), {**place, k: tile}, body)
         return inner.around(stmt)
 
@@ -140,8 +139,8 @@ def _along(axis: TiledAxis, rest: Shape, body: Callable[[Index, Index, Index, Po
 
     def one_tile(outer: Point) -> Stmt:
         lets = Lets()
-        tile = lets.opaque("tile", outer[0])
-        first, start, stop = lets.span(axis, tile)
+        tile = outer[0]
+        first, start, stop = map(uncut, lets.span(axis, tile))
 
         def element(point: Point) -> Stmt:
             return body(tile, point[0] + start - first, point[0] + start, point[1:])

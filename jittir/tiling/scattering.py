@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
-from jittir.ir.dtype import INT64
-from jittir.ir.expr import BinaryOp, Expr
+from jittir.ir.expr import BinaryOp, Expr, NonNegative
 from jittir.ir.index import ZERO, Index, IndexVar
-from jittir.ir.logic import maximum, minimum
+from jittir.ir.logic import likely, maximum, minimum
+from jittir.ir.node import Trait
 from jittir.ir.stmt import Let, Stmt, seq
-from jittir.ir.values import binary, cast, const, widen
+from jittir.ir.traverse import rewrite
+from jittir.ir.values import binary
 from jittir.tiling.axis import TiledAxis, unraveled
 from jittir.tiling.blending import DOUBLE, outgrows_double, profile, quotient, rounded, weight_at
 from jittir.trace.dtypes import converted
@@ -27,6 +28,13 @@ class Canvas(NamedTuple):
     """Of the weights. The axes that are not tiled have one element."""
 
 
+def uncut(index: Index) -> Index:
+    """`index` with a "do not cut here" hint on each condition, where cuts would only multiply the code."""
+    return rewrite(
+        index, lambda node: likely(node, cut=False) if isinstance(node, NonNegative) else None, Trait.TEST
+    )
+
+
 class Lets:
     """Indices that are worked out once, before the loops that use them."""
 
@@ -37,21 +45,14 @@ class Lets:
         self._values[var := IndexVar(name)] = value
         return var.index
 
-    def opaque(self, name: str, value: Index) -> Index:
-        """Passed through a value, which the prover does not look into, so no loop is cut where it changes.
-
-        That keeps the code small. `value` must not be negative.
-        """
-        return self.name(name, widen(binary("max", cast(INT64, value), const(INT64, 0))))
-
     def span(self, axis: TiledAxis, tile: Index, only_owned: bool = False) -> tuple[Index, Index, Index]:
         """Where a tile's window starts, and the start and stop of its part in the image."""
-        first = self.name("first", axis.origin(tile) - axis.spacing.halo)
+        first = self.name("first", uncut(axis.origin(tile)) - axis.spacing.halo)
         start, stop = maximum(first, 0), minimum(first + axis.spacing.window, axis.extent)
         if only_owned:
             low, high = axis.owned(tile)
             start, stop = maximum(start, self.name("low", low)), minimum(stop, self.name("high", high))
-        return first, self.name("start", start), stop
+        return first, self.name("start", uncut(start)), uncut(stop)
 
     def around(self, body: Stmt) -> Stmt:
         for var, value in reversed(self._values.items()):
@@ -114,7 +115,7 @@ def fill_gaps(image: ArrayValue, axes: tuple[TiledAxis, ...], fill: Expr) -> Stm
 
     def gap(axis: TiledAxis, outer: Point) -> Stmt:
         lets = Lets()
-        start, stop = axis.gap_after(lets.opaque("tile", outer[-1]))
+        start, stop = map(uncut, axis.gap_after(outer[-1]))
         start, stop = lets.name("start", start), lets.name("stop", stop)
         extents = stop - start, *image.shape[len(outer) :]
         return lets.around(

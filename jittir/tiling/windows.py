@@ -6,15 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from jittir.ir.dtype import INT64
 from jittir.ir.expr import Expr
-from jittir.ir.index import ZERO, Index, as_index
+from jittir.ir.index import ZERO, Checked, Index, as_index
 from jittir.ir.logic import all_of, choice, in_range, maximum, minimum, select
 from jittir.ir.stmt import Stmt, seq
-from jittir.ir.values import binary, cast, compare, const, widen
-from jittir.tiling.scattering import Lets
-from jittir.trace.borders import folded
-from jittir.trace.guards import Guards
+from jittir.ir.values import widen
+from jittir.tiling.scattering import Lets, uncut
+from jittir.trace.borders import Border
 from jittir.trace.program import ArrayValue, Point, Shape, block, store
 
 
@@ -52,12 +50,12 @@ def write_windows(
 
             return lets.around(block("window", target.shape[1:], element))
         start = starts.pop(last)
-        runs = _runs(lets, start, target.shape[1 + last], image.shape[last], mode)
+        runs = _runs(lets, start, target.shape[1 + last], Border(mode, image.shape[last]))
 
         def row(before: Point) -> Stmt:
             inner, source = Lets(), list(before)
             for k, first in starts.items():
-                source[k] = inner.name("row", _repeated(first + before[k], image.shape[k], mode))
+                source[k] = inner.name("row", _anywhere(Border(mode, image.shape[k]), first + before[k]))
 
             def copy(run: _Run, point: Point) -> Stmt:
                 offset, after = run.start + point[0], point[1:]
@@ -82,19 +80,20 @@ class _Run(NamedTuple):
     source: Callable[[Index], Index]
 
 
-def _runs(lets: Lets, start: Index, size: Index, extent: Index, mode: str) -> list[_Run]:
-    """A padded tail may be nearly a tile wide, so the first repeat past the end is a plain run too."""
-    repeat = extent - (mode == "reflect")
-    inside, past, far = (
-        lets.name("cut", minimum(maximum(edge - start, 0), size)) for edge in (ZERO, extent, extent + repeat)
-    )
-    anywhere = partial(_repeated, extent=extent, mode=mode)
-    return [
-        _Run(ZERO, inside, anywhere),
-        _Run(inside, past, lambda index: index),
-        _Run(past, far, lambda index: index - extent if mode == "wrap" else extent + repeat - 1 - index),
-        _Run(far, size, anywhere),
-    ]
+def _runs(lets: Lets, start: Index, size: Index, border: Border) -> list[_Run]:
+    """A row of a window, in the parts before the image, in it, within one period after it, and beyond.
+
+    A padded tail can be nearly as wide as a tile, so the first period after the image is a plain copy too.
+    """
+    edges = ZERO, border.extent, border.extent + border.period
+    cuts = [ZERO, *[lets.name("cut", minimum(maximum(edge - start, 0), size)) for edge in edges], size]
+    anywhere = partial(_anywhere, border)
+    return list(map(_Run, cuts, cuts[1:], [anywhere, as_index, border.after, anywhere]))
+
+
+def _anywhere(border: Border, index: Index) -> Index:
+    """Checked once where it is computed, which costs less than a proof or a check at each of its uses."""
+    return as_index(Checked(uncut(border.anywhere(index)), border.extent, "a padded axis"))
 
 
 def loaded_starts(origins: ArrayValue, columns: int, row: Index) -> list[Index]:
@@ -110,27 +109,9 @@ def _element(image: ArrayValue, starts: Mapping[int, Index], point: Point, mode:
     if mode == "constant":
         return select(all_of([in_range(source[k], image.shape[k]) for k in starts]), image.at(source), fill)
     for axis in starts:
-        source[axis] = _inside(source[axis], image.shape[axis], mode, image.program.guards)
+        index, border = source[axis], Border(mode, image.shape[axis])
+        if mode == "edge":
+            source[axis] = border.near(index)
+        else:
+            source[axis] = choice(in_range(index, border.extent), index, uncut(border.anywhere(index)))
     return image.at(source)
-
-
-def _inside(index: Index, extent: Index, mode: str, guards: Guards) -> Index:
-    """Like `folded`, but the kernel finds out how far `index` strays, so one serves images of every size."""
-    if mode == "edge":
-        return folded(index, extent, mode, guards)
-    return choice(in_range(index, extent), index, _repeated(index, extent, mode))
-
-
-def _repeated(index: Index, extent: Index, mode: str) -> Index:
-    """Worked out in values, which are opaque, so that loops are not cut at every repeat."""
-    outside = cast(INT64, index)
-    if mode == "wrap":
-        outside = binary("floormod", outside, cast(INT64, extent))
-    else:
-        mirror = 0 if mode == "reflect" else -1
-        period = 2 * (extent - 1 - mirror)
-        divisor = binary("max", cast(INT64, period), const(INT64, 1))
-        outside = binary("max", outside, cast(INT64, mirror - index))
-        outside = select(compare("lt", outside, divisor), outside, binary("floormod", outside, divisor))
-        outside = binary("min", outside, binary("sub", cast(INT64, period + mirror), outside))
-    return widen(outside)

@@ -1,16 +1,64 @@
-"""What lies beyond the edge of an array: padding, and windows that cross the edge."""
+"""What lies beyond the edge of an array. Pads, windows and reads of a region all get it from `Border`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index
-from jittir.ir.logic import TRUE, all_of, choice, ge, le, lt, maximum, minimum, select
-from jittir.trace.guards import Guards
+from jittir.ir.logic import TRUE, all_of, choice, ge, in_range, le, lt, maximum, minimum, select
 from jittir.trace.program import ArrayValue, Point
 
 INDEX_MODES = ("edge", "reflect", "symmetric", "wrap")
+"""The modes of `np.pad` that repeat elements of the array."""
+
+
+class Border(NamedTuple):
+    """Maps an index outside `range(extent)` to the one inside that `mode` repeats there."""
+
+    mode: str
+    extent: Index
+
+    @property
+    def period(self) -> Index:
+        """How far past the edge a mirror turns round again, or a wrap starts again."""
+        return self.extent - 1 if self.mode == "reflect" else self.extent
+
+    def before(self, index: Index) -> Index:
+        """For an index at most one period before the start."""
+        if self.mode == "edge":
+            return ZERO
+        return index + self.extent if self.mode == "wrap" else self.extent - self.period - 1 - index
+
+    def after(self, index: Index) -> Index:
+        """For an index at most one period past the end."""
+        if self.mode == "edge":
+            return self.extent - 1
+        return index - self.extent if self.mode == "wrap" else self.extent + self.period - 1 - index
+
+    def near(self, index: Index, below: bool = True, above: bool = True) -> Index:
+        """For an index inside, or within one period on the given sides. That needs no division."""
+        if self.mode == "wrap":
+            high = choice(lt(index, self.extent), index, self.after(index)) if above else index
+            return choice(ge(index, 0), high, self.before(index)) if below else high
+        index = maximum(index, self.before(index)) if below else index
+        return minimum(index, self.after(index)) if above else index
+
+    def far(self, index: Index, period: Index) -> Index:
+        """For a mirror or wrap at any distance. `period` is this border's, in a form that is not 0."""
+        if self.mode == "wrap":
+            return index % period
+        # Forward and backward runs are kept apart, because each vectorizes and a pair of them does not.
+        return choice(le(index // period % 2, 0), index % period, self.extent - 1 - index % period)
+
+    def anywhere(self, index: Index) -> Index:
+        """Tests at run time whether a division is needed, so that one kernel serves every size."""
+        if self.mode == "wrap":
+            return choice(in_range(index, self.extent), index, index % self.extent)
+        cycle = maximum(2 * self.period, 1)
+        index = self.near(index, above=False)
+        return self.near(choice(lt(index, cycle), index, index % cycle), below=False)
 
 
 def pad_with_constants(
@@ -49,13 +97,18 @@ def pad_by_mode(value: ArrayValue, widths: Sequence[tuple[Index, Index]], mode: 
     near = _near_axes(value, widths, mode)
 
     def position(axis: int, index: Index) -> Index:
-        index, extent = index - widths[axis][0], value.shape[axis]
-        if axis in near:
-            return folded(index, extent, mode, guards, widths[axis])
-        if mode == "reflect" and extent.terms and any(pair != (ZERO, ZERO) for pair in widths[axis + 1 :]):
-            # This spares an axis of one element its own trace. The clamp is only for the prover.
-            return minimum(maximum(_mirrored(index, extent, maximum(extent - 1, 1)), 0), extent - 1)
-        return folded(index, extent, mode, guards)
+        (before, after), border = widths[axis], Border(mode, value.shape[axis])
+        index, extent = index - before, border.extent
+        has_later_pads = any(pair != (ZERO, ZERO) for pair in widths[axis + 1 :])
+        if axis not in near and mode == "reflect" and extent.terms and has_later_pads:
+            # An extent of 1 has period 0, and would need a trace of its own. The clamp helps the prover.
+            return Border("edge", extent).near(border.far(index, maximum(border.period, 1)))
+        if before == after == ZERO or not guards.holds(ge(extent, 1)):
+            return index
+        fits = all_of([le(before, border.period), le(after, border.period)])
+        if mode == "edge" or (axis in near and guards.holds(fits)):
+            return border.near(index, before != ZERO, after != ZERO)
+        return border.far(index, border.period) if guards.holds(ge(border.period, 1)) else ZERO
 
     def origin(point: Point) -> list[Index]:
         return [position(axis, index) for axis, index in enumerate(point)]
@@ -64,13 +117,14 @@ def pad_by_mode(value: ArrayValue, widths: Sequence[tuple[Index, Index]], mode: 
 
 
 def _near_axes(value: ArrayValue, widths: Sequence[tuple[Index, Index]], mode: str) -> set[int]:
-    """The axes whose widths stay within one period, with a few guards in all and not a few for each axis.
+    """The axes whose widths stay within one period, so that their indices need no division.
 
-    Only on the innermost axis does a division cost enough to be worth a trace of its own.
+    Each guard can double the number of traces. So the innermost padded axis, where a division costs most,
+    gets a guard of its own, and the other axes share one.
     """
     guards = value.program.guards
     tests = [
-        all_of([le(width, _period(extent, mode)) for width in pair if width != ZERO])
+        all_of([le(width, Border(mode, extent).period) for width in pair if width != ZERO])
         for extent, pair in zip(value.shape, widths, strict=True)
     ]
     if mode == "edge" or not guards.holds(all_of([ge(extent, 1) for extent in value.shape])):
@@ -87,41 +141,3 @@ def _near_axes(value: ArrayValue, widths: Sequence[tuple[Index, Index]], mode: s
 def _padded_shape(value: ArrayValue, widths: Sequence[tuple[Index, Index]]) -> list[Index]:
     pairs = zip(value.shape, widths, strict=True)
     return [value.program.guards.for_shape(before + extent + after) for extent, (before, after) in pairs]
-
-
-def folded(
-    index: Index, extent: Index, mode: str, guards: Guards, reach: tuple[Index, Index] | None = None
-) -> Index:
-    """The position in `range(extent)` that stands in for `index`.
-
-    `reach` is how far `index` can lie before and after that range, where that is known. Within one
-    period no division is needed.
-    """
-    if reach == (ZERO, ZERO) or not guards.holds(ge(extent, 1)):
-        return index
-    below, above = (width != ZERO for width in reach) if reach else (True, True)
-    if mode == "edge":
-        index = maximum(index, 0) if below else index
-        return minimum(index, extent - 1) if above else index
-    limit = _period(extent, mode)
-    is_near = reach is not None and guards.holds(all_of([le(width, limit) for width in reach]))
-    if mode == "wrap":
-        if not is_near:
-            return index % extent
-        high = choice(lt(index, extent), index, index - extent) if above else index
-        return choice(ge(index, 0), high, index + extent) if below else high
-    if not is_near:
-        return _mirrored(index, extent, limit) if guards.holds(ge(limit, 1)) else ZERO
-    mirror = 0 if mode == "reflect" else -1
-    index = maximum(index, mirror - index) if below else index
-    return minimum(index, 2 * limit + mirror - index) if above else index
-
-
-def _period(extent: Index, mode: str) -> Index:
-    """How far beyond the edge the next turn or seam lies."""
-    return extent - 1 if mode == "reflect" else extent
-
-
-def _mirrored(index: Index, extent: Index, run: Index) -> Index:
-    """Runs that go forwards and backwards in turn. Each of them vectorizes, unlike a pair of them."""
-    return choice(le(index // run % 2, 0), index % run, extent - 1 - index % run)

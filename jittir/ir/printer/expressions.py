@@ -190,8 +190,8 @@ class ExpressionPrinter:
                 return chain("and", self._with_equations(operands, "==", 0), Level.AND)
             case Or(operands):
                 return chain("or", self._with_equations(operands, "!=", -2), Level.OR)
-            case Likely(condition):
-                return call("T.likely", self.doc(condition))
+            case Likely(condition, cut):
+                return call("T.likely" if cut else "T.ignore_loop_partition", self.doc(condition))
             case Select(condition, then, otherwise):
                 chooser = "T.if_then_else" if condition.dtype.lanes == 1 else "T.Select"
                 return call(chooser, self.doc(condition), *self._pair(then, otherwise))

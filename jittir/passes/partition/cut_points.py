@@ -42,7 +42,7 @@ def tagged_tests(stmt: Stmt) -> list[NonNegative]:
         for child in stmt.children()
         if not isinstance(child, Stmt)
         for node in walk(child, Trait.HINT)
-        if isinstance(node, Likely)
+        if isinstance(node, Likely) and node.cut
     ]
     tests: dict[Node, None] = {}
     for tag in tags:
