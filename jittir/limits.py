@@ -96,3 +96,24 @@ MAX_STEP_CELLS = 512
 
 MAX_CELL_DEPTH = 48
 """Depth of a statement into which the vectorizer substitutes lets, which can double its size each."""
+
+MAX_MOVE_DEPTH = 24
+"""Depth of a value that `hoist_layout` examines. No layout needs more, and each level can double the work."""
+
+MAX_MOVE_CHAIN = 16
+"""Layout stages that are composed into one. A round trip through a padded, blocked layout has six."""
+
+MAX_PADDING_STEPS = 1000
+"""Expressions that are evaluated to find what one cell of padding holds."""
+
+MAX_PADDING_VALUES = 8
+"""Different constants that are tracked for one cell of padding."""
+
+MAX_PADDING_REGIONS = 16
+"""Disjoint regions into which the padding of a buffer is cut."""
+
+MAX_PADDING_ITERATIONS = 64
+"""Iterations that a reduction may run on into padding: the most lanes that a vector has."""
+
+MAX_BLEND_TERMS = 16
+"""Overlapping tiles that a traced merge blends in one expression. More are added up in a loop."""

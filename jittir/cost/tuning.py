@@ -27,6 +27,9 @@ class Tuning:
     tile_variant_elements: int = 1 << 18
     """The same for other short axes, which gain less and come in more sizes."""
 
+    bytes_per_call: int = 6000
+    """`pad_stack` joins arrays up to this average size first, as copying them costs less than a call each."""
+
     # Fusion.
     max_recompute_cost: int = 20
     """What inlining a stage may add to an iteration of its reader: about a store and a load from memory."""

@@ -22,7 +22,7 @@ from jittir.ir.logic import TRUE, all_of, eq
 from jittir.ir.node import Name
 from jittir.ir.stmt import Allocate, Assert, Stmt, seq
 from jittir.ir.traverse import replace_nodes, substitute
-from jittir.layout.parts import dissect, is_sole_definition
+from jittir.layout.parts import is_sole_definition, split_statements
 from jittir.options import Options
 from jittir.passes.hoist_layout.program import StatementList, is_assumption
 from jittir.runtime.allocation import as_raw
@@ -105,7 +105,8 @@ def _specialised(
 
 
 def _precomputed(func: PrimFunc, arrays: dict[Buffer, Array], options: Options) -> PrimFunc:
-    program, written = dissect(func, disjoint=False)
+    """Runs the stages that depend only on `arrays`, and embeds their results in the rest as constants."""
+    program, written = split_statements(func, disjoint=False)
     early = _constant_statements(program, {buffer.storage for buffer in arrays})
     first, rest = [written[k] for k in early], [stmt for k, stmt in enumerate(written) if k not in early]
     allocations = list(program.allocations.values())
@@ -148,6 +149,6 @@ def _constant_statements(program: StatementList, constant: set[Name]) -> list[in
 
 
 def _is_broadcast(stage: Stage) -> bool:
-    """Reading through one is faster than reading it."""
+    """A broadcast is not precomputed, since reading its small source is faster than reading its result."""
     extents = zip(stage.axes, stage.buffer.shape, strict=True)
     return any(axis not in stage.value.free and extent.value != 1 for axis, extent in extents)

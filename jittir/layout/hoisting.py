@@ -16,12 +16,12 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.node import Name
 from jittir.ir.stmt import PASS, Stmt, seq
 from jittir.layout.listing import Crop, LayoutStage
-from jittir.layout.parts import copy_of, dissect, is_sole_definition, part_of
+from jittir.layout.parts import copy_of, is_sole_definition, part_of, split_statements
 from jittir.layout.recognition import recognise
 from jittir.passes.hoist_layout.assumptions import Padding
 from jittir.passes.hoist_layout.contents import Contents
+from jittir.passes.hoist_layout.in_place import pad_values
 from jittir.passes.hoist_layout.program import Move, inlined, inside, is_assumption
-from jittir.passes.hoist_layout.refill import pad_values
 from jittir.source import as_func
 from jittir.support.stack import deep_recursion
 
@@ -53,7 +53,7 @@ def hoist_layout(func: PrimFunc | str, /) -> HoistedLayout:
 class _Hoisting:
     def __init__(self, func: PrimFunc) -> None:
         self._func = func
-        self._program, self._written = dissect(func, disjoint=True)
+        self._program, self._written = split_statements(func, disjoint=True)
         program = self._program
         contents = Contents(program)
         contents.drop_false_assumptions()
@@ -93,7 +93,7 @@ class _Hoisting:
         return found[::-1]
 
     def _leading(self, trailing: list[int]) -> list[int]:
-        """The moves that can run first. One that could also run last does so from the first crop on."""
+        """The moves that can run first. A crop that could also run last is left for `post`."""
         program = self._program
         found: list[int] = []
         for position, (target, source, _) in self._moves.items():
@@ -110,7 +110,7 @@ class _Hoisting:
         params, late = list(self._func.buffers), post.free - post.writes
         changed = _used(params, compute.writes)
         results = self._allocatable(changed, compute)
-        # What a call cannot allocate cannot be handed on: each part that uses it takes it from the caller.
+        # A part returns only arrays that it allocates. The caller passes any other to each part that uses it.
         direct = [b for b in params if b not in results and (b in changed or b.strides is not None)]
         intact = [b for b in params if b not in (*changed, *direct)]
         pure_outputs = _used(intact, post.writes - compute.free)
@@ -179,15 +179,15 @@ class _Hoisting:
                 copies.append(copy)
             returned.append(buffer)
         given: set[Name] = {buffer.storage for buffer in inputs}
-        kept = [k for k in self._assumptions if self._belongs(k, positions, given, role)]
+        kept = [k for k in self._assumptions if self._keeps_assumption(k, positions, given, role)]
         # An assumption about an output would count as reading it. The next part has it.
         kept = [k for k in kept if not _used(returned, self._written[k].free)]
         statements = [*prologue, *[self._written[k] for k in sorted([*positions, *kept])], *copies]
         inputs = [buffer for buffer in inputs if buffer not in returned]
         return part_of(self._func, role, inputs, returned, self._program.allocations.values(), statements)
 
-    def _belongs(self, assumption: int, positions: list[int], given: set[Name], role: str) -> bool:
-        """Whether the memory that an assumption reads is, in this part, as it was in the whole."""
+    def _keeps_assumption(self, assumption: int, positions: list[int], given: set[Name], role: str) -> bool:
+        """Whether the memory that the assumption reads holds the same in this part as in the whole."""
         program = self._program
         for storage in program.statements[assumption].free.intersection(self._owners):
             writers = [k for k, stmt in enumerate(program.statements) if storage in stmt.writes]

@@ -43,7 +43,7 @@ class _LayoutStage:
     result: str
     source: str
     shape: tuple[Size, ...]
-    """Of the result."""
+    """The shape of the result."""
 
     def _line(self, name: str, **arguments: str) -> str:
         listed = ", ".join(f"{key} = {text}" for key, text in arguments.items())

@@ -20,8 +20,8 @@ from jittir.passes.hoist_layout.scatters import gather_scatters
 from jittir.passes.normalize import normalize
 
 
-def dissect(func: PrimFunc, disjoint: bool) -> tuple[StatementList, list[Stmt]]:
-    """The statements of `func` normalized, to look at, and to keep: as written, but for scatters."""
+def split_statements(func: PrimFunc, disjoint: bool) -> tuple[StatementList, list[Stmt]]:
+    """The statements of `func` twice: normalized for analysis, and as written. Scatters become stages."""
     allocations, written = flatten(func.body)
     normalized = [normalize(func.with_body(stmt), Options()).body for stmt in written]
     program = StatementList(allocations, list(normalized), Facts.at_entry(func))
@@ -53,20 +53,20 @@ def part_of(
     allocations: Iterable[Allocate],
     statements: Iterable[Stmt],
 ) -> PrimFunc:
-    """It takes `inputs`, the scalars that it needs, the sizes that no shape tells it, and `outputs`."""
+    """A function of `inputs`, the scalars that it uses, the sizes that no shape determines, and `outputs`."""
     buffers = [*inputs, *outputs]
     passed = {buffer.storage for buffer in buffers}
     body = unflatten([a for a in allocations if a.buffer.storage not in passed], statements)
     needed = body.free.union(*[buffer.free for buffer in buffers])
     scalars = [param for param in func.params if isinstance(param, IndexVar | Var) and param in needed]
-    told = _told_by(buffers, set(scalars))
-    scalars += [size for size in func.sizes if size in needed and size not in told]
-    sizes = sizes_by_appearance(buffers, [size for size in func.sizes if size in told])
+    solvable = _solvable_from(buffers, set(scalars))
+    scalars += [size for size in func.sizes if size in needed and size not in solvable]
+    sizes = sizes_by_appearance(buffers, [size for size in func.sizes if size in solvable])
     params = (*inputs, *scalars, *outputs)
     return replace(func, name=f"{func.name}_{role}", params=params, body=body, sizes=sizes, notes=())
 
 
-def _told_by(buffers: Sequence[Buffer], known: set[Name]) -> set[Name]:
+def _solvable_from(buffers: Sequence[Buffer], known: set[Name]) -> set[Name]:
     """`known`, and the symbols that a call can solve for from the shapes and strides of `buffers`."""
     extents = [extent for buffer in buffers for extent in (*buffer.shape, *(buffer.strides or ()))]
     for _ in extents:

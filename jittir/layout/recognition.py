@@ -15,16 +15,16 @@ from jittir.ir.node import Trait
 from jittir.ir.traverse import rewrite, substitute
 from jittir.layout.listing import Crop, IndexMap, LayoutStage, Pad, TransformLayout, as_sizes, as_value
 from jittir.passes.hoist_layout.contents import Contents
+from jittir.passes.hoist_layout.in_place import pad_values
 from jittir.passes.hoist_layout.program import StatementList, inside, leaves
-from jittir.passes.hoist_layout.refill import pad_values
 
 _Step = Callable[[str, str], LayoutStage]
 """Takes the names of its result and its source."""
 
 
 def recognise(program: StatementList, contents: Contents, position: int) -> list[LayoutStage] | None:
-    """None for what is no layout stage, such as a broadcast or a reflection. A plain copy has no steps."""
-    stage, facts = program.movement(position), program.facts[position]
+    """The steps of the move at `position`: none for a plain copy, and None for a broadcast or reflection."""
+    stage, facts = program.stage(position), program.facts[position]
     if stage is None or program.may_trap(position):
         return None
     units = {axis: ZERO for axis, extent in zip(stage.axes, stage.buffer.shape, strict=True) if extent == ONE}
@@ -97,7 +97,7 @@ def _contains(outer: Box, inner: Box) -> Expr:
 def _narrowed(
     box: Box, indices: Sequence[Index], tests: list[Expr], axes: Collection[IndexVar], facts: Facts
 ) -> Box:
-    """The part of `box` that passes those `tests` which bound one of `indices`; they leave the list."""
+    """Shrinks `box` by each test that bounds one of `indices`, and removes that test from `tests`."""
     starts, shape = [], []
     for index, start, size in zip(indices, *box, strict=True):
         stop = start + size

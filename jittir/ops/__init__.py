@@ -1,4 +1,4 @@
-"""jittir's own ops. Each is written once, and `running` makes it part of a trace or a kernel of its own."""
+"""jittir's own ops. Each is written once: `running.run` adds it to a trace, or runs it as its own kernel."""
 
 from jittir.ops.blocking import copy, relayout, tile, untile
 from jittir.ops.padding import pad

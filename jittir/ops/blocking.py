@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 from jittir.calling.axes import chosen_axes, listed
 from jittir.ir.index import ZERO, Index, as_index, ceil_div
 from jittir.ir.logic import all_of, in_range
-from jittir.ops.borders import check_mode
 from jittir.ops.running import NO_FILL, operand, run
-from jittir.ops.sizes import by_axis, integer
-from jittir.trace.borders import pad_by_mode, pad_with_constants
+from jittir.ops.sizes import by_axis, integer, one_of
+from jittir.trace.borders import MODES, pad_by_mode, pad_with_constants
 from jittir.trace.program import ArrayValue, Point
 
 
@@ -23,7 +22,7 @@ class AxisDigit(NamedTuple):
 
     axis: int
     block: int | None = None
-    """Its extent, or None for the leading digit, which has as many values as it takes."""
+    """The block size, or None for the outermost digit, which counts the blocks."""
 
 
 BlockedAxes: TypeAlias = tuple[AxisDigit, ...]
@@ -33,7 +32,7 @@ class Conversion(NamedTuple):
     source: BlockedAxes
     target: BlockedAxes
     sized: tuple[int, ...] = ()
-    """The logical axes whose extents are given. The others take all that the source has room for."""
+    """The logical axes whose extents are given. The others keep the source's padding."""
     mode: str = "constant"
 
 
@@ -50,7 +49,7 @@ def tile(
     By default `axes` are the leading ones. The axes of a tile follow the last axis that was cut.
     """
     x = operand(x)
-    check_mode(mode)
+    one_of("mode", mode, MODES)
     sizes = by_axis("size", size, axes, x.ndim)
     blocks = {axis: int(integer("size", sizes[axis], least=1)) for axis in sizes}
     conversion = Conversion(_tiled(x.ndim, {}), _tiled(x.ndim, blocks), (), mode)
@@ -150,7 +149,7 @@ def _block(layout: Sequence[AxisDigit], axis: int) -> int:
 
 
 def _weights(layout: BlockedAxes) -> list[int]:
-    """What a step along each part adds to its logical index."""
+    """The place value of each digit: what a step along it adds to its logical index."""
     return [_block(layout[k + 1 :] if part.block else layout, part.axis) for k, part in enumerate(layout)]
 
 
@@ -159,7 +158,7 @@ def _copy(value: ArrayValue, settings: None) -> ArrayValue:
 
 
 def _convert(value: ArrayValue, conversion: Conversion, *operands: Any) -> ArrayValue:
-    """Takes the extents of the sized axes, then the fill if there is one."""
+    """`operands` are the extents of the sized axes, then the fill if there is one."""
     source, target, sized, mode = conversion
     plain = _unblocked(value, source, dict(zip(sized, operands, strict=False)))
     blocks = [_block(target, axis) for axis in range(plain.ndim)]

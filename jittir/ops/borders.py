@@ -7,33 +7,31 @@ from typing import Any, NamedTuple
 
 from jittir.ir.index import ZERO
 from jittir.ir.logic import all_of, ge
-from jittir.trace.borders import INDEX_MODES, pad_by_mode, pad_with_constants
+from jittir.trace.borders import pad_by_mode, pad_with_constants
 from jittir.trace.program import ArrayValue
 
-MODES = ("constant", *INDEX_MODES)
 
-
-class Borders(NamedTuple):
+class PadSettings(NamedTuple):
     mode: str
     axes: range
-    """Those that have widths. The others are known to stay whole, so their loops can merge."""
+    """The axes whose widths are run-time values. The others are not padded, so their loops can merge."""
     may_crop: bool = False
 
 
-def check_mode(mode: Any) -> None:
-    if not isinstance(mode, str) or mode not in MODES:
-        raise ValueError(f"argument mode: expected one of {', '.join(map(repr, MODES))}, got {mode!r}")
+def pad_arguments(
+    mode: str, widths: Sequence[Sequence[Any]], may_crop: bool = False
+) -> tuple[PadSettings, list[Any]]:
+    """The settings and operands of `bordered`.
 
-
-def spanning(mode: str, widths: Sequence[Sequence[Any]], may_crop: bool = False) -> tuple[Borders, list[Any]]:
-    """The settings and operands of `bordered`. Taking a run of axes, at least two, keeps the kernels few."""
+    Each set of axes needs its own kernel, so the padded ones are widened to a run of at least two.
+    """
     moved = [axis for axis, pair in enumerate(widths) if any(type(w) is not int or w for w in pair)]
     axes = range(max(min(moved[0], moved[-1] - 1), 0), moved[-1] + 1) if moved else range(0)
-    return Borders(mode, axes, may_crop), [width for axis in axes for width in widths[axis]]
+    return PadSettings(mode, axes, may_crop), [width for axis in axes for width in widths[axis]]
 
 
-def bordered(value: ArrayValue, borders: Borders, *operands: Any) -> ArrayValue:
-    """Takes two widths for each of the axes; then no fill, one, or two for each of the axes."""
+def bordered(value: ArrayValue, borders: PadSettings, *operands: Any) -> ArrayValue:
+    """`operands` are two widths for each axis, then the fills: none, one for all, or two for each axis."""
     guards, count = value.program.guards, 2 * len(borders.axes)
     given, fills = operands[:count], [fill.at(()) for fill in operands[count:]]
     widths = [(ZERO, ZERO)] * value.ndim

@@ -1,4 +1,4 @@
-"""Fill values that a dtype really holds."""
+"""Converts a fill value to an array's dtype, and refuses one that the dtype cannot hold."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def traced_fill(program: Program, fill: Any, dtype: NumpyType) -> ArrayValue:
 
 
 def _store(cell: Array, fill: Any) -> bool:
-    """Whether `cell` holds `fill` afterwards."""
+    """Stores `fill` in `cell`, and returns whether its value survived."""
     dtype = cell.dtype
     if isinstance(fill, np.generic) and fill.dtype == dtype:
         cell[()] = fill
@@ -94,8 +94,8 @@ def _store_number(cell: Array, fill: Any) -> bool:
         return bool(held == number)
     # A narrow float type may overflow to NaN, or have no NaN at all.
     parts = (held.real, number.real), (held.imag, number.imag)
-    return all(_class_of(kept) == _class_of(given) for kept, given in parts)
+    return all(_nan_and_infinite(kept) == _nan_and_infinite(given) for kept, given in parts)
 
 
-def _class_of(number: Any) -> tuple[bool, bool]:
+def _nan_and_infinite(number: Any) -> tuple[bool, bool]:
     return bool(number != number), bool(abs(number) == float("inf"))

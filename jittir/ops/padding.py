@@ -1,6 +1,7 @@
 """`pad`, a drop-in for `np.pad`.
 
-Whatever is not a plain move goes to numpy, and so does every bad call, which then gets numpy's own error.
+Modes that compute values are left to numpy. So is every bad call, which then gets numpy's own error.
+Parsing the arguments costs more than a small pad, so the result is cached under their exact bytes.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import numpy as np
 
 from jittir.calling.arguments import Array, as_array
 from jittir.dispatch import Jitted
-from jittir.ops.borders import Borders, bordered, spanning
+from jittir.ops.borders import PadSettings, bordered, pad_arguments
 from jittir.ops.running import compiled, delivered, is_plain_bytes, launch, raw_scalar, raw_type
 from jittir.support.tables import BoundedTable
 from jittir.trace import Traced, current_graph
@@ -27,16 +28,16 @@ _KEYWORDS = {
     "reflect": {"reflect_type"},
     "symmetric": {"reflect_type"},
 }
-_PLAIN_MARSHAL = 2
-"""The last version whose bytes do not depend on reference counts."""
+_MARSHAL_VERSION = 2
+"""The last format of `marshal` that gives equal values equal bytes, whatever their reference counts."""
 
 
 class _Plan(NamedTuple):
     function: Jitted
-    """For an array in C order."""
+    """The kernel for an array in C order."""
     raw: NumpyType
     operands: tuple[Any, ...]
-    borders: Borders
+    borders: PadSettings
 
 
 _plans: BoundedTable[Hashable, _Plan] = BoundedTable(1024)
@@ -54,7 +55,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, out: Any = None, 
     if type(pad_width) is np.ndarray and pad_width.dtype.kind == "i" and pad_width.size:
         pad_width = pad_width.tolist()
     try:
-        spelling = marshal.dumps((pad_width, mode, kwargs), _PLAIN_MARSHAL)
+        spelling = marshal.dumps((pad_width, mode, kwargs), _MARSHAL_VERSION)
         key: Any = spelling, dtype, array.ndim, type(kwargs.get("constant_values"))
     except ValueError:
         key = None
@@ -80,13 +81,20 @@ def _overrides_numpy(array: Any) -> bool:
 def _find_plan(
     key: Hashable, array: Array, pad_width: Any, mode: Any, kwargs: dict[str, Any]
 ) -> _Plan | None:
-    """marshal writes numpy's objects as bare bytes, so a spelling that has any needs more of a key."""
+    """The slow lookup. marshal drops the dtype and shape of numpy objects, so those need a fuller key."""
     try:
-        widths = _exact(pad_width)
+        widths = _exact_key(pad_width)
         if plan := _plans.get((key, widths)):
             return plan
-        if key is None or type(mode) is not str or not all(map(_is_keyed, kwargs.values())):
-            key = widths, _exact(mode), *kwargs, *map(_exact, kwargs.values()), array.dtype, array.ndim
+        if key is None or type(mode) is not str or not all(map(_has_quick_key, kwargs.values())):
+            key = (
+                widths,
+                _exact_key(mode),
+                *kwargs,
+                *map(_exact_key, kwargs.values()),
+                array.dtype,
+                array.ndim,
+            )
         elif not _is_plain(pad_width):
             key = key, widths
         plan = _plans.get(key) or _new_plan(array.dtype, array.ndim, pad_width, mode, kwargs)
@@ -102,15 +110,15 @@ def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if kind is tuple or kind is list else kind in (int, float, bool, str)
 
 
-def _is_keyed(value: Any) -> bool:
-    """The key has the type of the fill, which says what the bytes of a numpy number mean."""
+def _has_quick_key(value: Any) -> bool:
+    """Whether the quick key identifies this fill. It includes the fill's type, so numpy scalars qualify."""
     return _is_plain(value) or (isinstance(value, np.generic) and value.dtype.kind in "biufc")
 
 
-def _exact(value: Any) -> Hashable:
-    """Equal only for arguments that mean the same."""
+def _exact_key(value: Any) -> Hashable:
+    """A key that is equal only for arguments of the same dtype, shape and bytes."""
     if isinstance(value, dict):
-        return dict, *[(_exact(k), type(v), _exact(v), _is_plain(v)) for k, v in value.items()]
+        return dict, *[(_exact_key(k), type(v), _exact_key(v), _is_plain(v)) for k, v in value.items()]
     array = np.asarray(value)
     if array.dtype.hasobject:
         raise TypeError("the bytes of an object are its address")
@@ -121,7 +129,7 @@ def _new_plan(dtype: NumpyType, ndim: int, pad_width: Any, mode: Any, kwargs: di
     is_move = kwargs.keys() <= _KEYWORDS[mode] and kwargs.get("reflect_type", "even") == "even"
     if not (is_move and ndim and is_plain_bytes(dtype)):
         return None
-    borders, operands = spanning("constant" if mode == "empty" else str(mode), _widths(pad_width, ndim))
+    borders, operands = pad_arguments("constant" if mode == "empty" else str(mode), _widths(pad_width, ndim))
     if borders.mode == "constant":
         default = np.zeros((), dtype) if mode == "empty" else 0
         cells = _fills(kwargs.get("constant_values", default), dtype, ndim)
@@ -160,7 +168,7 @@ def _fills(values: Any, dtype: NumpyType, ndim: int) -> list[list[Array]]:
 
 
 def _pairs(given: Array, ndim: int) -> Any:
-    """One value or one pair stays numpy scalars, and more become Python's: the two cast differently."""
+    """A pair for each axis. As in numpy, a single value or pair stays numpy scalars, for their casting."""
     if given.ndim < 3 and given.size in (1, 2) and given.shape != (2, 1):
         return [(given.flat[0], given.flat[-1])] * ndim
     return (given if given.shape == (ndim, 2) else np.broadcast_to(given, (ndim, 2))).tolist()

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from jittir.calling.axes import is_several
-from jittir.ops.borders import bordered, check_mode, spanning
+from jittir.ops.borders import bordered, pad_arguments
 from jittir.ops.running import NO_FILL, operand, run
-from jittir.ops.sizes import by_axis, integer, one_each
+from jittir.ops.sizes import by_axis, integer, one_each, one_of
+from jittir.trace.borders import MODES
 
 
 def pad_to(
@@ -68,6 +69,6 @@ def crop(
 
 
 def _resized(x: Any, widths: Mapping[int, Any], mode: str, fill: Any, out: Any, may_crop: bool) -> Any:
-    check_mode(mode)
-    borders, operands = spanning(mode, [widths.get(axis, (0, 0)) for axis in range(x.ndim)], may_crop)
+    one_of("mode", mode, MODES)
+    borders, operands = pad_arguments(mode, [widths.get(axis, (0, 0)) for axis in range(x.ndim)], may_crop)
     return run(bordered, x, borders, operands, fill if mode == "constant" else NO_FILL, out)

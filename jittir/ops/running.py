@@ -48,7 +48,7 @@ def is_plain_bytes(dtype: NumpyType) -> bool:
 
 
 def run(op: Op, x: Any, settings: Hashable, operands: Sequence[Any], fill: Any, out: Any) -> Any:
-    """`x` is an `operand`. Unless it is NO_FILL, the fill goes to `op` last."""
+    """Applies `op` to `x`, which comes from `operand`. `fill` is its last operand, unless it is NO_FILL."""
     if isinstance(x, Traced):
         fills = [] if fill is NO_FILL else [traced_fill(x.program, fill, x.dtype)]
         return delivered(Traced(op(x.value, settings, *_lowered(x, operands), *fills)), out)
@@ -72,7 +72,7 @@ def launch(op: Op, x: Array, settings: Hashable, operands: Sequence[Any], out: A
 def compiled(
     op: Op, settings: Hashable, ndim: int, itemsize: int, before: Order = None, after: Order = None
 ) -> Jitted:
-    """`op` between two transposes. Each rank and item size has its own, which keeps native entries few."""
+    """`op` between two transposes. One function for each rank and item size keeps its dispatch short."""
 
     def function(x: Traced, *operands: Any) -> Traced:
         value = x.value if before is None else Transpose(before).of(x.value)

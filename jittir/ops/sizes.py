@@ -1,4 +1,4 @@
-"""Reads the arguments that give something for each of some axes."""
+"""Checks the small arguments of ops: integers, named choices, and values for each axis."""
 
 from __future__ import annotations
 
@@ -31,3 +31,9 @@ def by_axis(name: str, given: Any, axes: Any, ndim: int) -> dict[int, Any]:
     given = list(given) if is_several(given) else given
     chosen = chosen_axes(axes, ndim, name, len(given) if is_several(given) else ndim)
     return dict(zip(chosen, one_each(name, given, chosen), strict=True))
+
+
+def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"argument {name}: expected one of {', '.join(map(repr, choices))}, got {value!r}")
+    return str(value)

@@ -1,11 +1,11 @@
 """Tiled processing of images and volumes: splitting with halos, stitching, crops and ragged batches.
 
-axis, geometry                   where tiles lie, for sizes that may be symbolic
-windows                          split and crops, as index maps on the tracer's values
-stitching, rows, scattering      merge: as a stage that fuses, as loops, and in place (with `blending`)
-eager                            compiles an op for plain arrays, once for all image sizes
-grid, accumulator, cropping,     the public calls (with `operands`, `regions` and `progress`)
-ragged
+grid, accumulator, cropping, ragged    the public calls, helped by `operands`, `regions` and `progress`
+axis, geometry                         where tiles lie, for sizes that may be symbolic
+windows                                cutting tiles out
+stitching, rows, scattering            merging: in a trace, outside one, and a batch at a time
+blending                               the weights and rounding that those three share
+eager                                  compiles an op for plain arrays, once for all image sizes
 """
 
 from jittir.tiling.accumulator import Accumulator

@@ -17,8 +17,8 @@ from jittir.ir.stmt import Stmt
 from jittir.ir.values import widen
 from jittir.ops.fills import exact_fill
 from jittir.tiling.axis import Spacing, tiled_axes
-from jittir.tiling.blending import BAD_WEIGHTS, DOUBLE, positive
-from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
+from jittir.tiling.blending import BAD_WEIGHTS, DOUBLE, checked_weights
+from jittir.tiling.eager import ArraySpec, kernel_for, output, sizes_of, unaliased
 from jittir.tiling.geometry import Geometry, as_blend
 from jittir.tiling.operands import plain_array
 from jittir.tiling.scattering import Canvas, finish, scatter
@@ -29,8 +29,8 @@ from jittir.trace.program import ArrayValue
 class Accumulator:
     """Make one with `Tiling.accumulator`. Several threads may add to it."""
 
-    def __init__(self, grid: Geometry, out: Any, blend: Any, fill: Any, scratch: Any) -> None:
-        # What can be checked now is, before a model has run for nothing.
+    def __init__(self, grid: Geometry, out: Any, blend: Any, halo: Any, fill: Any, scratch: Any) -> None:
+        # Arguments are checked here, so that a mistake shows before the model has run.
         if out is not None:
             exact_fill(fill, as_output(out).dtype)
         if scratch is not None and not os.path.isdir(scratch):
@@ -40,10 +40,11 @@ class Accumulator:
             if not (np.isfinite(blend) & (blend >= 0)).all():
                 raise ValueError(BAD_WEIGHTS)
         self._grid, self._out, self._blend, self._fill, self._scratch = grid, out, blend, fill, scratch
+        self._halo = grid.checked_halo(halo)
         self._is_added = np.zeros(grid.counts, bool)
         self._lock = threading.Lock()
         self._geometry = grid
-        """Of the result. The first tiles settle it, since a model may scale them."""
+        """The grid of the result. The first batch decides it, since a model may scale or trim the tiles."""
         self._tile: tuple[NumpyType, tuple[int, ...]] | None = None
         self._canvas: list[Array] = []
         self._is_finished = False
@@ -56,7 +57,7 @@ class Accumulator:
             if not numbers.size:
                 return
             if self._out is not None:  # First, since `_start` may fill `out`.
-                tiles = apart(tiles, as_output(self._out))
+                tiles = unaliased(tiles, as_output(self._out))
             if self._tile is None:
                 self._start(tiles.dtype, tiles.shape[1:])
             elif (tiles.dtype, tiles.shape[1:]) != self._tile:
@@ -91,7 +92,7 @@ class Accumulator:
         return numbers
 
     def _start(self, dtype: NumpyType, tile_shape: tuple[int, ...]) -> None:
-        geometry = self._grid.for_tiles(tile_shape)
+        geometry = self._grid.for_tiles(tile_shape, self._halo)
         blend = geometry.checked_blend(self._blend, dtype)
         filler = exact_fill(self._fill, dtype)
         image = output(self._out, geometry.shape, dtype)
@@ -107,29 +108,28 @@ class Accumulator:
     def _zeros(self, shape: tuple[int, ...]) -> Array:
         folder = self._scratch
         if folder is None and isinstance(self._out, np.memmap) and self._out.filename:
-            # The system's own folder for temporary files may be in memory.
+            # Not the system's temporary folder, which may be held in memory.
             folder = os.path.dirname(self._out.filename)
         if folder is None or not math.prod(shape):
             return np.zeros(shape, DOUBLE)
         with tempfile.TemporaryFile(dir=folder) as file:
             file.truncate(math.prod(shape) * DOUBLE.itemsize)
-            if hasattr(os, "posix_fallocate"):  # A full disk is then an error now, and no signal later.
+            if hasattr(os, "posix_fallocate"):  # So a full disk is an OSError now, not a SIGBUS later.
                 os.posix_fallocate(file.fileno(), 0, math.prod(shape) * DOUBLE.itemsize)
             return as_array("scratch", np.memmap(file, DOUBLE, "r+", shape=shape))
 
     def _scatter(self, numbers: Array, tiles: Array) -> None:
         spacings, blend = self._geometry.spacings, self._blend
         windows = {spacing.axis: spacing.window for spacing in spacings}
-        forms = self._forms()
-        tile = [windows.get(k, n) for k, n in enumerate(forms[1].shape)]
-        forms += [Form("numbers", numbers.dtype, ("batch",)), Form("tiles", tiles.dtype, ("batch", *tile))]
-        arrays = [self._is_added, *self._canvas, numbers, tiles]
-        if isinstance(blend, str):
-            kernel_for(_add, (spacings, blend), *forms)(*arrays)
-        else:
-            kernel_for(_add, (spacings, None), *forms, Form("weights", blend.dtype, blend.shape))(
-                *arrays, blend
-            )
+        specs = self._specs()
+        tile = [windows.get(k, n) for k, n in enumerate(specs[1].shape)]
+        specs += [
+            ArraySpec("numbers", numbers.dtype, ("batch",)),
+            ArraySpec("tiles", tiles.dtype, ("batch", *tile)),
+        ]
+        name, weights = (blend, []) if isinstance(blend, str) else (None, [blend])
+        specs += [ArraySpec("weights", array.dtype, array.shape) for array in weights]
+        kernel_for(_add, (spacings, name), *specs)(self._is_added, *self._canvas, numbers, tiles, *weights)
 
     def _complete(self) -> None:
         if (missing := np.flatnonzero(~self._is_added)).size:
@@ -144,22 +144,22 @@ class Accumulator:
             self._canvas = [image]
         elif self._canvas[0].size and (len(self._canvas) > 1 or self._geometry.may_leave_gaps):
             kernel = kernel_for(
-                _finish, self._geometry.spacings, *self._forms(), Form("fill", self._fill.dtype)
+                _finish, self._geometry.spacings, *self._specs(), ArraySpec("fill", self._fill.dtype)
             )
             kernel(self._is_added, *self._canvas, self._fill)
         del self._canvas[1:]
         if isinstance(self._out, np.memmap):
             self._out.flush()
 
-    def _forms(self) -> list[Form]:
-        """Of an array in the shape of the grid, which tells a kernel the counts, and of the canvas."""
+    def _specs(self) -> list[ArraySpec]:
+        """The first parameters of each kernel: an array whose shape gives the tile counts, and the canvas."""
         axes = self._geometry.axes
         shape = sizes_of(self._geometry.shape, axes)
         return [
-            Form("grid", self._is_added.dtype, tuple([f"count{axis}" for axis in axes])),
-            Form("out", self._canvas[0].dtype, shape),
-            Form("sums", DOUBLE, shape),
-            Form("totals", DOUBLE, tuple([n if k in axes else 1 for k, n in enumerate(shape)])),
+            ArraySpec("grid", self._is_added.dtype, tuple([f"count{axis}" for axis in axes])),
+            ArraySpec("out", self._canvas[0].dtype, shape),
+            ArraySpec("sums", DOUBLE, shape),
+            ArraySpec("totals", DOUBLE, tuple([n if k in axes else 1 for k, n in enumerate(shape)])),
         ][: 1 + len(self._canvas)]
 
 
@@ -173,7 +173,7 @@ def _add(
         return widen(numbers.at([row]))
 
     axes = tiled_axes(spacings, canvas[0].shape, grid.shape)
-    return scatter(Canvas(*canvas), tiles, number, axes, name or positive(arrays[-1], spacings))
+    return scatter(Canvas(*canvas), tiles, number, axes, name or checked_weights(arrays[-1], spacings))
 
 
 def _finish(spacings: tuple[Spacing, ...], grid: ArrayValue, *arrays: ArrayValue) -> list[Stmt]:

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from jittir.arith.inversion import ravel_index
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index, ceil_div
 from jittir.ir.logic import TRUE, all_of, any_of, choice, ge, in_range, le, lt, maximum, minimum
 
 
 class Spacing(NamedTuple):
-    """What is compiled in about a tiled axis. A tile's window is its core of `size`, with a halo around."""
+    """The compile-time constants of a tiled axis. A tile's window is its core of `size` plus both halos."""
 
     axis: int
     size: int
@@ -35,7 +36,7 @@ class Spacing(NamedTuple):
         return self.tail == "drop" or self.step > self.size
 
     def tiles_along(self, extent: Index) -> Index:
-        """How many, where there is at least one."""
+        """The number of tiles, for an extent that has at least one."""
         if self.tail == "drop":
             return (extent - self.size) // self.step + 1
         if self.step >= self.size:
@@ -44,7 +45,7 @@ class Spacing(NamedTuple):
 
 
 class Place(NamedTuple):
-    """A position of the image, as an offset into the window of a tile. It is one only if `exists`."""
+    """A position of the image, as an offset into the window of a tile. Valid only where `exists` holds."""
 
     tile: Index
     offset: Index
@@ -63,7 +64,7 @@ class TiledAxis:
         return minimum(regular, self.extent - self.spacing.size) if self.spacing.tail == "shift" else regular
 
     def places(self, position: Index) -> list[Place]:
-        """In every window that may hold `position`."""
+        """Where `position` lies in each window that may hold it."""
         _, _, halo, step, tail = self.spacing
         window, shifted = self.spacing.window, tail == "shift"
         latest, places = (position + halo) // step, []
@@ -86,7 +87,7 @@ class TiledAxis:
         return start, choice(ge(position + halo, self._last), self.count, stop) if tail == "shift" else stop
 
     def owner(self, position: Index) -> Place:
-        """In the one core that "crop" takes `position` from."""
+        """Where `position` lies in the one tile that the "crop" blend copies it from."""
         _, size, halo, step, tail = self.spacing
         tile = (position - self._margin) // step
         if step < size:
@@ -126,7 +127,7 @@ class TiledAxis:
 
     @property
     def _margin(self) -> int:
-        """Cores that overlap share the overlap equally."""
+        """How much of a core's start belongs to the tile before: cores that overlap meet half way."""
         return max(self.spacing.size - self.spacing.step, 0) // 2
 
 
@@ -147,10 +148,7 @@ def covered(axes: Sequence[TiledAxis], point: Sequence[Index]) -> Expr:
 
 def raveled(place: Sequence[Index], axes: Sequence[TiledAxis]) -> Index:
     """The row-major number of the tile at this position in the grid."""
-    number = ZERO
-    for axis, tile in zip(axes, place, strict=True):
-        number = number * axis.count + tile
-    return number
+    return ravel_index(place, [axis.count for axis in axes])
 
 
 def unraveled(tile: Index, axes: tuple[TiledAxis, ...]) -> list[Index]:

@@ -22,11 +22,11 @@ DOUBLE = np.dtype(np.float64)
 BAD_WEIGHTS = "argument blend: the weights must be finite and not negative"
 
 _LEAST_WEIGHT = 1e-150
-"""Stands in for zero, so that a pixel which every tile gives no weight gets their mean."""
-_FEW_TERMS = 32
-"""A float32 mean of this many 16-bit integers still rounds to the right one."""
+"""Replaces a weight of zero, so that a pixel whose weights are all zero gets the plain mean and not 0 / 0."""
+_MAX_FLOAT32_TERMS = 32
+"""Up to this many tiles are summed in float32, where a mean of 16-bit integers still rounds right."""
 _DOUBLE_ERROR = 2.0**-46
-"""Relative, of a weighted mean."""
+"""A bound on the relative rounding error of a weighted mean in float64."""
 
 
 def profile(program: Program, blend: str, spacing: Spacing) -> ArrayValue:
@@ -40,7 +40,7 @@ def profile(program: Program, blend: str, spacing: Spacing) -> ArrayValue:
     return program.constant(weights * _largest_weight([spacing]))
 
 
-def positive(weights: ArrayValue, spacings: Sequence[Spacing]) -> ArrayValue:
+def checked_weights(weights: ArrayValue, spacings: Sequence[Spacing]) -> ArrayValue:
     """The user's weights in float64 and at a safe scale, checked when the kernel runs."""
     program, weights = weights.program, astype(weights, DOUBLE)
     largest = program.temporary("largest", (), DOUBLE)
@@ -61,22 +61,22 @@ def positive(weights: ArrayValue, spacings: Sequence[Spacing]) -> ArrayValue:
 
 
 def _largest_weight(spacings: Sequence[Spacing]) -> float:
-    """A pixel's weights then add up to less than 1, so no sum overflows. Powers of two scale exactly."""
+    """A power of two so small that a pixel's weights add up to less than 1. Then no sum overflows."""
     return 0.5 ** (2 * most_overlapping(spacings) - 1).bit_length()
 
 
-def share_totals(dtype: NumpyType, work: NumpyType, axes: int) -> list[float]:
-    """What the shares of a pixel add up to along each axis. Half leaves room for rounding to go up."""
+def axis_share_totals(dtype: NumpyType, work: NumpyType, axes: int) -> list[float]:
+    """What a pixel's normalised weights add up to along each axis: a half where rounding may overflow."""
     return [0.5 if _may_overflow(dtype, work) else 1.0, *[1.0] * (axes - 1)]
 
 
-def whole(dtype: NumpyType, work: NumpyType) -> Expr:
-    """What the shares of a pixel add up to."""
-    return const(ir_type(work), share_totals(dtype, work, 1)[0])
+def share_total(dtype: NumpyType, work: NumpyType) -> Expr:
+    """What a pixel's normalised weights add up to over all axes."""
+    return const(ir_type(work), axis_share_totals(dtype, work, 1)[0])
 
 
-def quotient(weighted: Expr, total: Expr, work: NumpyType, dtype: NumpyType) -> Expr:
-    """A mean of finite values is finite, though they be the largest, which often stand for "no data"."""
+def finite_mean(weighted: Expr, total: Expr, work: NumpyType, dtype: NumpyType) -> Expr:
+    """`weighted / total`, kept from rounding up to infinity. The largest float often marks "no data"."""
     mean = binary("div", weighted, total)
     if not _may_overflow(dtype, work):
         return mean
@@ -92,16 +92,20 @@ def _may_overflow(dtype: NumpyType, work: NumpyType) -> bool:
 
 
 def weight_at(weights: ArrayValue, spacings: Sequence[Spacing], point: Point) -> Expr:
-    """`point` is in a tile. The array has the tiled axes, in the order that the tile has them."""
+    """The weight of `point` in a tile. `weights` has only the tiled axes, in the tile's order."""
     return weights.at([point[axis] for axis in sorted(spacing.axis for spacing in spacings)])
 
 
 def working_type(dtype: NumpyType, blend: str | ArrayValue, terms: int) -> NumpyType:
-    """What up to `terms` elements are combined in."""
+    """The dtype in which up to `terms` elements are blended."""
     native = dtype.newbyteorder("=")
     if blend == "max":
         return native
-    return np.promote_types(native, np.float32) if isinstance(blend, str) and terms <= _FEW_TERMS else DOUBLE
+    return (
+        np.promote_types(native, np.float32)
+        if isinstance(blend, str) and terms <= _MAX_FLOAT32_TERMS
+        else DOUBLE
+    )
 
 
 def lowest(dtype: NumpyType) -> Expr:
@@ -109,14 +113,18 @@ def lowest(dtype: NumpyType) -> Expr:
     return const(kind, -math.inf if kind.kind == "float" else kind.limits[0])
 
 
-def outgrows_double(dtype: NumpyType) -> bool:
+def is_wider_than_double(dtype: NumpyType) -> bool:
     return dtype.kind in "iu" and dtype.itemsize == 8
 
 
 def rounded(mean: Expr, source: NumpyType, dtype: NumpyType, cropped: Expr) -> Expr:
-    """The nearest value of `dtype`. Where float64 cannot tell it from `cropped`, that is the exact one."""
+    """`mean` rounded to `dtype`.
+
+    float64 loses the low bits of a 64-bit integer. So where the mean is within rounding error of `cropped`,
+    the pixel of the tile that owns it, that pixel is taken as it is.
+    """
     nearest = converted(mean if dtype.kind == "f" else unary("rint", mean), source, dtype)
-    if not outgrows_double(dtype):
+    if not is_wider_than_double(dtype):
         return nearest
     error = unary("abs", binary("sub", mean, converted(cropped, dtype, DOUBLE)))
     return select(

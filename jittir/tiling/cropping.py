@@ -13,19 +13,13 @@ from jittir.ir.index import as_index
 from jittir.ir.stmt import Stmt
 from jittir.ops.fills import exact_fill, traced_fill
 from jittir.ops.running import delivered
-from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
-from jittir.tiling.operands import (
-    MAX_LENGTH,
-    MODES,
-    any_array,
-    one_of,
-    per_axis,
-    program_among,
-    some_axes,
-)
+from jittir.ops.sizes import one_of
+from jittir.tiling.eager import ArraySpec, kernel_for, output, sizes_of, unaliased
+from jittir.tiling.operands import MAX_LENGTH, any_array, per_axis, program_among, some_axes
 from jittir.tiling.regions import as_source, read_region
 from jittir.tiling.windows import loaded_starts, windows, write_windows
 from jittir.trace import Traced
+from jittir.trace.borders import MODES
 from jittir.trace.movement import astype
 from jittir.trace.operands import as_value
 from jittir.trace.program import ArrayValue
@@ -85,13 +79,13 @@ def cut(source: Any, origins: Array, sizes: Mapping[int, int], mode: str, fill: 
         kernel = kernel_for(
             _crops,
             (axes, mode),
-            Form("x", dtype, shape),
-            Form("origins", origins.dtype, ("count", len(axes))),
-            Form("fill", dtype),
-            Form("out", dtype, ("count", *[sizes.get(k, n) for k, n in enumerate(shape)])),
+            ArraySpec("x", dtype, shape),
+            ArraySpec("origins", origins.dtype, ("count", len(axes))),
+            ArraySpec("fill", dtype),
+            ArraySpec("out", dtype, ("count", *[sizes.get(k, n) for k, n in enumerate(shape)])),
         )
         if type(source) is np.ndarray:
-            kernel(apart(source, stack), apart(origins, stack), filler, stack)
+            kernel(unaliased(source, stack), unaliased(origins, stack), filler, stack)
         else:
             for k, starts in enumerate(origins.tolist()):
                 region, origin = read_region(source, dict(zip(axes, starts, strict=True)), sizes, mode)

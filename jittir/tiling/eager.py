@@ -13,23 +13,20 @@ from typing import Any, NamedTuple, TypeAlias
 from jittir.calling.arguments import Array
 from jittir.calling.outputs import as_output
 from jittir.calling.overlap import may_overlap
+from jittir.cost.tuning import current_tuning
 from jittir.driver.kernel import Kernel
 from jittir.ir.stmt import Stmt
 from jittir.options import Options
 from jittir.runtime.allocation import dense_copy, new_array
 from jittir.trace import Graph
 from jittir.trace.dtypes import NumpyType
-from jittir.trace.program import ArrayValue, block, store
 
 Op: TypeAlias = Callable[..., Iterable[Stmt]]
-"""Takes its settings, then a value for each array. It may assume that no size is zero, and nothing else."""
-
-MAX_CHANNELS = 16
-"""Up to this many elements in the axes after the last tiled one are compiled in."""
+"""Builds a kernel's statements from its compile-time settings and a value for each array."""
 
 
-class Form(NamedTuple):
-    """What a kernel knows about an array. Sizes with the same name are equal."""
+class ArraySpec(NamedTuple):
+    """An array parameter. Each size is a constant, or the name of a symbol."""
 
     name: str
     dtype: NumpyType
@@ -37,27 +34,23 @@ class Form(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def kernel_for(op: Op, settings: Hashable, *forms: Form) -> Kernel:
+def kernel_for(op: Op, settings: Hashable, *specs: ArraySpec) -> Kernel:
     graph = Graph()
-    names = dict.fromkeys(size for form in forms for size in form.shape if isinstance(size, str))
+    names = dict.fromkeys(size for form in specs for size in form.shape if isinstance(size, str))
     symbols: dict[int | str, Any] = {name: graph.symbol(name, example=1024) for name in names}
-    arrays = [graph.array(name, [symbols.get(n, n) for n in shape], dtype) for name, dtype, shape in forms]
+    arrays = [graph.array(name, [symbols.get(n, n) for n in shape], dtype) for name, dtype, shape in specs]
     with graph.tracing():
         for stmt in op(settings, *[array.value for array in arrays]):
             graph.program.emit(stmt, may_raise=True)
     return Kernel(graph.finish(op.__name__.strip("_"), []).func, Options())
 
 
-def assignment(target: ArrayValue, value: ArrayValue) -> list[Stmt]:
-    return [block("copy", target.shape, lambda point: store(target, point, value.at(point)))]
-
-
 def sizes_of(shape: Sequence[int], tiled: Collection[int]) -> tuple[int | str, ...]:
-    """A name for each size, but for a few channels at the end."""
+    """A symbol for each size. Short axes after the tiled ones, such as channels, stay constant."""
     sizes: list[int | str] = [f"n{k}" for k in range(len(shape))]
     elements = 1
     for k in reversed(range(max(tiled) + 1, len(shape))):
-        if (elements := elements * shape[k]) <= MAX_CHANNELS:
+        if (elements := elements * shape[k]) <= current_tuning().short_axis:
             sizes[k] = shape[k]
     return tuple(sizes)
 
@@ -67,6 +60,6 @@ def output(out: Any, shape: tuple[int, ...], dtype: NumpyType) -> Array:
     return new_array(shape, dtype, zeroed=False) if out is None else as_output(out, dtype, shape)
 
 
-def apart(array: Array, target: Array) -> Array:
+def unaliased(array: Array, target: Array) -> Array:
     """`array`, or a copy if writing to `target` might change it."""
     return dense_copy(array).view(array.dtype) if may_overlap(array, target) else array

@@ -1,25 +1,30 @@
-"""A grid over an image. Inside a trace, its sizes may be symbolic."""
+"""The shape of an image and where its tiles lie. Inside a trace, the sizes may be symbolic."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence, Sized
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from jittir.calling.axes import integer, is_several
 from jittir.limits import MAX_RANK
+from jittir.ops.sizes import one_of
 from jittir.tiling.axis import Spacing, TiledAxis, tiled_axes
 from jittir.tiling.blending import BLENDS
-from jittir.tiling.operands import any_array, one_of, per_axis, some_axes
+from jittir.tiling.operands import any_array, per_axis, some_axes
 from jittir.trace import Size
 from jittir.trace.dtypes import NumpyType, is_number
 from jittir.trace.size import as_extent, as_extents, as_size
 
 TAILS = ("pad", "shift", "drop", "error")
 
+Halo: TypeAlias = tuple[int, ...] | None
+
 
 class Geometry(NamedTuple):
+    """Pickled grids name this class and `Spacing`, so their modules and fields must stay."""
+
     shape: tuple[int, ...]
     spacings: tuple[Spacing, ...]
     counts: tuple[int, ...]
@@ -51,37 +56,80 @@ class Geometry(NamedTuple):
                 f"argument tiles: expected {math.prod(self.counts)} tiles, got shape {tuple(shape)}"
             )
 
-    def for_tiles(self, tile_shape: Sequence[int]) -> Geometry:
-        """The grid of the image that such tiles make. They may be scaled, or have other channels."""
-        axes = self._axes_in(tile_shape)
+    def checked_halo(self, halo: Any) -> Halo:
+        return None if halo is None else per_axis("halo", halo, self.axes, 0)
+
+    def for_tiles(self, tile_shape: Sequence[int], halo: Halo) -> Geometry:
+        """The grid of the image that a model's tiles make. They may be scaled, or have other channels.
+
+        `halo` is what the tiles still have. If it is None, they have the grid's or are unscaled cores.
+        """
+        if halo is not None:
+            return self._with_halo(halo)._scaled_to(tile_shape)
+        try:
+            scaled = self._scaled_to(tile_shape)
+        except ValueError:
+            if cores := self._as_cores(tile_shape):
+                return cores
+            raise
+        is_unscaled = all(a.size == b.size for a, b in zip(scaled.spacings, self.spacings, strict=True))
+        if is_unscaled or not (cores := self._as_cores(tile_shape)):
+            return scaled
+        raise ValueError(
+            f"argument tiles: a tile of shape {tuple(tile_shape)} may have lost its halo or been scaled; "
+            f"pass halo={cores._halo_text} if it lost its halo, or halo={self._halo_text} if it was scaled"
+        )
+
+    @property
+    def _halo_text(self) -> str:
+        halos = tuple([spacing.halo for spacing in self.spacings])
+        return str(halos if len(set(halos)) > 1 else halos[0])
+
+    def _with_halo(self, halo: Sequence[int]) -> Geometry:
+        pairs = zip(self.spacings, halo, strict=True)
+        return self._replace(spacings=tuple([spacing._replace(halo=width) for spacing, width in pairs]))
+
+    def _as_cores(self, tile_shape: Sequence[int]) -> Geometry | None:
+        """The grid for tiles that lost their halo along some axes and are not scaled, if that fits."""
+        fits = []
+        for axes in self._placements(tile_shape):
+            pairs = [(tile_shape[axis], spacing) for axis, spacing in zip(axes, self.spacings, strict=True)]
+            if all(length in (spacing.size, spacing.window) for length, spacing in pairs):
+                halo = [0 if length == spacing.size else spacing.halo for length, spacing in pairs]
+                fits.append((sum(halo), self._with_halo(halo)._scaled_to(tile_shape, axes)))
+        return min(fits, key=lambda fit: fit[0])[1] if fits else None
+
+    def _scaled_to(self, tile_shape: Sequence[int], axes: Sequence[int] = ()) -> Geometry:
         shape, spacings = list(tile_shape), []
-        for axis, spacing in zip(axes, self.spacings, strict=True):
+        for axis, spacing in zip(axes or self._likeliest_axes(tile_shape), self.spacings, strict=True):
             scaled, shape[axis] = _scaled(spacing, self.shape[spacing.axis], int(tile_shape[axis]))
             spacings.append(scaled._replace(axis=axis))
         return Geometry(tuple(shape), tuple(spacings), self.counts)
 
-    def _axes_in(self, tile_shape: Sequence[int]) -> tuple[int, ...]:
-        """Where the tiled axes are, after a model has added or dropped axes before or after them."""
+    def _placements(self, tile_shape: Sequence[int]) -> list[tuple[int, ...]]:
+        """Where the tiled axes may be, after a model has added or dropped axes before or after them."""
         axes, added = self.axes, len(tile_shape) - len(self.shape)
         if len(tile_shape) == len(axes):
-            return tuple([sorted(axes).index(axis) for axis in axes])
+            return [tuple([sorted(axes).index(axis) for axis in axes])]
         moved = [tuple([axis + shift for axis in axes]) for shift in dict.fromkeys([0, added])]
-        if not (choices := [each for each in moved if min(each) >= 0 and max(each) < len(tile_shape)]):
-            raise ValueError(f"argument tiles: a tile of shape {tuple(tile_shape)} has no axis {max(axes)}")
-        if len(choices) == 1:
-            return choices[0]
+        return [each for each in moved if min(each) >= 0 and max(each) < len(tile_shape)]
 
-        def oddness(choice: tuple[int, ...]) -> tuple[bool, bool, Fraction]:
-            """Whole factors come first, then the same factor for every axis, then the one nearest to 1."""
-            pairs = zip(choice, self.spacings, strict=True)
+    def _likeliest_axes(self, tile_shape: Sequence[int]) -> tuple[int, ...]:
+        def misfit(axes: tuple[int, ...]) -> tuple[bool, bool, Fraction]:
+            """Prefers whole factors, then one factor for all axes, then the factor nearest to 1."""
+            pairs = zip(axes, self.spacings, strict=True)
             scales = {Fraction(int(tile_shape[axis]), spacing.window) for axis, spacing in pairs}
             factors = [max(scale, 1 / scale) if scale else Fraction(1, 2) for scale in scales]
             return any(factor.denominator > 1 for factor in factors), len(scales) > 1, max(factors)
 
-        return min(choices, key=oddness)
+        if not (choices := self._placements(tile_shape)):
+            raise ValueError(
+                f"argument tiles: a tile of shape {tuple(tile_shape)} has no axis {max(self.axes)}"
+            )
+        return min(choices, key=misfit) if len(choices) > 1 else choices[0]
 
     def checked_blend(self, blend: Any, dtype: NumpyType) -> Any:
-        """A name, or weights with only the tiled axes."""
+        """The name of a blend, or weights reshaped to have only the tiled axes."""
         blend = as_blend(blend)
         if not is_number(dtype) and not (isinstance(blend, str) and blend == "crop"):
             raise TypeError(f'argument tiles: only blend="crop" takes dtype {dtype}, which is no real number')
@@ -140,6 +188,7 @@ def _count(spacing: Spacing, extent: Any) -> Any:
 
 
 def _scaled(spacing: Spacing, extent: int, window: int) -> tuple[Spacing, int]:
+    """The spacing and the image's extent, after a model has scaled each tile to the length `window`."""
     axis, size, halo, step, tail = spacing
     if window == spacing.window:
         return spacing, extent
@@ -148,7 +197,7 @@ def _scaled(spacing: Spacing, extent: int, window: int) -> tuple[Spacing, int]:
         return Spacing(axis, size * up, halo * up, step * up, tail), extent * up
     problem = f"axis {axis}: the tiles have length {window}, and the grid's have {spacing.window}"
     if not window or spacing.window % window:
-        advice = "; to merge tiles that have lost their halo, use a grid with halo=0" * (window == size)
+        advice = "; if the model trims the tiles, pass the halo that is left as halo=" * (halo > 0)
         raise ValueError(f"{problem}; one must be a whole multiple of the other{advice}")
     down = spacing.window // window
     lengths = {"size": size, "halo": halo, "step": step} | ({"length": extent} if tail == "shift" else {})

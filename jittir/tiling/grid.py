@@ -15,19 +15,21 @@ from jittir.ir.index import Index, as_index
 from jittir.ir.stmt import Stmt
 from jittir.ops.fills import exact_fill, traced_fill
 from jittir.ops.running import delivered
+from jittir.ops.sizes import one_of
 from jittir.tiling import stitching
 from jittir.tiling.accumulator import Accumulator
 from jittir.tiling.axis import Spacing, tiled_axes, unraveled
-from jittir.tiling.blending import positive
+from jittir.tiling.blending import checked_weights
 from jittir.tiling.cropping import cut
-from jittir.tiling.eager import Form, apart, kernel_for, output, sizes_of
+from jittir.tiling.eager import ArraySpec, kernel_for, output, sizes_of, unaliased
 from jittir.tiling.geometry import Geometry, make_geometry
-from jittir.tiling.operands import MODES, any_array, one_of, program_among
+from jittir.tiling.operands import any_array, program_among
 from jittir.tiling.progress import Report, reporting
 from jittir.tiling.regions import as_source
 from jittir.tiling.rows import write_merged
 from jittir.tiling.windows import window_shape, windows
 from jittir.trace import Traced
+from jittir.trace.borders import MODES
 from jittir.trace.operands import as_value
 from jittir.trace.program import ArrayValue, Program
 from jittir.trace.size import as_extent, as_extents
@@ -74,7 +76,7 @@ class Tiling:
 
     @property
     def tile_shape(self) -> tuple[int, ...]:
-        """Of one tile of an image of `shape`, with its halo."""
+        """The shape of one tile with its halo, for an image of `shape`."""
         return tuple([self._windows.get(axis, extent) for axis, extent in enumerate(self.shape)])
 
     @property
@@ -101,15 +103,18 @@ class Tiling:
             return self._cut(image, np.arange(len(self)), out)
         return delivered(Traced(self._traced_split(as_value(program, image))), out)
 
-    def merge(self, tiles: Any, blend: Any = "crop", *, fill: Any = None, out: Any = None) -> Any:
-        """The image that `tiles` make, in their dtype. They may be scaled, or have other channels.
+    def merge(
+        self, tiles: Any, blend: Any = "crop", *, halo: Any = None, fill: Any = None, out: Any = None
+    ) -> Any:
+        """The image that `tiles` make, in their dtype. They may be scaled, be cores, or have other channels.
 
         `blend` is "crop", "mean", "max", "hann", "gaussian", or an array of weights for one tile. Pixels
-        that lie in no core get `fill`, by default the grid's.
+        that lie in no core get `fill`, by default the grid's. `halo` is how much halo the tiles still
+        have, in the grid's pixels. It is needed only where their shape does not tell.
         """
         tiles = any_array("tiles", tiles)
         self._geometry.check_count(tiles.shape)
-        geometry = self._geometry.for_tiles(tiles.shape[1:])
+        geometry = self._geometry.for_tiles(tiles.shape[1:], self._geometry.checked_halo(halo))
         blend = geometry.checked_blend(blend, tiles.dtype)
         if fill is None:
             fill = self._fill if geometry.may_leave_gaps else 0
@@ -118,7 +123,7 @@ class Tiling:
         filler = exact_fill(fill, tiles.dtype)
         image = output(out, geometry.shape, tiles.dtype)
         if tiles.size:
-            _plain_merge(geometry, apart(tiles, image), blend, filler, image)
+            _plain_merge(geometry, unaliased(tiles, image), blend, filler, image)
         else:
             image[...] = filler
         return image if out is None else out
@@ -152,17 +157,18 @@ class Tiling:
         out: Any = None,
         blend: Any = "crop",
         *,
+        halo: Any = None,
         fill: Any = None,
         scratch: str | os.PathLike[str] | None = None,
     ) -> Accumulator:
         """Does what `merge` does, a batch at a time: call `add(indices, tiles)`, and then `finish()`.
 
-        Weighted blends keep sums in nameless files in the folder `scratch`. By default that is beside
+        Weighted blends keep sums in temporary files in the folder `scratch`. By default that is beside
         `out` if it is a memory map, and otherwise they stay in memory.
         """
         if fill is None:
             fill = self._fill if self._geometry.may_leave_gaps else 0
-        return Accumulator(self._geometry, out, blend, fill, scratch)
+        return Accumulator(self._geometry, out, blend, halo, fill, scratch)
 
     @property
     def _windows(self) -> dict[int, int]:
@@ -201,7 +207,7 @@ def _traced_merge(program: Program, geometry: Geometry, tiles: Any, blend: Any, 
     element = traced_fill(program, fill, tiles.dtype).at(())
     if not all(geometry.counts):
         return program.uniform(as_extents(geometry.shape), tiles.dtype, element)
-    blend = blend if isinstance(blend, str) else positive(as_value(program, blend), geometry.spacings)
+    blend = blend if isinstance(blend, str) else checked_weights(as_value(program, blend), geometry.spacings)
     return stitching.merge(as_value(program, tiles), geometry.tiled_axes, blend, element)
 
 
@@ -209,15 +215,15 @@ def _plain_merge(geometry: Geometry, tiles: Array, blend: Any, fill: Array, imag
     name = blend if isinstance(blend, str) else None
     shape, dtype = sizes_of(geometry.shape, geometry.axes), tiles.dtype
     tile = [tiles.shape[1 + k] if k in geometry.axes else size for k, size in enumerate(shape)]
-    weights = [] if name else [apart(blend, image)]
+    weights = [] if name else [unaliased(blend, image)]
     kernel = kernel_for(
         _merge,
         (geometry.spacings, name),
-        Form("grid", np.dtype(bool), tuple([f"count{axis}" for axis in geometry.axes])),
-        Form("tiles", dtype, ("count", *tile)),
-        Form("fill", dtype),
-        Form("out", dtype, shape),
-        *[Form("weights", array.dtype, array.shape) for array in weights],
+        ArraySpec("grid", np.dtype(bool), tuple([f"count{axis}" for axis in geometry.axes])),
+        ArraySpec("tiles", dtype, ("count", *tile)),
+        ArraySpec("fill", dtype),
+        ArraySpec("out", dtype, shape),
+        *[ArraySpec("weights", array.dtype, array.shape) for array in weights],
     )
     kernel(np.empty(geometry.counts, bool), tiles, fill, image, *weights)
 
@@ -225,7 +231,7 @@ def _plain_merge(geometry: Geometry, tiles: Array, blend: Any, fill: Array, imag
 def _merge(
     settings: tuple[tuple[Spacing, ...], str | None], grid: ArrayValue, *arrays: ArrayValue
 ) -> list[Stmt]:
-    """Only the shape of `grid` counts."""
+    """`grid` is never read. Its shape tells the kernel how many tiles lie along each axis."""
     (spacings, name), (tiles, fill, out, *weights) = settings, arrays
     axes = tiled_axes(spacings, out.shape, grid.shape)
-    return write_merged(out, tiles, axes, name or positive(weights[0], spacings), fill.at(()))
+    return write_merged(out, tiles, axes, name or checked_weights(weights[0], spacings), fill.at(()))

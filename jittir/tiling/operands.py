@@ -12,14 +12,12 @@ from jittir.calling.axes import chosen_axes, integer, is_several
 from jittir.limits import MAX_LOADED_INDEX
 from jittir.ops.running import is_plain_bytes
 from jittir.trace import Size, Traced
-from jittir.trace.borders import INDEX_MODES
 from jittir.trace.dtypes import NumpyType
 from jittir.trace.operands import as_traced
 from jittir.trace.program import Program
 
-MODES = ("constant", *INDEX_MODES)
 MAX_LENGTH = MAX_LOADED_INDEX // 2
-"""Of a size, halo, step or origin."""
+"""The largest size, halo, step or origin. The sum of two must still be a valid loaded index."""
 
 
 def program_among(operands: Iterable[Any]) -> Program | None:
@@ -59,12 +57,6 @@ def _program_in(items: Sequence[Any]) -> Program | None:
 def require_plain_bytes(name: str, dtype: NumpyType) -> None:
     if not is_plain_bytes(dtype):
         raise TypeError(f"argument {name}: expected a dtype of plain bytes, got {dtype}")
-
-
-def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"argument {name}: expected one of {', '.join(map(repr, choices))}, got {value!r}")
-    return str(value)
 
 
 def some_axes(axes: Any, ndim: int, name: str, count: int) -> tuple[int, ...]:

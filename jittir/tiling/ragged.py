@@ -10,6 +10,7 @@ import numpy as np
 
 from jittir.calling.arguments import Array
 from jittir.calling.axes import is_several
+from jittir.cost.tuning import current_tuning
 from jittir.driver.kernel import Kernel
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index, ceil_div
@@ -17,12 +18,12 @@ from jittir.ir.logic import in_range, maximum, select
 from jittir.ir.stmt import Stmt, seq
 from jittir.ir.values import binary, widen
 from jittir.ops.fills import exact_fill, traced_fill
+from jittir.ops.sizes import one_of
 from jittir.runtime.allocation import new_array
-from jittir.tiling.eager import Form, assignment, kernel_for, sizes_of
+from jittir.tiling.eager import ArraySpec, kernel_for, sizes_of
 from jittir.tiling.operands import (
     MAX_LENGTH,
     any_array,
-    one_of,
     per_axis,
     program_among,
     require_plain_bytes,
@@ -36,9 +37,6 @@ from jittir.trace.dtypes import NumpyType
 from jittir.trace.movement import astype
 from jittir.trace.operands import as_traced, as_value
 from jittir.trace.program import ArrayValue, Point, Program, block, store
-
-SHORT_BYTES = 6000
-"""Arrays of up to this size on average are cheaper to join first than to give a call each."""
 
 _INT64 = np.dtype(np.int64)
 
@@ -60,12 +58,12 @@ def pad_stack(
         items = _as_arrays(items)
     program = None if are_plain and type(fill) is int else program_among([fill, *items])
     is_usual = program is None and axes is None and type(multiple) is int and 1 <= multiple <= MAX_LENGTH
-    if is_usual and (result := _alike(items, multiple, side, fill)):
+    if is_usual and (result := _stack_along_first_axis(items, multiple, side, fill)):
         return result
     has_columns = is_several(multiple if axes is None else axes)
     chosen = some_axes(axes, items[0].ndim, "multiple", len(multiple) if has_columns and axes is None else 1)
     multiples = dict(zip(chosen, per_axis("multiple", multiple, chosen, 1), strict=True))
-    stack = _one_by_one if program is None else partial(_traced, program)
+    stack = _stack_along_any_axes if program is None else partial(_stack_in_trace, program)
     batch, lengths = stack(items, multiples, side, fill)
     return batch, lengths.reshape(len(items), -1) if has_columns else lengths.reshape(len(items))
 
@@ -80,8 +78,10 @@ def _as_arrays(items: Sequence[Any]) -> list[Any]:
     return [model[:0] if bare else array for array, bare in zip(arrays, is_bare, strict=True)]
 
 
-def _alike(items: list[Array], multiple: int, side: str, fill: Any) -> tuple[Array, Array] | None:
-    """The usual case, in few steps. None if the arrays differ in more than their length."""
+def _stack_along_first_axis(
+    items: list[Array], multiple: int, side: str, fill: Any
+) -> tuple[Array, Array] | None:
+    """The fast path, for arrays that differ only in their length. Otherwise None."""
     try:
         lengths = list(map(len, items))
     except TypeError:
@@ -90,41 +90,50 @@ def _alike(items: list[Array], multiple: int, side: str, fill: Any) -> tuple[Arr
     model = items[lengths.index(longest)]
     dtype, shape = model.dtype, (len(items), -(-longest // multiple) * multiple, *model.shape[1:])
     counts = np.fromiter(lengths, _INT64, len(lengths))
-    if model.nbytes * sum(lengths) <= SHORT_BYTES * len(items) * longest:
+    if model.nbytes * sum(lengths) <= current_tuning().bytes_per_call * len(items) * longest:
         try:
             joined = np.concatenate(items, dtype=dtype, casting="no")
         except (TypeError, ValueError):
             return None
-        spread, batch = _spreader(side, dtype, joined.ndim), np.empty(shape, dtype)
+        spread, batch = _spread_kernel(side, dtype, joined.ndim), np.empty(shape, dtype)
         spread(joined, counts, exact_fill(fill, dtype), batch)
         return batch, counts
     if {(item.dtype, item.shape[1:]) for item in items} != {(dtype, shape[2:])}:
         return None
-    pad, filler, batch = _padder(side, dtype, model.ndim), exact_fill(fill, dtype), np.empty(shape, dtype)
+    pad, filler, batch = _pad_kernel(side, dtype, model.ndim), exact_fill(fill, dtype), np.empty(shape, dtype)
     for item, row in zip(items, batch, strict=True):
         pad(item, filler, row)
     return batch, counts
 
 
 @lru_cache(maxsize=64)
-def _padder(side: str, dtype: NumpyType, ndim: int) -> Kernel:
+def _pad_kernel(side: str, dtype: NumpyType, ndim: int) -> Kernel:
     require_plain_bytes("arrays", dtype)
     rest = [f"n{axis}" for axis in range(1, ndim)]
-    forms = Form("x", dtype, ("n0", *rest)), Form("fill", dtype), Form("out", dtype, ("padded0", *rest))
-    return kernel_for(_pad, side, *forms)
+    specs = (
+        ArraySpec("x", dtype, ("n0", *rest)),
+        ArraySpec("fill", dtype),
+        ArraySpec("out", dtype, ("padded0", *rest)),
+    )
+    return kernel_for(_pad, side, *specs)
 
 
 @lru_cache(maxsize=64)
-def _spreader(side: str, dtype: NumpyType, ndim: int) -> Kernel:
+def _spread_kernel(side: str, dtype: NumpyType, ndim: int) -> Kernel:
     require_plain_bytes("arrays", dtype)
     rest = [f"n{axis}" for axis in range(1, ndim)]
-    inputs = Form("joined", dtype, ("total", *rest)), Form("lengths", _INT64, ("count",)), Form("fill", dtype)
-    return kernel_for(_spread, side, *inputs, Form("out", dtype, ("count", "longest", *rest)))
+    inputs = (
+        ArraySpec("joined", dtype, ("total", *rest)),
+        ArraySpec("lengths", _INT64, ("count",)),
+        ArraySpec("fill", dtype),
+    )
+    return kernel_for(_spread, side, *inputs, ArraySpec("out", dtype, ("count", "longest", *rest)))
 
 
 def _spread(
     side: str, joined: ArrayValue, lengths: ArrayValue, fill: ArrayValue, out: ArrayValue
 ) -> list[Stmt]:
+    """Copies arrays that lie end to end in `joined` into the rows of `out`, in one call."""
     taken = out.program.temporary("taken", (), _INT64)
 
     def row(outer: Point) -> Stmt:
@@ -142,7 +151,9 @@ def _spread(
     return [block("rows", out.shape[:1], row)]
 
 
-def _one_by_one(items: list[Array], multiples: dict[int, int], side: str, fill: Any) -> tuple[Array, Array]:
+def _stack_along_any_axes(
+    items: list[Array], multiples: dict[int, int], side: str, fill: Any
+) -> tuple[Array, Array]:
     _check_shapes(items, multiples)
     dtype = _common_type(items)
     filler = exact_fill(fill, dtype)
@@ -153,15 +164,20 @@ def _one_by_one(items: list[Array], multiples: dict[int, int], side: str, fill: 
         shape[axis], padded[axis] = -(-longest // multiple) * multiple, f"padded{axis}"
     batch = new_array((len(items), *shape), dtype, zeroed=False)
     if batch.size:
-        forms = Form("x", dtype, tuple(sizes)), Form("fill", dtype), Form("out", dtype, tuple(padded))
-        kernel = kernel_for(_pad, side, *forms)
+        specs = (
+            ArraySpec("x", dtype, tuple(sizes)),
+            ArraySpec("fill", dtype),
+            ArraySpec("out", dtype, tuple(padded)),
+        )
+        kernel = kernel_for(_pad, side, *specs)
         for item, row in zip(items, batch, strict=True):
             kernel(item.astype(dtype, copy=False), filler, row)
     return batch, lengths
 
 
 def _pad(side: str, x: ArrayValue, fill: ArrayValue, out: ArrayValue) -> list[Stmt]:
-    return assignment(out, _padded(x, out.shape, side, fill.at(())))
+    padded = _padded(x, out.shape, side, fill.at(()))
+    return [block("copy", out.shape, lambda point: store(out, point, padded.at(point)))]
 
 
 def _padded(x: ArrayValue, shape: Sequence[Index], side: str, fill: Expr) -> ArrayValue:
@@ -170,7 +186,7 @@ def _padded(x: ArrayValue, shape: Sequence[Index], side: str, fill: Expr) -> Arr
     return pad_with_constants(x, widths, [(fill, fill)] * x.ndim)
 
 
-def _traced(
+def _stack_in_trace(
     program: Program, items: list[Any], multiples: dict[int, int], side: str, fill: Any
 ) -> tuple[Any, Any]:
     _check_shapes(items, multiples)

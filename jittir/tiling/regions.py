@@ -17,20 +17,20 @@ from jittir.trace.borders import Border
 
 def as_source(name: str, value: Any) -> Any:
     """An array, plain or traced, or else something that has to be read in regions."""
-    if isinstance(value, Traced) or is_array(value) or not _slices(value):
+    needed = "shape", "dtype", "__getitem__"
+    if isinstance(value, Traced) or is_array(value) or not all(hasattr(value, each) for each in needed):
         return any_array(name, value)
     require_plain_bytes(name, np.dtype(value.dtype))
     return value
 
 
-def _slices(value: Any) -> bool:
-    return all(hasattr(value, name) for name in ("shape", "dtype", "__getitem__"))
-
-
 def read_region(
     source: Any, starts: Mapping[int, int], sizes: Mapping[int, int], mode: str
 ) -> tuple[Array, list[int]]:
-    """A region, and where the window starts in it. Its border there is what it is in the whole source."""
+    """Reads enough around a window that padding the region gives what padding the source would.
+
+    Returns the region, and where the window starts in it.
+    """
     pieces, origin = [[slice(0, extent)] for extent in source.shape], []
     for axis, start in starts.items():
         pieces[axis], shifted = _pieces(start, start + sizes[axis], source.shape[axis], mode)
@@ -46,6 +46,7 @@ def read_region(
 
 
 def _pieces(start: int, stop: int, extent: int, mode: str) -> tuple[list[slice], int]:
+    """The slices of one axis to read and join, and where `start` lies in the result."""
     if mode == "wrap":
         if stop - start >= extent:
             return [slice(0, extent)], start

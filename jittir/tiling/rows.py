@@ -18,31 +18,31 @@ from jittir.ir.values import binary, const
 from jittir.tiling.axis import TiledAxis, most_overlapping, raveled
 from jittir.tiling.blending import (
     DOUBLE,
+    axis_share_totals,
+    finite_mean,
+    is_wider_than_double,
     lowest,
-    outgrows_double,
     profile,
-    quotient,
     rounded,
-    share_totals,
+    share_total,
     weight_at,
-    whole,
     working_type,
 )
 from jittir.tiling.scattering import Canvas, Lets, fill_gaps, scatter, uncut
 from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.program import ArrayValue, Point, Program, Shape, block, store
 
-Place: TypeAlias = Mapping[int, Index]
+GridPosition: TypeAlias = Mapping[int, Index]
 """A tile's position along each tiled axis."""
-Term: TypeAlias = Callable[[Place, Point], Expr]
-"""Of a tile, and a point in it."""
+Term: TypeAlias = Callable[[GridPosition, Point], Expr]
+"""Gives a value from a tile's position in the grid and a point in that tile."""
 
 
 def write_merged(
     image: ArrayValue, tiles: ArrayValue, axes: tuple[TiledAxis, ...], blend: str | ArrayValue, fill: Expr
 ) -> list[Stmt]:
     statements = []
-    if blend == "crop" or (outgrows_double(image.dtype) and blend != "max"):
+    if blend == "crop" or (is_wider_than_double(image.dtype) and blend != "max"):
         statements += scatter(Canvas(image), tiles, as_index, axes, "crop")
     if blend != "crop":
         statements.append(_Rows(image, tiles, axes, blend).all_rows())
@@ -58,7 +58,7 @@ class _Rows:
         self._work = working_type(image.dtype, blend, most_overlapping([axis.spacing for axis in axes]))
         self._shares = {}
         if isinstance(blend, str) and blend != "max":
-            for axis, total in zip(axes, share_totals(image.dtype, self._work, len(axes)), strict=True):
+            for axis, total in zip(axes, axis_share_totals(image.dtype, self._work, len(axes)), strict=True):
                 self._shares[axis.spacing.axis] = _shares(image.program, axis, blend, total, self._work)
 
     def all_rows(self) -> Stmt:
@@ -77,8 +77,8 @@ class _Rows:
             point, value = outer + inner, rows[0].at(inner)
             if blend == "max":
                 return store(image, point, converted(value, work, image.dtype))
-            total = rows[1].at(inner[:1]) if isinstance(blend, ArrayValue) else whole(image.dtype, work)
-            mean = quotient(value, total, work, image.dtype)
+            total = rows[1].at(inner[:1]) if isinstance(blend, ArrayValue) else share_total(image.dtype, work)
+            mean = finite_mean(value, total, work, image.dtype)
             return store(image, point, rounded(mean, work, image.dtype, image.at(point)))
 
         sums = [self._summed(row, outer, term) for row, (_, term) in zip(rows, terms, strict=True)]
@@ -91,7 +91,7 @@ class _Rows:
         op: BinaryOp = "max" if self._blend == "max" else "add"
         neutral = lowest(row.dtype) if op == "max" else const(ir_type(row.dtype), -0.0)
 
-        def along(place: Place, point: Point) -> Stmt:
+        def along(place: GridPosition, point: Point) -> Stmt:
             def update(tile: Index, offset: Index, position: Index, rest: Point) -> Stmt:
                 value = term({**place, self._last.spacing.axis: tile}, (*point, offset, *rest))
                 return store(row, (position, *rest), binary(op, row.at((position, *rest)), value))
@@ -101,46 +101,43 @@ class _Rows:
         clear = block("clear", row.shape, lambda point: store(row, point, neutral))
         return seq([clear, _over_tiles(self._outer, outer, {}, along)])
 
-    def _element(self, place: Place, point: Point) -> Expr:
+    def _element(self, place: GridPosition, point: Point) -> Expr:
         number = raveled([place[axis.spacing.axis] for axis in self._axes], self._axes)
         return converted(self._tiles.at((number, *point)), self._tiles.dtype, self._work)
 
-    def _weight(self, place: Place, point: Point) -> Expr:
+    def _weight(self, place: GridPosition, point: Point) -> Expr:
         if isinstance(self._blend, ArrayValue):
             return weight_at(self._blend, [axis.spacing for axis in self._axes], point)
         shares = [self._shares[k].at((place[k], point[k])) for k in sorted(self._shares)]
         return reduce(partial(binary, "mul"), shares)
 
-    def _weighted(self, place: Place, point: Point) -> Expr:
+    def _weighted(self, place: GridPosition, point: Point) -> Expr:
         return binary("mul", self._weight(place, point), self._element(place, point))
 
 
 def _over_tiles(
-    axes: Sequence[TiledAxis], point: Point, place: Place, body: Callable[[Place, Point], Stmt]
+    axes: Sequence[TiledAxis], point: Point, place: GridPosition, body: Callable[[GridPosition, Point], Stmt]
 ) -> Stmt:
     """Runs `body` on each tile that holds `point` along `axes`, and that point in the tile."""
     if not axes:
         return body(place, point)
-    axis, k, lets = axes[0], axes[0].spacing.axis, Lets()
+    axis, k = axes[0], axes[0].spacing.axis
     low, high = map(uncut, axis.tiles_over(point[k]))
 
     def one_tile(counter: Point) -> Stmt:
-        inner = Lets()
         tile = low + counter[0]
-        offset = inner.name("offset", point[k] + axis.spacing.halo - uncut(axis.origin(tile)))
-        stmt = _over_tiles(axes[1:], (*point[:k], offset, *point[k + 1 :]), {**place, k: tile}, body)
-        return inner.around(stmt)
+        offset = point[k] + axis.spacing.halo - uncut(axis.origin(tile))
+        return _over_tiles(axes[1:], (*point[:k], offset, *point[k + 1 :]), {**place, k: tile}, body)
 
-    return lets.around(block("tiles", [high - low], one_tile))
+    return block("tiles", [high - low], one_tile)
 
 
 def _along(axis: TiledAxis, rest: Shape, body: Callable[[Index, Index, Index, Point], Stmt]) -> Stmt:
     """Runs `body` on each tile, each offset in it that lies in the image, that position, and `rest`."""
 
     def one_tile(outer: Point) -> Stmt:
-        lets = Lets()
-        tile = outer[0]
-        first, start, stop = map(uncut, lets.span(axis, tile))
+        lets, tile = Lets(), outer[0]
+        first, start, stop = lets.span(axis, tile)
 
         def element(point: Point) -> Stmt:
             return body(tile, point[0] + start - first, point[0] + start, point[1:])
@@ -151,7 +148,7 @@ def _along(axis: TiledAxis, rest: Shape, body: Callable[[Index, Index, Index, Po
 
 
 def _shares(program: Program, axis: TiledAxis, blend: str, total: float, dtype: NumpyType) -> ArrayValue:
-    """For each tile and offset, its part of `total` among all that meet there, so no pixel is divided."""
+    """For each tile and offset, its weight normalised to add up to `total`. No pixel is then divided."""
     weights = profile(program, blend, axis.spacing)
     totals = program.temporary("totals", [axis.extent], DOUBLE)
     shares = program.temporary("shares", [axis.count, as_index(axis.spacing.window)], dtype)

@@ -14,18 +14,18 @@ from jittir.ir.stmt import Let, Stmt, seq
 from jittir.ir.traverse import rewrite
 from jittir.ir.values import binary
 from jittir.tiling.axis import TiledAxis, unraveled
-from jittir.tiling.blending import DOUBLE, outgrows_double, profile, quotient, rounded, weight_at
+from jittir.tiling.blending import DOUBLE, finite_mean, is_wider_than_double, profile, rounded, weight_at
 from jittir.trace.dtypes import converted
 from jittir.trace.program import ArrayValue, Point, Shape, block, store
 
 
 class Canvas(NamedTuple):
-    """What has been gathered so far. Only weighted blends have the last two, which start as zeros."""
+    """The partial result. Only weighted blends have `sums` and `totals`, which start as zeros."""
 
     image: ArrayValue
     sums: ArrayValue | None = None
     totals: ArrayValue | None = None
-    """Of the weights. The axes that are not tiled have one element."""
+    """The sum of the weights at each pixel. Axes that are not tiled have extent 1."""
 
 
 def uncut(index: Index) -> Index:
@@ -91,7 +91,7 @@ def scatter(
     return [
         update(sums, "add", lambda p: binary("mul", weight(p), converted(tiles.at(p), tiles.dtype, DOUBLE))),
         update(totals, "add", weight),
-        *[copy] * outgrows_double(image.dtype),
+        *[copy] * is_wider_than_double(image.dtype),
     ]
 
 
@@ -104,23 +104,19 @@ def finish(canvas: Canvas, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
 
     def write(point: Point) -> Stmt:
         total = totals.at([index if k in tiled else ZERO for k, index in enumerate(point)])
-        mean = quotient(sums.at(point), total, DOUBLE, image.dtype)
+        mean = finite_mean(sums.at(point), total, DOUBLE, image.dtype)
         return store(image, point, rounded(mean, DOUBLE, image.dtype, image.at(point)))
 
     return seq([block("finish", image.shape, write), fill_gaps(image, axes, fill)])
 
 
 def fill_gaps(image: ArrayValue, axes: tuple[TiledAxis, ...], fill: Expr) -> Stmt:
-    """Overwrites what lies in no core."""
+    """Stores `fill` in the pixels that lie in no core."""
 
     def gap(axis: TiledAxis, outer: Point) -> Stmt:
-        lets = Lets()
         start, stop = map(uncut, axis.gap_after(outer[-1]))
-        start, stop = lets.name("start", start), lets.name("stop", stop)
         extents = stop - start, *image.shape[len(outer) :]
-        return lets.around(
-            block("gap", extents, lambda p: store(image, (*outer[:-1], start + p[0], *p[1:]), fill))
-        )
+        return block("gap", extents, lambda p: store(image, (*outer[:-1], start + p[0], *p[1:]), fill))
 
     return seq(
         [

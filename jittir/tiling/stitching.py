@@ -14,16 +14,17 @@ from jittir.ir.expr import BinaryOp, Expr
 from jittir.ir.index import Index
 from jittir.ir.logic import select
 from jittir.ir.values import binary, const
+from jittir.limits import MAX_BLEND_TERMS
 from jittir.tiling.axis import Place, TiledAxis, covered, most_overlapping, raveled
 from jittir.tiling.blending import (
     DOUBLE,
+    axis_share_totals,
+    finite_mean,
     lowest,
     profile,
-    quotient,
     rounded,
-    share_totals,
+    share_total,
     weight_at,
-    whole,
     working_type,
 )
 from jittir.tiling.rows import write_merged
@@ -32,11 +33,8 @@ from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.movement import replaced
 from jittir.trace.program import ArrayValue, Point, Program
 
-MAX_TERMS = 16
-"""Where more tiles can meet in a pixel, they are added up in a loop."""
-
 Element: TypeAlias = Callable[[Sequence[Index], Point], Expr]
-"""Of a position in the grid, and a point in that tile."""
+"""Gives a value from a tile's position in the grid and a point in that tile."""
 
 
 def merge(tiles: ArrayValue, axes: tuple[TiledAxis, ...], blend: str | ArrayValue, fill: Expr) -> ArrayValue:
@@ -44,7 +42,7 @@ def merge(tiles: ArrayValue, axes: tuple[TiledAxis, ...], blend: str | ArrayValu
     extents = {axis.spacing.axis: axis.extent for axis in axes}
     shape = window_shape(tiles.shape[1:], extents)
     terms = most_overlapping([axis.spacing for axis in axes])
-    if blend != "crop" and terms > MAX_TERMS:
+    if blend != "crop" and terms > MAX_BLEND_TERMS:
         image = program.temporary("merge", shape, dtype)
         for stmt in write_merged(image, tiles, axes, blend, fill):
             program.emit(stmt)
@@ -65,11 +63,11 @@ def merge(tiles: ArrayValue, axes: tuple[TiledAxis, ...], blend: str | ArrayValu
             return cropped(point)
         if blend == "max":
             return converted(_combined(axes, point, element, "max", lowest(dtype)), work, dtype)
-        zero = const(ir_type(work), -0.0)  # The one that adding leaves every value alone.
+        zero = const(ir_type(work), -0.0)  # Adding 0.0 would turn -0.0 into 0.0.
         if isinstance(blend, str):
-            parts = zip(axes, share_totals(dtype, work, len(axes)), strict=True)
+            parts = zip(axes, axis_share_totals(dtype, work, len(axes)), strict=True)
             shares = [_shares(program, axis, blend, part, work) for axis, part in parts]
-            weighted, total = _combined(axes, point, element, "add", zero, shares), whole(dtype, work)
+            weighted, total = _combined(axes, point, element, "add", zero, shares), share_total(dtype, work)
         else:
 
             def weight(tile: Sequence[Index], inner: Point) -> Expr:
@@ -79,7 +77,7 @@ def merge(tiles: ArrayValue, axes: tuple[TiledAxis, ...], blend: str | ArrayValu
                 axes, point, lambda *at: binary("mul", weight(*at), element(*at)), "add", zero
             )
             total = _combined(axes, point, weight, "add", zero)
-        return rounded(quotient(weighted, total, work, dtype), work, dtype, cropped(point))
+        return rounded(finite_mean(weighted, total, work, dtype), work, dtype, cropped(point))
 
     def formula(point: Point) -> Expr:
         return select(covered(axes, point), blended(point), fill)
@@ -112,7 +110,7 @@ def _combined(
 def _shares(
     program: Program, axis: TiledAxis, blend: str, total: float, dtype: NumpyType
 ) -> list[ArrayValue]:
-    """For each of a position's places, its part of `total` among them all. No pixel then needs a division."""
+    """For each tile over a position, its weight normalised to add up to `total`. No pixel is then divided."""
     weights = profile(program, blend, axis.spacing)
 
     def weight(place: Place) -> Expr:

@@ -35,7 +35,7 @@ def windows(
 def write_windows(
     target: ArrayValue, image: ArrayValue, origins: ArrayValue, axes: Sequence[int], mode: str, fill: Expr
 ) -> Stmt:
-    """Unlike a stage, this reads each origin before its window's loops, which can then be cut at the edge."""
+    """`windows` as loops. Each origin is read before its window's loops, so they can be cut at the edge."""
     last = max(axes)
 
     def one_window(outer: Point) -> Stmt:

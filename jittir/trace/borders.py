@@ -12,6 +12,7 @@ from jittir.trace.program import ArrayValue, Point
 
 INDEX_MODES = ("edge", "reflect", "symmetric", "wrap")
 """The modes of `np.pad` that repeat elements of the array."""
+MODES = ("constant", *INDEX_MODES)
 
 
 class Border(NamedTuple):

@@ -10,7 +10,7 @@ import jittir
 from jittir.ir.dtype import parse_dtype
 from jittir.ir.expr import Const, Unary
 from jittir.ir.values import const
-from jittir.passes.hoist_layout.folding import EXACT_AT_ZERO, fold
+from jittir.passes.hoist_layout.contents import EXACT_AT_ZERO, fold
 from tests.layout.reference_chain import chain, elementwise, mixing, opaque
 from tests.support.kernels import filled, function, stores, temporaries
 

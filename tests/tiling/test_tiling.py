@@ -105,6 +105,48 @@ def test_a_model_may_change_channels_dtype_and_scale():
     assert_same(grid.merge(tiles[:, ::2, ::2].copy()), image[::2, ::2].copy())
 
 
+def accumulated(grid, tiles, **options):
+    accumulator = grid.accumulator(**options)
+    accumulator.add(range(len(grid)), tiles)
+    return accumulator.finish()
+
+
+def merged_in_jit(grid, tiles, **options):
+    return jittir.jit(lambda tiles: grid.merge(tiles, **options))(tiles)
+
+
+@pytest.mark.parametrize("merge", [Tiling.merge, accumulated, merged_in_jit])
+def test_tiles_that_lost_their_halo_are_cores(merge):
+    image, grid = ramp(21), Tiling((21,), 8, halo=3)
+    tiles = grid.split(image)
+    assert_same(merge(grid, tiles[:, 3:-3]), image)
+    assert_same(merge(grid, tiles[:, 2:-2], halo=1), image)
+    assert_same(merge(grid, tiles[:, 3:-3].repeat(2, 1), halo=0), image.repeat(2))
+
+
+@pytest.mark.parametrize("merge", [Tiling.merge, accumulated, merged_in_jit])
+def test_a_tile_that_may_be_a_core_or_scaled_needs_its_halo_named(merge):
+    image, grid = ramp(24), Tiling((24,), 8, halo=4)
+    tiles = grid.split(image)
+    with pytest.raises(ValueError, match="pass halo=0 if it lost its halo, or halo=4 if it was scaled"):
+        merge(grid, tiles[:, 4:-4])
+    assert_same(merge(grid, tiles[:, 4:-4], halo=0), image)
+    assert_same(merge(grid, tiles[:, ::2], halo=4), image[::2].copy())
+    with pytest.raises(ValueError, match="halo must be at least 0"):
+        merge(grid, tiles, halo=-1)
+
+
+def test_cores_are_told_from_channels():
+    image, grid = ramp(9, 7), Tiling((9, 7), 4, halo=1)
+    tiles = grid.split(image)
+    for channels, kept in (4, tiles), (6, tiles[:, 1:-1, 1:-1]), (2, tiles[:, 1:-1]):
+        assert_same(grid.merge(np.stack([kept] * channels, 1)), np.stack([image] * channels))
+    doubled = np.stack([tiles.repeat(2, 1).repeat(2, 2)] * 4, 1)
+    assert grid.merge(doubled).shape == (4, 18, 14)
+    with pytest.raises(ValueError, match=r"halo=\(0, 4\) if it lost its halo"):
+        Tiling((8, 8), 8, halo=4).merge(ramp(1, 8, 16))
+
+
 @pytest.mark.parametrize("channels", [1, 2, 3, 8])
 def test_a_model_may_add_channels_on_either_side(channels):
     image, grid = ramp(9, 7), Tiling((9, 7), 4)
@@ -249,8 +291,8 @@ def test_bad_calls_are_explained_and_write_nothing():
         Tiling((7,), 2.5)
     with pytest.raises(TypeError, match="shape: expected the shape of an image"):
         Tiling(tiles, 2)
-    with pytest.raises(ValueError, match="use a grid with halo=0"):
-        Tiling((12,), 4, halo=1).merge(tiles)
+    with pytest.raises(ValueError, match="pass the halo that is left as halo="):
+        Tiling((12,), 4, halo=3).merge(ramp(3, 6))
     with pytest.raises(TypeError, match="out: expected dtype float64"):
         grid.merge(tiles.astype(float), out=out)
     for arguments, message in [

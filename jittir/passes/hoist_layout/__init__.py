@@ -21,10 +21,10 @@ from jittir.ir.stmt import Allocate, Assume, Stmt
 from jittir.ir.traverse import walk_statements
 from jittir.options import Options
 from jittir.passes.hoist_layout.cancel import Canceller
-from jittir.passes.hoist_layout.census import census, counted
 from jittir.passes.hoist_layout.contents import Contents
-from jittir.passes.hoist_layout.guards import remove_guards
 from jittir.passes.hoist_layout.program import StatementList, is_assumption
+from jittir.passes.hoist_layout.reductions import remove_guards
+from jittir.passes.hoist_layout.report import conversions_left, counted
 from jittir.passes.hoist_layout.scatters import gather_scatters
 
 
@@ -32,23 +32,23 @@ def hoist_layout(func: PrimFunc, options: Options) -> PrimFunc:
     notes: list[str] = []
 
     def visit(scope: Stmt, facts: Facts) -> Stmt:
-        if not _is_of_interest(scope):
+        if not _has_temporaries_or_assumptions(scope):
             return scope
         program = StatementList(*flatten(scope), facts)
         original = list(program.statements)
         for position, stmt in enumerate(original):
-            if stmt.writes and _is_of_interest(stmt):
+            if stmt.writes and _has_temporaries_or_assumptions(stmt):
                 program.statements[position] = map_in_scope(stmt, program.facts[position], visit)
         if len(original) > 1:
             notes.extend(_improve(program, options))
         return scope if program.statements == original else program.to_statement()
 
-    if not _is_of_interest(func.body):
+    if not _has_temporaries_or_assumptions(func.body):
         return func
     return func.with_body(visit(func.body, Facts.at_entry(func)), notes)
 
 
-def _is_of_interest(scope: Stmt) -> bool:
+def _has_temporaries_or_assumptions(scope: Stmt) -> bool:
     return any(
         (isinstance(stmt, Allocate) and bool(stmt.buffer.shape))
         or (isinstance(stmt, Assume) and bool(stmt.traits & Trait.LOAD))
@@ -62,7 +62,10 @@ def _improve(program: StatementList, options: Options) -> list[str]:
     notes = contents.drop_false_assumptions()
     canceller = Canceller(program, contents, options)
     if gone := canceller.run():
-        notes += [f"layout: {counted(gone, 'stage')} cancelled, {census(program)}", *canceller.notes]
+        notes += [
+            f"layout: {counted(gone, 'stage')} cancelled, {conversions_left(program)}",
+            *canceller.notes,
+        ]
     if program.refills or not options.fuse or any(map(is_assumption, program.statements)):
         notes += remove_guards(program, contents, options)
     return notes

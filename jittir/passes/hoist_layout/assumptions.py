@@ -12,7 +12,7 @@ from jittir.ir.logic import all_of, any_of, conjuncts, eq, in_range, negate, unt
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, Assume, For, If, Stmt, loop_nest
 from jittir.ir.traverse import substitute
-from jittir.passes.hoist_layout.program import is_positional
+from jittir.passes.hoist_layout.program import is_index_condition
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Padding:
 
 
 def claims(assumption: Stmt) -> list[Claim]:
-    """What a normalized statement that `is_assumption` says."""
+    """The claims of a normalized statement for which `is_assumption` holds."""
     stmt, guards = without_blocks(assumption), []
     loops: list[For] = []
     while isinstance(stmt, For) or (isinstance(stmt, If) and stmt.otherwise == PASS):
@@ -53,7 +53,7 @@ def claims(assumption: Stmt) -> list[Claim]:
         else:
             guards.append(stmt.condition)
             stmt = stmt.then
-    if not isinstance(stmt, Assume) or not all(map(is_positional, guards)):
+    if not isinstance(stmt, Assume) or not all(map(is_index_condition, guards)):
         return []
     return [Claim(tuple(loops), *part) for part in _split(stmt.condition, all_of(guards))]
 
@@ -62,12 +62,14 @@ def _split(condition: Expr, where: Expr) -> list[tuple[Expr, Expr]]:
     parts: list[tuple[Expr, Expr]] = []
     for test in map(untagged, conjuncts(condition)):
         match test:
-            case _ if is_positional(test):
+            case _ if is_index_condition(test):
                 pass
-            case Or(operands) if excuses := [operand for operand in operands if is_positional(operand)]:
-                rest = any_of([operand for operand in operands if operand not in excuses])
-                parts += _split(rest, all_of([where, *map(negate, excuses)]))
-            case Select(choice, then, otherwise) if is_positional(choice):
+            case Or(operands) if exemptions := [
+                operand for operand in operands if is_index_condition(operand)
+            ]:
+                rest = any_of([operand for operand in operands if operand not in exemptions])
+                parts += _split(rest, all_of([where, *map(negate, exemptions)]))
+            case Select(choice, then, otherwise) if is_index_condition(choice):
                 parts += _split(then, all_of([where, choice]))
                 parts += _split(otherwise, all_of([where, negate(choice)]))
             case _:
@@ -76,7 +78,7 @@ def _split(condition: Expr, where: Expr) -> list[tuple[Expr, Expr]]:
 
 
 def as_padding(claim: Claim) -> Padding | None:
-    """`claim` by cell, if it equates a cell with a value, and no index mixes or scales its loops."""
+    """`claim` over the buffer's axes, if it is `cell == value` and each index is a loop plus an offset."""
     match claim.test:
         case Compare("eq", Load() as cell, Const() | Var() as value):
             pass
@@ -97,6 +99,6 @@ def as_padding(claim: Claim) -> Padding | None:
             return None
         else:
             solved[unknowns[0]] = axis.index - offset
-    # Of a loop that picks no cell, the first iteration says enough.
+    # A loop that no index uses repeats the claim, so its first iteration is enough.
     where = substitute(all_of(conditions), {**dict.fromkeys(loops, ZERO), **solved})
     return None if where.traits & Trait.LOAD else Padding(cell.buffer, axes, where, value)

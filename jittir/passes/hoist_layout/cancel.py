@@ -15,23 +15,19 @@ from jittir.ir.expr import Expr, Load, Select, Undef
 from jittir.ir.logic import all_of, eq, negate, select
 from jittir.ir.stmt import PASS
 from jittir.ir.traverse import replace_nodes
+from jittir.limits import MAX_MOVE_CHAIN, MAX_MOVE_DEPTH
 from jittir.options import Options
 from jittir.passes.hoist_layout.contents import Contents
-from jittir.passes.hoist_layout.embed import embed, fits_in
+from jittir.passes.hoist_layout.in_place import embed, fits_in, refill
 from jittir.passes.hoist_layout.program import (
-    MAX_MOVE_DEPTH,
     Move,
     StatementList,
     inlined,
     inside,
     is_assumption,
-    is_formula,
     leaves,
+    looks_elementwise,
 )
-from jittir.passes.hoist_layout.refill import refill
-
-MAX_CHAIN = 16
-"""Moves that are composed. A round trip through a padded, blocked layout has six."""
 
 
 class Canceller:
@@ -60,14 +56,14 @@ class Canceller:
         chain, sources = self._chain(position, last)
         if self._is_left_to_fusion(position, last, sources):
             return False
-        alike = [k for k, source in enumerate(sources) if _looks_like(source, last.target)]
+        alike = [k for k, source in enumerate(sources) if _has_same_type(source, last.target)]
         stage = self._program.stage(position) if alike else None
         found = self._composed(stage, chain[: alike[-1]], position) if stage else None
         if stage and found and not self._program.may_trap(position):
             source, value = found
             cell = Load(source, tuple(axis.index for axis in stage.axes))
-            if self._can_share(stage.buffer, source, position, value == cell):
-                self._share(stage.buffer, Stage(source, stage.axes, value), position)
+            if self._can_reuse_source(stage.buffer, source, position, value == cell):
+                self._reuse_source(stage.buffer, Stage(source, stage.axes, value), position)
                 return True
             if value != stage.value:
                 self._program.statements[position] = Stage(stage.buffer, stage.axes, value).as_loops()
@@ -76,21 +72,27 @@ class Canceller:
         return self._embed(position)
 
     def _is_left_to_fusion(self, position: int, last: Move, sources: list[Buffer]) -> bool:
-        """Most moves are among elementwise stages, and those should cost no compile time here."""
+        """Fusion removes a move between elementwise stages anyway, so skipping it saves compile time."""
         program = self._program
         writer = program.last_writer(sources[-1].storage, position)
         neighbours = [*program.readers(last.target.storage, position), *([writer] if writer >= 0 else [])]
-        if not self._will_fuse or not all(is_formula(program.statements[k]) for k in neighbours):
+        if not self._will_fuse or not all(looks_elementwise(program.statements[k]) for k in neighbours):
             return False
         is_round_trip = writer >= 0 and len(sources) > 1
         return not is_round_trip and not self._has_assumptions
 
     def _chain(self, position: int, last: Move) -> tuple[list[int], list[Buffer]]:
-        """The moves that lead to this one, last first, and the sources of all, which are still intact."""
+        """The positions of the moves that lead to `last`, latest first, and the buffers that they all read.
+
+        The chain ends at a move whose source has been overwritten since.
+        """
         program = self._program
         chain: list[int] = []
         sources = [last.source]
-        while len(chain) < MAX_CHAIN and (writer := program.last_writer(sources[-1].storage, position)) >= 0:
+        while (
+            len(chain) < MAX_MOVE_CHAIN
+            and (writer := program.last_writer(sources[-1].storage, position)) >= 0
+        ):
             move = program.move(writer)
             if not move or move.target != sources[-1]:
                 break
@@ -101,7 +103,7 @@ class Canceller:
         return chain, sources
 
     def _embed(self, position: int) -> bool:
-        """For a chain from something that fusion cannot inline, to a buffer that is not moved further."""
+        """Pads in place, if the chain starts at a computation that cannot be fused and ends at `position`."""
         program = self._program
         if not (last := program.move(position)):
             return False
@@ -118,10 +120,9 @@ class Canceller:
         facts = inside(stage, program.facts[position])
         value = simplify(stage.value, facts)
         for producer in producers:
-            if (
-                producer is None
-                or (value := simplify(inlined(producer, value), facts)).depth > MAX_MOVE_DEPTH
-            ):
+            if producer is None:
+                return False
+            if (value := simplify(inlined(producer, value), facts)).depth > MAX_MOVE_DEPTH:
                 return False
         if not embed(program, position, Stage(stage.buffer, stage.axes, value)):
             return False
@@ -129,20 +130,20 @@ class Canceller:
         return True
 
     def _is_fused(self, writer: int) -> bool:
-        """Small reductions count too: fusion may dissolve their layout altogether."""
+        """Whether fusion can inline the statement at `writer`. That includes small reductions."""
         return self._will_fuse and writer >= 0 and as_stage(self._program.statements[writer]) is not None
 
     def _composed(self, stage: Stage, chain: list[int], position: int) -> tuple[Buffer, Expr] | None:
-        """The earliest buffer of which `stage` is a copy but for padding, and its value in those terms."""
+        """The earliest buffer that equals `stage` outside the padding, and the stage in terms of it."""
         facts = inside(stage, self._program.facts[position])
         value, best = stage.value, None
         for earlier in (*chain, None):
             value = simplify(value, facts)
             source = next((leaf.buffer for leaf in leaves(value) if isinstance(leaf, Load)), None)
-            if source is not None and _looks_like(source, stage.buffer):
+            if source is not None and _has_same_type(source, stage.buffer):
                 cell = Load(source, tuple(axis.index for axis in stage.axes))
                 if _reads_only(cell, value, facts):
-                    value = self._trimmed(value, cell, facts, position)
+                    value = self._without_known_padding(value, cell, facts, position)
                     best = source, value
             if earlier is None or not (producer := self._program.stage(earlier)):
                 break
@@ -150,16 +151,18 @@ class Canceller:
                 break
         return best
 
-    def _trimmed(self, value: Expr, cell: Load, facts: Facts, position: int) -> Expr:
+    def _without_known_padding(self, value: Expr, cell: Load, facts: Facts, position: int) -> Expr:
         """`value`, with `cell` in place of each pad value that is there already or does not matter."""
         if isinstance(value, Select):
-            then = self._trimmed(value.then, cell, facts.assume(value.condition), position)
-            otherwise = self._trimmed(value.otherwise, cell, facts.assume(negate(value.condition)), position)
+            then = self._without_known_padding(value.then, cell, facts.assume(value.condition), position)
+            otherwise = self._without_known_padding(
+                value.otherwise, cell, facts.assume(negate(value.condition)), position
+            )
             return select(value.condition, then, otherwise)
         is_there = isinstance(value, Load | Undef) or self._contents.is_always(cell, value, facts, position)
         return cell if is_there else value
 
-    def _can_share(self, target: Buffer, source: Buffer, position: int, is_copy: bool) -> bool:
+    def _can_reuse_source(self, target: Buffer, source: Buffer, position: int, is_copy: bool) -> bool:
         """Whether the rest of the program may use `source` for `target`, and is no slower for it."""
         program = self._program
         before, after = program.statements[:position], program.statements[position + 1 :]
@@ -183,7 +186,7 @@ class Canceller:
             return False
         return program.is_temporary(source) and not program.readers(source.storage, position)
 
-    def _share(self, target: Buffer, update: Stage, position: int) -> None:
+    def _reuse_source(self, target: Buffer, update: Stage, position: int) -> None:
         program, source = self._program, update.buffer
         program.statements[position] = refill(update, program.facts[position])
         if program.statements[position] != PASS:
@@ -206,11 +209,12 @@ class Canceller:
             program.forget(move.target.storage, position)
 
 
-def _looks_like(source: Buffer, target: Buffer) -> bool:
+def _has_same_type(source: Buffer, target: Buffer) -> bool:
     return (source.shape, source.dtype) == (target.shape, target.dtype)
 
 
 def _reads_only(cell: Load, value: Expr, facts: Facts) -> bool:
+    """Whether every load that `value` can choose is of `cell`."""
     match value:
         case Select(condition, then, otherwise):
             return _reads_only(cell, then, facts.assume(condition)) and _reads_only(

@@ -1,16 +1,19 @@
-"""What given cells of a buffer hold: as assumed, or as the elementwise stages before them compute it.
+"""Finds the constants that cells of a buffer hold, from assumptions and from the stages that wrote them.
 
-This is no dataflow analysis. It looks back from one cell, and gives up at the first thing it cannot
-fold, such as a real input or a reduction.
+It works backwards from one cell and folds constants. It gives up at an input or a reduction.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 from typing import TypeAlias
 
+import numpy as np
+
 from jittir.arith.facts import Facts
+from jittir.interpreter import scalars
 from jittir.ir.buffer import Storage
 from jittir.ir.dtype import BOOL
 from jittir.ir.expr import And, Binary, Cast, Compare, Const, Expr, Load, Or, Select, Unary, Var
@@ -18,19 +21,24 @@ from jittir.ir.index import Index
 from jittir.ir.logic import FALSE, TRUE, all_of, any_of, negate, untagged
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import PASS, Stmt
+from jittir.ir.values import const
+from jittir.limits import MAX_PADDING_REGIONS, MAX_PADDING_STEPS, MAX_PADDING_VALUES
 from jittir.passes.hoist_layout.assumptions import Claim, Padding, as_padding, claims
-from jittir.passes.hoist_layout.folding import fold
-from jittir.passes.hoist_layout.program import StatementList, is_assumption, is_positional
+from jittir.passes.hoist_layout.program import StatementList, is_assumption, is_index_condition
 
 Values: TypeAlias = frozenset[Expr | None]
 """Every value that an expression may have: constants, scalar parameters, and None for any other."""
 
 UNKNOWN: Values = frozenset([None])
 
-MAX_STEPS = 1000
-"""For one question."""
-MAX_VALUES = 8
-MAX_REGIONS = 16
+# fmt: off
+# Operations that give the same bits here as in native code: everywhere, or at zero only.
+_EXACT = (
+    "neg", "abs", "invert", "popcount", "clz", "floor", "ceil", "trunc", "round", "rint",
+    "isnan", "isinf", "isfinite", "sqrt", "add", "sub", "mul", "div", "min", "max", "copysign",
+)
+EXACT_AT_ZERO = ("exp", "exp2", "expm1", "log1p", "sigmoid", "erf", "sin", "cos", "tan", "tanh")
+# fmt: on
 
 
 class Contents:
@@ -48,7 +56,7 @@ class Contents:
         return self.values(expression, facts, position) == {value}
 
     def assumed(self, storage: Name, position: int) -> list[Padding]:
-        """What has been promised of `storage` since it was last written."""
+        """The padding that assumptions state for `storage` since it was last written."""
         found = []
         for stmt in self._program.statements[self._program.last_writer(storage, position) + 1 : position]:
             if storage in stmt.free and is_assumption(stmt):
@@ -61,20 +69,22 @@ class Contents:
         """Remove those that the program contradicts, and return a note for each."""
         notes = []
         for position, stmt in enumerate(self._program.statements):
-            objections = (
-                [self._objection(claim, position) for claim in claims(stmt)] if is_assumption(stmt) else []
+            reasons = (
+                [self._contradiction(claim, position) for claim in claims(stmt)]
+                if is_assumption(stmt)
+                else []
             )
-            if objection := next(filter(None, objections), None):
+            if reason := next(filter(None, reasons), None):
                 subject = ", ".join(sorted(name.name for name in stmt.free if isinstance(name, Storage)))
-                notes.append(f"an assumption about {subject} {objection}, and is dropped")
+                notes.append(f"an assumption about {subject} {reason}, and is dropped")
                 self._program.statements[position] = PASS
         return notes
 
-    def _objection(self, claim: Claim, position: int) -> str | None:
+    def _contradiction(self, claim: Claim, position: int) -> str | None:
         facts = self._program.facts[position]
         for loop in claim.loops:
             facts = facts.inside(loop)
-        objection = None
+        reason = None
         for region in regions(claim.where, facts):
             there = facts.assume(region)
             if FALSE in self.values(claim.test, there, position):
@@ -83,8 +93,8 @@ class Contents:
                 case Compare("eq", left, right):
                     sides = self.values(left, there, position) | self.values(right, there, position)
                     if sum(isinstance(value, Const) for value in sides) > 1:
-                        objection = "has the wrong sign of zero"
-        return objection
+                        reason = "has the wrong sign of zero"
+        return reason
 
     def _values(self, node: Expr, facts: Facts, position: int) -> Values:
         if isinstance(node, Const | Var):
@@ -92,16 +102,16 @@ class Contents:
         key = node, facts, position
         if key not in self._answers:
             self._answers[key] = UNKNOWN
-            if len(self._answers) < MAX_STEPS and not node.traits & Trait.VECTOR:
+            if len(self._answers) < MAX_PADDING_STEPS and not node.traits & Trait.VECTOR:
                 found = self._evaluated(node, facts, position)
-                self._answers[key] = found if len(found) <= MAX_VALUES else UNKNOWN
+                self._answers[key] = found if len(found) <= MAX_PADDING_VALUES else UNKNOWN
         return self._answers[key]
 
     def _evaluated(self, node: Expr, facts: Facts, position: int) -> Values:
         match node:
             case Load():
                 return self._loaded(node, facts, position)
-            case Select(condition, then, otherwise) if is_positional(condition):
+            case Select(condition, then, otherwise) if is_index_condition(condition):
                 sides = (condition, then), (negate(condition), otherwise)
                 possible = [
                     (facts.assume(test), side) for test, side in sides if not facts.proves(negate(test))
@@ -113,7 +123,7 @@ class Contents:
                 return frozenset().union(
                     *[self._values(s, facts, position) if s else UNKNOWN for s in picked]
                 )
-            case And(operands) | Or(operands) if not is_positional(node):
+            case And(operands) | Or(operands) if not is_index_condition(node):
                 first, rest = operands[0], type(node)(operands[1:]) if len(operands) > 2 else operands[1]
                 sides_ = (rest, FALSE) if isinstance(node, And) else (TRUE, rest)
                 return self._values(Select(first, *sides_), facts, position)
@@ -121,7 +131,7 @@ class Contents:
                 return UNKNOWN
             case Unary() | Binary() | Compare() | Cast():
                 return self._folded(node, facts, position)
-            case _ if node.dtype == BOOL and node.traits & Trait.TEST and is_positional(node):
+            case _ if node.dtype == BOOL and node.traits & Trait.TEST and is_index_condition(node):
                 return self._values(Select(node, TRUE, FALSE), facts, position)
             case _:
                 return UNKNOWN
@@ -134,7 +144,7 @@ class Contents:
             if operands[-1] == UNKNOWN:
                 return UNKNOWN
         if sum(len(values) > 1 for values in operands) > 1 and len(set(node.children())) > 1:
-            # Which value of one side meets which of the other is not known.
+            # The two sides may be correlated, so pairing all their values could invent a result.
             return UNKNOWN
         choices = product(*operands) if len(set(node.children())) > 1 else zip(*operands, strict=True)
         results: set[Expr | None] = set()
@@ -147,7 +157,11 @@ class Contents:
         found: set[Expr | None] = set()
         for padding in self.assumed(cell.buffer.storage, position):
             covered = padding.covers(cell.indices)
-            if padding.buffer == cell.buffer and is_positional(covered) and not facts.proves(negate(covered)):
+            if (
+                padding.buffer == cell.buffer
+                and is_index_condition(covered)
+                and not facts.proves(negate(covered))
+            ):
                 found.add(padding.value)
                 if facts.proves(covered):
                     return frozenset(found)
@@ -161,8 +175,8 @@ class Contents:
 
 def regions(condition: Expr, facts: Facts) -> list[Expr]:
     """`condition` cut into disjoint conjunctions, less those that are provably empty."""
-    pieces = list(islice(_conjunctions(condition), MAX_REGIONS + 1))
-    pieces = pieces if len(pieces) <= MAX_REGIONS else [condition]
+    pieces = list(islice(_conjunctions(condition), MAX_PADDING_REGIONS + 1))
+    pieces = pieces if len(pieces) <= MAX_PADDING_REGIONS else [condition]
     return [piece for piece in pieces if not facts.proves(negate(piece))]
 
 
@@ -176,3 +190,34 @@ def _conjunctions(condition: Expr) -> Iterator[Expr]:
                 yield from (all_of([head, tail]) for tail in _conjunctions(all_of(rest)))
         case _:
             yield condition
+
+
+def fold(node: Unary | Binary | Compare | Cast, operands: Sequence[Const]) -> Expr | None:
+    """`node` applied to `operands`. None if that is a NaN, an error, or only approximately defined."""
+    dtype = operands[0].dtype
+    match node:
+        case Cast(target):
+            function = scalars.cast(dtype, target)
+        case Compare(comparison):
+            return _evaluate(node, scalars.compare(comparison), operands)
+        case Binary(op):
+            between_zeros = op in ("min", "max") and not any(operand.value for operand in operands)
+            if dtype.kind == "float" and (op not in _EXACT or (between_zeros and len(set(operands)) > 1)):
+                return None
+            return _evaluate(node, scalars.binary(op, dtype), operands)
+        case Unary(unary):
+            if unary not in _EXACT and not (unary in EXACT_AT_ZERO and operands[0] == const(dtype, 0)):
+                return None
+            function = scalars.unary(unary, dtype)
+    return _evaluate(node, function, operands)
+
+
+def _evaluate(node: Expr, function: Callable[..., scalars.Scalar], operands: Sequence[Const]) -> Expr | None:
+    if any(math.isnan(operand.value) for operand in operands) and node.dtype.kind != "bool":
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            value = function(*[scalars.constant(operand) for operand in operands]).item()
+    except ZeroDivisionError:
+        return None
+    return None if math.isnan(value) else const(node.dtype, value)

@@ -1,11 +1,11 @@
-"""Has a reduction along whole rows of vectors take in a vector at a time.
+"""Rewrites a reduction over a whole number of vectors to read one vector at a time.
 
     for j in range(64):                 for t, r in T.grid(8, 8):
         S[i] = S[i] + X[i, j]     ->        lanes[r] = lanes[r] + X[i, t * 8 + r]
                                         S[i] = S[i] + lanes[0] + ... + lanes[7]
 
-That is for operations whose order cannot show. A float sum keeps its order: it gets one vector's terms
-in each statement, which the vectorizer loads whole, for several rows, and transposes.
+That reorders the terms, so the operation must allow it. A float sum keeps its order: each statement
+adds the terms of one vector, which the vectorizer loads for several rows and transposes.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ def identity(op: str, dtype: DType) -> Expr | None:
 
 
 def by_vectors(loop: For, facts: Facts, options: Options) -> Stmt:
-    """`loop` as it is, unless it is such a reduction, with at most a guarded first step before the update."""
+    """Leaves `loop` alone unless its body is one update, perhaps after an initialisation in iteration 0."""
     *before, update = statements_of(loop.body) or [PASS]
     if not isinstance(update, Store) or not isinstance(value := update.value, Binary) or len(before) > 1:
         return loop
@@ -54,7 +54,7 @@ def by_vectors(loop: For, facts: Facts, options: Options) -> Stmt:
 
     tile, lane = IndexVar(f"{loop.var.name}_tile"), IndexVar("lane")
     neutral = identity(value.op, total.dtype)
-    if neutral is not None and _is_order_free(value, options):
+    if neutral is not None and _may_reorder(value, options):
         lanes = new_buffer("lanes", total.dtype, [width])
         partial = Load(lanes, (lane.index,))
         step = Binary(value.op, partial, substitute(term, {loop.var: tile.index * width + lane.index}))
@@ -77,7 +77,7 @@ def _runs_along_rows(term: Expr, var: IndexVar) -> bool:
     )
 
 
-def _is_order_free(step: Binary, options: Options) -> bool:
+def _may_reorder(step: Binary, options: Options) -> bool:
     return step.op != "sub" and (step.dtype.kind != "float" or options.fastmath)
 
 

@@ -1,4 +1,7 @@
-"""A scope under edit, and which of its statements only move data."""
+"""The statements of one scope, as a list that the pass edits.
+
+A "move" is a stage that only copies elements of one buffer or stores pad values: a pad, crop or transform.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +19,7 @@ from jittir.ir.index import ZERO
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import PASS, Allocate, Assert, Assume, Block, For, If, Stmt, Store
 from jittir.ir.traverse import Sort, rewrite
-
-MAX_MOVE_DEPTH = 24
-"""Of the value of a stage that is looked at. No layout needs more, and paths can double at each level."""
+from jittir.limits import MAX_MOVE_DEPTH
 
 
 class Move(NamedTuple):
@@ -30,7 +31,7 @@ class Move(NamedTuple):
 
 
 class StatementList:
-    """A statement that is removed becomes PASS, so positions never change."""
+    """A removed statement becomes PASS, so positions never change."""
 
     def __init__(self, allocations: list[Allocate], statements: list[Stmt], facts: Facts) -> None:
         self.statements = statements
@@ -41,7 +42,7 @@ class StatementList:
             facts = facts.assume(stmt.condition) if isinstance(stmt, Assert) else facts
             self.facts.append(facts)
         self.refills: dict[int, Stage] = {}
-        """What the statements that rewrite padding in place mean. These stages read their own buffer."""
+        """For each statement that rewrites padding in place, the equivalent stage over the whole buffer."""
         self._stages: dict[Stmt, Stage | None] = {}
         self._moves: dict[Stmt, Move | None] = {}
 
@@ -56,14 +57,11 @@ class StatementList:
         return self._stages[stmt]
 
     def move(self, position: int) -> Move | None:
-        """What the statement moves, judged by its store alone, which is quick. It may still be no stage."""
+        """A quick test of the statement's store. Its loops are not examined, so `stage` may still be None."""
         stmt = self.statements[position]
         if stmt not in self._moves:
             self._moves[stmt] = _as_move(stmt)
         return self._moves[stmt]
-
-    def movement(self, position: int) -> Stage | None:
-        return self.stage(position) if self.move(position) else None
 
     def may_trap(self, position: int) -> bool:
         stmt = self.statements[position]
@@ -75,11 +73,11 @@ class StatementList:
         return bool(allocation and allocation.buffer == buffer and not isinstance(allocation.contents, bytes))
 
     def last_writer(self, storage: Name, before: int) -> int:
-        """-1 if there is none."""
+        """The position of the last statement before `before` that writes `storage`, or -1."""
         return next((k for k in reversed(range(before)) if storage in self.statements[k].writes), -1)
 
     def readers(self, storage: Name, after: int) -> list[int]:
-        """Assumptions do not count."""
+        """The positions after `after` that read `storage`, other than assumptions."""
         later = list(enumerate(self.statements))[after + 1 :]
         return [k for k, stmt in later if storage in stmt.free and not is_assumption(stmt)]
 
@@ -94,11 +92,11 @@ class StatementList:
 
 
 def is_assumption(stmt: Stmt) -> bool:
-    """Whether `stmt` is a promise about memory, within any loops and guards."""
+    """Whether `stmt` is an assumption about memory, within any loops and guards."""
     return bool(stmt.traits & Trait.LOAD) and isinstance(_innermost(stmt), Assume)
 
 
-def is_formula(stmt: Stmt) -> bool:
+def looks_elementwise(stmt: Stmt) -> bool:
     """A quick guess at whether `stmt` is a stage: one store, which does not accumulate."""
     store = _innermost(stmt)
     is_direct = isinstance(store, Store) and all(index.atom or index == ZERO for index in store.indices)
@@ -106,15 +104,15 @@ def is_formula(stmt: Stmt) -> bool:
 
 
 def leaves(value: Expr) -> Iterator[Expr]:
-    """The values among which conditions on indices choose."""
-    if isinstance(value, Select) and is_positional(value.condition):
+    """The values at the leaves of nested selects whose conditions test only indices."""
+    if isinstance(value, Select) and is_index_condition(value.condition):
         yield from leaves(value.then)
         yield from leaves(value.otherwise)
     else:
         yield value
 
 
-def is_positional(condition: Expr) -> bool:
+def is_index_condition(condition: Expr) -> bool:
     return condition.dtype.lanes == 1 and not condition.traits & Trait.LOAD
 
 

@@ -26,12 +26,13 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, If, Store
 from jittir.ir.traverse import substitute
 from jittir.ir.values import const
+from jittir.limits import MAX_MOVE_DEPTH
 from jittir.passes.hoist_layout.contents import regions
-from jittir.passes.hoist_layout.program import MAX_MOVE_DEPTH, StatementList, inside, is_positional, leaves
+from jittir.passes.hoist_layout.program import StatementList, inside, is_index_condition, leaves
 
 
 def gather_scatters(program: StatementList, disjoint: bool) -> None:
-    """This reorders stores, so those to a parameter are left unless the arguments are `disjoint`."""
+    """This reorders stores, so a parameter is rewritten only if the arguments are `disjoint` in memory."""
     for position in range(len(program.statements)):
         move = program.move(position)
         if move and not program.stage(position) and (disjoint or program.is_temporary(move.target)):
@@ -44,11 +45,11 @@ def _gather(program: StatementList, position: int, buffer: Buffer) -> None:
     facts = inside(Stage(buffer, axes, value), program.facts[position])
     if not (moved := _written(program, position, buffer, axes)):
         return
-    before = list(_fills(program, range(position - 1, -1, -1), buffer, axes))[::-1]
-    after = list(_fills(program, range(position + 1, len(program.statements)), buffer, axes))
+    before = list(_neighbouring_fills(program, range(position - 1, -1, -1), buffer, axes))[::-1]
+    after = list(_neighbouring_fills(program, range(position + 1, len(program.statements)), buffer, axes))
     merged = [position, *[k for k, _ in before + after]]
     early, late = [fill for _, fill in before], [fill for _, fill in after]
-    # With the move on top, its own condition is all that tells data from padding.
+    # Later layers win. The move goes last if it can, so that one condition tells data from padding.
     is_apart = not any(regions(all_of([moved[0], where]), facts) for where, _ in late)
     layers = [*early, *late, moved] if is_apart else [*early, moved, *late]
     is_new = not any(buffer.storage in stmt.writes for stmt in program.statements[: min(merged)])
@@ -64,10 +65,10 @@ def _gather(program: StatementList, position: int, buffer: Buffer) -> None:
             program.statements[k] = Stage(buffer, axes, value).as_loops() if k == position else PASS
 
 
-def _fills(
+def _neighbouring_fills(
     program: StatementList, positions: range, buffer: Buffer, axes: tuple[IndexVar, ...]
 ) -> Iterator[tuple[int, tuple[Expr, Expr]]]:
-    """The nearest statements that store pad values, up to anything that could see them move."""
+    """The fills of `buffer` at `positions`, up to the first statement that they cannot be moved past."""
     for position in positions:
         stmt = program.statements[position]
         if uses(stmt, buffer.storage):
@@ -81,10 +82,10 @@ def _fills(
 def _written(
     program: StatementList, position: int, buffer: Buffer, axes: tuple[IndexVar, ...]
 ) -> tuple[Expr, Expr] | None:
-    """Whether the statement stores to `buffer[axes]`, and what. None unless it is plainly at most once."""
+    """When the statement stores to `buffer[axes]`, and what. None if it might store to a cell twice."""
     loops, body = perfect_nest(without_blocks(program.statements[position]))
     guards = []
-    while isinstance(body, If) and body.otherwise == PASS and is_positional(body.condition):
+    while isinstance(body, If) and body.otherwise == PASS and is_index_condition(body.condition):
         guards.append(untagged(body.condition))
         body = body.then
     store = as_one_store(body)

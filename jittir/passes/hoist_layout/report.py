@@ -9,10 +9,10 @@ from jittir.passes.hoist_layout.program import Move, StatementList
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
-def census(program: StatementList) -> str:
+def conversions_left(program: StatementList) -> str:
     """A run of moves counts once: a pack if it leads into computation, an unpack if it leads out.
 
-    Of the inputs of one computation, one is its data. The others, such as weights, are counted apart.
+    Only one input of a computation counts as a pack. The others, such as weights, are "packed operands".
     """
     counts: Counter[str] = Counter()
     fed: set[int] = set()

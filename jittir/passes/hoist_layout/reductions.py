@@ -20,23 +20,21 @@ from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import PASS, Allocate, For, If, Seq, Stmt, Store
 from jittir.ir.traverse import walk, walk_statements, with_children
 from jittir.ir.values import const
+from jittir.limits import MAX_PADDING_ITERATIONS
 from jittir.options import Options
 from jittir.passes.hoist_layout.contents import UNKNOWN, Contents, Values
-from jittir.passes.hoist_layout.embed import fits_in
+from jittir.passes.hoist_layout.in_place import fits_in
 from jittir.passes.hoist_layout.lanes import by_vectors, identity
-from jittir.passes.hoist_layout.program import StatementList, inlined, is_positional, leaves
-
-MAX_EXTRA_ITERATIONS = 64
-"""The most lanes that a vector has."""
+from jittir.passes.hoist_layout.program import StatementList, inlined, is_index_condition, leaves
 
 
 def remove_guards(program: StatementList, contents: Contents, options: Options) -> list[str]:
-    """Returns notes."""
+    """Rewrites the reductions of `program`, and returns a line about each for `explain()`."""
     notes = []
     for position, stmt in enumerate(program.statements):
         if stmt.writes.isdisjoint(stmt.free) and (not stmt.writes or not _has_locals(stmt)):
             continue
-        nest = _through_crops(without_blocks(stmt), position, program)
+        nest = _with_crops_inlined(without_blocks(stmt), position, program)
         sources = nest.free - nest.writes
         padded = {name for name in sources if _has_stored_padding(name, position, program, contents, options)}
         if padded:
@@ -48,8 +46,8 @@ def remove_guards(program: StatementList, contents: Contents, options: Options) 
     return notes
 
 
-def _through_crops(nest: Stmt, position: int, program: StatementList) -> Stmt:
-    """`nest`, reading what a crop reads in place of what it writes."""
+def _with_crops_inlined(nest: Stmt, position: int, program: StatementList) -> Stmt:
+    """`nest`, reading the uncropped buffer wherever it read a crop of it."""
     for earlier in reversed(range(position)):
         move = program.move(earlier)
         if (
@@ -72,7 +70,7 @@ def _has_locals(stmt: Stmt) -> bool:
 def _has_stored_padding(
     name: Name, position: int, program: StatementList, contents: Contents, options: Options
 ) -> bool:
-    """The padding of a stage that is fused away is only a guard in another place, so it does not count."""
+    """Whether known padding lies in memory. A pad that will be fused becomes a guard, and does not count."""
     pending, seen = [(name, position)], set()
     while pending:
         name, position = pending.pop()
@@ -123,23 +121,23 @@ class _Reduction:
             return node
         if (node, facts) not in self._done:
             children = [self._visit(*scoped) for scoped in children_in_scope(node, facts)]
-            self._done[node, facts] = self._widened(with_children(node, children), facts)
+            self._done[node, facts] = self._extended(with_children(node, children), facts)
         return self._done[node, facts]
 
-    def _widened(self, node: Node, facts: Facts) -> Node:
+    def _extended(self, node: Node, facts: Facts) -> Node:
         match node:
-            case Select(condition, then, otherwise) if is_positional(condition):
+            case Select(condition, then, otherwise) if is_index_condition(condition):
                 for test, kept, other in (condition, then, otherwise), (negate(condition), otherwise, then):
                     beyond = facts.assume(negate(test))
                     if self._equals(kept, other, beyond) and not (
                         may_trap(test, facts) or may_trap(kept, beyond)
                     ):
                         return kept
-            case If(condition, then, otherwise) if otherwise == PASS and is_positional(condition):
+            case If(condition, then, otherwise) if otherwise == PASS and is_index_condition(condition):
                 beyond = facts.assume(negate(condition))
                 if (
                     not may_trap(condition, facts)
-                    and self._is_idle(then, beyond)
+                    and self._changes_nothing(then, beyond)
                     and not may_trap(then, beyond)
                 ):
                     return then
@@ -147,12 +145,12 @@ class _Reduction:
                 for extent in self._padded_extents(node, facts):
                     longer = node.over(extent, node.body)
                     beyond = facts.inside(longer).assume(ge(node.var, node.stop))
-                    if self._is_idle(node.body, beyond) and not may_trap(node.body, beyond):
+                    if self._changes_nothing(node.body, beyond) and not may_trap(node.body, beyond):
                         return longer
         return node
 
     def _padded_extents(self, loop: For, facts: Facts) -> list[Index]:
-        """Of the rows that `loop` stops a little short of the end of."""
+        """The lengths of the padded rows that `loop` reads, where it stops a little before their end."""
         rows = [
             load.buffer.shape[-1]
             for load in walk(loop.body, Trait.LOAD)
@@ -166,22 +164,25 @@ class _Reduction:
             if extent != loop.stop
             and extent.free <= self._nest.free
             and (extent % 4).value == 0
-            and facts.proves(in_range(extent - loop.stop, MAX_EXTRA_ITERATIONS))
+            and facts.proves(in_range(extent - loop.stop, MAX_PADDING_ITERATIONS))
         ]
 
-    def _is_idle(self, stmt: Stmt, facts: Facts) -> bool:
+    def _changes_nothing(self, stmt: Stmt, facts: Facts) -> bool:
         """Whether `stmt` leaves memory as it is."""
         match stmt:
             case Store(buffer, indices, value):
                 return self._equals(value, Load(buffer, indices), facts)
             case If(condition, then, otherwise):
-                return (facts.proves(negate(condition)) or self._is_idle(then, facts.assume(condition))) and (
-                    facts.proves(condition) or self._is_idle(otherwise, facts.assume(negate(condition)))
+                return (
+                    facts.proves(negate(condition)) or self._changes_nothing(then, facts.assume(condition))
+                ) and (
+                    facts.proves(condition)
+                    or self._changes_nothing(otherwise, facts.assume(negate(condition)))
                 )
             case Seq(statements):
-                return all(self._is_idle(inner, facts) for inner in statements)
+                return all(self._changes_nothing(inner, facts) for inner in statements)
             case For():
-                return self._is_idle(stmt.body, facts.inside(stmt))
+                return self._changes_nothing(stmt.body, facts.inside(stmt))
             case _:
                 return False
 
@@ -205,16 +206,17 @@ class _Reduction:
         if op == "add" and term.value == 0:
             # Adding 0.0 changes only -0.0, which a sum cannot reach unless it starts there.
             return self._options.fastmath or all(
-                start and start != const(dtype, -0.0) for start in self._starts(total, op, facts)
+                start and start != const(dtype, -0.0) for start in self._initial_values(total, op, facts)
             )
         if op in ("min", "max") and (term.value or not is_float):
             sign = 1 if op == "max" else -1
             return all(
-                start and sign * start.value >= sign * term.value for start in self._starts(total, op, facts)
+                start and sign * start.value >= sign * term.value
+                for start in self._initial_values(total, op, facts)
             )
         return False
 
-    def _starts(self, total: Load, op: str, facts: Facts) -> list[Const | None]:
+    def _initial_values(self, total: Load, op: str, facts: Facts) -> list[Const | None]:
         """The values from which `total` may have been reduced, by `op` alone. None is an unknown one."""
         starts: list[Expr | None] = []
         for store in self._stores:
