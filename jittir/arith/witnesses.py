@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from jittir.arith.evaluation import ArrayEvaluator
 from jittir.arith.interval import Intervals
 from jittir.ir.expr import Const, Expr
-from jittir.ir.index import Atom, Index, IndexVar
+from jittir.ir.index import Atom, Checked, Index, IndexVar
 from jittir.ir.node import Node
 
 POINTS = 512
@@ -56,6 +56,8 @@ class Witnesses(ArrayEvaluator):
     def leaf(self, node: Node) -> Any:
         if isinstance(node, Const):
             return np.bool_(node.value)
+        if isinstance(node, Checked):
+            return np.clip(self(node.index), 0, self(node.size) - 1)
         if node not in self._samples:
             self._samples[node] = _scattered(_SIZES, 2 * len(self._samples) + 1)
         if not isinstance(node, Atom):

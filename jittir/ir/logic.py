@@ -9,6 +9,7 @@ from typing import Literal
 from jittir.ir.dtype import BOOL
 from jittir.ir.expr import And, Const, Expr, Likely, NonNegative, Or, Select, Unary
 from jittir.ir.index import Choice, Index, IndexLike, as_index
+from jittir.ir.node import Trait
 
 TRUE = Const(BOOL, True)
 FALSE = Const(BOOL, False)
@@ -91,10 +92,11 @@ def negate(condition: Expr) -> Expr:
 
 
 def likely(condition: Expr, cut: bool = True) -> Expr:
-    """Where the two hints meet on one condition, "do not cut" wins."""
-    if isinstance(condition, Const) or (cut and isinstance(condition, Likely)):
-        return condition
-    return Likely(untagged(condition), cut)
+    """A "do not cut" hint replaces a likely tag, and is dropped where no index is compared."""
+    if cut:
+        return condition if isinstance(condition, Const | Likely) else Likely(condition)
+    compares_indices = condition.traits & Trait.TEST and condition.dtype.lanes == 1
+    return Likely(untagged(condition), cut=False) if compares_indices else condition
 
 
 def forbids_cuts(node: object) -> bool:

@@ -209,7 +209,7 @@ _FUNCTIONS: Mapping[str, tuple[Sequence[int], Callable[..., Any]]] = MappingProx
         "Or": ((2,), _on_numbers(lambda *both: operators.connect("or", both))),
         "Not": ((1,), lambda value: logic.negate(to_mask(value))),
         "likely": ((1,), lambda value: logic.likely(to_condition(value))),
-        "ignore_loop_partition": ((1,), to_mask),
+        "ignore_loop_partition": ((1,), lambda value: logic.likely(to_mask(value), cut=False)),
         "ceildiv": ((2,), _on_numbers(_ceil_divide)),
         "fma": ((3,), _on_numbers(_multiply_add)),
         "q_multiply_shift": ((4,), _on_numbers(_fixed_point_multiply)),

@@ -34,6 +34,21 @@ def test_a_ragged_tile_becomes_whole_tiles_and_a_remainder():
     assert passes.partition(function(parameters, RAGGED)) == function(parameters, expected)
 
 
+@pytest.mark.parametrize(
+    "index", ["T.if_then_else({}(i < 30), i, 29)", "T.if_then_else({}(i < 2), i, i % 6)"]
+)
+def test_a_loop_is_not_cut_where_a_hint_forbids_it(index):
+    def with_hint(hint):
+        return function(
+            "A: float32[30]; B: float32[36]", f"for i in range(36):\n    B[i] = A[{index.format(hint)}]"
+        )
+
+    plain, hinted = with_hint(""), with_hint("T.ignore_loop_partition")
+    assert plain != hinted == jittir.parse(hinted.script())
+    assert passes.partition(passes.split_divisions(plain)) != plain
+    assert passes.partition(passes.split_divisions(hinted)) == hinted
+
+
 def test_constant_loops_can_be_left_whole():
     func = function("A: float32[36]; B: float32[36]", RAGGED)
     assert passes.partition(func, partition_const_loops=False) == func
