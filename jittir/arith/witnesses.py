@@ -65,7 +65,7 @@ class Witnesses(ArrayEvaluator):
         return np.clip(self._samples[node], *map(self.number, self._intervals.of_atom(node)))
 
     def number(self, value: int) -> Any:
-        return np.float64(max(-(2**62), min(value, 2**62)))
+        return float(max(-(2**62), min(value, 2**62)))
 
     def divide(self, dividend: Any, divisor: Any) -> Any:
         return np.floor(dividend / np.where(divisor == 0, 1, divisor))

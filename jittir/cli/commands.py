@@ -100,7 +100,7 @@ def _cache(flags: argparse.Namespace) -> int:
 def _open(flags: argparse.Namespace, source: str) -> LoadedProgram:
     Options().updated(**chosen_options(flags))
     flags.subject = "<stdin>" if source == "-" else source
-    program = open_program(source, flags.function)
+    program = open_program(source, flags.function, flags.script_format)
     for output in _outputs(flags):
         if program.file and os.path.exists(output) and os.path.samefile(output, program.file):
             raise ValueError(f"the output {output} would overwrite the input")

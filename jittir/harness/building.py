@@ -26,7 +26,7 @@ from jittir.options import Options
 
 
 class Build:
-    """Making one leaves its results in the workspace."""
+    """The constructor compiles the variant and runs it once, which leaves its results in the workspace."""
 
     def __init__(self, func: PrimFunc, options: Options, workspace: Workspace) -> None:
         self._func, self._workspace = func, workspace
@@ -36,7 +36,7 @@ class Build:
         workspace.reset()
         self.kernel(*workspace.values)
 
-        # Strided or overlapping arrays run other code than the kernel was made with, which the call built.
+        # For strided or overlapping arrays the call compiled another variant. That is the one to report.
         family = self.kernel._family
         route = next(reversed(family._variants))
         if route != PLAIN:
@@ -54,7 +54,7 @@ class Build:
             return sum(section.size() for section in parsed.sections() if section.is_text())
 
     def bodies(self) -> int:
-        """Counted before vectorizing, which unrolls them."""
+        """The number of loop bodies, counted before vectorizing unrolls them."""
         return count_bodies(self._variant.stages["hoist"].body)
 
     def conditions(self) -> Count | None:

@@ -27,7 +27,7 @@ from jittir.options import Options
 DEFAULT_SECONDS = 2.0
 
 Progress = Callable[[str, float], None]
-"""Told what is being done, and the share of that which is finished."""
+"""Called with the current task, and the fraction of it that is finished."""
 
 _MEMCPY = "memcpy"
 
@@ -165,7 +165,7 @@ def _disagreement(
 
 
 def _first_with_same_code(builds: Mapping[str, Build]) -> dict[str, str]:
-    """The control is the exception: it is there to be timed apart."""
+    """For each build, the first with the same machine code. The control is always timed by itself."""
     first: dict[bytes, str] = {}
     return {name: name if name == CONTROL else first.setdefault(b.code, name) for name, b in builds.items()}
 

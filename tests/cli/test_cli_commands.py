@@ -256,6 +256,17 @@ def test_run_updates_a_file_or_writes_its_update_elsewhere(cli):
     assert (np.load("total.npy").tolist(), np.load("more.npy").tolist()) == ([5, 7, 5, 6], [5, 9, 5, 7])
 
 
+def test_a_flag_reads_and_migrates_text_of_format_1(cli):
+    Path("old.py").write_text(
+        '@T.prim_func\ndef f(a: T.Buffer((1,), "uint8"), b: T.Buffer((1,), "int32")):\n    b[0] = a[0] * 2'
+    )
+    np.save("a.npy", np.uint8([255]))
+    assert "--script-format 1" in cli("run old.py a.npy", 1)
+    Path("new.py").write_text(cli("show old.py --script-format 1 --after input"))
+    assert cli("run old.py a.npy --script-format 1") == cli("run new.py a.npy")
+    assert "[254]" in cli("run new.py a.npy")
+
+
 def test_run_takes_either_byte_order(cli):
     np.save("at.npy", np.array([1, 1, 3], ">i4"))
     np.save("total.npy", np.array([5, 5, 5, 300], ">i4"))
