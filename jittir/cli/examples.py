@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from jittir.aot.requirements import requirements
 from jittir.calling.arguments import Array, as_scalar, numpy_dtype
 from jittir.calling.sizes import Measured, SizeSolver
-from jittir.cli.fitting import fitted
 from jittir.cli.values import literal, mapped_for, named
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import Var
+from jittir.ir.expr import Expr, Var
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import IndexVar, as_index
-from jittir.ir.traverse import substitute
+from jittir.ir.index import Index, IndexVar, as_index
+from jittir.ir.logic import TRUE, conjuncts
+from jittir.ir.printer.messages import show
+from jittir.ir.traverse import substitute, walk
 from jittir.runtime.allocation import new_array
 
 _DEFAULT_ELEMENTS = 1 << 22
 """Sizes that nobody gave are the greatest power of two that keeps every array within this."""
+
+_NEARBY = 16
+"""How far to search on each side of a promising value."""
 
 
 def example_arguments(func: PrimFunc, settings: Sequence[str], defaults: Mapping[str, str]) -> list[Any]:
@@ -34,7 +39,7 @@ def example_arguments(func: PrimFunc, settings: Sequence[str], defaults: Mapping
     known = numbers | _known_sizes(in_shapes, numbers, arrays)
     guessed = dict.fromkeys(scalars, 1) | dict.fromkeys(in_shapes, _default_size(func, in_shapes, known))
     integers = {p: value for p, value in (guessed | known).items() if isinstance(p, IndexVar)}
-    numbers = guessed | known | fitted(func, integers, [p for p in integers if p not in known])
+    numbers = guessed | known | _meeting_requirements(func, integers, [p for p in integers if p not in known])
     sizes = {symbol: numbers[symbol] for symbol in in_shapes}
     solver, settled = SizeSolver(sizes), known | sizes
     values: list[Any] = []
@@ -116,3 +121,42 @@ def _filled(buffer: Buffer, shape: tuple[int, ...], numbers: Mapping[Any, Any], 
         low, high = (0, 2) if dtype.kind == "b" else (1, 128) if dtype.itemsize == 1 else (1, 2)
         array[...] = random.integers(low, high, shape, np.uint8)
     return array
+
+
+def _meeting_requirements(
+    func: PrimFunc, values: Mapping[IndexVar, int], free: Collection[IndexVar]
+) -> dict[IndexVar, int]:
+    """Adjust the `free` values until `func` accepts them. Each step is a small change that fixes the most."""
+    conditions = [c for whole in requirements(func) for c in conjuncts(whole) if not c.free.isdisjoint(free)]
+    point = {var: as_index(value) for var, value in values.items()}
+
+    def unmet(changes: Mapping[IndexVar, Index]) -> list[Expr]:
+        return [condition for condition in conditions if substitute(condition, {**point, **changes}) != TRUE]
+
+    def cost(move: tuple[IndexVar, int]) -> tuple[bool, int, bool, int]:
+        """Lower is better. Zero is not worth timing, and a much larger size may not fit in memory."""
+        var, new = move
+        left, old = len(unmet({var: as_index(new)})), point[var].constant
+        return left >= len(failed), left + (new == 0), new > old + _NEARBY or new == 0, abs(new - old)
+
+    while failed := unmet({}):
+        suspects = [var for var in free if var in failed[0].free]
+        var, value = min(
+            [(var, new) for var in suspects for new in _candidates(failed, point, var)], key=cost
+        )
+        point[var] = as_index(value)
+        if len(unmet({})) >= len(failed):
+            shown = show(failed[0], {var: var.name for var in point})
+            raise ValueError(f"cannot make up values for which {shown}; give them with --size and --arg")
+    return {var: index.constant for var, index in point.items()}
+
+
+def _candidates(failed: Sequence[Expr], point: Mapping[IndexVar, Index], var: IndexVar) -> Iterator[int]:
+    """Values to try: rounded down to each coefficient, halved repeatedly, or moved by a sum's shortfall."""
+    now = point[var].constant
+    sums = [node for each in failed for node in walk(each) if isinstance(node, Index) and var in node.free]
+    yield from (now - now % abs(factor) for index in sums for factor in index.terms.values())
+    yield from (now >> shift for shift in range(now.bit_length()))
+    gaps = {abs(substitute(index, point).constant) for index in sums}
+    for anchor in sorted({0, now, *[now + gap for gap in gaps], *[now - gap for gap in gaps]}):
+        yield from range(max(anchor - _NEARBY, 0), anchor + _NEARBY)
