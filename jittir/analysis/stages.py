@@ -35,7 +35,8 @@ class Stage:
         return loop_nest(self.axes, self.buffer.shape, store)
 
 
-def is_vouched_for(stmt: Stmt) -> bool:
+def is_marked_in_bounds(stmt: Stmt) -> bool:
+    """Whether a front end has promised that this loop nest cannot trap."""
     body = perfect_nest(stmt)[1]
     return isinstance(body, Block) and body.annotations.get(IN_BOUNDS) is True
 

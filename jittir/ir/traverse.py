@@ -122,29 +122,21 @@ def with_children(node: Node, new: list[Any]) -> Any:
 
 def rewrite(root: Sort, rule: Callable[[Node], Node | None], having: int = 0) -> Sort:
     """Apply `rule` from the leaves up; None keeps a node. With `having`, only to nodes with such a trait."""
-    done: dict[Node, Node] = {}
+    return _rewrite(root, rule, {}, having)
 
+
+def replace_nodes(root: Sort, replacements: Mapping[Any, Node], having: int = 0) -> Sort:
+    """Swap whole subtrees, outermost first, with no regard to scope. `having` is as for `rewrite`."""
+    return _rewrite(root, lambda node: None, dict(replacements), having)
+
+
+def _rewrite(root: Sort, rule: Callable[[Node], Node | None], done: dict[Node, Node], having: int) -> Sort:
     def visit(node: Node) -> Node:
         if having and not node.traits & having:
             return node
         if (result := done.get(node)) is None:
             rebuilt = map_children(node, visit)
             result = done[node] = rule(rebuilt) or rebuilt
-        return result
-
-    result: Any = visit(root)
-    return result  # type: ignore[no-any-return]
-
-
-def replace_nodes(root: Sort, replacements: Mapping[Any, Node], having: int = 0) -> Sort:
-    """Swap whole subtrees, outermost first, with no regard to scope. `having` is as for `rewrite`."""
-    done: dict[Node, Node] = dict(replacements)
-
-    def visit(node: Node) -> Node:
-        if having and not node.traits & having:
-            return node
-        if (result := done.get(node)) is None:
-            result = done[node] = map_children(node, visit)
         return result
 
     result: Any = visit(root)

@@ -16,7 +16,7 @@ from typing import Any
 
 from jittir.analysis.growth import outgrows
 from jittir.analysis.sequence import flatten, unflatten
-from jittir.analysis.stages import Stage, as_stage, is_vouched_for
+from jittir.analysis.stages import Stage, as_stage, is_marked_in_bounds
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_trap, walk_in_scope
 from jittir.cost.estimate import Estimate
@@ -81,7 +81,7 @@ class _Fusion:
         self._notes = notes
         self._temporaries: dict[Name, Buffer] = {a.buffer.storage: a.buffer for a in allocations}
         self._stages = [as_stage(stmt) for stmt in statements]
-        self._known_in_bounds = [is_vouched_for(stmt) for stmt in statements]
+        self._known_in_bounds = [is_marked_in_bounds(stmt) for stmt in statements]
         self._statements = [
             stage.as_loops() if stage and stage.unrolled else stmt
             for stage, stmt in zip(self._stages, statements, strict=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jittir.analysis.sequence import unflatten
-from jittir.analysis.stages import Stage, as_one_store, as_stage, is_vouched_for
+from jittir.analysis.stages import Stage, as_one_store, as_stage, is_marked_in_bounds
 from jittir.arith.facts import Facts
 from jittir.arith.inversion import in_ranges
 from jittir.arith.scope import may_trap
@@ -65,7 +65,7 @@ class StatementList:
 
     def may_trap(self, position: int) -> bool:
         stmt = self.statements[position]
-        return not is_vouched_for(stmt) and may_trap(stmt, self.facts[position])
+        return not is_marked_in_bounds(stmt) and may_trap(stmt, self.facts[position])
 
     def is_temporary(self, buffer: Buffer) -> bool:
         """Whether this scope allocates exactly `buffer`, and may write it."""
