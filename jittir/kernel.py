@@ -95,9 +95,9 @@ class Kernel(Executable):
 
     def bind(self, **constants: object) -> Kernel:
         """Run the layout stages of these arguments now, and return a kernel that takes the rest."""
-        from jittir.layout.binding import bind
+        from jittir.layout.binding import bind_constants
 
-        return bind(self._func, self._chosen, constants)
+        return Kernel(bind_constants(self._func, self._chosen, constants), self._chosen)
 
     def bench(self, *args: object, **settings: Any) -> Any:
         """Time the kernel on these arguments."""

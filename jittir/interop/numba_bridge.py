@@ -26,7 +26,7 @@ from jittir.codegen.failure import MAX_DETAILS
 from jittir.runtime.entry import Entry
 
 if TYPE_CHECKING:
-    from jittir.driver.kernel import Kernel
+    from jittir.kernel import Kernel
 
 FORMAT = 1
 """The version of what numba's cache depends on: the frame, the steps, and the kernel's C signature."""

@@ -13,7 +13,7 @@ from jittir.analysis.stages import Stage
 from jittir.calling.arguments import Array, as_array, as_scalar, check_dtype, numpy_dtype
 from jittir.calling.signature import Signature
 from jittir.calling.sizes import Measured, SizeSolver, show_tuple
-from jittir.driver.kernel import Kernel
+from jittir.driver.caller import Executable
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Var
 from jittir.ir.func import PrimFunc
@@ -30,8 +30,8 @@ from jittir.support.stack import deep_recursion
 
 
 @deep_recursion()
-def bind(func: PrimFunc, options: Options, constants: Mapping[str, object]) -> Kernel:
-    return Kernel(_precomputed(*_specialised(func, *_checked(func, constants)), options), options)
+def bind_constants(func: PrimFunc, options: Options, constants: Mapping[str, object]) -> PrimFunc:
+    return _precomputed(*_specialised(func, *_checked(func, constants)), options)
 
 
 def _checked(
@@ -115,7 +115,7 @@ def _precomputed(func: PrimFunc, arrays: dict[Buffer, Array], options: Options) 
     values = dict(arrays)
     if needed or (first and options.check_assumptions):
         body = unflatten([a for a in allocations if a.buffer not in needed], first)
-        packing = Kernel(
+        packing = Executable(
             PrimFunc(f"{func.name}_constants", (*arrays, *needed), body), replace(options, target=None)
         )
         for buffer in needed:

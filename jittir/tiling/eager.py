@@ -14,8 +14,8 @@ from jittir.calling.arguments import Array
 from jittir.calling.outputs import as_output
 from jittir.calling.overlap import may_overlap
 from jittir.cost.tuning import current_tuning
-from jittir.driver.kernel import Kernel
 from jittir.ir.stmt import Stmt
+from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.runtime.allocation import dense_copy, new_array
 from jittir.trace import Graph

@@ -11,12 +11,12 @@ import numpy as np
 from jittir.calling.arguments import Array
 from jittir.calling.axes import is_several
 from jittir.cost.tuning import current_tuning
-from jittir.driver.kernel import Kernel
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index, ceil_div
 from jittir.ir.logic import in_range, maximum, select
 from jittir.ir.stmt import Stmt, seq
 from jittir.ir.values import binary, widen
+from jittir.kernel import Kernel
 from jittir.ops.fills import exact_fill, traced_fill
 from jittir.ops.sizes import one_of
 from jittir.runtime.allocation import new_array
