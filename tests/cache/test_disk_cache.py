@@ -15,8 +15,9 @@ import jittir
 import jittir.driver.variant
 from jittir.codegen.backend import object_code
 from jittir.codegen.target import resolve_target
+from jittir.cost.machine import Machine
 from jittir.ir.index import IndexVar
-from jittir.options import Machine, Options
+from jittir.options import Options
 from jittir.runtime import cache
 from jittir.runtime.cache import key as cache_key
 from jittir.runtime.cache.folder import Folder
