@@ -27,9 +27,6 @@ class Tuning:
     tile_variant_elements: int = 1 << 18
     """The same for other short axes, which gain less and come in more sizes."""
 
-    bytes_per_call: int = 6000
-    """`pad_stack` joins arrays up to this average size first, as copying them costs less than a call each."""
-
     # Fusion.
     max_recompute_cost: int = 20
     """What inlining a stage may add to an iteration of its reader: about a store and a load from memory."""
@@ -115,7 +112,7 @@ class Tuning:
     """A reversed axis with steps up to this gets a variant. Longer steps vectorize well enough without."""
     aligned_array_bytes: int = 4096
     """New arrays are aligned from this size on. Below it, aligning costs more than it saves."""
-    joined_item_bytes: int = 6000
+    bytes_per_call: int = 6000
     """Ragged arrays of up to this size on average are cheaper to join first than to give a call each."""
 
     def is_short(self, elements: int) -> bool:
