@@ -64,7 +64,7 @@ class Signature:
             for k, param in enumerate(func.params)
             if isinstance(param, IndexVar | Var) and param in symbols
         }
-        self._solutions: dict[tuple[object, ...], _Solution] = BoundedTable(_REMEMBERED_SHAPES)
+        self._solutions: BoundedTable[tuple[object, ...], _Solution] = BoundedTable(_REMEMBERED_SHAPES)
 
     def bind(self, args: Sequence[object], kwargs: Mapping[str, object], allocate: Allocator) -> Call:
         """Check a call and complete it. Raises TypeError or ValueError, and writes nothing."""
@@ -125,7 +125,7 @@ class Signature:
             key.append(None if array is None else (array.shape, buffer.strides and array.strides))
         solution = self._solutions.get(tuple(key))
         if solution is None:
-            solution = self._solutions[tuple(key)] = self._solve_afresh(values)
+            solution = self._solutions.remember(tuple(key), self._solve_afresh(values))
         return solution
 
     def _solve_afresh(self, values: list[Any]) -> _Solution:
