@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from jittir.calling.sizes import show_tuple
 from jittir.cost.work import WorkModel
 from jittir.ir.expr import Binary, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Checked, FloorDiv
 from jittir.ir.node import Trait
+from jittir.ir.printer.messages import show_tuple
 from jittir.ir.stmt import Allocate, Assert, For, Stmt, Store, While
 from jittir.ir.traverse import substatements, walk, walk_statements
 from jittir.options import Options
