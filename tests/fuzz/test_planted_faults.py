@@ -1,7 +1,6 @@
 """The generated tests can fail: each of these faults, planted in a pass, is caught."""
 
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from unittest.mock import patch
 
@@ -49,7 +48,8 @@ def streamed_body_dropped(monkeypatch):
     monkeypatch.setattr(loops, "streamed_if_large", wrong)
 
 
-check_program = partial(check_passes, round_trip=False)
+def check_program(seed):
+    check_passes(seed, round_trip=False)
 
 
 # The search starts near a case that notices, only to save time.
@@ -61,7 +61,6 @@ check_program = partial(check_passes, round_trip=False)
         (load_hoisted_over_its_guard, check_program, 19),
         (streamed_body_dropped, check_pipeline, 17),
     ],
-    ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_a_planted_fault_is_caught(monkeypatch, plant, check, start):
     for seed in range(start, start + 100):
@@ -72,5 +71,6 @@ def test_a_planted_fault_is_caught(monkeypatch, plant, check, start):
             except AssertionError:
                 break
     else:
-        pytest.fail("no program noticed")
+        pytest.fail("no case noticed")
+    print(f"seed {seed} noticed")
     check(seed)

@@ -12,13 +12,13 @@ import jittir
 from tests.support.fuzzing import FIRST_SEED, ROUNDS, assert_equal_arrays
 from tests.support.machines import HOST
 from tests.support.settings import real_setting, running_under
-from tests.support.stages import gather, join, move, random_pipeline, stencil, window
+from tests.support.stages import gather, join, move, random_pipeline, stencil, transpose, window
 
 pytestmark = pytest.mark.skipif(
     ROUNDS == 1, reason="takes a minute and gigabytes, so it is left to make fuzz"
 )
 
-LARGE_KINDS = {stencil: 3, window: 2, move: 3, gather: 1, join: 1}
+LARGE_KINDS = {stencil: 3, window: 2, transpose: 2, move: 2, gather: 1, join: 1}
 """For a filter numpy may need a copy of the array for each tap, and a long float sum is not exact."""
 
 

@@ -13,7 +13,7 @@ from jittir.passes.pipeline import lower
 from tests.support.memory import LAYOUTS, Fenced, guarded
 from tests.support.programs import random_program
 from tests.support.settings import random_setting, running_under, shrunken
-from tests.support.stages import MAX_GROWTH, random_pipeline
+from tests.support.stages import random_pipeline
 
 FIRST_SEED = int(os.environ.get("JITTIR_FUZZ_SEED", "0"))
 ROUNDS = int(os.environ.get("JITTIR_FUZZ_ROUNDS", "1"))
@@ -85,12 +85,12 @@ def check_native(seed):
 def check_pipeline(seed, taken=None):
     """Equals numpy under a random setting, into fresh outputs and given ones, and by a native entry."""
     pipeline, rng, setting = random_pipeline(seed), random.Random(f"calls {seed}"), random_setting(seed)
-    dynamic, layout = rng.random() < 0.3, rng.choice([*LAYOUTS, *[None] * 30])
+    dynamic, layout = rng.random() < 0.3, rng.choice([*LAYOUTS, *["flipped"] * 3, *[None] * 30])
     print(f"{pipeline.source}\nx: {pipeline.dtype}{pipeline.shape}, {dynamic = }, {layout = }")
-    function, shape = pipeline.function(), pipeline.shape
+    function = pipeline.function()
     with running_under(setting, taken):
         jitted = jittir.jit(function, dynamic=dynamic)
-        for _ in range(2 if dynamic else 1):
+        for shape in [pipeline.shape, pipeline.other_shape(rng)] if dynamic else [pipeline.shape]:
             arguments = [guarded(x, rng.choice(["start", "end"])) for x in pipeline.arguments(shape)]
             if layout:
                 arguments[0] = Fenced(arguments[0], layout).array
@@ -101,7 +101,6 @@ def check_pipeline(seed, taken=None):
             out = tuple(guarded(np.full_like(x, 113), rng.choice(["start", "end"])) for x in expected)
             jitted(*arguments, out=out)
             assert_equal_arrays(out, expected)
-            shape = tuple(n + rng.randint(0, MAX_GROWTH) * (n > 4) for n in shape)
 
 
 def assert_equal_arrays(actual, expected):

@@ -8,6 +8,7 @@ To generate another kind of stage, write a function like `stencil` and put it in
 
 import math
 import random
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,6 +45,14 @@ class Pipeline:
         scope = _scope()
         exec(self.source, scope)
         return scope["f"]
+
+    def other_shape(self, rng):
+        """For a second call. Long rows may now be shorter than a vector, if the windows still fit."""
+        shorter = tuple(rng.randint(1, min(n, 40)) if n > 4 and rng.random() < 0.5 else n for n in self.shape)
+        with suppress(ValueError, IndexError, FloatingPointError), np.errstate(divide="raise"):
+            if shorter != self.shape and self.function()(*self.arguments(shorter)):
+                return shorter
+        return tuple(n + rng.randint(0, MAX_GROWTH) * (n > 4) for n in self.shape)
 
     def arguments(self, shape=None):
         """The input, a row of weights, and indices."""
@@ -150,12 +159,14 @@ def gather(rng, v, stages):
     return rng.choice(forms), v.bound
 
 
+def transpose(rng, v, stages):
+    order = rng.sample(range(v.example.ndim), v.example.ndim)
+    return f"{v.name}.transpose({order})" if order != sorted(order) else f"{v.name}.swapaxes(0, 1)", v.bound
+
+
 def move(rng, v, stages):
-    axis, name, ndim = rng.randrange(v.example.ndim), v.name, v.example.ndim
+    axis, name = rng.randrange(v.example.ndim), v.name
     forms = [
-        f"{name}.swapaxes(0, 1)",
-        f"{name}.swapaxes(0, 1)",
-        f"{name}.transpose({rng.sample(range(ndim), ndim)})",
         f"{name}{_along(axis, rng.choice(['::-1', '::2', '1:', '1::3']))}",
         f"{name}.repeat(2, {axis})",
         f"np.roll({name}, {rng.randint(-9, 9)}, {axis})",
@@ -188,7 +199,8 @@ KINDS = {
     stencil: 4,
     reduction: 2,
     gather: 2,
-    move: 4,
+    transpose: 3,
+    move: 2,
     convert: 2,
     join: 3,
 }
