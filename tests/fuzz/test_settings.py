@@ -45,8 +45,7 @@ def test_a_path_counts_when_it_runs_and_not_when_it_is_compiled():
         assert taken[f"{setting.machine.vector_bytes}-byte vectors"] == k
 
 
-@pytest.mark.parametrize("takes_it", [False, True])
-def test_a_run_under_xdist_fails_if_no_worker_takes_a_path(pytester, monkeypatch, takes_it):
+def test_a_run_under_xdist_fails_if_no_worker_takes_a_path(pytester, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     pytester.makeconftest("from tests.conftest import pytest_configure, taken")
@@ -56,9 +55,10 @@ def test_a_run_under_xdist_fails_if_no_worker_takes_a_path(pytester, monkeypatch
 
         @pytest.mark.parametrize("seed", range({PIPELINES}))
         def test_case(seed, taken):
-            taken.update(common=1, rare=int({takes_it} and seed == 7))
+            taken.update(common=1, rare=int(seed == 7), lost=0)
         """
     )
     result = pytester.runpytest_subprocess("-p", "xdist.plugin", "-n", "2")
-    assert result.ret == (pytest.ExitCode.OK if takes_it else pytest.ExitCode.TESTS_FAILED)
-    result.stdout.fnmatch_lines([f"common: {PIPELINES}; rare: {int(takes_it)}"])
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines([f"common: {PIPELINES}; rare: 1; lost: 0", "FAILED*'lost'"])
+    result.stdout.no_fnmatch_line("FAILED*'rare'")
