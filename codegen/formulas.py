@@ -7,7 +7,9 @@ its result is wrong. A condition holds only if it is true and nothing computed s
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from copy import copy
 from functools import reduce
 from operator import or_
 
@@ -40,9 +42,13 @@ class FormulaEmitter:
     def __init__(self, builder: Builder, target: Target) -> None:
         self._builder = builder
         self._operations = Operations(target, fastmath=False)
-        self._emitted: dict[Node, tuple[Value, _Faults]] = {}
+        self._emitted: MutableMapping[Node, tuple[Value, _Faults]] = {}
         self._faults: _Faults = {}
         self._tested: set[Value] = set()
+        self._wraps = False
+        # This twin reads what we have emitted, but keeps its unchecked results to itself.
+        self._wrapping = copy(self)
+        self._wrapping._wraps, self._wrapping._emitted = True, ChainMap({}, self._emitted)
 
     def bind(self, var: IndexVar | Var, passed: Value) -> Index | Expr:
         """Give a scalar parameter the value that C passes. Returns the parameter as a formula."""
@@ -75,6 +81,10 @@ class FormulaEmitter:
         self._tested.update(faults)
         return value & ~reduce(or_, faults) if faults else value
 
+    def unchecked(self, condition: Expr) -> Value:
+        """For a condition on contiguity or overlap. Distances within a real array cannot overflow."""
+        return self._wrapping._evaluated(condition)[0]
+
     def value(self, node: Node) -> Value:
         """The result may be relied on only after a later `holds` has turned out true."""
         value, faults = self._evaluated(node)
@@ -106,11 +116,11 @@ class FormulaEmitter:
             case Index(constant, terms):
                 total = self._integer(constant)
                 for atom, times in sorted(terms.items(), key=lambda term: term[1] < 0):
-                    term = self._checked("mul", value(atom), self._integer(abs(times)))
-                    total = self._checked("add" if times > 0 else "sub", total, term)
+                    term = self._arithmetic("mul", value(atom), self._integer(abs(times)))
+                    total = self._arithmetic("add" if times > 0 else "sub", total, term)
                 return total
             case Product(factors):
-                return reduce(lambda left, right: self._checked("mul", left, right), map(value, factors))
+                return reduce(lambda left, right: self._arithmetic("mul", left, right), map(value, factors))
             case FloorDiv(dividend, divisor):
                 top, bottom = value(dividend), value(divisor)
                 if bottom.literal is None:
@@ -165,13 +175,15 @@ class FormulaEmitter:
             left += difference.constant
         return self.value(left).compare(op, self.value(left - difference))
 
-    def _checked(self, op: str, left: Value, right: Value) -> Value:
+    def _arithmetic(self, op: str, left: Value, right: Value) -> Value:
         """`op` is "add", "sub" or "mul"."""
         identity = int(op == "mul")
         if right.literal == identity:
             return left
         if left.literal == identity and op != "sub":
             return right
+        if self._wraps:
+            return left.apply(op, right)
         builder = self._builder
         # The register holds a pair, which no DType names; only its name is used.
         pair = builder.pure(INT64, builder.call("{i64, i1}", f"llvm.s{op}.with.overflow.i64", left, right))

@@ -11,21 +11,19 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from jittir.aot.names import c_dtype, symbols_of
+from jittir.aot.tensors import read_tensor
 from jittir.calling.plan import Geometry, SizePlan, overlap_checks
 from jittir.codegen.builder import Builder
 from jittir.codegen.failure import MAX_DETAILS, Failure
 from jittir.codegen.formulas import FormulaEmitter
 from jittir.codegen.handwritten.cpu_level import CPU_LEVEL
-from jittir.codegen.handwritten.dltensor import READ_TENSOR, Problem, dlpack_dtype
 from jittir.codegen.module import Module
 from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.target import Target
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
-from jittir.ir.expr import Expr
 from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import Index, IndexVar
-from jittir.ir.logic import TRUE
 from jittir.ir.printer.messages import show_tuple
 
 
@@ -94,23 +92,22 @@ class Entries:
         arguments = _registers(builder, parameters)
         formulas = FormulaEmitter(builder, target)
 
-        def require(condition: Expr, complaint: str) -> None:
-            if not (holds := formulas.holds(condition)).literal:
-                self._return_failure((~holds).resized(INT32), [Failure("ValueError", (complaint,))])
+        def require(holds: Value, error: str, message: str) -> None:
+            if not holds.literal:
+                passed, failed = builder.block("ok"), builder.block("fail")
+                builder.branch(holds, passed, failed, sure=True)
+                builder.enter(failed)
+                builder.terminate(f"ret i32 {self._code_of(Failure(error, (message,)))}")
+                builder.enter(passed)
 
-        arrays, passed = [], []
+        arrays, values = [], []
         for param, argument in zip(parameters, arguments, strict=True):
-            if not isinstance(param, Buffer):
+            if isinstance(param, Buffer):
+                arrays.append(read_tensor(formulas, argument, param, require))
+                values.append(formulas.value(arrays[-1].address).convert("inttoptr", POINTER))
+            else:
                 formulas.bind(param, argument)
-                passed.append(argument)
-                continue
-            address, *axes = self._read_tensor(param, argument)
-            array = formulas.geometry(param, axes[::2], axes[1::2], address)
-            if not param.strides:
-                require(array.is_contiguous, f"argument {param.name}: expected C-contiguous strides")
-                array = array._replace(strides=())
-            arrays.append(array)
-            passed.append(address.convert("inttoptr", POINTER))
+                values.append(argument)
 
         plan, _ = _planned(func, arrays)
         for condition, equation, *_ in plan.checks:
@@ -118,15 +115,17 @@ class Entries:
             what, declared = (
                 ("byte strides", buffer.byte_strides) if equation.is_stride else ("shape", buffer.shape)
             )
-            require(condition, f"argument {buffer.name}: expected {what} {show_tuple(declared)}")
+            message = f"argument {buffer.name}: expected {what} {show_tuple(declared)}"
+            require(formulas.holds(condition), "ValueError", message)
         formulas.define(plan.formulas)
-        require(TRUE, "a size overflows 64 bits")
+        require(formulas.holds(), "ValueError", "a size overflows 64 bits")
         for buffers, condition in overlap_checks(arrays, func.body.writes):
             names = " and ".join([buffer.name for buffer in buffers])
             in_itself = f"argument {names}: is written, and its elements may overlap each other"
-            require(condition, f"arguments {names} overlap" if len(buffers) > 1 else in_itself)
+            message = f"arguments {names} overlap" if len(buffers) > 1 else in_itself
+            require(formulas.unchecked(condition), "ValueError", message)
 
-        values = [*passed[: len(func.params)], *map(formulas.value, func.sizes)]
+        values[len(func.params) :] = map(formulas.value, func.sizes)
         details = builder.stack_slot(8 * MAX_DETAILS, 8, "details")
         builder.terminate(f"ret {_call(builder, self._symbols.detailed, [*values, details])}")
         return _function(self._symbols.tensors, arguments, builder)
@@ -142,50 +141,15 @@ class Entries:
         builder.terminate(f"ret {builder.offset(builder.constant_bytes(b''.join(texts)), start)}")
         return _function(self._symbols.error, [code], builder, "ptr")
 
-    def _read_tensor(self, buffer: Buffer, tensor: Value) -> list[Value]:
-        """The address of the data, then an extent and a byte stride for each axis."""
-        builder, rank = tensor.builder, len(buffer.shape)
-        fields = builder.stack_slot(8 * (1 + 2 * rank), 8, "fields")
-        expected = [
-            builder.constant(INT32, dlpack_dtype(buffer.dtype)),
-            builder.constant(INT64, buffer.dtype.itemsize),
-            builder.constant(INT32, rank),
-        ]
-        failures = [_tensor_failure(buffer, problem) for problem in Problem]
-        self._return_failure(_call(builder, READ_TENSOR, [tensor, *expected, fields]), failures)
-        addresses = [builder.offset(fields, builder.constant(INT64, 8 * k)) for k in range(1 + 2 * rank)]
-        return [builder.define(INT64, f"load i64, {address}") for address in addresses]
+    def _code_of(self, failure: Failure) -> int:
+        if failure not in self.failures:
+            self.failures.append(failure)
+        return self.failures.index(failure) + 1
 
-    def _return_failure(self, code: Value, failures: Sequence[Failure]) -> None:
-        builder = code.builder
-        passed, failed = builder.block("ok"), builder.block("fail")
-        builder.branch(code.eq(0), passed, failed, sure=True)
-        builder.enter(failed)
-        with builder.scope():
-            builder.terminate(f"ret {self._renumbered(code, failures, is_failure=True)}")
-        builder.enter(passed)
-
-    def _renumbered(self, code: Value, failures: Sequence[Failure], is_failure: bool = False) -> Value:
-        """Turn a position in `failures`, from 1, into the kernel's code. `is_failure` rules out 0."""
-        self.failures += [failure for failure in failures if failure not in self.failures]
-        codes = [self.failures.index(failure) + 1 for failure in failures]
-        shift = codes[0] - 1 if codes and is_failure else 0
-        if codes == list(range(shift + 1, shift + 1 + len(codes))):
-            return code + shift if shift else code
-        return _looked_up(code, [0, *codes])
-
-
-def _tensor_failure(buffer: Buffer, problem: Problem) -> Failure:
-    dtype = buffer.dtype
-    expected = {
-        Problem.NULL: "a tensor, got a null pointer",
-        Problem.DEVICE: "CPU memory",
-        Problem.DTYPE: f"a dtype of {dtype.itemsize} bytes" if dtype.kind == "opaque" else f"dtype {dtype}",
-        Problem.RANK: f"rank {len(buffer.shape)}, with shape {show_tuple(buffer.shape)}",
-        Problem.EXTENTS: "a shape that is not negative and fits in memory",
-    }[problem]
-    error = "TypeError" if problem == Problem.DTYPE else "ValueError"
-    return Failure(error, (f"argument {buffer.name}: expected {expected}",))
+    def _renumbered(self, code: Value, failures: Sequence[Failure]) -> Value:
+        """From the code of one version, which counts its own `failures`, to the code of the kernel."""
+        codes = [0, *map(self._code_of, failures)]
+        return code if codes == list(range(len(codes))) else _looked_up(code, codes)
 
 
 def _registers(builder: Builder, params: Iterable[Param]) -> list[Value]:

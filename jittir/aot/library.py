@@ -21,7 +21,6 @@ from jittir.calling.signature import Signature
 from jittir.codegen.backend import Form, TargetModule, linked
 from jittir.codegen.failure import MAX_DETAILS, Failure
 from jittir.codegen.handwritten.cpu_level import CPU_LEVEL_IR
-from jittir.codegen.handwritten.dltensor import READ_TENSOR_IR
 from jittir.codegen.handwritten.pool import MAX_THREADS, has_threads, pool_ir
 from jittir.codegen.module import Module, generate
 from jittir.codegen.target import Target, export_targets
@@ -107,7 +106,6 @@ def _common_target(functions: Mapping[str, tuple[PrimFunc, Options]]) -> str | N
 
 def _shared_helpers(targets: Sequence[Target], threads: int) -> Iterator[str]:
     """The hand-written LLVM that the kernels of one object share. Linking drops what none of them calls."""
-    yield READ_TENSOR_IR
     if len(targets) > 1:
         yield CPU_LEVEL_IR
     if threads > 1:
@@ -125,7 +123,7 @@ def _kernel_parts(
     yield TargetModule(entries.detailed(versions), baseline)
     described = _describe(name, func, entries.failures).encode()
     yield TargetModule(entries.plain(), baseline)
-    yield TargetModule(entries.tensors(baseline), baseline, optimize=True)
+    yield TargetModule(entries.tensors(baseline), baseline)
     yield TargetModule(entries.error(), baseline)
     spelled = "\\" + described.hex("\\")
     yield TargetModule(

@@ -13,7 +13,7 @@ from jittir.ir.dtype import DType
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
-_DLPACK_HOST_DEVICES = (1, 3, 11)
+DLPACK_HOST_DEVICES = (1, 3, 11)
 """Ordinary memory, and the pinned host memory of CUDA and ROCm."""
 
 
@@ -61,7 +61,7 @@ def _refuse_lossy_subclass(name: str, array: Array) -> None:
 def _from_dlpack(name: str, value: Any) -> Array:
     kind = type(value).__name__
     device = int(value.__dlpack_device__()[0])
-    if device not in _DLPACK_HOST_DEVICES:
+    if device not in DLPACK_HOST_DEVICES:
         raise ValueError(f"argument {name}: expected CPU memory, got a {kind} on DLPack device type {device}")
     # Torch negates lazily, and its DLPack export forgets that.
     if callable(is_neg := getattr(value, "is_neg", None)) and is_neg():

@@ -17,7 +17,21 @@ from typing import NamedTuple
 from jittir.ir.buffer import Buffer, dense_strides
 from jittir.ir.expr import Expr, Var
 from jittir.ir.index import ZERO, Index, IndexVar, coefficient_of, product
-from jittir.ir.logic import TRUE, all_of, any_of, choice, eq, ge, gt, le, maximum, minimum, ne, negate
+from jittir.ir.logic import (
+    TRUE,
+    all_of,
+    any_of,
+    choice,
+    eq,
+    ge,
+    gt,
+    le,
+    maximum,
+    minimum,
+    ne,
+    negate,
+    nonnegative,
+)
 from jittir.ir.node import Name
 from jittir.ir.traverse import substitute
 from jittir.limits import MAX_ARRAY_BYTES
@@ -88,10 +102,10 @@ def overlap_checks(
     for array in arrays:
         if array.strides and array.buffer.storage in written:
             yield (array.buffer,), array.has_distinct_elements
-    for one, other in combinations(arrays, 2):
-        if one.buffer.storage in written or other.buffer.storage in written:
-            (start, stop), (other_start, other_stop) = one.byte_span, other.byte_span
-            yield (one.buffer, other.buffer), ge(maximum(start, other_start), minimum(stop, other_stop))
+    spans = [(array.buffer, *array.byte_span) for array in arrays]
+    for (one, start, stop), (other, other_start, other_stop) in combinations(spans, 2):
+        if one.storage in written or other.storage in written:
+            yield (one, other), ge(maximum(start, other_start), minimum(stop, other_stop))
 
 
 class Equation(NamedTuple):
@@ -118,13 +132,11 @@ class _Candidate(NamedTuple):
 
     size: IndexVar
     value: Index
+    is_exact: bool
+    """Whether no division was needed, so that the equation is sure to hold."""
     is_defined: Expr
     """False where the size is multiplied by 0, so that any value would do."""
     equation: Equation
-
-    @property
-    def is_certain(self) -> Expr:
-        return all_of([self.equation.applies, self.is_defined])
 
 
 class SizePlan:
@@ -159,15 +171,17 @@ class SizePlan:
 
     def finish(self) -> None:
         """Solve what is left, from the first equation that turns out to determine it at run time."""
-        while candidates := [found for each in self.unsolved if (found := self._candidate(each))]:
+        while candidates := [
+            c for each in self.unsolved if (c := self._candidate(each, *self._reduced(each)))
+        ]:
             first = min(candidates, key=lambda candidate: candidate.equation.is_stride)
             rivals = [candidate for candidate in candidates if candidate.size is first.size]
             value = first.value
             for rival in reversed(rivals):
-                value = choice(rival.is_certain, rival.value, value)
+                value = choice(all_of([rival.equation.applies, rival.is_defined]), rival.value, value)
             self.is_unique = all_of([self.is_unique, any_of([rival.is_defined for rival in rivals])])
             self.unsolved.remove(first.equation)
-            self._solve(first._replace(value=value))
+            self._solve(first._replace(value=value, is_exact=False))
             self._propagate()
 
     def take_from_caller(self, size: IndexVar) -> None:
@@ -184,43 +198,47 @@ class SizePlan:
         """Check the equation or solve a size from it, if either can be done yet."""
         expected, unknown = self._reduced(equation)
         if not unknown:
-            self._check(equation, expected)
+            self._check(equation, _equal(expected, equation.actual))
             return True
-        candidate = self._candidate(equation)
-        if candidate is None or candidate.is_certain != TRUE:
+        candidate = self._candidate(equation, expected, unknown)
+        if candidate is None or candidate.is_defined is not TRUE or equation.applies is not TRUE:
             return False
         self._solve(candidate)
         return True
 
-    def _reduced(self, equation: Equation) -> tuple[Index, list[Name]]:
+    def _reduced(self, equation: Equation) -> tuple[Index, frozenset[Name]]:
         """The declared side with the known formulas put in, and the names in it that have none."""
-        expected = substitute(equation.declared, self.formulas)
-        return expected, [
-            name for name in equation.declared.free & expected.free if name not in self.formulas
-        ]
+        declared = equation.declared
+        unknown = declared.free.difference(self.formulas)
+        expected = declared if unknown == declared.free else substitute(declared, self.formulas)
+        return expected, unknown & expected.free
 
-    def _candidate(self, equation: Equation) -> _Candidate | None:
-        match self._reduced(equation):
-            case expected, [IndexVar() as size] if expected.atom is size:
-                return _Candidate(size, equation.actual, TRUE, equation)
-            case expected, [IndexVar() as size] if (times := coefficient_of(expected, size)) is not None:
+    @staticmethod
+    def _candidate(equation: Equation, expected: Index, unknown: frozenset[Name]) -> _Candidate | None:
+        match [*unknown]:
+            case [IndexVar() as size] if expected.terms == {size: 1}:
+                return _Candidate(size, equation.actual - expected.constant, True, TRUE, equation)
+            case [IndexVar() as size] if (times := coefficient_of(expected, size)) is not None:
                 rest, is_defined = expected - times * size.index, ne(times, 0)
                 value = (equation.actual - rest) // choice(is_defined, times, 1)
-                return _Candidate(size, value, is_defined, equation)
+                return _Candidate(size, value, times.value == 1, is_defined, equation)
         return None
 
     def _solve(self, candidate: _Candidate) -> None:
-        size, value, _, equation = candidate
+        size, value, is_exact, _, equation = candidate
         self.formulas[size], self.sources[size] = value, equation.array.buffer
+        if not is_exact:
+            self._check(equation, _equal(substitute(equation.declared, self.formulas), equation.actual), size)
         # A size that is a whole extent needs no test of its sign, and a stride may be negative.
-        in_range = TRUE if equation.is_stride or value == equation.actual else ge(value, 0)
-        self._check(equation, substitute(equation.declared, self.formulas), size, in_range)
+        if not equation.is_stride and value is not equation.actual:
+            self._check(equation, nonnegative(value), size)
 
-    def _check(
-        self, equation: Equation, expected: Index, solves: IndexVar | None = None, in_range: Expr = TRUE
-    ) -> None:
-        agrees = TRUE if expected == equation.actual else eq(expected, equation.actual)
-        condition = any_of([negate(equation.applies), all_of([agrees, in_range])])
-        if condition != TRUE:
+    def _check(self, equation: Equation, holds: Expr, solves: IndexVar | None = None) -> None:
+        if holds is not TRUE and (condition := any_of([negate(equation.applies), holds])) is not TRUE:
             solved_before = len(self.formulas) - (solves is not None)
             self.checks.append(SizeCheck(condition, equation, solved_before, solves))
+
+
+def _equal(left: Index, right: Index) -> Expr:
+    """`eq`, but quick in the usual case that the two are the same."""
+    return TRUE if left.constant == right.constant and left.terms == right.terms else eq(left, right)

@@ -53,7 +53,9 @@ class SizeSolver:
         if any(extent.terms or extent.constant < 0 for extent in extents):
             raise ValueError(f"argument {buffer.name} cannot have shape {self._explained(buffer.shape)}")
         shape = tuple([extent.constant for extent in extents])
-        if Geometry(buffer, extents).is_addressable != TRUE:
+        # The formula is slow to fold, and a shape of few bits is sure to pass.
+        is_huge = sum(map(int.bit_length, (*shape, buffer.dtype.itemsize))) >= 63
+        if is_huge and Geometry(buffer, extents).is_addressable != TRUE:
             raise ValueError(
                 f"argument {buffer.name} cannot have shape {shape}: its size in bytes would overflow 64 bits"
             )

@@ -80,7 +80,8 @@ def emit_plan(
             *[extent for shape in shapes.values() for extent in shape],
         ]
         results += [
-            formulas.holds(all_of(each)) for each in ([plan.holds, *fit], lies_as_declared + disjoint)
+            formulas.holds(all_of([plan.holds, *fit])),
+            formulas.unchecked(all_of(lies_as_declared + disjoint)),
         ]
     except FormulaError:
         results = [own.constant(INT64, 0)] * (

@@ -12,7 +12,7 @@ from jittir.analysis.sequence import is_used_whole, unflatten, uses
 from jittir.analysis.stages import Stage
 from jittir.calling.arguments import Array, as_array, as_scalar, check_dtype, numpy_dtype
 from jittir.calling.signature import Signature
-from jittir.calling.sizes import Measured, SizeSolver, show_tuple
+from jittir.calling.sizes import Measured, SizeSolver
 from jittir.driver.caller import Executable
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Var
@@ -20,6 +20,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import Index, IndexVar, as_index
 from jittir.ir.logic import TRUE, all_of, eq
 from jittir.ir.node import Name
+from jittir.ir.printer.messages import show_tuple
 from jittir.ir.stmt import Allocate, Assert, Stmt, seq
 from jittir.ir.traverse import replace_nodes, substitute
 from jittir.layout.parts import is_sole_definition, split_statements

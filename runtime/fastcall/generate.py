@@ -161,7 +161,7 @@ class _Generator:
         self._formulas.define(plan.formulas)
         self._require(plan.holds)
         for _, condition in overlap_checks(arrays, self._func.body.writes):
-            self._require(condition)
+            self._frame.require(self._formulas.unchecked(condition))
         for k, buffer in buffers.items():
             if (chain := given[k].chain) is not None:
                 self._require_no_denser(buffer, chain)

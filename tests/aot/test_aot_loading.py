@@ -71,6 +71,16 @@ def test_errors_are_those_of_a_kernel(path):
         loaded(table, at, at)
 
 
+def test_two_maps_of_one_file_overlap(path, tmp_path):
+    gather, table = jittir.load(path).gather, np.arange(4, dtype="int32")
+    np.array([3, 2, 1, 0], "int32").tofile(tmp_path / "at")
+    at, out = (np.memmap(tmp_path / "at", "int32", "r+") for _ in range(2))
+    with pytest.raises(ValueError, match="at and out overlap"):
+        gather(table, np.asarray(at)[:2], out[1:3])
+    gather(table, at[:2], out[2:])
+    assert at.tolist() == [3, 2, 3, 2]
+
+
 def test_llvm_is_not_imported(path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
     code = (
