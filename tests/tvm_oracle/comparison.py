@@ -16,7 +16,10 @@ _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-7}
 
 
 def arguments_for(func, sizes=(7, 11, 5)):
-    """Small whole numbers, so that sums are exact in any order. Outputs start as such noise too."""
+    """Floats are small multiples of a half: they hold ties, and sum exactly in any order.
+
+    Narrow integers span their whole range, so that they wrap. Outputs start as such noise too.
+    """
     rng = np.random.default_rng(0)
     bound = {var: as_index(size) for var, size in zip(func.sizes, sizes, strict=False)}
     arguments = []
@@ -25,8 +28,14 @@ def arguments_for(func, sizes=(7, 11, 5)):
             arguments.append(3)
             continue
         shape = [substitute(extent, bound).value for extent in param.shape]
-        low, high = (0, 2) if param.name.startswith("positions") else (-4, 9)
-        data = rng.integers(0 if param.dtype.kind == "uint" else low, high, shape)
+        if param.name.startswith("positions"):
+            data = rng.integers(0, 2, shape)
+        elif param.dtype.kind == "float":
+            data = rng.integers(-8, 18, shape) / 2
+        elif param.dtype.is_integer and param.dtype.bits < 32:
+            data = rng.choice([*param.dtype.limits, *rng.integers(*param.dtype.limits, 6)], shape)
+        else:
+            data = rng.integers(0 if param.dtype.kind == "uint" else -4, 9, shape)
         arguments.append(data.astype(str(param.dtype)))
     return arguments
 

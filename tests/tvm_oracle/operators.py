@@ -25,8 +25,8 @@ def pool(x, kind, **options):
     return nn.pool2d(x, (3, 2), (2, 1), (1, 1), (1, 1, 1, 0), kind, **options)
 
 
-def resize(x, method, mode="half_pixel"):
-    return image.resize2d(x, (0.0,) * 4, (9, 7), method=method, coordinate_transformation_mode=mode)
+def resize(x, method, mode="half_pixel", size=(9, 7)):
+    return image.resize2d(x, (0.0,) * 4, size, method=method, coordinate_transformation_mode=mode)
 
 
 # These take any type and symbolic sizes.
@@ -111,6 +111,8 @@ REAL = {
     "layer_norm": lambda x: nn.layer_norm(x, like(x, x.shape[3]), like(x, x.shape[3]), [3]),
     "lrn": lambda x: nn.lrn(x, 3),
     "nearest": lambda x: resize(x, "nearest_neighbor", "asymmetric"),
+    "nearest_at_ties": lambda x: resize(x, "nearest_neighbor", "align_corners", (11, 19)),
+    "round": lambda x: te.compute(x.shape, lambda *at: te.round(x[at])),
     "bilinear": lambda x: resize(x, "linear"),
     "bicubic": lambda x: resize(x, "cubic", "align_corners"),
     "upsampling": lambda x: nn.upsampling(x, 2, 3),
@@ -144,7 +146,11 @@ class Variant(NamedTuple):
 def variants(name):
     floats, integers = ["float32", "float64"], ["int32", "uint8", "int64", "int8"]
     dtypes = floats if name in REAL else integers if name in WHOLE else [*floats, "float16", *integers]
-    kinds = [False] if name in STATIC or name in ("upsampling", "nearest", "grid_sample") else [False, True]
+    kinds = (
+        [False]
+        if name in STATIC or name in ("upsampling", "nearest", "nearest_at_ties", "grid_sample")
+        else [False, True]
+    )
     dtypes = ["float32"] if name == "layer_norm" else dtypes  # TVM has none for float64.
     return [Variant(d, size, symbolic) for d in dtypes for size in ("int32", "int64") for symbolic in kinds]
 

@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import ClassVar, NoReturn
 
 from jittir.errors import CompileError
-from jittir.ir import values
 from jittir.ir.buffer import Buffer
-from jittir.ir.dtype import INT32
+from jittir.ir.dtype import INT32, INT64
 from jittir.ir.expr import Binary, Const, Expr, Load, Shuffle, Unary, Var
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import Atom, Checked, Index, ToAlignment, Widen
+from jittir.ir.index import Atom, Checked, Index, IndexVar, ToAlignment, Widen
 from jittir.ir.printer.doc import Doc, call, commas, text
 from jittir.ir.printer.expressions import ExpressionPrinter, Parts, divides
 from jittir.ir.printer.literals import LARGEST_FLOAT, quoted
@@ -28,7 +27,8 @@ def _refuse(what: str) -> NoReturn:
 
 class _TvmExpressions(ExpressionPrinter):
     def integer(self, number: int) -> str:
-        return str(number) if abs(number) <= INT32.limits[1] else f"T.int64({number})"
+        """Every index is 64 bits wide. TVM takes a loop's type from its bounds, and would let 32 overflow."""
+        return f"T.int64({number})"
 
     def alone(self, node: Index | Expr) -> Doc:
         return self.doc(node)
@@ -48,6 +48,8 @@ class _TvmExpressions(ExpressionPrinter):
 
     def atom(self, atom: Atom) -> Doc:
         match atom:
+            case IndexVar(declared=declared) if declared == INT32:
+                return call("T.Cast", '"int64"', super().atom(atom))
             case Widen(value):
                 return call("T.Cast", '"int64"', self.doc(value))
             case Checked():
@@ -65,16 +67,19 @@ class _TvmExpressions(ExpressionPrinter):
                 # TVM reads a slice as a region, not as a load.
                 *outer, last = [self.doc(index) for index in indices]
                 return text(
-                    self.buffer(buffer), "[", *commas([*outer, call("T.Ramp", last, "1", str(lanes))]), "]"
+                    self.buffer(buffer),
+                    "[",
+                    *commas([*outer, call("T.Ramp", last, self.integer(1), str(lanes))]),
+                    "]",
                 )
             case Const(dtype, number) if kind == "float" and LARGEST_FLOAT[32] < abs(number) < math.inf:
                 # TVM reads every literal as a float32 first.
                 bits = int.from_bytes(struct.pack("<d", number), "little", signed=True)
                 return call("T.reinterpret", quoted(str(dtype)), f"T.int64({bits})")
+            case Const(dtype, number) if kind == "uint" and number > INT64.limits[1]:
+                return call("T.reinterpret", quoted(str(dtype)), f"T.int64({INT64.wrap(int(number))})")
             case Unary("expm1"):
                 _refuse("expm1")
-            case Unary("neg", value) if kind == "uint":
-                return self.doc(Binary("sub", values.const(node.dtype, 0), value))
             case Binary("floordiv" | "floormod" | "truncdiv" as op) if kind == "float":
                 _refuse(f"{op} of floats")
             case Binary("truncmod", left, right) if kind == "float":
@@ -122,10 +127,7 @@ class TvmPrinter(StatementPrinter):
 
     def let(self, stmt: Let, last: bool) -> None:
         var, value = stmt.var, self.expressions().doc(stmt.value)
-        if isinstance(var, Var):
-            dtype, shown = str(var.dtype), self.page.render(value)
-        else:
-            dtype, shown = "int64", self.page.render('T.Cast("int64", ', value, ")")
+        dtype, shown = var.dtype if isinstance(var, Var) else "int64", self.page.render(value)
         self.page.write(f"{self.page.declare(var, var.name)}: T.let[T.{dtype}] = {shown}")
         self.statement(stmt.body)
 

@@ -12,10 +12,11 @@ from itertools import product
 from jittir.errors import CompileError
 from jittir.ir import logic, values
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import And, Binary, Compare, Expr, Likely, Load, Or, Select, Unary, Undef
+from jittir.ir.expr import And, Binary, Cast, Compare, Expr, Likely, Load, Or, Select, Unary, Undef
 from jittir.ir.index import ONE, ZERO, Index, IndexVar, as_index, ceil_div, coefficient_of
 from jittir.ir.node import Node, Trait
 from jittir.ir.printer.literals import elements
+from jittir.ir.printer.tvm_arithmetic import defined_in_tvm
 from jittir.ir.stmt import Allocate, Block, For, Stmt, Store, loop_nest, seq, statements_of
 from jittir.ir.traverse import map_substatements, rewrite, substitute, walk
 
@@ -34,6 +35,8 @@ def _rule(node: Node) -> Node | None:
             return _short_circuit(operands, isinstance(node, And))
         case Compare("ne", a, b) | Unary("invert", Compare(_, a, b)) if a.dtype.kind == "float":
             return Binary("or", Binary("or", Unary("isnan", a), Unary("isnan", b)), node)
+        case Unary() | Binary() | Compare() | Cast():
+            return defined_in_tvm(node)
         case Store(streaming=True):
             return replace(node, streaming=False)
         case Block():
