@@ -1,7 +1,7 @@
 """A jitted function pickles as its Python function and its traces. Code is compiled where it arrives.
 
-Format 1 is the function, by name or by value, the keywords of `jit`, and the traces. The traces are only a
-head start: they are used if the versions match and the function captures the same there as here.
+Format 1 is the function, by name or by value, the keywords of `jit`, and the traces. The traces only save
+time: the receiver uses them if its versions match and the function captures the same values there.
 
 Stored pickles name the `load_` functions, so these stay here and read every format there has been.
 """
@@ -32,7 +32,7 @@ def reduce_jitted(jitted: Jitted) -> tuple[object, ...]:
     dispatcher = jitted._dispatcher
     module, name = getattr(jitted, "__module__", ""), getattr(jitted, "__qualname__", "")
     is_named = _named(module, name) is jitted
-    # The receiver's __main__ may be another program.
+    # The receiver's __main__ may be another program, so its functions go by value where cloudpickle allows.
     has_cloudpickle = _in_cloudpickle.get() or find_spec("cloudpickle") is not None
     if is_named and not (has_cloudpickle and _goes_by_value(module)):
         return load_by_name, (FORMAT, module, name, _traces(jitted))

@@ -1,4 +1,4 @@
-"""Carries a function's traces to another process, under keys that mean the same there."""
+"""Pickles a jitted function's traces, under keys in which object identities are replaced by names."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class _NotPortableError(Exception):
 def pack(kinds: Mapping[Hashable, Traces]) -> Shipment:
     packed = []
     for key, traces in list(kinds.items()):
-        # What cannot go is traced again.
+        # The receiver traces again whatever cannot be pickled.
         with suppress(_NotPortableError, pickle.PicklingError, AttributeError, TypeError, RecursionError):
             stream = io.BytesIO()
             _NodePickler(stream).dump(traces.without_code())
@@ -52,7 +52,7 @@ def unpack(shipment: Shipment, key: Hashable) -> Traces | None:
 
 
 class _NodePickler(pickle.Pickler):
-    """A function's own pickle is text, whose variables would not be those that the guards use."""
+    """Pickles a PrimFunc as nodes. Its usual pickle is text, which would not share variables with guards."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is PrimFunc:

@@ -89,14 +89,14 @@ class Array:
 
     def load(self, subscripts: Sequence[object]) -> Expr:
         elements = self._elements(subscripts)
-        if self._are_neighbours(elements):
+        if self._are_contiguous(elements):
             return Load(self.buffer, elements[0], len(elements))
         return values.concatenate([Load(self.buffer, element) for element in elements])
 
     def store(self, subscripts: Sequence[object], operand: Operand, streaming: bool = False) -> Stmt:
         elements = self._elements(subscripts)
         value = convert(self.buffer.dtype.with_lanes(len(elements)), operand)
-        if self._are_neighbours(elements):
+        if self._are_contiguous(elements):
             return Store(self.buffer, elements[0], value, streaming)
         # A vector store reads all that it needs before it writes its first lane.
         vector = Var("lanes", value.dtype)
@@ -151,7 +151,7 @@ class Array:
         points = [[axis[k % len(axis)] for axis in axes] for k in range(count)]
         return [self._locate(point, lane) for point in points for lane in range(self.lanes)]
 
-    def _are_neighbours(self, elements: Sequence[tuple[Index, ...]]) -> bool:
+    def _are_contiguous(self, elements: Sequence[tuple[Index, ...]]) -> bool:
         if len(elements) == 1:
             return True
         *outer, last = elements[0]

@@ -11,8 +11,8 @@ from jittir.ir.node import Node
 from jittir.script import buffers, intrinsics
 from jittir.script.arrays import Array
 from jittir.script.blocks import declares_axes
+from jittir.script.buffers import Declaration, declare_symbol
 from jittir.script.context import Context, Local, Thread, Unbound, arguments, target_name
-from jittir.script.declarations import Declaration, declare_symbol
 from jittir.script.expressions import apply_operator, evaluate, read, vector_access
 from jittir.script.loops import launch_thread
 from jittir.script.operands import (
@@ -68,12 +68,12 @@ class Assigner:
         self.local_names: set[str] = set()
         pending: list[ast.AST] = list(function.body)
         while pending:
-            self._survey(node := pending.pop())
+            self._record_targets(node := pending.pop())
             pending += [*getattr(node, "body", ()), *getattr(node, "orelse", ())]
         for places in self._updates.values():
             places.sort()
 
-    def _survey(self, node: ast.AST) -> None:
+    def _record_targets(self, node: ast.AST) -> None:
         if not isinstance(node, ast.Assign | ast.AugAssign | ast.For):
             return
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
@@ -102,18 +102,18 @@ class Assigner:
         found = [(name, evaluate(context, part)) for name, part in parts]
         if len(found) > 1:
             # As in Python, the whole right side is evaluated first.
-            found = [(name, self._kept(suite, name, meaning)) for name, meaning in found]
+            found = [(name, self._evaluated_now(suite, name, meaning)) for name, meaning in found]
         for name, meaning in found:
-            self._give(suite, name, meaning)
+            self._assign_to(suite, name, meaning)
 
-    def _kept(self, suite: Suite, target: ast.expr, meaning: object) -> object:
+    def _evaluated_now(self, suite: Suite, target: ast.expr, meaning: object) -> object:
         if isinstance(meaning, Exact):
             return Exact(suite.snapshot("item", meaning.lanes), meaning.nominal)
         if isinstance(meaning, Node):
             return suite.let(target.id if isinstance(target, ast.Name) else "item", to_operand(meaning))
         if isinstance(meaning, tuple):
             self._context.spend(16 * len(meaning))
-            return tuple([self._kept(suite, target, item) for item in meaning])
+            return tuple([self._evaluated_now(suite, target, item) for item in meaning])
         return meaning
 
     def declare(self, suite: Suite, target: ast.expr | None, value: ast.expr) -> bool:
@@ -177,30 +177,30 @@ class Assigner:
             read(self._context, node.target, to_operand),
             read(self._context, node.value, to_operand),
         )
-        self._give(suite, node.target, apply_operator(self._context, node, old, change))
+        self._assign_to(suite, node.target, apply_operator(self._context, node, old, change))
 
-    def _give(self, suite: Suite, target: ast.expr, meaning: object) -> None:
+    def _assign_to(self, suite: Suite, target: ast.expr, meaning: object) -> None:
         if isinstance(target, ast.Subscript):
             self._store(suite, target, to_operand(meaning))
         elif isinstance(target, ast.Name):
-            self._give_name(suite, target, meaning)
+            self._assign_name(suite, target, meaning)
         elif isinstance(target, ast.Tuple | ast.List):
-            items = to_items(self._kept(suite, target, meaning))
+            items = to_items(self._evaluated_now(suite, target, meaning))
             if len(items) != len(target.elts):
                 raise TypeError(f"cannot unpack {len(items)} items into {len(target.elts)} names")
             for inner, item in zip(target.elts, items, strict=True):
-                self._give(suite, inner, item)
+                self._assign_to(suite, inner, item)
         else:
             raise TypeError("only a name or an element of a buffer can be assigned")
 
-    def _give_name(self, suite: Suite, target: ast.Name, meaning: object) -> None:
+    def _assign_name(self, suite: Suite, target: ast.Name, meaning: object) -> None:
         context, name = self._context, target.id
         known = context.lookup(name)
         if not isinstance(known, Local) and context.is_local(name):
             raise TypeError(f"cannot assign to {name!r}: only a local that `=` created can change")
         if not isinstance(known, Local):
             if not isinstance(meaning, Operand):
-                context.bind(name, self._kept(suite, target, meaning))
+                context.bind(name, self._evaluated_now(suite, target, meaning))
                 return
             if not self._changes_later(suite, target):
                 if isinstance(meaning, Exact | float) and bare_literal(meaning) is not None:

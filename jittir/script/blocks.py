@@ -51,15 +51,15 @@ class BlockHeader:
         self._predicate: Expr = logic.TRUE
         self._regions: dict[str, list[Region]] = {}
         self._annotations = NO_ATTRIBUTES
-        # An axis that is used too early means itself, so that the compiler can say what is wrong.
-        self._announced: dict[str, IndexVar] = {}
+        # Bind the axes in advance, so that one used before its line gets the compiler's clearer error.
+        self._declared_ahead: dict[str, IndexVar] = {}
         for line in body:
             if isinstance(line, ast.Assign) and declares_axes(context, line.value):
                 with context.at(line):
                     for axis in target_names(line.targets[0]):
                         if context.lookup(axis) is UNDEFINED:
-                            self._announced[axis] = IndexVar(axis)
-                            context.bind(axis, exact(self._announced[axis], INT32))
+                            self._declared_ahead[axis] = IndexVar(axis)
+                            context.bind(axis, exact(self._declared_ahead[axis], INT32))
 
     def describe(self, name: str, call: ast.Call) -> None:
         context = self._context
@@ -104,13 +104,15 @@ class BlockHeader:
             self._add(name, _KINDS[kind], context.domains[var], var.index, index_type([binding]))
 
     def _add(self, name: str, kind: AxisKind, domain: tuple[Index, Index], to: Index, nominal: DType) -> None:
-        var = self._announced.pop(name, None) or IndexVar(name)
+        var = self._declared_ahead.pop(name, None) or IndexVar(name)
         self._axes.append(Axis(var, kind, *domain, to))
         self._context.domains[var] = domain
         self._context.bind(name, exact(var, nominal))
 
     def finish(self, suite: Suite) -> Stmt:
-        """The text lets the description and `init` use what the body binds; the IR does not."""
+        """Build the block. In the text, its header and `init` may use what the body binds; in the IR they
+        may not. So lets are substituted into them, and the allocations that they use move outside the block.
+        """
         inner = {binder.buffer.storage for binder in suite.binders if isinstance(binder, Allocate)}
         read, written = [
             None if regions is None else tuple([r for r in regions if r.buffer.storage not in inner])

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import ast
 import struct
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from jittir.ir.buffer import Buffer, Storage
-from jittir.ir.dtype import INT64, DType
+from jittir.ir.dtype import FLOAT32, INT64, DType
 from jittir.ir.expr import Const
 from jittir.ir.index import ZERO, Index, IndexVar, as_index, product
 from jittir.ir.node import Trait
+from jittir.ir.printer.literals import FLOAT_FORMATS
 from jittir.ir.stmt import PASS, Allocate
 from jittir.limits import MAX_RANK
-from jittir.script.arrays import Array, Pointer, Slice
-from jittir.script.context import Context, Handle, arguments
-from jittir.script.declarations import OPTIONS, Arguments, Declaration, read_layout
+from jittir.script.arrays import Array, Pointer, Slice, check_lanes
+from jittir.script.context import UNDEFINED, Context, Handle, arguments
 from jittir.script.expressions import evaluate, evaluate_all, read
 from jittir.script.operands import (
     convert,
@@ -27,8 +27,95 @@ from jittir.script.operands import (
     to_index,
     to_items,
     to_operand,
+    to_string,
 )
+from jittir.script.source import overlong_statement, syntax_tree
 from jittir.script.suite import Suite
+
+OPTIONS = (
+    "dtype data strides elem_offset scope align offset_factor buffer_type axis_separators"
+    " byte_strides byte_offset contents layout allocated_addr annotations"
+)
+"""The keywords of a declaration. Those that only guide TVM's code generator are accepted and ignored."""
+
+Arguments = dict[str, ast.expr]
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """A declaration's arguments. Strides and the offset are in bytes."""
+
+    dtype: DType
+    shape: tuple[Index, ...]
+    strides: tuple[Index, ...] | None = None
+    offset: Index = ZERO
+    scope: str = "global"
+
+    def over(self, name: str, storage: Storage, offset: Index = ZERO) -> Buffer:
+        dtype, shape, strides = self.dtype, self.shape, self.strides
+        if dtype.lanes > 1:
+            shape = (*shape, as_index(dtype.lanes))
+            strides = strides and (*strides, as_index(dtype.itemsize))
+        return Buffer(name, dtype.scalar, shape, storage, strides, offset)
+
+
+def declare_symbol(context: Context, name: str, dtype: DType, node: ast.AST) -> object:
+    var = IndexVar(name)
+    context.symbols[var] = node
+    context.bind(name, exact(var, dtype))
+    return context.lookup(name)
+
+
+def read_layout(context: Context, given: Arguments) -> Declaration:
+    if "layout" in given and not (isinstance(given["layout"], ast.Constant)):
+        raise context.source.error(given["layout"], "only the default layout is supported")
+    dtype = read(context, given["dtype"], to_dtype) if "dtype" in given else FLOAT32
+    itemsize = dtype.itemsize * check_lanes(dtype.lanes)
+    shape = _extents(context, given["shape"])
+    strides, offset = None, ZERO
+    for key, unit in (("strides", itemsize), ("byte_strides", 1)):
+        if key in given:
+            strides = tuple([stride * unit for stride in _extents(context, given[key])])
+            if shape and not strides:
+                strides = None
+            elif len(strides) != len(shape):
+                raise context.source.error(given[key], f"expected {len(shape)} strides, got {len(strides)}")
+    for key, unit in (("elem_offset", itemsize), ("byte_offset", 1)):
+        if key in given:
+            offset += _extent(context, evaluate(context, given[key]), given[key]) * unit
+    scope = read(context, given["scope"], to_string) if "scope" in given else "global"
+    return Declaration(dtype, shape, strides, offset, scope)
+
+
+def _extents(context: Context, node: ast.expr) -> tuple[Index, ...]:
+    items = read(context, node, to_items)
+    if len(items) > MAX_RANK:
+        raise context.source.error(node, f"a buffer may have at most {MAX_RANK} axes")
+    with context.at(node):
+        return tuple([_extent(context, item, node) for item in items])
+
+
+def _extent(context: Context, item: object, node: ast.expr) -> Index:
+    """An extent, which may be quoted. The names in a quoted one need no declaration."""
+    if not isinstance(item, str):
+        return to_index(item)
+    try:
+        statements = [] if overlong_statement(item) else syntax_tree(item.strip()).body
+    except (SyntaxError, MemoryError):
+        statements = []
+    if len(statements) != 1 or not isinstance(statements[0], ast.Expr):
+        raise TypeError(f"{item[:40]!r} is not a size")
+    quoted = statements[0].value
+    for inner in ast.walk(quoted):
+        ast.copy_location(inner, node)
+
+    def resolve(name: str) -> object:
+        known = context.enclosing(name)
+        return declare_symbol(context, name, INT64, node) if known is UNDEFINED else known
+
+    with context.resolving_undefined(resolve):
+        return read(context, quoted, to_index)
+
 
 _ALLOCATORS = ("alloc_buffer", "sblock_alloc_buffer", "alloc_local", "alloc_shared")
 _DECLARERS = ("Buffer", "buffer", "decl_buffer", "buffer_decl")
@@ -86,11 +173,11 @@ def declare(context: Context, suite: Suite, name: str, call: ast.Call) -> Array:
 
 
 def allocate(context: Context, suite: Suite, name: str, layout: Declaration, contents: Contents) -> Array:
-    layout = _settled(suite, name, layout)
+    layout = _without_loads(suite, name, layout)
     storage = Storage(name, layout.scope)
     buffer = owner = layout.over(name, storage, layout.offset)
     if buffer.strides is not None or buffer.offset != ZERO:
-        # Allocations are dense, so this is a view of one that reaches its last element.
+        # Allocations are dense, so allocate enough to reach the last element, and make this a view of it.
         last = buffer.byte_offset([extent - 1 for extent in buffer.shape])
         owner = Buffer(f"{name}_data", buffer.dtype, (last // buffer.dtype.itemsize + 1,), storage)
     context.owners[storage] = owner
@@ -100,8 +187,8 @@ def allocate(context: Context, suite: Suite, name: str, layout: Declaration, con
     return Array.whole(buffer, layout.dtype.lanes)
 
 
-def _settled(suite: Suite, name: str, layout: Declaration) -> Declaration:
-    """A buffer's layout reads no memory, so what does is evaluated where the buffer is declared."""
+def _without_loads(suite: Suite, name: str, layout: Declaration) -> Declaration:
+    """A shape, stride or offset may not read memory, so bind any that does to a variable first."""
     shape = suite.snapshot(f"{name}_extent", layout.shape)
     strides = layout.strides and suite.snapshot(f"{name}_stride", layout.strides)
     [offset] = suite.snapshot(f"{name}_offset", [layout.offset])
@@ -125,7 +212,7 @@ def _packed(dtype: DType, item: object) -> bytes:
     if not isinstance(number, Const):
         raise TypeError(f"constant data must be numbers of type {dtype}")
     if dtype.kind == "float":
-        return struct.pack({16: "<e", 32: "<f", 64: "<d"}[dtype.bits], number.value)
+        return struct.pack(FLOAT_FORMATS[dtype.bits], number.value)
     return int(number.value).to_bytes(dtype.itemsize, "little", signed=dtype.kind == "int")
 
 
@@ -137,7 +224,7 @@ def _view(context: Context, suite: Suite, name: str, layout: Declaration, data: 
     pointer = data.data if isinstance(data, Array) else data
     if not isinstance(pointer, Pointer):
         raise TypeError(f"data= takes the data of another buffer, not {describe(data)}")
-    layout = _settled(suite, name, layout)
+    layout = _without_loads(suite, name, layout)
     buffer = layout.over(name, pointer.storage, pointer.offset + layout.offset)
     owner = context.owners[pointer.storage]
     same = replace(buffer, name=owner.name) == owner

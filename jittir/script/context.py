@@ -43,6 +43,8 @@ class Local:
 
 @dataclass(frozen=True, slots=True)
 class Thread:
+    """`t = T.env_thread(tag)`, which a later `T.launch_thread` turns into a loop variable."""
+
     tag: str
 
     DESCRIPTION: ClassVar[str] = "a thread variable outside its T.launch_thread"
@@ -71,8 +73,8 @@ class Context:
         """The spellings of `T`."""
         self.enclosing = enclosing
         """Gives the meaning of a dotted name from outside the text, or UNDEFINED."""
-        self.invent: Callable[[str], object] | None = None
-        """Where a name may be used without a definition, this is asked before `enclosing`."""
+        self.resolve_undefined: Callable[[str], object] | None = None
+        """Set where undefined names are allowed, as in `T.assume`. It is asked before `enclosing`."""
         self.symbols: dict[IndexVar, ast.AST] = {}
         """Declared integers, which get their values from the shapes that they appear in."""
         self.domains: dict[IndexVar, tuple[Index, Index]] = {}
@@ -90,12 +92,12 @@ class Context:
             self._scopes.pop()
 
     @contextmanager
-    def inventing(self, invent: Callable[[str], object]) -> Iterator[None]:
-        previous, self.invent = self.invent, invent
+    def resolving_undefined(self, resolve: Callable[[str], object]) -> Iterator[None]:
+        previous, self.resolve_undefined = self.resolve_undefined, resolve
         try:
             yield
         finally:
-            self.invent = previous
+            self.resolve_undefined = previous
 
     @contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
@@ -120,6 +122,7 @@ class Context:
         return any(name in scope for scope in self._scopes[1:])
 
     def spend(self, work: int) -> None:
+        """Charge the parser's budget, since a short text can expand to a huge expression."""
         self._work += work
         if self._work > MAX_PARSE_WORK:
             raise TypeError("the expressions in this text expand too far")

@@ -1,4 +1,4 @@
-"""From the syntax tree of an expression to what it stands for."""
+"""Evaluates the syntax tree of an expression to an operand, a buffer, a tuple or a string."""
 
 from __future__ import annotations
 
@@ -45,11 +45,11 @@ _COMPARISONS: Mapping[type[ast.cmpop], CompareOp] = MappingProxyType({
 _WORK_PER_LANE = 16
 
 
-def read(context: Context, node: ast.expr, to_sort: Callable[[object], Result]) -> Result:
+def read(context: Context, node: ast.expr, conversion: Callable[[object], Result]) -> Result:
     """Evaluate `node` and convert it, reporting a failure of either at `node`."""
     meaning = evaluate(context, node)
     try:
-        return to_sort(meaning)
+        return conversion(meaning)
     except USER_ERRORS as error:
         raise context.source.error(node, str(error)) from None
 
@@ -57,7 +57,7 @@ def read(context: Context, node: ast.expr, to_sort: Callable[[object], Result]) 
 def evaluate(context: Context, node: ast.expr) -> object:
     try:
         meaning = _evaluate(context, node)
-        context.spend(_weigh(meaning))
+        context.spend(_work_of(meaning))
     except USER_ERRORS as error:
         raise context.source.error(node, str(error)) from None
     return meaning
@@ -98,8 +98,8 @@ def from_python(constant: object) -> object:
     return UNDEFINED
 
 
-def _weigh(meaning: object) -> int:
-    """What it costs to compute with `meaning`."""
+def _work_of(meaning: object) -> int:
+    """What `meaning` costs of the parser's budget. Raises for an integer that is too large."""
     if isinstance(meaning, Exact):
         last = meaning.lanes[-1]
         if max(map(int.bit_length, (last.constant, *last.terms.values()))) > MAX_CONSTANT_BITS:
@@ -164,8 +164,8 @@ def _arithmetic(context: Context, node: ast.BinOp) -> object:
 
 def _name(context: Context, name: str) -> object:
     meaning = context.lookup(name)
-    if meaning is UNDEFINED and context.invent:
-        meaning = context.invent(name)
+    if meaning is UNDEFINED and context.resolve_undefined:
+        meaning = context.resolve_undefined(name)
     if meaning is UNDEFINED:
         meaning = context.enclosing(name)
     if meaning is UNDEFINED:
@@ -189,8 +189,8 @@ def _attribute(context: Context, node: ast.Attribute) -> object:
 
 
 def subscripted(context: Context, node: ast.expr) -> object:
-    """The `A` of `A[i]`, which is never a name that may go without a definition."""
-    with context.inventing(lambda name: UNDEFINED):
+    """The `A` of `A[i]`. It must be defined, even where other names need not be."""
+    with context.resolving_undefined(lambda name: UNDEFINED):
         return evaluate(context, node)
 
 

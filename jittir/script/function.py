@@ -14,8 +14,8 @@ from jittir.script import buffers
 from jittir.script.arrays import Array
 from jittir.script.assignments import annotated_type, declared_type, pairs
 from jittir.script.attributes import read_attributes
+from jittir.script.buffers import OPTIONS, Arguments, declare_symbol, read_layout
 from jittir.script.context import Context, Handle, arguments, target_name
-from jittir.script.declarations import OPTIONS, Arguments, declare_symbol, read_layout
 from jittir.script.expressions import evaluate, read
 from jittir.script.operands import exact, to_index
 from jittir.script.statements import StatementReader
@@ -55,7 +55,7 @@ class FunctionReader:
         return [*self._node.args.posonlyargs, *self._node.args.args]
 
     def _declare_sizes(self) -> None:
-        """The signature may use sizes that the body declares."""
+        """Declare the sizes first, since the signature may use one that the body declares."""
         context = self._context
         for parameter in getattr(self._node, "type_params", ()):
             declare_symbol(context, parameter.name, INT64, parameter)

@@ -38,7 +38,7 @@ from jittir.script.operands import (
 
 
 def call(name: str, args: Sequence[object], dtype: object = None) -> object:
-    """`T.name(*args, dtype=dtype)`. Where the operands decide the type, 2022's `dtype=` adds nothing."""
+    """`T.name(*args, dtype=dtype)`. Old TVM printed `dtype=` on every call, so most ignore it."""
     if dtype is not None and name in _TYPE_POSITION:
         args = [*args[: _TYPE_POSITION[name]], dtype, *args[_TYPE_POSITION[name] :]]
     counts, function = _FUNCTIONS.get(name) or ((1,), partial(_literal, to_dtype(name)))
@@ -72,7 +72,7 @@ def require(name: str, where: str) -> None:
 
 
 def _literal(dtype: DType, argument: object) -> Operand:
-    """`T.float32(0)` and its kin."""
+    """A typed literal, such as `T.float32(0)`."""
     check_lanes(dtype.lanes)
     if isinstance(argument, str) and dtype.kind == "float":
         if argument.startswith("nan:") and len(bits := bytes.fromhex(argument[4:])) == 8:
@@ -131,7 +131,8 @@ def _broadcast(value: object, lanes: object) -> Operand:
 def _shuffle(parts: object, picks: object) -> Expr:
     check_lanes(len(to_items(picks)))
     written = tuple([to_value(p) for p in to_items(parts)]), tuple([to_integer(p) for p in to_items(picks)])
-    # This checks it. One that changes nothing is still kept, as the vectorizer makes such.
+    # Call the constructor only for its checks. It would drop an identity shuffle, which the vectorizer
+    # makes and which must therefore parse back.
     values.shuffle(*written)
     return Shuffle(*written)
 

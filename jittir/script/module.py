@@ -11,8 +11,8 @@ from jittir.ir.dtype import INT64
 from jittir.ir.func import PrimFunc
 from jittir.script.agreement import store_the_same
 from jittir.script.assignments import pairs
+from jittir.script.buffers import declare_symbol
 from jittir.script.context import UNDEFINED, Context
-from jittir.script.declarations import declare_symbol
 from jittir.script.dialects import Reading, dialect_of
 from jittir.script.expressions import evaluate
 from jittir.script.function import FunctionReader
@@ -77,8 +77,8 @@ def _read_unmarked(source: Source, read: Callable[[Reading], PrimFunc], is_curre
     if not count or not differs(count):
         return func
     # Most forks are harmless, so search for one that is not.
-    read(guilty := Reading(is_current, bisect_left(range(count), True, lo=1, key=differs)))
-    fork = guilty.forks[: int(guilty.tvm_forks)][-1]
+    read(reading := Reading(is_current, bisect_left(range(count), True, lo=1, key=differs)))
+    fork = reading.forks[: int(reading.tvm_forks)][-1]
     raise source.error(
         fork.node,
         f"{fork.written} has two meanings here, which can store different values: write {fork.in_tvm} for "
@@ -128,7 +128,7 @@ def _namespaces(lines: list[ast.stmt], function: ast.FunctionDef, aliases: Colle
 
 
 def _define(context: Context, line: ast.stmt) -> None:
-    """Bind `n = TypeVar("n")` and constants. Other Python around the function is no concern of ours."""
+    """Bind `n = TypeVar("n")` and constants. Other Python around the function is skipped."""
     match line:
         case ast.Assign([ast.Name(name)], ast.Call(func)) if dotted_name(func).endswith("TypeVar"):
             declare_symbol(context, name, INT64, line)
@@ -152,7 +152,7 @@ def _constant(context: Context, node: ast.expr) -> object:
 
 
 def _forget(context: Context, node: ast.AST) -> None:
-    """Only running the text would tell what these names hold now."""
+    """Undefine the names that `node` assigns, since only running it would tell their values."""
     for inner in ast.walk(node):
         if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store):
             context.bind(inner.id, UNDEFINED)

@@ -1,7 +1,7 @@
-"""What expressions in the text stand for, and the conversions between their sorts.
+"""The operands of the text's expressions, and the conversions between them.
 
-TVM has one sort of integer where the IR has two. Whatever is computed from literals, loop variables and
-sizes alone is `Exact`, and becomes a wrapping value only where it meets one.
+TVM's integers are all alike, while the IR has exact indices and values that wrap. An integer computed only
+from literals, loop variables and sizes is `Exact`. It becomes a value when it is combined with one.
 
 Like `jittir.ir.values`, the parser's helpers raise TypeError with a message for the user.
 """
@@ -38,7 +38,7 @@ Operand: TypeAlias = Exact | float | Expr
 
 
 _BARE_UNDEF = Undef(INT32)
-"""What TVM makes of `T.undef()`. It takes the type of whatever it meets."""
+"""`T.undef()` without a type. It takes the type of the other operand."""
 
 
 def exact(index: IndexLike, nominal: DType | None = None) -> Exact:

@@ -1,4 +1,4 @@
-"""Arithmetic on operands: exact where both sides are, and on values otherwise."""
+"""Arithmetic on operands. It makes an exact index if both sides are `Exact`, and otherwise a value."""
 
 from __future__ import annotations
 

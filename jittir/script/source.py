@@ -23,7 +23,7 @@ _TOKEN = re.compile(
 
 
 def plain_text(text: str) -> str:
-    """Without what editors and terminals add: invisible marks at the start, carriage returns and colours."""
+    """Remove what editors and terminals add: a byte order mark, carriage returns and colours."""
     return _COLOUR.sub("", text).lstrip("\ufeff\u200b").replace("\r\n", "\n").replace("\r", "\n")
 
 

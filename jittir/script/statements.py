@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
-from jittir.ir.expr import Expr
-from jittir.ir.index import Index
+from jittir.ir import logic
+from jittir.ir.dtype import INT32
+from jittir.ir.expr import Expr, Load
+from jittir.ir.index import Index, IndexVar
 from jittir.ir.node import Trait
-from jittir.ir.stmt import Assert, ErrorName, If, Jump, Stmt, Sync, While
+from jittir.ir.stmt import Assert, Assume, ErrorName, If, Jump, Stmt, Sync, While, loop_nest
+from jittir.ir.traverse import walk
 from jittir.script import intrinsics
 from jittir.script.assignments import Assigner
-from jittir.script.assumptions import assumption
 from jittir.script.blocks import DESCRIPTIONS, BlockHeader, declares_axes
-from jittir.script.context import USER_ERRORS, Context, arguments, target_names
+from jittir.script.context import UNDEFINED, USER_ERRORS, Context, arguments, target_names
 from jittir.script.expressions import evaluate, evaluate_all, read
 from jittir.script.loops import loop_headers
-from jittir.script.operands import Exact, to_condition, to_index, to_operand, to_string, to_value
+from jittir.script.operands import Exact, exact, to_condition, to_index, to_operand, to_string, to_value
 from jittir.script.source import dotted_name
 from jittir.script.suite import Suite
 
@@ -31,7 +33,7 @@ class StatementReader:
         self._loops = 0
 
     def function_body(self, describes_function: Callable[[ast.stmt], bool]) -> Stmt:
-        """`describes_function` is offered each outermost statement first, and says whether it took it."""
+        """`describes_function` sees each top-level statement first, and returns True if it has handled it."""
         body = self._function.body
         suite = _suite_for(body)
         for node in body:
@@ -143,7 +145,7 @@ class StatementReader:
                 _inside_block(header, call).describe(name, call)
             case "assume":
                 condition = arguments(call, "cond", "dtype")["cond"]
-                suite.add(assumption(context, condition, self._assigner.local_names))
+                suite.add(_assumption(context, condition, self._assigner.local_names))
             case "evaluate":
                 self._evaluate(arguments(call, "value")["value"], suite)
             case "Assert":
@@ -154,7 +156,7 @@ class StatementReader:
             case "tvm_storage_sync" | "tvm_thread_allreduce":
                 suite.add(Sync(name, tuple([_sync_argument(a) for a in evaluate_all(context, call.args)])))
             case "attr":
-                self._advice(call)
+                self._check_attribute(call)
             case "launch_thread" | "LetStmt" | "Bind" | "bind" | "let" if self._assigner.declare(
                 suite, None, call
             ):
@@ -169,8 +171,8 @@ class StatementReader:
                 evaluate(context, call)
                 raise TypeError("the result of this call is not used")
 
-    def _advice(self, call: ast.Call) -> None:
-        """`T.attr(node, key, value)` or `T.attr({key: value})`. Most only advise TVM's own passes."""
+    def _check_attribute(self, call: ast.Call) -> None:
+        """`T.attr(node, key, value)` or `T.attr({key: value})`. Most are hints, and are skipped."""
         match call.args:
             case [ast.Dict(keys)]:
                 names = [key for key in keys if key is not None]
@@ -222,3 +224,30 @@ def _sync_argument(argument: object) -> str | Index | Expr:
         return argument
     operand = to_operand(argument)
     return operand.lanes[0] if isinstance(operand, Exact) and len(operand.lanes) == 1 else to_value(operand)
+
+
+def _assumption(context: Context, node: ast.expr, local_names: Collection[str]) -> Stmt:
+    """`T.assume`, in a loop for each undefined name, over the axes that this name indexes.
+
+    As in Python, a name that the function binds anywhere never means an enclosing constant.
+    """
+    free: dict[str, IndexVar] = {}
+
+    def resolve(name: str) -> object:
+        if name not in local_names and context.enclosing(name) is not UNDEFINED:
+            return UNDEFINED
+        return exact(free.setdefault(name, IndexVar(name)), INT32)
+
+    with context.resolving_undefined(resolve):
+        condition = read(context, node, to_condition)
+    extents: dict[IndexVar, Index] = {}
+    for load in walk(condition):
+        if isinstance(load, Load):
+            for index, extent in zip(load.indices, load.buffer.shape, strict=True):
+                if isinstance(var := index.atom, IndexVar) and free.get(var.name) is var:
+                    extents[var] = logic.minimum(extents.get(var, extent), extent)
+    for name, var in free.items():
+        if var in condition.free and var not in extents:
+            use = next(n for n in ast.walk(node) if isinstance(n, ast.Name) and n.id == name)
+            raise context.source.error(use, f"name {name!r} is not defined, and is not an axis's whole index")
+    return loop_nest(extents, extents.values(), Assume(condition))

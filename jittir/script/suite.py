@@ -1,4 +1,4 @@
-"""A run of statements, in which a binding lasts until the run ends."""
+"""A suite, as Python calls an indented block. In the IR, a binding encloses the statements after it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Suite:
     def __init__(self, last_line: int) -> None:
         self.last_line = last_line
         self.binders: list[Binder] = []
-        """Statements whose body is all that follows them."""
+        """Lets, allocations and thread launches. The rest of the suite becomes the body of each."""
         self._runs: list[list[Stmt]] = [[]]
 
     def add(self, stmt: Stmt) -> None:

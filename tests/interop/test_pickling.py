@@ -105,3 +105,16 @@ def test_jitted_functions_run_in_other_processes(method):
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         for result, x in zip(pool.map(jitted, inputs, timeout=120), inputs, strict=True):
             np.testing.assert_array_equal(result, np.pad(x, 1), strict=True)
+
+
+def test_format_1_keeps_its_meaning():
+    """jittir 0.1.0 made this file, so never regenerate it. Its function wraps, and rounds halves away."""
+    stored = pickle.loads((Path(__file__).parent / "objects_format_1.pickle").read_bytes())
+    x, halves = np.uint8([255, 3]), np.float32([0.5, 2.5])
+    again = pickle.loads(pickle.dumps(stored["function"]))
+    for result in jittir.interpret(again, x, halves), stored["kernel"](x, halves), stored["bound"](halves):
+        assert result.tolist() == [254 + 1, 6 + 3]
+    assert stored["jitted"](x).tolist() == [3, 255]
+    assert stored["mlir"](x.view("int8")).tolist() == [3]
+    assert stored["tiling"].split(np.arange(64)).shape == (8, 12)
+    assert stored["ops"] == [jittir.pad, jittir.crop, jittir.tile]

@@ -1,15 +1,22 @@
-"""Expressions as text that may share parts, and their layout in linear space."""
+"""Lays out expressions as text.
+
+Expressions share subtrees, so writing one out in full can take exponential space. A part that is long and
+repeated, or nested too deeply for Python's parser, is given a name on a line of its own.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 
+# A part is named if it has more characters than this: when it recurs on another line, when it recurs on
+# its own line, and when it occurs once.
 _LONGEST_ACROSS_LINES = 40
 _LONGEST_REPEAT = 80
 _LONGEST_PART = 2000
+
 _DEEPEST = 40
-_SKETCH = 60
+_SORT_KEY_LENGTH = 60
 
 
 class Level(IntEnum):
@@ -32,12 +39,14 @@ class Level(IntEnum):
 class Doc:
     """An expression: text, and subexpressions with the level that each needs to go without brackets."""
 
-    __slots__ = ("level", "parts", "sketch")
+    __slots__ = ("level", "parts", "sort_key")
 
     def __init__(self, level: Level, *parts: str | tuple[Doc, Level]) -> None:
         self.level = level
         self.parts = parts
-        self.sketch: str = "".join([p if isinstance(p, str) else p[0].sketch for p in parts])[:_SKETCH]
+        self.sort_key: str = "".join([p if isinstance(p, str) else p[0].sort_key for p in parts])[
+            :_SORT_KEY_LENGTH
+        ]
         """The start of the text, to sort by."""
 
 
@@ -76,7 +85,7 @@ def chain(symbol: str, operands: list[Doc], level: Level) -> Doc:
 
 def render(lines: Sequence[Doc], define: Callable[[str], str]) -> Iterator[str]:
     """The text of each line in turn. `define` names a part that is long and repeated, or too deep."""
-    allowances = _allowances(lines)
+    limits = _length_limits(lines)
     done: dict[Doc, tuple[str, Level, int]] = {}
 
     def visit(doc: Doc) -> tuple[str, Level, int]:
@@ -89,24 +98,24 @@ def render(lines: Sequence[Doc], define: Callable[[str], str]) -> Iterator[str]:
                 pieces.append(inner if level >= part[1] else f"({inner})")
                 depth = max(depth, inner_depth + 1)
         whole = "".join(pieces)
-        named = doc in allowances and depth > 0 and (len(whole) > allowances[doc] or depth > _DEEPEST)
+        named = doc in limits and depth > 0 and (len(whole) > limits[doc] or depth > _DEEPEST)
         done[doc] = (define(whole), Level.ATOM, 0) if named else (whole, doc.level, depth)
         return done[doc]
 
     return (visit(line)[0] for line in lines)
 
 
-def _allowances(lines: Sequence[Doc]) -> dict[Doc, int]:
+def _length_limits(lines: Sequence[Doc]) -> dict[Doc, int]:
     """How long each part may be without a name."""
-    allowances: dict[Doc, int] = {}
+    limits: dict[Doc, int] = {}
     first_line: dict[Doc, Doc] = {}
     for line in lines:
         pending = [line]
         while pending:
             for doc in [part[0] for part in pending.pop().parts if not isinstance(part, str)]:
                 if doc in first_line:
-                    allowances[doc] = _LONGEST_REPEAT if first_line[doc] is line else _LONGEST_ACROSS_LINES
+                    limits[doc] = _LONGEST_REPEAT if first_line[doc] is line else _LONGEST_ACROSS_LINES
                 else:
-                    allowances[doc], first_line[doc] = _LONGEST_PART, line
+                    limits[doc], first_line[doc] = _LONGEST_PART, line
                     pending.append(doc)
-    return allowances
+    return limits

@@ -1,7 +1,7 @@
 """Indices, values and buffers as text.
 
-The parser reads `T.int32(3)` and `T.Cast("int64", i)` as exact indices until they meet a value. Where
-a node has no other operand, `T.value` says that a wrapping value is meant; `T.index` says the opposite.
+The parser reads `T.int32(3)` and `T.Cast("int64", i)` as exact indices unless another operand is a value.
+Where there is none, `T.value` marks a wrapping value. `T.index` marks a value that is used as an index.
 """
 
 from __future__ import annotations
@@ -86,7 +86,7 @@ class ExpressionPrinter:
         return str(number)
 
     def alone(self, node: Index | Expr) -> Doc:
-        """Text that has the right sort with nothing beside it."""
+        """Text that parses back as a value or an index without help from another operand."""
         return call("T.value", self.doc(node)) if _reads_as_index(node) else self.doc(node)
 
     def beside_value(self, node: Expr) -> Doc:

@@ -13,6 +13,7 @@ from jittir.ir.printer.page import Page
 
 class _Term(NamedTuple):
     position: int
+    """Greater if its variables are bound further in. Terms print outermost first."""
     doc: Doc
     times: int
 
@@ -68,6 +69,7 @@ class IndexPrinter:
         return _ordered(terms), index.constant
 
     def _possible_remainders(self, index: Index) -> Iterator[tuple[Index, Index]]:
+        """The IR holds `a % b` as `a - b * (a // b)`. Yields each `(a, b)` that `index` may hold so."""
         if len(index.terms) < 2:
             return
         found = {f: None for atom in index.terms for f in factors_of(atom) if isinstance(f, FloorDiv)}
@@ -107,7 +109,7 @@ class IndexPrinter:
 
 
 def _order(term: _Term) -> tuple[int, int, str]:
-    return term.position, -abs(term.times), term.doc.sketch
+    return term.position, -abs(term.times), term.doc.sort_key
 
 
 def _ordered(terms: list[_Term]) -> list[_Term]:

@@ -12,7 +12,9 @@ from jittir.ir.expr import Const
 from jittir.ir.stmt import Attribute, Attributes
 
 LARGEST_FLOAT = MappingProxyType({16: 65504.0, 32: 3.4028234663852886e38, 64: 1.7976931348623157e308})
+FLOAT_FORMATS = MappingProxyType({16: "<e", 32: "<f", 64: "<d"})
 _LONGEST_LIST = 256
+"""Constant data with more elements than this prints as bytes, which are faster to parse."""
 
 
 def quoted(string: str) -> str:
@@ -47,8 +49,7 @@ def elements(data: bytes, dtype: DType) -> list[Const]:
     """Constant data, element by element."""
     chunks = [data[at : at + dtype.itemsize] for at in range(0, len(data), dtype.itemsize)]
     if dtype.kind == "float":
-        code = {16: "<e", 32: "<f", 64: "<d"}[dtype.bits]
-        return [Const(dtype, struct.unpack(code, chunk)[0]) for chunk in chunks]
+        return [Const(dtype, struct.unpack(FLOAT_FORMATS[dtype.bits], chunk)[0]) for chunk in chunks]
     numbers = [int.from_bytes(chunk, "little", signed=dtype.kind == "int") for chunk in chunks]
     return [Const(dtype, bool(n) if dtype.kind == "bool" else n) for n in numbers]
 

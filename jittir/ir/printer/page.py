@@ -56,7 +56,7 @@ class Page:
         return thing in self._names
 
     def name(self, thing: Hashable, suggestion: str) -> str:
-        """Broken IR is printed too: what nothing binds gets a name that nothing else has."""
+        """An unbound variable gets a unique name, so that invalid IR can be printed in an error."""
         if thing in self._names:
             return self._names[thing][0]
         if thing not in self._unbound:
@@ -64,7 +64,7 @@ class Page:
         return self._unbound[thing]
 
     def position(self, thing: Hashable) -> int:
-        """Greater for what is bound further in."""
+        """The order of declaration, which is greater in inner scopes."""
         return self._names[thing][1] if thing in self._names else 0
 
     @contextmanager
@@ -98,7 +98,7 @@ class Page:
         self.write_lines([text(*parts)])
 
     def write_lines(self, lines: Sequence[Doc]) -> None:
-        """What these lines share is named once."""
+        """Write the lines, naming each long subexpression that they share only once."""
         for line in render(lines, self._define):
             self.lines.append("    " * self._indent + line)
 

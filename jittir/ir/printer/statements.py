@@ -108,7 +108,7 @@ class StatementPrinter:
                 self.expressions().buffer(buffer)
 
     def _buffers_in(self, node: Node) -> dict[Buffer, None]:
-        """Those that `node` uses and does not allocate, in order."""
+        """The buffers that `node` uses and does not allocate, in order."""
         if isinstance(node, Buffer):
             return {node: None}
         if node not in self._buffers:
@@ -242,7 +242,7 @@ def scope_of(buffer: Buffer) -> list[str]:
 
 
 def _runs(statements: Sequence[Stmt]) -> list[list[Stmt]]:
-    """Each statement alone, but stores together while an expression has one value throughout them."""
+    """Group consecutive stores that do not read each other's results, so that they can share named parts."""
     runs: list[list[Stmt]] = []
     written: set[Name] = set()
     for stmt in statements:

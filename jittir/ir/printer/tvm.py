@@ -1,4 +1,4 @@
-"""Where the text for today's TVM differs from our own."""
+"""The printer for `dialect="tvm"`: the spellings in which current TVM differs from jittir."""
 
 from __future__ import annotations
 
@@ -110,7 +110,7 @@ class TvmPrinter(StatementPrinter):
         return replace(func, body=body, attributes=Attributes(tuple(renamed.items())))
 
     def _note_allocations(self, stmt: Stmt) -> None:
-        """Those that open a function or a block belong to that block, where TVM can schedule them."""
+        """Record the allocations that open a block. Printed as the block's own, TVM can schedule them."""
         while isinstance(stmt, Allocate):
             self._block_level.add(stmt.buffer)
             stmt = stmt.body
@@ -123,7 +123,7 @@ class TvmPrinter(StatementPrinter):
                 _refuse("a cross-thread reduction without its reducer")
         super().statement(stmt, last)
 
-    # TVM has no `with` form of a binding. Names are never reused in a scope, so one can just last longer.
+    # TVM has no `with` form of a binding. No name is reused in a scope, so a binding may outlive its body.
 
     def let(self, stmt: Let, last: bool) -> None:
         var, value = stmt.var, self.expressions().doc(stmt.value)

@@ -75,15 +75,15 @@ def _kind_is_safe(loop: For) -> bool:
         return False
     if loop.kind == "vectorized" and loop.body.traits & (Trait.LOOP | Trait.VECTOR | Trait.TRAP):
         return False
-    return loop.kind == "unroll" or _iterations_are_apart(loop)
+    return loop.kind == "unroll" or _iterations_are_independent(loop)
 
 
-def _iterations_are_apart(loop: For) -> bool:
-    """Whether each written buffer has an axis on which an iteration keeps to an index of its own."""
+def _iterations_are_independent(loop: For) -> bool:
+    """Whether each written buffer has an axis whose index differs in every iteration."""
     accesses = [node for node in walk(rewrite(loop.body, _bind_axes)) if isinstance(node, Load | Store)]
     outer = loop.free | {loop.var}
 
-    def is_own(index: Index) -> bool:
+    def varies_linearly(index: Index) -> bool:
         step = coefficient_of(index, loop.var)
         return bool(step and step.value) and index.free <= outer and not index.traits & Trait.LOAD
 
@@ -94,7 +94,7 @@ def _iterations_are_apart(loop: For) -> bool:
         axes = list(zip(*[access.indices for access in group], strict=True))
         if any(access.traits & Trait.VECTOR for access in group):
             axes = axes[:-1]
-        if not any(len(set(axis)) == 1 and is_own(axis[0]) for axis in axes):
+        if not any(len(set(axis)) == 1 and varies_linearly(axis[0]) for axis in axes):
             return False
     return True
 
