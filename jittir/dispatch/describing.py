@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from jittir.dispatch.outputs import Finished
 from jittir.dispatch.specialization import CompiledTrace, Output
 from jittir.dispatch.trees import Role
@@ -71,6 +73,12 @@ class _Describer:
                 raise UnsupportedError("the contents of an array are a guard")
             self._guards.append(Equal(self._sources[leaf], call.request.leaves[leaf]))
         given = {**self._inputs(), **self._outputs(None if "out" in arguments.kwargs else places.get("out"))}
+        trace, first_output = specialization.trace, len(specialization.inputs)
+        if any(asked and k not in given for k, asked in enumerate(trace.are_fortran, first_output)):
+            raise UnsupportedError("a new result is in Fortran order")
+        arrays = [value for _, value in given.values() if isinstance(value, np.ndarray)]
+        if trace.stride_guards and not all(array.flags.c_contiguous for array in arrays):
+            raise UnsupportedError("the strides of an array are a guard")
         self._guards += _capture_guards(captures.watches)
         if len(self._guards) > _MAX_GUARDS:
             raise UnsupportedError("there is too much to check")
@@ -154,6 +162,7 @@ def _capture_guards(watches: Watches) -> Iterator[Guard]:
 
 def _conditions(specialization: CompiledTrace, call: Finished) -> Iterator[Expr]:
     yield from specialization.trace.guards
+    yield from specialization.trace.stride_guards_if_contiguous()
     variables = specialization.variables
     for variable, (leaf, _) in variables.items():
         if type(call.request.leaves[leaf]) is int:

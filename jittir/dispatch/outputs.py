@@ -54,8 +54,11 @@ def prepare(plan: Plan, request: Request, out: object) -> Launch:
         out = (*own, *[None] * (len(dtypes) - len(own)))
     given = one_for_each_result(out, len(dtypes))
     arrays, results, written = [], [], {}
-    for (name, value), shape, dtype in zip(given.items(), plan.shapes, dtypes, strict=True):
-        if value is None:
+    outputs = zip(given.items(), plan.shapes, dtypes, specialization.trace.are_fortran, strict=True)
+    for (name, value), shape, dtype, is_fortran in outputs:
+        if value is None and is_fortran:
+            array = value = new_array(shape[::-1], dtype, zeroed=False).T
+        elif value is None:
             array = value = new_array(shape, dtype, zeroed=False)
         else:
             array = written[name] = as_output(value, dtype, shape, name)

@@ -100,10 +100,19 @@ class CompiledTrace:
         return Plan(self, values, tuple(map(tuple, self.trace.shapes(values))))
 
     def has_values_of(self, leaves: Sequence[Any]) -> bool:
+        if self.trace.stride_guards and not self._suits_strides_of(leaves):
+            return False
         if not self.pinned and not self.unseen:
             return True
         same = all(contents(leaves[leaf]) == expected for leaf, expected in self.pinned.items())
         return same and all(each.holds() for each in self.unseen)
+
+    def _suits_strides_of(self, leaves: Sequence[Any]) -> bool:
+        values = {
+            variable: int(leaves[leaf]) if is_size(leaves[leaf]) else leaves[leaf].shape[axis]
+            for variable, (leaf, axis) in self.variables.items()
+        }
+        return self.trace.holds_for_strides(values, [leaves[leaf] for leaf in self.traced])
 
 
 class Plan(NamedTuple):

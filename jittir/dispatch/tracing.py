@@ -21,6 +21,7 @@ from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.trace import Graph, Size, Traced
+from jittir.trace.graph import is_fortran_result
 from jittir.trace.scalars import is_python_number
 
 PINNABLE_BYTES = 4096
@@ -65,7 +66,7 @@ def trace_once(request: Request, generality: Generality, names: Sequence[str]) -
             return _frozen(value)
         if type(value) is np.ndarray:
             shape = tuple([size((leaf, axis), extent) for axis, extent in enumerate(value.shape)])
-            return graph.array(names[leaf], shape, value.dtype)
+            return graph.array(names[leaf], shape, value.dtype, value.strides)
         if not is_size(value):
             return graph.scalar(names[leaf], value)
         declare = graph.integer if type(value) is int else graph.numpy_integer
@@ -84,7 +85,7 @@ def trace_once(request: Request, generality: Generality, names: Sequence[str]) -
             own = [k for k in range(count) if request.names[k] == "out" and request.is_array(k)]
             before = {leaf: stand_ins[leaf].value for leaf in own}
             for leaf in own:
-                stand_ins[leaf] = stand_ins[leaf].copy()
+                stand_ins[leaf] = Traced(before[leaf], strides=stand_ins[leaf].lazy_strides)
             args, kwargs = request.arguments.replaced(stand_ins[:count], rebound)
             returned = rebound(request.function)(*args, **kwargs)
     finally:
@@ -110,7 +111,7 @@ def inline(
     """Call a jitted function inside a trace. As outside one, each array it returns is fresh or its `out`."""
     _note_inlined(name, function)
     # All are copied before any is stored, since `out` may be what another is a view of.
-    result = map_leaves(function(*args, **kwargs), lambda part: part.copy() if _is_array(part) else part)
+    result = map_leaves(function(*args, **kwargs), _fresh)
     if out is None:
         return result
     arrays: list[Any] = []
@@ -128,6 +129,10 @@ def inline(
         return target
 
     return map_leaves(result, store)
+
+
+def _fresh(part: Any) -> Any:
+    return part.copy("F" if is_fortran_result(part) else "C") if _is_array(part) else part
 
 
 def _is_array(value: Any) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jittir.trace import dtypes
-from jittir.trace.integers import SIZE_TYPES
+from jittir.trace.scalars import SIZE_TYPES
 
 _PLAIN = frozenset({type(None), type(...), bool, int, str, bytes})
 

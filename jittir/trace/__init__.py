@@ -1,4 +1,4 @@
-"""The numpy front end: runs a function on stand-ins for its arrays, and records one block for each op."""
+"""The numpy front end: runs a function on stand-ins for its arrays, and records each op as a block of IR."""
 
 from jittir.trace.array import Traced
 from jittir.trace.graph import Graph, Trace, View, current_graph

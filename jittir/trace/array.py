@@ -1,7 +1,8 @@
-"""The stand-in for an array. It speaks numpy's protocols, and keeps track of which arrays are views."""
+"""The stand-in for an array: it implements numpy's dispatch protocols, and tracks views and writes."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import import_module
 from types import ModuleType
@@ -13,13 +14,13 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from jittir.ir.buffer import Storage
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import product
-from jittir.trace.advice import not_traced
 from jittir.trace.dtypes import NumpyType, in_native_order
 from jittir.trace.movement import astype
-from jittir.trace.program import ArrayValue, Program
-from jittir.trace.refusals import refusal, users_line, value_needed
+from jittir.trace.program import ArrayValue, Program, Shape
+from jittir.trace.refusals import not_traced, refusal, value_needed
 from jittir.trace.size import Size, as_size
-from jittir.trace.views import Reshape, Retype, Subscript, ViewStep
+from jittir.trace.strides import LazyStrides, StridedValue, dense_strides
+from jittir.trace.views import Retype, Subscript, ViewStep
 
 _SAME_AS_FUNCTIONS = frozenset(
     "all any argmax argmin diagonal dot max mean min prod ravel repeat round squeeze std sum "  # noqa: SIM905
@@ -29,27 +30,39 @@ _SETTABLE_IN_NUMPY = frozenset(("dtype", "flat", "imag", "real", "shape", "strid
 
 
 def _ops(name: str) -> ModuleType:
-    """The ops make traced arrays, so they can be imported only after this module."""
+    """Imports a module of ops on first use, since those modules import this one."""
     return import_module(f"jittir.trace.{name}")
 
 
 class Traced(NDArrayOperatorsMixin):
-    """Writing to it replaces its value, and the values of the arrays that it shares memory with."""
+    """A mutable array during a trace.
 
-    def __init__(self, value: ArrayValue, parameter: int | None = None, is_scalar: bool = False) -> None:
+    It holds an immutable `ArrayValue`, which a write replaces. A view passes its writes on to its parent,
+    and derives its own value again when the parent's has changed.
+    """
+
+    def __init__(
+        self,
+        value: ArrayValue,
+        parameter: int | None = None,
+        is_scalar: bool = False,
+        strides: LazyStrides | None = None,
+    ) -> None:
         self._value = astype(value, in_native_order(value.dtype)) if is_scalar else value
         self.program: Program = value.program
         self.parameter = parameter
-        """Its position, if it is an input."""
+        """Its position among the parameters, if it is an input."""
         self.is_scalar = is_scalar
-        """It stands for a numpy scalar, which `+=` replaces and never changes."""
+        """Whether it stands for a numpy scalar, which `+=` replaces and never changes."""
+        self.lazy_strides = strides or LazyStrides(lambda: dense_strides(value, range(value.ndim)))
         self.parent: Traced | None = None
         self.step: ViewStep | None = None
+        """How a writable view is taken from its parent."""
+        self.is_view: Callable[[], bool] | None = None
+        """Set while it is undecided whether numpy made a view or a copy. Only a write forces the question."""
         self._derive: Callable[[ArrayValue], ArrayValue] | None = None
         self._derived_from: ArrayValue | None = None
-        self._unknown_since: int | None = None
-        """The write whose effect on this array depends on strides."""
-        self._writes_seen = len(self.program.writes)
+        self._writes_seen = self.program.write_count
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -60,49 +73,71 @@ class Traced(NDArrayOperatorsMixin):
     def value(self) -> ArrayValue:
         if not self.program.is_open:
             raise refusal("a traced array has outlived its trace", "return it instead of storing it")
-        if self.parent is not None and self._derive and self._writes_seen != len(self.program.writes):
-            if (whole := self.parent.value) is not self._derived_from:
-                if isinstance(self.step, Reshape) and self._unknown_since is None:
-                    self._unknown_since = len(self.program.writes) - 1
+        if self.parent is not None and self._derive and self._writes_seen != self.program.write_count:
+            if (whole := self.parent.value) is not self._derived_from and self._shares_with_parent():
                 self._value, self._derived_from = self._derive(whole), whole
-            self._writes_seen = len(self.program.writes)
-        if self._unknown_since is not None:
-            raise refusal(
-                "this array may share memory with a reshape of it, and one of the two was written to",
-                "call .copy() on the reshaped one",
-                at=self.program.writes[self._unknown_since],
-            )
+            self._writes_seen = self.program.write_count
         return self._value
 
-    def view_by(self, step: ViewStep | Callable[[ArrayValue], ArrayValue]) -> Traced:
-        """A view. One made by a bare function is read-only."""
+    @property
+    def base_array(self) -> Traced:
+        """The array that owns the memory, if every undecided view is one."""
+        array = self
+        while array.parent is not None:
+            array = array.parent
+        return array
+
+    def strided(self) -> StridedValue:
+        return StridedValue(
+            self.program, self._value.shape, self.dtype, self._value.source, self.lazy_strides.get()
+        )
+
+    def view_by(
+        self,
+        step: ViewStep | Callable[[ArrayValue], ArrayValue],
+        is_view: Callable[[], bool] | None = None,
+        strides: LazyStrides | None = None,
+    ) -> Traced:
+        """A view, which is read-only if `step` is a bare function. If `is_view` says no, it is a copy."""
         whole = self.value
         derive = step.of if isinstance(step, ViewStep) else step
-        view = Traced(derive(whole))
+        part = derive(whole)
         if self.is_scalar:  # Nothing shares memory with a scalar.
-            stays_scalar = not view.ndim and isinstance(step, ViewStep) and not isinstance(step, Subscript)
-            return Traced(view.value, is_scalar=stays_scalar)
-        view.parent, view._derive, view._derived_from = self, derive, whole
+            stays_scalar = not part.ndim and isinstance(step, ViewStep) and not isinstance(step, Subscript)
+            return Traced(part, is_scalar=stays_scalar)
+
+        def strides_of_view() -> Shape:
+            if isinstance(step, Retype):
+                return self.lazy_strides.get()
+            moved = derive(self.strided())
+            assert isinstance(moved, StridedValue)
+            return moved.strides
+
+        view = Traced(part, strides=strides or LazyStrides(strides_of_view, [self.lazy_strides]))
+        view.parent, view.is_view, view._derive, view._derived_from = self, is_view, derive, whole
         view.step = step if isinstance(step, ViewStep) else None
         return view
 
-    def write(self, value: ArrayValue | None) -> None:
-        """Replace every element. None is for a change that depends on strides."""
+    def write(self, value: ArrayValue) -> None:
+        """Replaces every element."""
         if self.parameter is not None:
             raise refusal(
                 "a jitted function cannot write to its input", "write x = x + 1, or copy the array first"
             )
-        if self.parent is not None:
+        if self.parent is not None and self._shares_with_parent():
             if self.step is None:
                 raise ValueError("assignment destination is read-only")
-            if not isinstance(self.step, Reshape) and value is not None:
-                self.parent.write(self.step.written(self.parent.value, value))
-                self._derived_from = self.parent.value
-            else:
-                self.parent.write(None)
-                self._derive = None
-        self._value, self._unknown_since = value or self._value, None if value else len(self.program.writes)
-        self.program.writes.append(users_line())
+            self.parent.write(self.step.written(self.parent.value, value))
+            self._derived_from = self.parent.value
+        self._value = value
+        self.program.write_count += 1
+
+    def _shares_with_parent(self) -> bool:
+        """Decides an undecided view. One that proves to be a copy loses its parent."""
+        if self.is_view and not self.is_view():
+            self.parent = self.step = None
+        self.is_view = None
+        return self.parent is not None
 
     @property
     def dtype(self) -> NumpyType:
@@ -192,22 +227,22 @@ class Traced(NDArrayOperatorsMixin):
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
         return _ops("shaping").reshape(self, shape[0] if len(shape) == 1 else shape, **keywords)
 
-    def flatten(self, order: str = "C") -> Any:
-        return self.ravel(order).copy()
+    def flatten(self, order: Any = "C") -> Any:
+        return Traced(self.ravel(order).value)
 
-    def copy(self, order: str = "C") -> Traced:
-        return Traced(self.value, is_scalar=self.is_scalar)
+    def copy(self, order: Any = "C") -> Any:
+        return _ops("ordering").in_order(self.value, order or "C", self, self.is_scalar)
 
-    def __copy__(self) -> Traced:
-        return self.copy()
+    def __copy__(self) -> Any:
+        return self.copy("K")
 
-    def __deepcopy__(self, memo: object) -> Traced:
-        return self.copy()
+    def __deepcopy__(self, memo: object) -> Any:
+        return self.copy("K")
 
     def astype(
-        self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+        self, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> Any:
-        return _ops("elementwise").astype(self, dtype, casting=casting, copy=copy)
+        return _ops("ordering").astype(self, dtype, order, casting=casting, copy=copy)
 
     def fill(self, value: Any) -> None:
         if np.ndim(value):
@@ -239,7 +274,8 @@ class Traced(NDArrayOperatorsMixin):
         return iter([self[k] for k in range(len(self))])
 
     def __getitem__(self, key: Any) -> Any:
-        return _ops("indexing").get_item(self, key)
+        result = _ops("indexing").get_item(self, key)
+        return _ops("ordering").with_numpy_strides(result, operator.getitem, (self, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
         _ops("indexing").set_item(self, key, value)
@@ -255,7 +291,8 @@ class Traced(NDArrayOperatorsMixin):
         return self.is_scalar and self.dtype.kind in "iu" and isinstance(other, list | tuple | str)
 
     def __pow__(self, other: Any) -> Any:
-        return _ops("elementwise").power_operator(self, other)
+        result = _ops("elementwise").power_operator(self, other)
+        return _ops("ordering").with_numpy_strides(result, operator.pow, (self, other), {})
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         return _ops("functions").apply_ufunc(self.program, ufunc, method, inputs, keywords)
@@ -280,6 +317,7 @@ class Traced(NDArrayOperatorsMixin):
         what: str = "Python needs the value of a traced array, which has none until the kernel runs",
         instead: str = "use np.where in place of a branch, and x.astype(...) in place of a conversion",
     ) -> NoReturn:
+        """If only scalar arguments are involved, the error asks for a new trace with those as constants."""
         if self._comes_from_an_array():
             raise refusal(what, instead)
         raise value_needed(frozenset(name.name for name in self.program.inputs_of(self.value)))
@@ -300,5 +338,5 @@ class Traced(NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         if self.is_scalar and self.program.is_open and not self._comes_from_an_array():
-            self._refuse_value()  # The text of a number may end up in the result.
+            self._refuse_value()  # The result may depend on this text, as in f"{n!r}".
         return f"<traced {self.dtype}{list(self.program.guards.show(self._value.shape))}>"

@@ -14,7 +14,7 @@ from jittir.ir.logic import ge
 from jittir.trace import borders, movement
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import scalar_constant
-from jittir.trace.elementwise import astype, delivered_whole
+from jittir.trace.elementwise import delivered_whole
 from jittir.trace.operands import (
     all_traced,
     as_assigned,
@@ -24,8 +24,9 @@ from jittir.trace.operands import (
     program_of,
     stretched,
 )
+from jittir.trace.ordering import astype, in_order, ravel
 from jittir.trace.refusals import refusal
-from jittir.trace.shaping import at_least, expand_dims, ravel
+from jittir.trace.shaping import at_least, expand_dims
 from jittir.trace.size import Size, as_extent, as_extents
 
 
@@ -46,7 +47,7 @@ def concatenate(
         dtype = out.dtype
     if dtype is None:
         dtype = common_type(program_of(arrays), arrays)
-    # A Python scalar, which only axis=None admits, has had no say in the type.
+    # With axis=None an operand may be a Python scalar, which numpy casts whatever the rule.
     rules = [
         "unsafe" if isinstance(x, int | float) and not isinstance(x, np.generic) else casting for x in arrays
     ]
@@ -121,7 +122,7 @@ def full_like(
     if type(fill_value) in (int, float, complex):
         fill_value = np.full_like(np.empty((), dtype), fill_value)
     extents = a.value.shape if shape is None else as_extents(shape)
-    return Traced(stretched(as_type(a.program, fill_value, dtype), extents))
+    return in_order(stretched(as_type(a.program, fill_value, dtype), extents), order, a)
 
 
 def zeros_like(a: Traced, dtype: Any = None, *layout: Any, **keywords: Any) -> Traced:
@@ -136,7 +137,8 @@ def full(
     like: Traced, /, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", device: Any = None
 ) -> Traced:
     dtype = as_value(like.program, fill_value).dtype if dtype is None else dtype
-    return full_like(like, fill_value, dtype, shape=shape)
+    np.empty(0, order=order)  # numpy allows only "C" and "F" here.
+    return full_like(like, fill_value, dtype, order or "C", shape=shape)
 
 
 def filled_by(
@@ -149,7 +151,7 @@ def filled_by(
     device: Any = None,
 ) -> Traced:
     """`np.zeros` or `np.ones`, with `like=`."""
-    return full(like, shape, make((), dtype))
+    return full(like, shape, make((), dtype), order=order)
 
 
 def pad(array: Traced, pad_width: Any, mode: Any = "constant", **keywords: Any) -> Traced:
@@ -191,7 +193,7 @@ def _fills(array: Traced, values: Any) -> list[tuple[Expr, Expr]]:
     if any(isinstance(leaf, Traced | Size) for leaf in leaves):
         pairs = _pairs(values, array.ndim)
         return [(_fill(array, before), _fill(array, after)) for before, after in pairs]
-    # numpy casts its fills in ways that depend on how they are spelled, so it is asked.
+    # How numpy casts a fill depends on how it is spelled, so pad one real element and read the result.
     fills: list[tuple[Expr, Expr]] = []
     for axis in range(array.ndim if len(leaves) > 1 else min(array.ndim, 1)):
         widths = [(int(k == axis),) * 2 for k in range(array.ndim)]

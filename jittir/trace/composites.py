@@ -1,4 +1,4 @@
-"""numpy's functions that are a few of the others put together."""
+"""numpy functions that are written in terms of other traced functions."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    result = x.copy()[...] if copy else x[...]
+    result = x.copy("K")[...] if copy else x[...]
     if x.dtype.kind not in "biu":
         tests = [np.isnan(x), x == np.inf, x == -np.inf]
         limits = np.finfo(x.dtype)

@@ -1,4 +1,4 @@
-"""numpy's dtypes in the IR. Whatever is not a native number is opaque, and can only be moved."""
+"""Maps numpy's dtypes to the IR's. Any but a native-endian number is opaque, and can only be moved."""
 
 from __future__ import annotations
 
@@ -14,20 +14,21 @@ from jittir.trace.refusals import refusal
 NumpyType: TypeAlias = np.dtype[Any]
 
 _USER_DEFINED = 2
+"""The value of `dtype.isbuiltin` for a type from another package."""
 
 
 def is_number(dtype: NumpyType) -> bool:
-    """In either byte order. The dtypes of other packages reuse some of numpy's letters."""
+    """A bool, integer or float in either byte order. Other packages' dtypes may reuse numpy's codes."""
     return dtype.char in "?bBhHiIlLqQefd" and dtype.isbuiltin != _USER_DEFINED
 
 
 def in_native_order(dtype: NumpyType) -> NumpyType:
-    """The type of a scalar taken from such an array, as far as `converted` can produce it."""
+    """The dtype of a scalar taken from such an array: native-endian, if `converted` can swap it."""
     return dtype.newbyteorder("=") if not dtype.isnative and _swap_unit(dtype) else dtype
 
 
 def _swap_unit(dtype: NumpyType) -> int | None:
-    """The bytes in each part of an element that a change of byte order reverses, if a word holds them all."""
+    """The size of the units whose bytes a change of byte order reverses. None if that is not traced."""
     if dtype.itemsize not in (2, 4, 8) or dtype.kind not in "iufmMcU":
         return None
     return 4 if dtype.kind in "cU" else dtype.itemsize
@@ -49,7 +50,7 @@ def scalar_constant(scalar: np.ndarray[Any, Any]) -> Expr:
     if dtype.kind == "opaque":
         return Const(dtype, bits)
     if np.isnan(scalar).any() and scalar.tobytes() != scalar.dtype.type("nan").tobytes():
-        # The payload may not survive the way through a Python float.
+        # Converting a NaN to a Python float may change its payload.
         return reinterpret(dtype, const(DType("uint", dtype.bits), bits))
     return Const(dtype, scalar.item())
 

@@ -1,4 +1,4 @@
-"""Elementwise ops on whole arrays: numpy picks the types, and the elements come from `ufuncs`."""
+"""Elementwise ops on whole arrays: numpy resolves the dtypes, and `ufuncs` has the formulas."""
 
 from __future__ import annotations
 
@@ -14,22 +14,24 @@ from jittir.ir.logic import TRUE, select
 from jittir.ir.stmt import Assert
 from jittir.ir.values import binary, compare, const, unary
 from jittir.trace import movement
-from jittir.trace.advice import not_traced
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, is_number
 from jittir.trace.operands import as_traced, as_type, as_value, common_type, fits, program_of, type_of
+from jittir.trace.ordering import astype
 from jittir.trace.program import ArrayValue, Point, Program
-from jittir.trace.refusals import refusal
+from jittir.trace.refusals import not_traced, refusal
 from jittir.trace.size import Size
 from jittir.trace.ufuncs import COMPARISONS, ELEMENTWISE, power_by_scalar
 
 _ABSENT: Any = object()
 _BEYOND_FLOAT64 = 309
+"""The least power of ten that overflows a float64."""
 
 
 def mapped(
     name: str, values: Sequence[ArrayValue], dtype: NumpyType, element: Callable[..., Expr]
 ) -> ArrayValue:
+    """Broadcasts `values` together, and applies `element` at each point."""
     shape = movement.broadcast_shape(values)
 
     def formula(point: Point) -> Expr:
@@ -61,7 +63,7 @@ def delivered(result: ArrayValue, out: Any = None, casting: Any = "same_kind", m
 
 
 def delivered_whole(result: ArrayValue, out: Any) -> Traced:
-    """For the functions that neither broadcast nor convert into their `out`."""
+    """`delivered`, for the functions whose `out` must have exactly the result's shape and dtype."""
     target = out[0] if isinstance(out, tuple) else out
     if isinstance(target, Traced):
         if target.shape != Traced(result).shape:
@@ -142,7 +144,7 @@ def require_numbers(what: str, dtypes: Sequence[NumpyType]) -> None:
 
 
 def _compared_out_of_range(program: Program, ufunc: np.ufunc, inputs: Sequence[Any]) -> ArrayValue | None:
-    """A Python integer that an integer array cannot hold compares the same with all of it."""
+    """The constant result of comparing an integer array with a Python integer outside its range."""
     for number, other in (inputs, inputs[::-1]):
         dtype = type_of(program, other)
         if (
@@ -158,7 +160,7 @@ def _compared_out_of_range(program: Program, ufunc: np.ufunc, inputs: Sequence[A
 
 
 def power_operator(base: Traced, exponent: Any) -> Any:
-    """`**` has short cuts of its own for a Python exponent, and none between scalars."""
+    """`**`. Unlike np.power, it has special cases for a Python exponent, and none between scalars."""
     program, is_python = base.program, type_of(base.program, exponent) in (int, float)
     is_python &= not isinstance(exponent, np.ndarray | np.generic | list | tuple)
     if base.dtype.kind == "b" and is_python and not base.is_scalar:
@@ -172,19 +174,6 @@ def power_operator(base: Traced, exponent: Any) -> Any:
     values = [as_type(program, operand, dtype) for operand in (base, exponent)]
     return delivered(
         mapped("power", values, dtype, ELEMENTWISE["power"] if between_scalars else power_by_scalar)
-    )
-
-
-def astype(
-    x: Traced, dtype: Any, /, *, copy: bool = True, casting: Any = "unsafe", device: Any = None
-) -> Traced:
-    dtype = np.dtype(dtype)
-    if not np.can_cast(x.dtype, dtype, casting):
-        raise TypeError(
-            f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}"
-        )
-    return (
-        x if dtype == x.dtype and not copy else Traced(movement.astype(x.value, dtype), is_scalar=x.is_scalar)
     )
 
 
@@ -216,6 +205,7 @@ def clip(
     min: Any = None,
     max: Any = None,
     dtype: Any = None,
+    order: Any = "K",
 ) -> Any:
     if (a_min is _ABSENT) != (a_max is _ABSENT):
         raise TypeError("clip() needs both a_min and a_max, or neither")
@@ -259,7 +249,7 @@ def rounded(a: Traced, decimals: int = 0, out: Any = None) -> Any:
     if a.dtype.kind == "b":
         raise TypeError("bools cannot be rounded to decimals")
     number: Any = a
-    # By repeated multiplication, as numpy's is: beyond 1e22 that is not the nearest float.
+    # numpy multiplies repeatedly, which beyond 1e22 differs from `10.0 ** decimals`.
     scale = math.prod([10.0] * min(abs(decimals), _BEYOND_FLOAT64))
     result = np.rint(number * scale) / scale if decimals > 0 else np.rint(number / scale) * scale
     return delivered(movement.astype(result.value, a.dtype), out)

@@ -1,4 +1,4 @@
-"""Which numpy functions are traced, and by what. To add one, write it under numpy's signature and list it."""
+"""The table of traced numpy functions. To add one, write it with numpy's signature and list it here."""
 
 from __future__ import annotations
 
@@ -15,32 +15,21 @@ from jittir.trace import (
     composites,
     elementwise,
     indexing,
+    ordering,
     products,
     selections,
     shaping,
     statistics,
-    summaries,
 )
-from jittir.trace.advice import not_traced
 from jittir.trace.array import Traced
-from jittir.trace.operands import as_traced, as_type, as_value, program_of
+from jittir.trace.operands import as_traced, program_of
 from jittir.trace.program import Program
-from jittir.trace.refusals import refusal
+from jittir.trace.refusals import not_traced, refusal
 
 
 def _at_least(ndim: int, *arrays: Any) -> Any:
     results = [shaping.at_least(as_traced(program_of(arrays), array), ndim) for array in arrays]
     return results[0] if len(results) == 1 else tuple(results)
-
-
-def _array_like(like: Traced, /, object: Any, dtype: Any = None) -> Traced:
-    program = like.program
-    return Traced(as_value(program, object) if dtype is None else as_type(program, object, np.dtype(dtype)))
-
-
-def _asarray_like(like: Traced, /, a: Any, dtype: Any = None) -> Traced:
-    is_ready = isinstance(a, Traced) and not a.is_scalar and (dtype is None or a.dtype == dtype)
-    return a if is_ready else _array_like(like, a, dtype)
 
 
 # With Any for the keys, mypy would try to join numpy's overloads, and never finish.
@@ -67,24 +56,24 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
         np.isclose: composites.isclose,
         np.isposinf: lambda x: x == np.inf,
         np.isneginf: lambda x: x == -np.inf,
-        np.average: summaries.average,
-        np.linalg.norm: summaries.norm,
-        np.nansum: summaries.nansum,
-        np.nanmean: summaries.nanmean,
-        np.nanmin: partial(summaries.nan_extreme_by, np.minimum),
-        np.nanmax: partial(summaries.nan_extreme_by, np.maximum),
+        np.average: statistics.average,
+        np.linalg.norm: statistics.norm,
+        np.nansum: statistics.nansum,
+        np.nanmean: statistics.nanmean,
+        np.nanmin: partial(statistics.nan_extreme_by, np.minimum),
+        np.nanmax: partial(statistics.nan_extreme_by, np.maximum),
         np.copyto: composites.copyto,
         np.nan_to_num: composites.nan_to_num,
-        np.ptp: summaries.ptp,
-        np.count_nonzero: summaries.count_nonzero,
+        np.ptp: statistics.ptp,
+        np.count_nonzero: statistics.count_nonzero,
         np.fix: lambda x, out=None: np.trunc(x, out=out),
-        np.copy: lambda a, order="K", subok=False: Traced(a.value),
+        np.copy: ordering.copy,
         np.transpose: shaping.transpose,
         np.matrix_transpose: lambda x: x.mT,
         np.swapaxes: shaping.swapaxes,
         np.moveaxis: shaping.moveaxis,
-        np.reshape: shaping.reshape,
-        np.ravel: shaping.ravel,
+        np.reshape: ordering.reshape,
+        np.ravel: ordering.ravel,
         np.squeeze: shaping.squeeze,
         np.expand_dims: shaping.expand_dims,
         np.atleast_1d: partial(_at_least, 1),
@@ -131,7 +120,7 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
         np.zeros_like: assembling.zeros_like,
         np.empty_like: assembling.zeros_like,
         np.ones_like: assembling.ones_like,
-        np.astype: elementwise.astype,
+        np.astype: ordering.astype,
         np.where: elementwise.where,
         np.clip: elementwise.clip,
         np.round: elementwise.rounded,
@@ -152,29 +141,37 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
 
 _MADE_LIKE: Mapping[Any, Callable[..., Any]] = MappingProxyType(
     {
-        np.array: _array_like,
-        np.asarray: _asarray_like,
+        np.array: ordering.array,
+        np.asarray: ordering.asarray,
+        np.asanyarray: ordering.asarray,
+        np.ascontiguousarray: partial(ordering.as_contiguous, "C"),
+        np.asfortranarray: partial(ordering.as_contiguous, "F"),
         np.full: assembling.full,
         np.zeros: partial(assembling.filled_by, np.zeros),
         np.empty: partial(assembling.filled_by, np.zeros),
         np.ones: partial(assembling.filled_by, np.ones),
     }
 )
-"""These reach a traced array through `like=`, which numpy does not pass on."""
+"""Functions that are dispatched on `like=`. numpy drops that keyword, so they get its array first."""
 
-_OF_ONE_ARRAY = frozenset({np.tile, np.split, np.array_split, np.sum, np.mean, np.min, np.max, np.round})
-"""numpy also asks the other arguments of these, so the array itself may be a plain one."""
+_MAY_GET_A_PLAIN_ARRAY = frozenset(
+    {np.tile, np.split, np.array_split, np.sum, np.mean, np.min, np.max, np.round}
+)
+"""numpy dispatches these on their other arguments too, so the first may not be traced."""
 
 
 def apply_function(array: Traced, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     name = f"{function.__module__}.{function.__name__}".replace("numpy", "np", 1)
     if function in _MADE_LIKE:
-        return call(name, _MADE_LIKE[function], (array, *args), keywords)
-    if function not in FUNCTIONS:
+        result = _call(name, _MADE_LIKE[function], (array, *args), keywords)
+    elif function in _MAY_GET_A_PLAIN_ARRAY and args:
+        result = _call(name, FUNCTIONS[function], (as_traced(array.program, args[0]), *args[1:]), keywords)
+    elif function in FUNCTIONS:
+        result = _call(name, FUNCTIONS[function], args, keywords)
+    else:
         raise not_traced(name)
-    if function in _OF_ONE_ARRAY and args:
-        args = (as_traced(array.program, args[0]), *args[1:])
-    return call(name, FUNCTIONS[function], args, keywords)
+    # np.average would reject weights of zero. Its last op has set the strides already.
+    return result if function is np.average else ordering.with_numpy_strides(result, function, args, keywords)
 
 
 def apply_ufunc(
@@ -182,18 +179,20 @@ def apply_ufunc(
 ) -> Any:
     name = f"np.{ufunc.__name__}"
     if ufunc is np.matmul and method == "__call__":
-        return call(name, products.matmul, inputs, keywords)
-    if method == "outer":
-        return call(f"{name}.outer", products.outer_by, (ufunc, *inputs), keywords)
-    if method == "__call__":
-        return call(name, elementwise.call_ufunc, (program, ufunc, inputs), keywords)
-    if method == "reduce":
-        return call(f"{name}.reduce", statistics.reduce_by, (ufunc, *inputs), {"axis": 0, **keywords})
-    raise not_traced(f"{name}.{method}")
+        result = _call(name, products.matmul, inputs, keywords)
+    elif method == "__call__":
+        result = _call(name, elementwise.call_ufunc, (program, ufunc, inputs), keywords)
+    elif method == "outer":
+        result = _call(f"{name}.outer", products.outer_by, (ufunc, *inputs), keywords)
+    elif method == "reduce":
+        result = _call(f"{name}.reduce", statistics.reduce_by, (ufunc, *inputs), {"axis": 0, **keywords})
+    else:
+        raise not_traced(f"{name}.{method}")
+    return ordering.with_numpy_strides(result, getattr(ufunc, method), inputs, keywords)
 
 
-def call(name: str, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    """An argument that numpy takes and the traced version does not is a refusal, not a TypeError."""
+def _call(name: str, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """If numpy takes an argument that `function` does not, raises TraceError in place of the TypeError."""
     try:
         return function(*args, **keywords)
     except TypeError:

@@ -42,13 +42,13 @@ def gather(value: ArrayValue, arrays: Mapping[int, ArrayValue], position: int) -
 
 
 def checked_position(index: ArrayValue, extent: Index, axis: int) -> Index:
-    """Where an integer that is known only at run time points to."""
+    """The position that a traced integer selects, after a check that it is in range."""
     _check(index := _as_indices(index), extent, axis)
     return _position(index, (), extent)
 
 
 def _as_indices(array: ArrayValue) -> ArrayValue:
-    """numpy indexes by int64, so the largest uint64 is -1."""
+    """numpy casts indices to int64, so the largest uint64 means -1."""
     return astype(array, np.dtype(np.int64) if array.dtype.itemsize == 8 else array.dtype.newbyteorder("="))
 
 
@@ -60,7 +60,8 @@ def _position(indices: ArrayValue, point: Sequence[Index], extent: Index) -> Ind
 def _check(indices: ArrayValue, extent: Index, axis: int) -> None:
     guards = indices.program.guards
     if indices.dtype.itemsize <= 2:
-        covering = 1 << 8 * indices.dtype.itemsize - (indices.dtype.kind == "i")
+        # An axis as long as the range of the index type, such as a table of 256, needs no check.
+        covering = int(np.iinfo(indices.dtype).max) + 1
         if guards.example(extent) >= covering and guards.holds(ge(extent, covering)):
             return
 

@@ -1,4 +1,4 @@
-"""One trace, from its parameters to the finished function."""
+"""One trace: declares the parameters, and turns what was recorded into a PrimFunc."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ from jittir.support.stack import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.guards import as_bindings
-from jittir.trace.integers import NumpyInteger
 from jittir.trace.operands import as_value
-from jittir.trace.program import ArrayValue, Program, block, store
-from jittir.trace.refusals import insisting
-from jittir.trace.scalars import PythonFloat
+from jittir.trace.program import ArrayValue, Program, Shape, block, store
+from jittir.trace.refusals import refusals_are_final
+from jittir.trace.scalars import NumpyInteger, PythonFloat
 from jittir.trace.size import Size
-from jittir.trace.views import Array, Subscript, ViewStep
+from jittir.trace.strides import LazyStrides
+from jittir.trace.views import Array, Reshape, Subscript, ViewStep
 
 _current: ContextVar[Graph | None] = ContextVar("graph", default=None)
 
@@ -63,14 +63,31 @@ class Trace:
     """Takes the parameters in the order they were made, then the outputs. It asserts the guards it needs."""
     dtypes: tuple[NumpyType, ...]
     guards: tuple[Expr, ...]
-    """In order: one may divide by what an earlier one shows is not zero."""
+    """To be tested in order, since an earlier guard may rule out a division by zero in a later one."""
     views: tuple[View | None, ...]
     are_scalars: tuple[bool, ...]
     """For each output, whether numpy would give a scalar and not an array without axes."""
+    are_fortran: tuple[bool, ...]
+    """For each output, whether an explicit `order="F"` has made it Fortran-contiguous."""
+    stride_guards: tuple[Expr, ...]
+    """Conditions on sizes and on `strides`. Most traces have none."""
+    strides: Mapping[IndexVar, tuple[int, int]]
+    """The position of the parameter, and the axis, for each variable that is a stride in bytes."""
 
     def holds(self, values: Mapping[IndexVar, int]) -> bool:
         bindings = as_bindings(values)
         return all(substitute(guard, bindings) == TRUE for guard in self.guards)
+
+    def holds_for_strides(self, values: Mapping[IndexVar, int], inputs: Sequence[Any]) -> bool:
+        strides = {var: inputs[position].strides[axis] for var, (position, axis) in self.strides.items()}
+        bindings = as_bindings({**values, **strides})
+        return all(substitute(guard, bindings) == TRUE for guard in self.stride_guards)
+
+    def stride_guards_if_contiguous(self) -> list[Expr]:
+        """What `stride_guards` require of the sizes if the inputs are C-contiguous."""
+        params: Sequence[Any] = self.func.params
+        dense = {var: params[position].byte_strides[axis] for var, (position, axis) in self.strides.items()}
+        return [substitute(guard, dense) for guard in self.stride_guards]
 
     def shapes(self, values: Mapping[IndexVar, int]) -> tuple[tuple[int, ...], ...]:
         bindings = as_bindings(values)
@@ -83,6 +100,7 @@ class Graph:
         self.program = Program()
         self._params: list[Param] = []
         self._symbols: list[IndexVar] = []
+        self._strides: dict[IndexVar, tuple[int, int]] = {}
 
     def symbol(self, name: str, example: int) -> Size:
         """A size, to use in the shapes of arrays."""
@@ -102,10 +120,23 @@ class Graph:
         self.program.guards.declare(var, int(example), dtype.limits[0], static_shapes)
         return NumpyInteger(self.program, example.dtype, var.index)
 
-    def array(self, name: str, shape: Sequence[Size | int], dtype: Any) -> Traced:
+    def array(
+        self, name: str, shape: Sequence[Size | int], dtype: Any, strides: Sequence[int] | None = None
+    ) -> Traced:
+        """An array parameter. `strides` are those of the example; without them it is C-contiguous."""
         extents = [extent.index if type(extent) is Size else as_index(int(extent)) for extent in shape]
         self._params.append(buffer := new_buffer(name, ir_type(dtype := np.dtype(dtype)), extents))
-        return Traced(ArrayValue(self.program, buffer.shape, dtype, buffer), len(self._params) - 1)
+        position = len(self._params) - 1
+
+        def symbolic_strides() -> Shape:
+            variables = [IndexVar(f"{name}_stride{axis}") for axis in range(len(extents))]
+            for axis, (var, example) in enumerate(zip(variables, strides or (), strict=True)):
+                self.program.guards.declare_stride(var, example)
+                self._strides[var] = position, axis
+            return tuple(var.index for var in variables)
+
+        value = ArrayValue(self.program, buffer.shape, dtype, buffer)
+        return Traced(value, position, strides=LazyStrides(symbolic_strides) if strides else None)
 
     def scalar(self, name: str, example: float | np.generic) -> Traced:
         """A parameter of the type of `example`: a Python float, or a numpy scalar."""
@@ -122,7 +153,7 @@ class Graph:
     def tracing(self) -> Iterator[None]:
         token = _current.set(self)
         try:
-            with insisting():
+            with refusals_are_final():
                 yield
         except BaseException:
             self.program.is_open = False
@@ -134,6 +165,7 @@ class Graph:
     def finish(self, name: str, outputs: Sequence[Any]) -> Trace:
         program = self.program
         values = [as_value(program, output) for output in outputs]
+        are_fortran = tuple(map(is_fortran_result, outputs))
         names = _unused_names([param.name for param in self._params], len(values))
         buffers = [new_buffer(name, ir_type(v.dtype), v.shape) for name, v in zip(names, values, strict=True)]
         statements = program.live_statements(
@@ -142,7 +174,7 @@ class Graph:
         # Outputs are written last, after every check.
         for position, (buffer, value) in enumerate(zip(buffers, values, strict=True)):
             is_needed_again = any(other.source is value.source for other in values[position + 1 :])
-            statements = _writing(buffer, value, statements, is_needed_again)
+            statements = _with_output(buffer, value, statements, is_needed_again)
         guards = (*program.guards.conditions, *dict.fromkeys(program.guards.preferences))
         message = (f"{name} was traced for other sizes than these",)
         checks: list[Stmt] = [Assert(guard, message, "ValueError") for guard in program.guards.conditions]
@@ -152,7 +184,16 @@ class Graph:
         views = tuple(_as_view(output) for output in outputs)
         are_scalars = tuple(not isinstance(output, np.ndarray) for output in outputs)
         program.is_open = False
-        return Trace(func, tuple(value.dtype for value in values), guards, views, are_scalars)
+        dtypes, stride_guards = tuple(value.dtype for value in values), tuple(program.guards.on_strides)
+        return Trace(func, dtypes, guards, views, are_scalars, are_fortran, stride_guards, self._strides)
+
+
+def is_fortran_result(output: Any) -> bool:
+    """Whether an explicit `order="F"` makes a result Fortran-contiguous. Any other is C-contiguous."""
+    if isinstance(output, Traced):
+        is_asked_for = output.ndim > 1 and output.lazy_strides.asks_fortran
+        return is_asked_for and output.strided().is_contiguous("F")
+    return isinstance(output, np.ndarray) and np.isfortran(output)
 
 
 def _unused_names(taken: list[str], count: int) -> list[str]:
@@ -162,13 +203,15 @@ def _unused_names(taken: list[str], count: int) -> list[str]:
     return [stem] if count == 1 else [f"{stem}{k}" for k in range(count)]
 
 
-def _writing(output: Buffer, value: ArrayValue, statements: list[Stmt], is_needed_again: bool) -> list[Stmt]:
-    """`statements`, ending with some that fill `output`: the ones that compute it, or else a copy."""
+def _with_output(
+    output: Buffer, value: ArrayValue, statements: list[Stmt], is_needed_again: bool
+) -> list[Stmt]:
+    """`statements`, changed to compute `value` straight into `output` or, failing that, to copy it there."""
     source = value.source
     if isinstance(source, Buffer) and value.program.is_computed(source) and not is_needed_again:
         writers = [stmt for stmt in statements if source.storage in stmt.writes]
         others = [stmt for stmt in statements if source.storage not in stmt.writes]
-        # An inlined kernel may raise half way, or count on the zeros that a temporary starts with.
+        # An inlined kernel may raise half way, or rely on a temporary starting as zeros.
         are_stages = writers and not any(value.program.may_raise(stmt) for stmt in writers)
         if are_stages and not any(source.storage in stmt.free for stmt in others):
             return others + [replace_nodes(stmt, {source: output}) for stmt in writers]
@@ -181,6 +224,8 @@ def _as_view(output: Any) -> View | None:
     while isinstance(output, Traced) and output.step is not None:
         if isinstance(output.step, Subscript) and output.step.depends_on_data:
             return None
+        if output.is_view and not isinstance(output.step, Reshape):
+            return None  # It asks for a memory order that the input may not have.
         steps.insert(0, output.step)
         output = output.parent
     is_input = isinstance(output, Traced) and output.parameter is not None

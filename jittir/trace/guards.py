@@ -1,4 +1,4 @@
-"""What a trace has assumed about its symbolic sizes."""
+"""Guards: the conditions on symbolic sizes and strides under which a trace is valid."""
 
 from __future__ import annotations
 
@@ -19,45 +19,57 @@ _MAX_PLAUSIBLE = 1 << 40
 
 
 class Guards:
-    """Each symbol has an example value. A question is answered for the examples, and the answer is kept."""
+    """Answers questions about symbols from their values in the traced call, and records the answers."""
 
     def __init__(self) -> None:
         self.conditions: list[Expr] = []
+        """The kernel is wrong unless these hold, so it asserts them."""
         self.preferences: list[Expr] = []
-        """Under which `jit` would choose the same methods again. The kernel is right without them."""
+        """`jit` traces again unless these hold, but the kernel gives no wrong result without them."""
+        self.on_strides: dict[Expr, None] = {}
+        """Conditions on the strides of inputs. A kernel takes any strides, so only `jit` checks these."""
+        self._strides: set[IndexVar] = set()
         self._facts = Facts()
         self._plausible = Facts()
         self._examples: dict[IndexVar, Index] = {}
         self._pinned: dict[IndexVar, Index] = {}
-        self._never_shapes: list[IndexVar] = []
+        self._static_in_shapes: list[IndexVar] = []
 
-    def declare(self, var: IndexVar, example: int, least: int, never_shapes: bool = False) -> None:
+    def declare(self, var: IndexVar, example: int, least: int, static_in_shapes: bool = False) -> None:
         self._examples[var] = as_index(example)
         self._facts = self._facts.assume(all_of([ge(var, least), le(var, var.declared.limits[1])]))
         self._plausible = self._plausible.assume(all_of([ge(var, -_MAX_PLAUSIBLE), le(var, _MAX_PLAUSIBLE)]))
-        self._never_shapes += [var] * never_shapes
+        if static_in_shapes:
+            self._static_in_shapes.append(var)
+
+    def declare_stride(self, var: IndexVar, example: int) -> None:
+        self._examples[var] = as_index(example)
+        self._strides.add(var)
 
     def example(self, index: Index) -> int:
-        """For choosing a way to go on, which must then be guarded, and for error messages."""
+        """The value in the traced call. Nothing is recorded, so what is decided by it needs a guard."""
         return substitute(index, self._examples).constant
 
     def holds(self, condition: Expr) -> bool:
+        """Whether `condition` is true in the traced call. The outcome becomes a guard."""
         outcome = substitute(condition, self._examples) == TRUE
         assumed = condition if outcome else negate(condition)
-        if not self._facts.proves(assumed):
+        if not self._strides.isdisjoint(assumed.free):
+            self.on_strides[assumed] = None
+        elif not self._facts.proves(assumed):
             self.conditions.append(assumed)
             self._facts = self._facts.assume(assumed)
         return outcome
 
     def prefers(self, condition: Expr) -> bool:
-        """For a choice between two methods that differ only in rounding."""
+        """Like `holds`, for a choice between two methods that differ only in rounding."""
         outcome = substitute(condition, self._examples) == TRUE
         if not self._facts.proves(preferred := condition if outcome else negate(condition)):
             self.preferences.append(preferred)
         return outcome
 
     def is_within(self, index: Index, limit: int) -> bool:
-        """Whether `abs(index) <= limit`. A no is not guarded."""
+        """Whether `abs(index) <= limit`. Only True is guarded."""
         if abs(self.example(index)) > limit:
             return False
         low, high = self._plausible.bounds(index)
@@ -66,7 +78,7 @@ class Guards:
         return True
 
     def fit_machine_integers(self, *indices: Index) -> bool:
-        """Whether a kernel can compute these Python integers in 64 bits. A no is not guarded."""
+        """Whether a kernel can compute these Python integers in 64 bits. Only True is guarded."""
         for index in indices:
             # The kernel's overflow check bounds a sum term by term, unless it is a remainder.
             is_remainder = index.traits & Trait.DIVISION
@@ -86,10 +98,11 @@ class Guards:
         return self.example(index)
 
     def agree(self, left: Index, right: Index | int) -> bool:
-        """Whether two sizes are equal. A no is not guarded: ask only where the other way is always right."""
+        """Whether two sizes are equal. Only True is guarded, so False must work for equal ones too."""
         return left == right or (self.example(left - right) == 0 and self.holds(eq(left, right)))
 
     def pin(self, index: Index) -> int:
+        """The value in the traced call, with a guard that it stays the same."""
         value = self.example(index)
         self.holds(eq(index, value))
         if isinstance(var := index.atom, IndexVar):
@@ -97,10 +110,10 @@ class Guards:
         return value
 
     def for_shape(self, index: Index) -> Index:
-        """`index` at its simplest, as an extent, a width or a subscript."""
+        """Simplifies an extent, width or subscript, and pins the arguments that must be static there."""
         if not index.terms:
             return index
-        for var in self._never_shapes:
+        for var in self._static_in_shapes:
             if var in index.free:
                 self.pin(var.index)
         return simplify(substitute(index, self._pinned), self._facts)

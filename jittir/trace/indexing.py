@@ -28,6 +28,7 @@ from jittir.trace.views import subscript_of
 
 _ALL = slice(None)
 _MAX_ASSIGNED_INDICES = 16
+"""Each index of `x[indices] = v` becomes a stage of its own."""
 
 
 def get_item(array: Traced, key: Any) -> Traced:
@@ -37,7 +38,7 @@ def get_item(array: Traced, key: Any) -> Traced:
         view = array.view_by(subscript_of(array.value, items))
         if not view.ndim and not any(item is Ellipsis for item in given):
             return Traced(view.value, is_scalar=True)
-        # An array without axes picks what an integer would, but gives a copy.
+        # A 0-d array as an index selects what an integer would, but gives a copy.
         parts = key if isinstance(key, tuple) else (key,)
         return view.copy() if any(isinstance(part, np.ndarray) for part in parts) else view
     basic = subscript_of(array.value, [_ALL if _is_array(item) else item for item in items])
@@ -45,8 +46,8 @@ def get_item(array: Traced, key: Any) -> Traced:
 
 
 def _indexed_axes(given: list[Any], items: list[Any]) -> tuple[dict[int, ArrayValue], int]:
-    """The index array for each axis that has one after basic indexing, and where their axes go."""
-    # Beside an array, an integer counts as one too.
+    """The index arrays by axis, counted after basic indexing, and the result axis where theirs begin."""
+    # Next to an index array, numpy treats an integer as an advanced index too.
     advanced = [
         k for k, item in enumerate(given) if not (item is None or item is Ellipsis or isinstance(item, slice))
     ]
@@ -74,7 +75,7 @@ def set_item(array: Traced, key: Any, new: Any) -> None:
         return
     target = subscript_of(array.value, items)
     if isinstance(new, Traced) and new.parent is array and new.step == target and array.parameter is None:
-        return  # The second half of `x[key] += y`.
+        return  # `x[key] += y` has written through the view, and now assigns it to itself.
     value = stretched(as_assigned(program, new, array.dtype), target.shape)
     array.write(target.written(array.value, value))
 
@@ -117,7 +118,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
         positions = (
             positions % source.shape[axis] if mode == "wrap" else positions.clip(0, source.shape[axis] - 1)
         )
-    if any(extent == 0 for extent in source.shape[:axis]):  # numpy then looks at no index.
+    if any(extent == 0 for extent in source.shape[:axis]):  # Then numpy checks no index.
         shape = (*source.value.shape[:axis], *positions.value.shape, *source.value.shape[axis + 1 :])
         return delivered_whole(program.temporary("gather", shape, source.dtype), out)
     return delivered_whole(gather(source.value, {axis: positions.value}, axis), out)

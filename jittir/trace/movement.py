@@ -1,4 +1,4 @@
-"""Ops that only move elements. Each is a few lines of index mapping."""
+"""Casts, broadcasts and other moves of an `ArrayValue`, each as a map from result to source indices."""
 
 from __future__ import annotations
 

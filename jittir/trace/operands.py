@@ -1,4 +1,4 @@
-"""Turns what the user passes to an op into values, with numpy's rules for Python scalars."""
+"""Converts the operands of an op to `ArrayValue`s, with numpy's rules for Python scalars."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ def as_type(program: Program, operand: Any, dtype: NumpyType) -> ArrayValue:
 
 
 def as_assigned(program: Program, operand: Any, dtype: NumpyType) -> ArrayValue:
-    """What assigning it would store. A numpy scalar too has to fit, but only a signed integer type."""
+    """What `y[...] = operand` would store. Into a signed integer type, a numpy scalar too must fit."""
     if dtype.kind == "i" and isinstance(operand, np.integer | np.floating) and is_number(operand.dtype):
         if not isinstance(operand, Traced):
             return as_type(program, int(operand), dtype)
@@ -124,7 +124,7 @@ def _require_in_range(program: Program, number: Expr, dtype: NumpyType) -> None:
 
 
 def stretched(value: ArrayValue, shape: Shape) -> ArrayValue:
-    """Broadcast as the source of an assignment is, which may have more axes if they are of size one."""
+    """Broadcasts the right side of an assignment, which may have extra leading axes of size one."""
     extra = value.ndim - len(shape)
     if extra > 0 and all(value.program.guards.agree(extent, 1) for extent in value.shape[:extra]):
         value = Reshape(value.shape[extra:]).of(value)

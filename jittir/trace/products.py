@@ -23,13 +23,13 @@ from jittir.trace.shaping import as_axes
 from jittir.trace.ufuncs import ELEMENTWISE
 
 MAX_REUSE = 8
-"""Multiplications for each element of the largest array. Beyond this, blocking for registers wins."""
+"""Multiplications for each element of the largest array. Beyond this BLAS is faster, so jit refuses."""
 
 Labels = Sequence[Hashable]
 
 
 def _contracted(arrays: Sequence[Traced], labels: Sequence[Labels], kept: Labels, out: Any = None) -> Traced:
-    """Axes with one label broadcast together, and those that are not kept are summed."""
+    """einsum: axes with the same label are broadcast together, and labels not in `kept` are summed."""
     program, dtype = arrays[0].program, np.result_type(*[array.dtype for array in arrays])
     require_numbers("a sum of products", [dtype])
     working = np.dtype(np.float32) if dtype == np.float16 else dtype
@@ -66,7 +66,9 @@ def _require_aligned(a: Traced, b: Traced, first: int, second: int) -> None:
         raise ValueError(f"axis {first} of {a} does not match axis {second} of {b}")
 
 
-def _over(a: Traced, b: Traced, firsts: Sequence[int], seconds: Sequence[int], out: Any = None) -> Traced:
+def _summed_over(
+    a: Traced, b: Traced, firsts: Sequence[int], seconds: Sequence[int], out: Any = None
+) -> Traced:
     for first, second in zip(firsts, seconds, strict=True):
         _require_aligned(a, b, first, second)
     shared = dict(zip(seconds, firsts, strict=True))
@@ -77,21 +79,21 @@ def _over(a: Traced, b: Traced, firsts: Sequence[int], seconds: Sequence[int], o
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = all_traced([a, b])
     firsts, seconds = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    return _over(a, b, as_axes(firsts, a.ndim), as_axes(seconds, b.ndim))[...]
+    return _summed_over(a, b, as_axes(firsts, a.ndim), as_axes(seconds, b.ndim))[...]
 
 
 def dot(a: Any, b: Any, out: Any = None) -> Traced:
     a, b = all_traced([a, b])
     return (
-        _over(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)], out)
+        _summed_over(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)], out)
         if a.ndim and b.ndim
-        else _over(a, b, [], [], out)
+        else _summed_over(a, b, [], [], out)
     )
 
 
 def inner(a: Any, b: Any, /) -> Traced:
     a, b = all_traced([a, b])
-    return _over(a, b, [a.ndim - 1], [b.ndim - 1]) if a.ndim and b.ndim else _over(a, b, [], [])
+    return _summed_over(a, b, [a.ndim - 1], [b.ndim - 1]) if a.ndim and b.ndim else _summed_over(a, b, [], [])
 
 
 def matmul(a: Any, b: Any, /, out: Any = None) -> Traced:

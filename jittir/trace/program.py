@@ -1,4 +1,4 @@
-"""The function being recorded, and the immutable arrays that its stages define."""
+"""The statements recorded so far in a trace, and the immutable arrays that they compute."""
 
 from __future__ import annotations
 
@@ -27,19 +27,19 @@ from jittir.ir.stmt import (
 from jittir.limits import MAX_TRACED_OPERATIONS
 from jittir.trace.dtypes import NumpyType, ir_type, scalar_constant
 from jittir.trace.guards import Guards
-from jittir.trace.refusals import Line, refusal
+from jittir.trace.refusals import refusal
 
 Shape: TypeAlias = tuple[Index, ...]
 Point: TypeAlias = tuple[Index, ...]
 Formula: TypeAlias = Callable[[Point], Expr]
 
-_VOUCHED_FOR = NO_ATTRIBUTES.set(IN_BOUNDS, True)
-"""Every op keeps its reads in range and its divisors from zero, or checks them beforehand."""
+_MARKED_IN_BOUNDS = NO_ATTRIBUTES.set(IN_BOUNDS, True)
+"""Tells the passes to add no checks: each op ensures that its indices are in range and no divisor is 0."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ArrayValue:
-    """An array that never changes: a buffer, or one scalar everywhere."""
+    """An immutable array. Its source is a buffer, or one scalar expression that every element equals."""
 
     program: Program
     shape: Shape
@@ -71,14 +71,14 @@ class Program:
     def __init__(self) -> None:
         self.guards = Guards()
         self.is_open = True
-        self.writes: list[Line | None] = []
-        """Where arrays have been written to. A view is up to date if it has seen as many writes."""
+        self.write_count = 0
+        """Writes to arrays so far. A view need not look at its parent while this is unchanged."""
         self._statements: list[Stmt] = []
         self._checks: set[Stmt] = set()
         self._temporaries: dict[Buffer, bytes | None] = {}
 
     def temporary(self, name: str, shape: Iterable[Index], dtype: NumpyType) -> ArrayValue:
-        """Zeros, until statements that are emitted next fill it."""
+        """A new buffer of zeros, for statements that are emitted later to fill."""
         if len(self._temporaries) >= MAX_TRACED_OPERATIONS:
             raise refusal(
                 f"a jitted function may do at most {MAX_TRACED_OPERATIONS} array operations, "
@@ -91,6 +91,7 @@ class Program:
         return ArrayValue(self, buffer.shape, dtype, buffer)
 
     def stage(self, name: str, shape: Iterable[Index], dtype: NumpyType, formula: Formula) -> ArrayValue:
+        """A new array whose element at each point is `formula(point)`."""
         result = self.temporary(name, shape, dtype)
         self.emit(block(name, result.shape, lambda point: store(result, point, formula(point))))
         return result
@@ -110,7 +111,7 @@ class Program:
         return result
 
     def emit(self, stmt: Stmt, may_raise: bool = False) -> None:
-        """A statement that may raise stays even if nothing uses what it writes."""
+        """Appends a statement. One that may raise is kept even if nothing reads what it writes."""
         self._statements.append(stmt)
         if may_raise:
             self._checks.add(stmt)
@@ -120,7 +121,7 @@ class Program:
         self.emit(block(name, shape, check), may_raise=True)
 
     def live_statements(self, needed: Iterable[Name]) -> list[Stmt]:
-        """In order, the checks and whatever the storage in `needed` is computed by."""
+        """The statements that may raise or that contribute to the storage in `needed`, in order."""
         live, kept = set(needed), []
         for stmt in reversed(self._statements):
             if stmt in self._checks or not live.isdisjoint(stmt.writes):
@@ -143,6 +144,7 @@ class Program:
         return self._temporaries.get(buffer, b"") is None
 
     def allocated(self, statements: list[Stmt]) -> Stmt:
+        """`statements`, inside the allocations of the temporaries that they use."""
         body = seq(statements)
         for buffer, contents in reversed(self._temporaries.items()):
             if buffer.storage in body.free or buffer.storage in body.writes:
@@ -168,5 +170,5 @@ def block(
         for k, (loop, extent) in enumerate(zip(loops, extents, strict=True))
     )
     point = tuple(axis.var.index for axis in axes)
-    inner = Block(name, axes, body(point), init=init(point) if init else None, annotations=_VOUCHED_FOR)
+    inner = Block(name, axes, body(point), init=init(point) if init else None, annotations=_MARKED_IN_BOUNDS)
     return loop_nest(loops, extents, inner)

@@ -1,4 +1,4 @@
-"""Errors that point at the user's line."""
+"""The TraceError for code that cannot be traced. It names the user's line, and says what to write instead."""
 
 from __future__ import annotations
 
@@ -7,62 +7,81 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import FrameType
-from typing import Any, NamedTuple
+from types import FrameType, MappingProxyType
 
 from jittir.errors import TraceError
 
 _LIBRARIES = ("jittir", "numpy", "einops")
 
-_made: ContextVar[list[TraceError] | None] = ContextVar("refusals", default=None)
+_refusals: ContextVar[list[TraceError] | None] = ContextVar("refusals", default=None)
+
+_WINDOWS = "use np.lib.stride_tricks.sliding_window_view"
+_FILTER = f"{_WINDOWS} on the padded array, then `windows @ weights`"
+_BITS = "use shifts and masks, such as x[..., None] >> np.arange(8) & 1"
+
+_INSTEAD = MappingProxyType(
+    {
+        **dict.fromkeys(("convolve", "correlate"), _FILTER),
+        **dict.fromkeys(("putmask", "place", "put", "fill_diagonal"), "use np.where, or assign to slices"),
+        **dict.fromkeys(("nonzero", "argwhere", "flatnonzero", "extract"), "use np.where(mask, x, fill)"),
+        **dict.fromkeys(("packbits", "unpackbits"), _BITS),
+        **dict.fromkeys(("digitize", "searchsorted"), "use (x[..., None] >= edges).sum(-1)"),
+        **dict.fromkeys(("apply_along_axis", "apply_over_axes"), "work on the whole array, with axis="),
+        "strides": f"{_WINDOWS} in place of as_strided",
+        "flat": "use x.ravel()",
+        "byteswap": "use x.astype(x.dtype.newbyteorder())",
+        "insert": "use np.concatenate",
+        "resize": "use np.pad with mode 'wrap', or np.tile",
+        "choose": "use np.select",
+        "isin": "use (x[..., None] == values).any(-1)",
+        "diag": "use np.diagonal, or np.eye(n) * v",
+    }
+)
+"""What to write in place of a numpy function or attribute that is not traced."""
 
 
 class ValueNeeded(TraceError):
-    """Python asked for the value of run-time scalars. Tracing again with `names` as constants will do."""
+    """The function needs the values of scalar arguments. It can be traced with `names` as constants."""
 
     names: frozenset[str] = frozenset()
 
 
 @contextmanager
-def insisting() -> Iterator[None]:
-    """A refusal ends the trace even if caught: numpy rewords some, and a handler would change the answer."""
+def refusals_are_final() -> Iterator[None]:
+    """Raises a refusal again if it was caught, or a user's `except` could change the compiled result."""
     made: list[TraceError] = []
-    token = _made.set(made)
+    token = _refusals.set(made)
     try:
         yield
     except Exception as error:
         if not made or error in made:
             raise
     finally:
-        _made.reset(token)
+        _refusals.reset(token)
     if made:
         raise made[-1]
 
 
-class Line(NamedTuple):
-    file: str
-    number: int
-    module: dict[str, Any]
-
-
-def users_line() -> Line | None:
+def refusal(what: str, instead: str, kind: type[TraceError] = TraceError) -> TraceError:
+    """An error that says `what` is wrong and what to do `instead`, at the user's innermost line."""
+    message = f"{what}; {instead}"
     frame: FrameType | None = sys._getframe(1)
     while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
-    return Line(frame.f_code.co_filename, frame.f_lineno, frame.f_globals) if frame else None
-
-
-def refusal(
-    what: str, instead: str, kind: type[TraceError] = TraceError, at: Line | None = None
-) -> TraceError:
-    message = f"{what}; {instead}"
-    if line := at or users_line():
-        source = linecache.getline(*line).strip()
-        message = f"{line.file}:{line.number}: {message}" + (f"\n    {source}" if source else "")
+    if frame:
+        file, line = frame.f_code.co_filename, frame.f_lineno
+        source = linecache.getline(file, line, frame.f_globals).strip()
+        message = f"{file}:{line}: {message}" + (f"\n    {source}" if source else "")
     error = kind(message)
-    if (made := _made.get()) is not None:
+    if (made := _refusals.get()) is not None:
         made.append(error)
     return error
+
+
+def not_traced(name: str) -> TraceError:
+    """For a function, method or attribute, named as the user would spell it."""
+    instead = _INSTEAD.get(name.rpartition(".")[2], "compute it outside the jitted function, and pass it in")
+    return refusal(f"{name} cannot be traced", instead)
 
 
 def value_needed(names: frozenset[str]) -> ValueNeeded:

@@ -1,7 +1,8 @@
-"""Python floats that arrive at run time. Like Python's own, they take the type of an array they meet."""
+"""Stand-ins for the Python floats and numpy integers that are known only at run time."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,13 +10,19 @@ import numpy as np
 
 from jittir.ir.dtype import FLOAT64
 from jittir.ir.expr import BinaryOp, Const, Expr
-from jittir.ir.index import ceil_div
-from jittir.ir.logic import ge
+from jittir.ir.index import Index, IndexVar, as_index, ceil_div
+from jittir.ir.logic import all_of, ge, gt, lt
 from jittir.ir.stmt import Assert
 from jittir.ir.values import binary, cast, compare, const, unary
 from jittir.trace.array import Traced
+from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.program import Program
 from jittir.trace.size import Size, as_size
+
+SIZE_TYPES = (np.int32, np.int64)
+
+_SMALL = 2**31
+"""Below this magnitude neither type wraps around, so it can be computed with as an exact index."""
 
 
 def _arithmetic(op: BinaryOp, ufunc: np.ufunc, reflected: bool = False) -> Callable[[PythonFloat, Any], Any]:
@@ -36,7 +43,7 @@ def _arithmetic(op: BinaryOp, ufunc: np.ufunc, reflected: bool = False) -> Calla
 
 
 def _needing_the_value(name: str) -> Callable[[PythonFloat, Any], Any]:
-    """Between Python numbers, these differ from numpy's in their errors or in the type of the result."""
+    """An operator that needs real values between Python numbers, where it differs from numpy's."""
 
     def method(number: PythonFloat, other: Any) -> Any:
         return number._refuse_value() if is_python_number(other) else getattr(Traced, name)(number, other)
@@ -45,6 +52,8 @@ def _needing_the_value(name: str) -> Callable[[PythonFloat, Any], Any]:
 
 
 class PythonFloat(Traced):
+    """Like a real Python float, it takes the dtype of the array that it is combined with."""
+
     def __init__(self, program: Program, element: Expr) -> None:
         super().__init__(program.uniform((), np.dtype(float), element), is_scalar=True)
         self.element = element
@@ -105,9 +114,74 @@ class Ratio(PythonFloat):
             and not keywords
             and self.program.guards.holds(ge(self._dividend, 0))
         ):
-            # On its way to `int`, which needs a real number. That fixes the quotient, and not the size.
+            # As in `int(np.ceil(n / 8))`, which needs a real number. Pin the quotient, and not `n`.
             return np.float64(int(rounding()))
         return super().__array_ufunc__(ufunc, method, *inputs, **keywords)
+
+
+def _integer_arithmetic(name: str, reflected: bool = False) -> Callable[[NumpyInteger, Any], Any]:
+    apply = getattr(operator, name)
+
+    def method(number: NumpyInteger, other: Any) -> Any:
+        if operands := number._as_indices(other):
+            left, right = operands[::-1] if reflected else operands
+            is_defined = name not in ("floordiv", "mod") or number.program.guards.holds(gt(right, 0))
+            if is_defined and number._is_small(result := apply(left, right)):
+                return NumpyInteger(number.program, number.dtype, result)
+        return getattr(Traced, f"__{'r' * reflected}{name}__")(number, other)
+
+    return method
+
+
+def _integer_comparison(name: str) -> Callable[[NumpyInteger, Any], Any]:
+    def method(number: NumpyInteger, other: Any) -> Any:
+        if operands := number._as_indices(other):
+            return np.bool_(getattr(operator, name)(*[Size(number.program, each) for each in operands]))
+        return getattr(Traced, f"__{name}__")(number, other)
+
+    return method
+
+
+class NumpyInteger(Traced):
+    """An int32 or int64 scalar. It has a dtype, and while it is small it can also serve as a size."""
+
+    def __init__(self, program: Program, dtype: NumpyType, index: Index) -> None:
+        super().__init__(program.uniform((), dtype, cast(ir_type(dtype), index)), is_scalar=True)
+        self.index = index
+
+    @property
+    def var(self) -> IndexVar:
+        return Size(self.program, self.index).var
+
+    def __jittir_size__(self) -> Size | int:
+        return Size(self.program, self.index) if self._is_small(self.index) else operator.index(self)
+
+    def _is_small(self, index: Index) -> bool:
+        return self.program.guards.holds(all_of([gt(index, -_SMALL), lt(index, _SMALL)]))
+
+    def _as_indices(self, other: Any) -> tuple[Index, Index] | None:
+        """Both operands, if they are small and a result would have this one's type."""
+        if type(other) is Size or (type(other) is NumpyInteger and other.dtype == self.dtype):
+            index = other.index
+        elif type(other) in (int, self.dtype.type):
+            index = as_index(int(other))
+        else:
+            return None
+        return (self.index, index) if self._is_small(self.index) and self._is_small(index) else None
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    __add__ = __iadd__ = _integer_arithmetic("add")
+    __sub__ = __isub__ = _integer_arithmetic("sub")
+    __mul__ = __imul__ = _integer_arithmetic("mul")
+    __floordiv__ = __ifloordiv__ = _integer_arithmetic("floordiv")
+    __mod__ = __imod__ = _integer_arithmetic("mod")
+    __radd__, __rsub__, __rmul__ = (_integer_arithmetic(name, True) for name in ("add", "sub", "mul"))
+    __rfloordiv__, __rmod__ = (_integer_arithmetic(name, True) for name in ("floordiv", "mod"))
+    __lt__, __le__, __eq__, __gt__, __ge__, __ne__ = map(
+        _integer_comparison, ("lt", "le", "eq", "gt", "ge", "ne")
+    )
 
 
 def is_python_number(value: object) -> bool:
@@ -129,5 +203,5 @@ def apply_ufunc_to_size(
 ) -> Any:
     if any(isinstance(operand, Traced) for operand in (*inputs, *keywords.get("out", ()))):
         return NotImplemented
-    # The result is a numpy value, which must be a real one if it is to be used as a size again.
+    # Pin the sizes: the result is a numpy scalar, and a traced one could not be used as a size.
     return getattr(ufunc, method)(*[int(x) if type(x) is Size else x for x in inputs], **keywords)

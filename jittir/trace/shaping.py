@@ -13,15 +13,16 @@ from jittir.ir.index import ONE
 from jittir.trace import movement
 from jittir.trace.array import Traced
 from jittir.trace.indexing import take
+from jittir.trace.ordering import ravel, reshape
 from jittir.trace.refusals import refusal
 from jittir.trace.size import as_extent, as_extents
-from jittir.trace.views import Transpose, reshape_to
+from jittir.trace.views import Transpose
 
 _ALL = slice(None)
 
 
 def as_axes(axes: Any, ndim: int, allow_duplicate: bool = False) -> tuple[int, ...]:
-    """None is all of them."""
+    """Non-negative axis numbers. None means all axes."""
     if axes is None:
         return tuple(range(ndim))
     given = [operator.index(axis) for axis in axes] if np.iterable(axes) else operator.index(axes)
@@ -29,7 +30,7 @@ def as_axes(axes: Any, ndim: int, allow_duplicate: bool = False) -> tuple[int, .
 
 
 def reduced_axes(axis: Any, ndim: int) -> tuple[int, ...]:
-    """As squeeze and the reductions take them: in no list, and with 0 or -1 allowed where there are none."""
+    """`axis` as squeeze and the reductions take it: never a list, and 0 or -1 is allowed for a 0-d array."""
     if isinstance(axis, list):
         raise TypeError("'list' object cannot be interpreted as an integer")
     return () if not ndim and axis in (0, -1) else as_axes(axis, ndim)
@@ -56,27 +57,6 @@ def moveaxis(a: Traced, source: Any, destination: Any) -> Traced:
     placed = dict(zip(destinations, sources, strict=True))
     others = iter([axis for axis in range(a.ndim) if axis not in sources])
     return transpose(a, [placed[axis] if axis in placed else next(others) for axis in range(a.ndim)])
-
-
-def reshape(
-    a: Traced, /, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None
-) -> Traced:
-    extents = as_extents(newshape if shape is None else shape)
-    order = (order or "C").upper()
-    if order not in ("C", "F", "A", "K"):
-        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
-    if order == "F":
-        flipped = transpose(a)
-        result = transpose(flipped.view_by(reshape_to(flipped.value, extents[::-1])))
-    elif order == "C":
-        result = a.view_by(reshape_to(a.value, extents))
-    else:
-        raise refusal(f"order={order!r} depends on how the array lies in memory", "use 'C' or 'F'")
-    return result.copy() if copy else result
-
-
-def ravel(a: Traced, order: str = "C") -> Traced:
-    return reshape(a, (a.size,), order)
 
 
 def squeeze(a: Traced, axis: Any = None) -> Any:
@@ -118,7 +98,7 @@ def rot90(m: Traced, k: int = 1, axes: Sequence[int] = (0, 1)) -> Any:
 
 def roll(a: Traced, shift: Any, axis: Any = None) -> Traced:
     if axis is None:
-        return reshape(roll(ravel(a), shift, 0), a.shape).copy()
+        return reshape(roll(ravel(a), shift, 0), a.shape, copy=True)
     shifts, axes = as_extents(shift), as_axes(axis, a.ndim, allow_duplicate=True)
     value = a.value
     for which, k in np.broadcast(range(len(shifts)), axes):

@@ -49,7 +49,7 @@ def _comparison(
     def method(size: Size, other: Any) -> Any:
         guards = size.program.guards
         if type(other) is int and abs(other) > _BEYOND_ANY_SIZE:
-            # The kernel could not compare with a constant of any length.
+            # The constant may be too wide for the kernel, so the guard uses a narrower one.
             guards.holds(in_range(size.index + _BEYOND_ANY_SIZE, as_index(2 * _BEYOND_ANY_SIZE)))
             return plain(0, other)
         if isinstance(other, int):
@@ -59,7 +59,9 @@ def _comparison(
     return method
 
 
-def _on_the_value(apply: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Size, Any], Any]:
+def _pinning(apply: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Size, Any], Any]:
+    """An operator that has no symbolic form, and so is applied to the pinned value."""
+
     def method(size: Size, other: Any) -> Any:
         if not isinstance(other, int | float):
             return NotImplemented
@@ -71,7 +73,7 @@ def _on_the_value(apply: Callable[[Any, Any], Any], reflected: bool = False) -> 
 class Size:
     """Acts as an int. Whatever Python learns about its value becomes a guard.
 
-    It is no subclass of int, since C code would then read the value unseen.
+    It does not subclass int, because C code could then read its value without leaving a guard.
     """
 
     __slots__ = ("index", "program")
@@ -172,16 +174,16 @@ class Size:
     __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
     __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv), _arithmetic(operator.floordiv, True)
     __mod__, __rmod__ = _arithmetic(operator.mod), _arithmetic(operator.mod, True)
-    __pow__, __rpow__ = _on_the_value(operator.pow), _on_the_value(operator.pow, True)
-    __and__, __rand__ = _on_the_value(operator.and_), _on_the_value(operator.and_, True)
-    __or__, __ror__ = _on_the_value(operator.or_), _on_the_value(operator.or_, True)
-    __xor__, __rxor__ = _on_the_value(operator.xor), _on_the_value(operator.xor, True)
-    __lshift__, __rlshift__ = _on_the_value(operator.lshift), _on_the_value(operator.lshift, True)
-    __rshift__, __rrshift__ = _on_the_value(operator.rshift), _on_the_value(operator.rshift, True)
+    __pow__, __rpow__ = _pinning(operator.pow), _pinning(operator.pow, True)
+    __and__, __rand__ = _pinning(operator.and_), _pinning(operator.and_, True)
+    __or__, __ror__ = _pinning(operator.or_), _pinning(operator.or_, True)
+    __xor__, __rxor__ = _pinning(operator.xor), _pinning(operator.xor, True)
+    __lshift__, __rlshift__ = _pinning(operator.lshift), _pinning(operator.lshift, True)
+    __rshift__, __rrshift__ = _pinning(operator.rshift), _pinning(operator.rshift, True)
     __lt__, __le__ = _comparison(lt, operator.lt), _comparison(le, operator.le)
     __gt__, __ge__ = _comparison(gt, operator.gt), _comparison(ge, operator.ge)
     __eq__, __ne__ = _comparison(eq, operator.eq), _comparison(ne, operator.ne)
-    # Unhashable, so that caches keyed on sizes step aside instead of pinning them.
+    # Hashing would pin the size. Libraries such as einops skip their caches for an unhashable one.
     __hash__ = None  # type: ignore[assignment]
 
 
@@ -190,7 +192,7 @@ def as_size(program: Program, index: Index) -> Size | int:
 
 
 def as_integer(value: Any) -> Size | int:
-    """`operator.index`, except that what is symbolic stays so."""
+    """`operator.index`, except that a symbolic integer stays symbolic."""
     if type(value) is Size:
         return value
     convert: Callable[[Any], Size | int] = getattr(type(value), "__jittir_size__", operator.index)

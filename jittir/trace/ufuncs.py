@@ -1,4 +1,4 @@
-"""numpy's ufuncs on single elements, whose types numpy has already resolved."""
+"""The formula for one element of each ufunc. The operands already have the dtypes that numpy chose."""
 
 from __future__ import annotations
 
@@ -79,13 +79,13 @@ def _power(base: Expr, exponent: Expr) -> Expr:
 
 
 def power_by_scalar(base: Expr, exponent: Expr) -> Expr:
-    """numpy's short cuts for floats, which differ from pow in the last bit and at infinities."""
-    short_cuts = {0.5: unary("sqrt", base), -1: _reciprocal(base), 1: base, 2: _multiply(base, base)}
+    """numpy's special cases for float exponents. They differ from pow in the last bit and at infinities."""
+    special_cases = {0.5: unary("sqrt", base), -1: _reciprocal(base), 1: base, 2: _multiply(base, base)}
     result = _power(base, exponent)
     if isinstance(exponent, Const):
-        return short_cuts.get(exponent.value, result)
-    for known, short_cut in short_cuts.items():
-        result = select(compare("eq", exponent, const(base.dtype, known)), short_cut, result)
+        return special_cases.get(exponent.value, result)
+    for known, special_case in special_cases.items():
+        result = select(compare("eq", exponent, const(base.dtype, known)), special_case, result)
     return result
 
 
@@ -96,7 +96,7 @@ def _reciprocal(x: Expr) -> Expr:
 
 
 def _scaled(numerator: float, denominator: float, x: Expr) -> Expr:
-    """As numpy converts angles: the factor too is worked out in the type, or in float32 for float16."""
+    """Converts an angle. Like numpy, it computes the factor in the type of `x`, but at least in float32."""
     kind = DType("float", max(x.dtype.bits, 32))
     factor = binary("div", const(kind, numerator), const(kind, denominator))
     return cast(x.dtype, binary("mul", cast(kind, x), factor))

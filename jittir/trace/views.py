@@ -1,4 +1,8 @@
-"""The ops for which numpy returns a view. Each can be traced, written through, and run on a real array."""
+"""The ops for which numpy returns a view.
+
+Each has three methods: `of` traces the view, `written` gives the parent's value after a write to the view,
+and `on` takes the same view of a real array.
+"""
 
 from __future__ import annotations
 
@@ -107,7 +111,7 @@ class Transpose:
 
 @dataclass(frozen=True, slots=True)
 class Reshape:
-    """Whether numpy gives a view depends on strides, so nothing can be written through it."""
+    """In C order. Whether numpy gives a view or a copy depends on strides."""
 
     shape: Shape
 
@@ -131,6 +135,13 @@ class Reshape:
             return indices
 
         return whole.moved("reshape", self.shape, origin)
+
+    def written(self, whole: ArrayValue, part: ArrayValue) -> ArrayValue:
+        return Reshape(whole.shape).of(part)
+
+    def joins_axes(self, whole: ArrayValue) -> bool:
+        """A reshape that only splits axes is a view whatever the strides."""
+        return any(len(old) > 1 for old, _ in _matching_groups(whole.shape, self.shape, whole.program.guards))
 
     def on(self, array: Array, evaluate: Evaluate) -> Array | None:
         shape = [evaluate(extent) for extent in self.shape]
@@ -163,7 +174,7 @@ ViewStep: TypeAlias = Subscript | Transpose | Reshape | Retype
 
 
 def _matching_groups(old: Shape, new: Shape, guards: Guards) -> list[tuple[list[int], list[int]]]:
-    """Runs of old and new axes with the same number of elements. Indices in different runs do not mix."""
+    """Pairs up runs of old and new axes with equally many elements. Each pair is reshaped on its own."""
     pending = [[axis for axis, extent in enumerate(shape) if extent != ONE] for shape in (old, new)]
     groups = []
     while pending[0] or pending[1]:
@@ -179,13 +190,13 @@ def _matching_groups(old: Shape, new: Shape, guards: Guards) -> list[tuple[list[
 
 
 def reshape_to(value: ArrayValue, requested: Sequence[Index]) -> Reshape:
-    """With -1 worked out, and checked as numpy checks it."""
+    """Resolves an extent of -1, and raises numpy's errors for a shape that does not fit."""
     guards, total = value.program.guards, product(value.shape)
     unknown = [axis for axis, extent in enumerate(requested) if guards.holds(lt(extent, 0))]
     if len(unknown) > 1:
         raise ValueError("can only specify one unknown dimension")
     if not unknown and not any(extent.terms for extent in requested):
-        # Such code serves one size, so it may as well be compiled for it.
+        # A constant target fixes the number of elements, so symbolic extents would gain little.
         for extent in value.shape:
             guards.pin(extent)
     shape = list(requested)
@@ -204,7 +215,7 @@ def reshape_to(value: ArrayValue, requested: Sequence[Index]) -> Reshape:
 
 
 def subscript_of(value: ArrayValue, key: Sequence[Any]) -> Subscript:
-    """`key` has no ellipsis, and for every axis a slice, an integer or a value without axes."""
+    """`key` has no ellipsis. For each axis it has a slice, an integer or a traced scalar."""
     guards, axes = value.program.guards, iter(enumerate(value.shape))
     items: list[Range | Index | None] = []
     for item in key:
@@ -232,7 +243,7 @@ def _range(item: slice, extent: Index, guards: Guards) -> Range:
     if step == 0:
         raise ValueError("slice step cannot be zero")
     if abs(step) > MAX_LOADED_INDEX and guards.holds(le(extent, MAX_LOADED_INDEX)):
-        step = MAX_LOADED_INDEX if step > 0 else -MAX_LOADED_INDEX  # As good, and it fits 64 bits.
+        step = MAX_LOADED_INDEX if step > 0 else -MAX_LOADED_INDEX  # Picks the same, and fits 64 bits.
     least, most = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
 
     def end(given: Any, default: Index) -> Index:

@@ -31,14 +31,14 @@ x[x > 0]  |  x[True]  |  np.where(x > 0)  |  np.nonzero(x)  |  y = x.copy(); y[i
 y = x.copy(); y[y > 3] += 1; y
 x[0] = 1; x  |  x += 1; x  |  x.T[0] = 1; x  |  x.reshape(-1)[0] = 1; x  |  np.add(x, 1, out=x)
 x.fill(0); x
-y = x + 1; y.reshape(-1)[0] = 0; y  |  y = x + 1; v = y.ravel(); y[0] = 0; v  |  y = x + 1; y.shape = (12,); y
+y = x + 1; y.shape = (12,); y
 y = x + 1; y.flat = 0; y
 y = np.tile(x, (3, 3)); y @ y.T  |  np.einsum("ii", x[:, :3])  |  np.sort(x)  |  x.argsort()
 x.cumsum()  |  np.median(x)  |  np.fft.fft(x)
 np.linalg.norm(x, 2)  |  np.gcd(i, 2)
 np.add.accumulate(x)  |  np.subtract.reduce(x)  |  np.add(x, 1, where=x > 0)
 x.mean(where=x > 0)  |  np.reciprocal(i)
-x.strides  |  x.flags  |  x.tobytes()  |  x.view('u1')  |  x.ravel('K')  |  x * 1j  |  x.astype(complex)
+x.strides  |  x.flags  |  x.tobytes()  |  x.view('u1')  |  x * 1j  |  x.astype(complex)
 x.astype(str)  |  x.astype(object)  |  x == None
 np.pad(x, 1, 'mean')  |  np.pad(x, 1, 'linear_ramp')  |  np.pad(x, 1, 'reflect', reflect_type='odd')
 np.pad(x, 1, print)
