@@ -5,19 +5,19 @@ A map that can be inverted symbolically becomes a gather. Any other is evaluated
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from jittir.arith.inversion import DigitMap, Holds, preimage
+from jittir.arith.inversion import Digit, DigitMap, DigitSum, Holds, Term, preimage
 from jittir.calling.arguments import Array
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, as_index
 from jittir.ir.logic import TRUE, all_of, eq, ge, in_range, select
 from jittir.ir.values import widen
-from jittir.ops.index_maps import outputs_of, read_map
 from jittir.ops.running import operand, run
 from jittir.trace import Traced
 from jittir.trace.program import ArrayValue, Point, Shape
@@ -31,7 +31,7 @@ def transform_layout(x: Any, index_map: Callable[..., Any], fill: Any = 0, *, ou
     x = operand(x)
     if not callable(index_map):
         raise TypeError(f"argument index_map: expected a function of the indices, got {index_map!r}")
-    mapping = read_map(index_map, x.ndim)
+    mapping = _read_map(index_map, x.ndim)
     if mapping is not None and (
         _is_invertible(mapping, x.value.shape, x.program.guards.holds)
         if isinstance(x, Traced)
@@ -100,13 +100,101 @@ def _targets(index_map: Callable[..., Any], shape: tuple[int, ...], is_arithmeti
     """A row for each axis of the result, and a column for each element."""
     if is_arithmetic:
         columns = np.indices(shape).reshape(len(shape), int(np.prod(shape)))
-        rows = outputs_of(index_map(*[column.copy() for column in columns]))
+        rows = _outputs_of(index_map(*[column.copy() for column in columns]))
         return np.array([np.broadcast_to(row, columns.shape[1]) for row in rows], np.int64).reshape(
             len(rows), columns.shape[1]
         )
     if 0 in shape:
-        return np.empty((len(outputs_of(index_map(*[0] * len(shape)))), 0), np.int64)
-    targets = np.array([outputs_of(index_map(*index)) for index in np.ndindex(shape)])
+        return np.empty((len(_outputs_of(index_map(*[0] * len(shape)))), 0), np.int64)
+    targets = np.array([_outputs_of(index_map(*index)) for index in np.ndindex(shape)])
     if targets.ndim != 2 or targets.dtype.kind not in "iu":
         raise TypeError("the index map must return a list of integers")
     return targets.T.astype(np.int64)
+
+
+def _outputs_of(result: Any) -> Sequence[Any]:
+    return result if isinstance(result, list | tuple) else [result]
+
+
+def _read_map(function: Callable[..., Any], ndim: int) -> DigitMap | None:
+    """Calls `function` on symbols. None if it does more than add them, and scale or divide by constants."""
+    try:
+        result = function(*[_Symbol(DigitSum(0, ((axis, 1),))) for axis in range(ndim)])
+        return tuple([_sum_of(output) for output in _outputs_of(result)])
+    except Exception:  # A bug in `function` raises again when the caller runs it on integers.
+        return None
+
+
+def _sum_of(value: Any) -> DigitSum:
+    return value.total if isinstance(value, _Symbol) else DigitSum(operator.index(value))
+
+
+def _combined(*parts: tuple[DigitSum, int]) -> _Symbol:
+    terms: dict[Term, int] = {}
+    for total, factor in parts:
+        for term, times in total.terms:
+            terms[term] = terms.get(term, 0) + times * factor
+    kept = sorted([pair for pair in terms.items() if pair[1]], key=repr)  # Equal sums must compare equal.
+    return _Symbol(DigitSum(sum(total.constant * factor for total, factor in parts), tuple(kept)))
+
+
+def _digit(total: DigitSum, scale: int, radix: int | None) -> _Symbol:
+    """`total // scale % radix`. A digit of a digit becomes one digit, as in `i // 4 // 2 == i // 8`."""
+    if scale < 1 or (radix is not None and radix < 1):
+        raise ValueError("only positive divisors are followed")
+    digit = Digit(total, scale, radix)
+    match total:
+        case DigitSum(0, ((Digit(base, inner, None), 1),)):
+            digit = Digit(base, inner * scale, radix)
+        case DigitSum(0, ((Digit(base, inner, int(outer)), 1),)) if outer % (scale * (radix or 1)) == 0:
+            digit = Digit(base, inner * scale, radix or outer // scale)
+    return _Symbol(DigitSum(0, ((digit, 1),)))
+
+
+class _Symbol:
+    """Stands for an index. Whatever would need its value raises."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, total: DigitSum) -> None:
+        self.total = total
+
+    def __add__(self, other: Any) -> _Symbol:
+        return _combined((self.total, 1), (_sum_of(other), 1))
+
+    def __sub__(self, other: Any) -> _Symbol:
+        return _combined((self.total, 1), (_sum_of(other), -1))
+
+    def __rsub__(self, other: Any) -> _Symbol:
+        return _combined((self.total, -1), (_sum_of(other), 1))
+
+    def __neg__(self) -> _Symbol:
+        return self * -1
+
+    def __mul__(self, other: Any) -> _Symbol:
+        return _combined((self.total, operator.index(other)))
+
+    def __floordiv__(self, other: Any) -> _Symbol:
+        return _digit(self.total, operator.index(other), None)
+
+    def __mod__(self, other: Any) -> _Symbol:
+        return _digit(self.total, 1, operator.index(other))
+
+    def __divmod__(self, other: Any) -> tuple[_Symbol, _Symbol]:
+        return self // other, self % other
+
+    def __lshift__(self, other: Any) -> _Symbol:
+        return self * (1 << operator.index(other))
+
+    def __rshift__(self, other: Any) -> _Symbol:
+        return self // (1 << operator.index(other))
+
+    def __and__(self, other: Any) -> _Symbol:
+        mask = operator.index(other)
+        return self % (mask + 1) if mask & (mask + 1) == 0 else self._refuse()
+
+    def _refuse(self, *others: Any) -> NoReturn:
+        raise TypeError("the index has no value")
+
+    __radd__, __rmul__ = __add__, __mul__
+    __bool__ = __eq__ = __ne__ = _refuse

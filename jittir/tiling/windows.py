@@ -88,7 +88,8 @@ def _runs(lets: Lets, start: Index, size: Index, border: Border) -> list[_Run]:
     edges = ZERO, border.extent, border.extent + border.period
     cuts = [ZERO, *[lets.name("cut", minimum(maximum(edge - start, 0), size)) for edge in edges], size]
     anywhere = partial(_anywhere, border)
-    return list(map(_Run, cuts, cuts[1:], [anywhere, as_index, border.after, anywhere]))
+    sources: list[Callable[[Index], Index]] = [anywhere, as_index, border.after, anywhere]
+    return list(map(_Run, cuts, cuts[1:], sources))
 
 
 def _anywhere(border: Border, index: Index) -> Index:

@@ -55,3 +55,11 @@ def test_other_axes_ride_along():
 def test_bad_crops_are_explained(arguments, error, message):
     with pytest.raises(error, match=message):
         jittir.crops(*arguments)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "symmetric", "wrap"])
+def test_a_traced_border_tells_partition_not_to_cut_at_each_repeat(mode):
+    function = jittir.jit(lambda x, starts: jittir.crops(x, starts, 9, mode))
+    text = function.kernel(ramp(5), np.arange(3)).script("normalize")
+    assert "T.ignore_loop_partition" in text
+    assert jittir.parse(text).script() == text
