@@ -161,6 +161,12 @@ def _fixed_point_multiply(x: Operand, y: Operand, point: Operand, shift: Operand
     return _cast("int32", binary("shr", binary("add", scaled, half), dropped))
 
 
+def _ignore_loop_partition(condition: object) -> Expr:
+    """Only a scalar condition can cut a loop, so a vector needs no hint."""
+    mask = to_mask(condition)
+    return mask if mask.dtype.lanes > 1 else logic.likely(mask, cut=False)
+
+
 def _checked(index: object, size: object, label: object) -> Exact:
     return exact(Checked(to_index(index), to_index(size), to_string(label)), INT64)
 
@@ -210,7 +216,7 @@ _FUNCTIONS: Mapping[str, tuple[Sequence[int], Callable[..., Any]]] = MappingProx
         "Or": ((2,), _on_numbers(lambda *both: operators.connect("or", both))),
         "Not": ((1,), lambda value: logic.negate(to_mask(value))),
         "likely": ((1,), lambda value: logic.likely(to_condition(value))),
-        "ignore_loop_partition": ((1,), lambda value: logic.likely(to_mask(value), cut=False)),
+        "ignore_loop_partition": ((1,), _ignore_loop_partition),
         "ceildiv": ((2,), _on_numbers(_ceil_divide)),
         "fma": ((3,), _on_numbers(_multiply_add)),
         "q_multiply_shift": ((4,), _on_numbers(_fixed_point_multiply)),

@@ -182,6 +182,7 @@ def test_an_unknown_format_is_refused():
     ("written", "plain"),
     [
         ("B.vstore([4], A.vload([2], 'int32x4') + 1)", "B[4:8] = A[2:6] + 1"),
+        ("B[0:4] = T.ignore_loop_partition(A[0:4] < 2)", "B[0:4] = A[0:4] < 2"),
         ("B.vstore(1, A.vload(2))", "B[1] = A[2]"),
         ("B[0] = T.ignore_loop_partition(A[0] < 2)", "B[0] = A[0] < 2"),
         (
