@@ -70,14 +70,13 @@ class Refutation:
 
     def refutes(self, condition: Expr) -> bool:
         rows, clauses = split_condition(condition)
-        rows += [cleared for row in rows if (cleared := self._without_divisors(row)) is not row]
-        self._rows = [
-            *self._rows,
-            *[cleared for row in self._rows if (cleared := self._without_divisors(row)) is not row],
-        ]
+        rows, self._rows = self._with_cleared_divisors(rows), self._with_cleared_divisors(self._rows)
         names = set(condition.free)
         related = [clause for clause in self._clauses if not names.isdisjoint(clause.free)]
         return self._refutes(rows, clauses + related, frozenset())
+
+    def _with_cleared_divisors(self, rows: Sequence[Index]) -> list[Index]:
+        return [*rows, *[cleared for row in rows if (cleared := self._without_divisors(row)) is not row]]
 
     def _without_divisors(self, row: Index) -> Index:
         """`row` multiplied through by symbolic divisors, which elimination cannot do for itself."""

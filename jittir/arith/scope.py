@@ -35,12 +35,8 @@ def children_in_scope(node: Node, facts: Facts) -> list[tuple[Node, Facts]]:
                 facts = facts.assume(stmt.condition) if isinstance(stmt, Assert) else facts
             return scoped
         case For():
-            return [
-                (node.start, facts),
-                (node.stop, facts),
-                (node.step, facts),
-                (node.body, facts.inside(node)),
-            ]
+            bounds = (node.start, node.stop, node.step)
+            return [*[(bound, facts) for bound in bounds], (node.body, facts.inside(node))]
         case Let(IndexVar() as var, Index() as value, body):
             return [(value, facts), (body, facts.let(var, value))]
         case Block():

@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from jittir.cli.commands import COMMANDS  # --help and --version need no numpy.
 
     try:
-        status = COMMANDS[flags.command](flags)
+        COMMANDS[flags.command](flags)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has seen enough. Python would complain when it flushes again at exit.
@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except _USER_ERRORS as error:
         print(_report(error, flags.subject), file=sys.stderr)
         return 70 if isinstance(error, InternalError) else 1
-    return status
+    return 0
 
 
 def _report(error: Exception, subject: str) -> str:

@@ -25,7 +25,7 @@ from jittir.runtime import cache
 _STAGES = ("input", *[step.name for step in PIPELINE])
 
 
-def _compile(flags: argparse.Namespace) -> int:
+def _compile(flags: argparse.Namespace) -> None:
     inputs: list[tuple[str, list[str]]] = [(flags.input, [])]
     for word in flags.words:
         if is_spec(word):
@@ -43,13 +43,12 @@ def _compile(flags: argparse.Namespace) -> int:
     if len(functions) < len(loaded):
         raise ValueError("two inputs have the same name; give each a --name of its own")
     export_functions(flags.output, functions, flags.target, flags.threads or 1)
-    return 0
 
 
-def _show(flags: argparse.Namespace) -> int:
+def _show(flags: argparse.Namespace) -> None:
     if flags.passes:
         print("\n".join(_STAGES))
-        return 0
+        return
     if flags.diff and flags.input == "-" and os.path.isfile(flags.diff):
         flags.input, flags.diff = flags.diff, ""  # As in `show --diff FILE`.
     steps = [] if flags.diff is None else _steps(flags.diff)
@@ -57,7 +56,7 @@ def _show(flags: argparse.Namespace) -> int:
     func, options = _load(flags, flags.input, flags.words)
     if after == "input":
         print(func.script(), end="")
-        return 0
+        return
     kernel = Kernel(func, options)
 
     def lines(stage: str) -> list[str]:
@@ -71,30 +70,27 @@ def _show(flags: argparse.Namespace) -> int:
     else:
         text = kernel.explain() if flags.explain else kernel.script(after)
     print(text.rstrip("\n"))
-    return 0
 
 
-def _run(flags: argparse.Namespace) -> int:
+def _run(flags: argparse.Namespace) -> None:
     program = _open(flags, flags.input)
     if isinstance(program.source, PrimFunc):
         func, options = program.load([], chosen_options(flags))
         run_kernel(func, options, flags.words, flags.output)
     else:
         run_function(program.jitted(chosen_options(flags)), flags.words, flags.output)
-    return 0
 
 
-def _bench(flags: argparse.Namespace) -> int:
+def _bench(flags: argparse.Namespace) -> None:
     from jittir.harness.command import run
 
     func, options = _load(flags, flags.input, flags.words)
     args = example_arguments(func, [*flags.size, *flags.arg], typical_sizes(flags.words))
-    return run(func, options, args, flags)
+    run(func, options, args, flags)
 
 
-def _cache(flags: argparse.Namespace) -> int:
+def _cache(flags: argparse.Namespace) -> None:
     print(cache.info() if flags.action == "info" else f"entries removed: {cache.clear()}")
-    return 0
 
 
 def _open(flags: argparse.Namespace, source: str) -> LoadedProgram:
@@ -137,6 +133,6 @@ def _stage(name: str) -> str:
     return stage
 
 
-COMMANDS: Mapping[str, Callable[[argparse.Namespace], int]] = MappingProxyType(
+COMMANDS: Mapping[str, Callable[[argparse.Namespace], None]] = MappingProxyType(
     {"compile": _compile, "show": _show, "run": _run, "bench": _bench, "cache": _cache}
 )

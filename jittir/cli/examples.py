@@ -22,6 +22,8 @@ from jittir.ir.printer.messages import show
 from jittir.ir.traverse import substitute, walk
 from jittir.runtime.allocation import new_array
 
+_Scalar = IndexVar | Var
+
 _DEFAULT_ELEMENTS = 1 << 22
 """Sizes that nobody gave are the greatest power of two that keeps every array within this."""
 
@@ -64,16 +66,14 @@ def _read(func: PrimFunc, settings: Sequence[str]) -> dict[str, str]:
     return chosen
 
 
-def _number(param: IndexVar | Var, word: str) -> Any:
+def _number(param: _Scalar, word: str) -> Any:
     dtype = param.declared if isinstance(param, IndexVar) else param.dtype
     return as_scalar(param.name, literal(word), dtype).item()
 
 
 def _known_sizes(
-    symbols: Sequence[IndexVar | Var],
-    numbers: Mapping[IndexVar | Var, Any],
-    arrays: Mapping[Buffer, Array],
-) -> dict[IndexVar | Var, int]:
+    symbols: Sequence[_Scalar], numbers: Mapping[_Scalar, Any], arrays: Mapping[Buffer, Array]
+) -> dict[_Scalar, int]:
     known = {symbol: numbers[symbol] for symbol in symbols if symbol in numbers}
     solver = SizeSolver(known)
     for buffer, array in arrays.items():
@@ -87,9 +87,7 @@ def _known_sizes(
     return known
 
 
-def _default_size(
-    func: PrimFunc, symbols: Sequence[IndexVar | Var], given: Mapping[IndexVar | Var, Any]
-) -> int:
+def _default_size(func: PrimFunc, symbols: Sequence[_Scalar], given: Mapping[_Scalar, Any]) -> int:
     known = {symbol: given[symbol] for symbol in symbols if symbol in given}
     open_ended = [buffer for buffer in func.buffers if buffer.size.free - known.keys()]
 

@@ -15,6 +15,7 @@ import numpy as np
 from jittir.aot.files import replacing
 from jittir.calling.arguments import Array
 from jittir.calling.signature import Signature
+from jittir.cli.programs import blaming_user_code
 from jittir.cli.values import is_byte_swapped, leaves, literal, mapped, mapped_for, named
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
@@ -45,11 +46,8 @@ def run_kernel(func: PrimFunc, options: Options, words: Sequence[str], outputs: 
                     after_call.callback(array.byteswap, inplace=True)
 
         def allocate(buffer: Buffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-            return (
-                _new_file(drafts[buffer.name], shape, dtype)
-                if buffer.name in drafts
-                else np.zeros(shape, dtype)
-            )
+            draft = drafts.get(buffer.name)
+            return _new_file(draft, shape, dtype) if draft else np.zeros(shape, dtype)
 
         call = signature.bind((), values, allocate)
         kernel(*call.values)
@@ -60,7 +58,9 @@ def run_kernel(func: PrimFunc, options: Options, words: Sequence[str], outputs: 
 def run_function(function: Callable[..., Any], words: Sequence[str], outputs: Sequence[str]) -> None:
     """A numpy function, on whatever shapes and types the files have."""
     plain, by_name = named(words)
-    results = list(leaves(function(*map(_value, plain), **{k: _value(word) for k, word in by_name.items()})))
+    args, kwargs = list(map(_value, plain)), {name: _value(word) for name, word in by_name.items()}
+    with blaming_user_code():
+        results = list(leaves(function(*args, **kwargs)))
     if not outputs:
         print("\n".join(map(repr, results)))
         return

@@ -6,8 +6,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain, count
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,8 +51,7 @@ def trace(function: Callable[..., Any], specs: Sequence[str]) -> PrimFunc:
     graph = Graph()
     stand_ins = _StandIns(graph)
     plain, by_name = named(specs)
-    _check_call(function, plain, by_name)
-    args = [stand_ins.make(name, spec) for name, spec in zip(_parameters(function), plain, strict=False)]
+    args = list(map(stand_ins.make, _positional_names(function, plain, by_name), plain))
     kwargs = {name: stand_ins.make(name, spec) for name, spec in by_name.items()}
     with graph.tracing(), stand_ins.explaining():
         outputs = list(leaves(function(*args, **kwargs)))
@@ -121,22 +119,19 @@ class _StandIns:
         return self._symbols[name]
 
 
-def _check_call(function: Callable[..., Any], plain: Sequence[str], by_name: dict[str, str]) -> None:
-    try:
-        inspect.signature(function).bind(*plain, **by_name)
-    except TypeError as error:
-        raise TypeError(f"{error}; give one spec for each argument, such as 'u8[h,w,3]'") from None
-    except ValueError:
-        pass  # A built-in function may have no signature.
-
-
-def _parameters(function: Callable[..., Any]) -> Iterator[str]:
-    try:
-        declared = list(inspect.signature(function).parameters.values())
-    except ValueError:
-        declared = []
-    names = [each.name for each in declared if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return chain(names, (f"arg{position}" for position in count(len(names))))
+def _positional_names(
+    function: Callable[..., Any], plain: Sequence[str], by_name: dict[str, str]
+) -> list[str]:
+    """A name for each of the `plain` specs. Raises TypeError unless the specs fit the function."""
+    names = []
+    with suppress(ValueError):  # A built-in function may have no signature.
+        try:
+            signature = inspect.signature(function)
+            signature.bind(*plain, **by_name)
+        except TypeError as error:
+            raise TypeError(f"{error}; give one spec for each argument, such as 'u8[h,w,3]'") from None
+        names = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return [names[k] if k < len(names) else f"arg{k}" for k in range(len(plain))]
 
 
 def _dtype(word: str, spec: str) -> np.dtype[Any]:

@@ -64,10 +64,10 @@ class Build:
         """Bytes of the arguments that are read, plus those written, each at most once."""
         total = 0.0
         for param, value in zip(self._func.params, self._workspace.values, strict=True):
-            for kind in (Load, Store) if isinstance(param, Buffer) else ():
-                assert isinstance(param, Buffer)
-                moved = self._count(partial(_bytes_moved, kind, param.storage))
-                total += min(moved.total, value.nbytes) if moved else value.nbytes
+            if isinstance(param, Buffer):
+                for kind in (Load, Store):
+                    moved = self._count(partial(_bytes_moved, kind, param.storage))
+                    total += min(moved.total, value.nbytes) if moved else value.nbytes
         return round(total)
 
     def _count(self, events: Events) -> Count | None:

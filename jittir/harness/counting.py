@@ -136,8 +136,7 @@ class _Counter:
         self._dependencies: dict[Node, frozenset[Name] | None] = {}
 
     def count(self, body: Stmt, points: _Points) -> Count:
-        total = self._statement(body, points)
-        return Count(total, self._is_exact)
+        return Count(self._statement(body, points), self._is_exact)
 
     def _depends_on(self, node: Node) -> frozenset[Name] | None:
         """The variables that the count within `node` depends on. None if there is nothing to count."""

@@ -19,7 +19,7 @@ from jittir.harness.results import BenchResult, Row
 from jittir.harness.timing import Contender, interleave, memcpy
 from jittir.harness.trials import CONTROL, FULL, TRIALS, Trial, label
 from jittir.harness.workspace import Difference, Workspace
-from jittir.ir.func import PrimFunc
+from jittir.ir.func import Param, PrimFunc
 from jittir.ir.stmt import Assume
 from jittir.ir.traverse import walk_statements
 from jittir.options import Options
@@ -65,7 +65,12 @@ def measure(
     rounds: int | None,
     progress: Progress,
 ) -> BenchResult:
-    _check_budget(seconds, rounds)
+    if not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
+        raise ValueError(f"seconds must be a positive number, got {seconds!r}")
+    if rounds is not None and (not isinstance(rounds, Integral) or int(rounds) < MIN_ROUNDS):
+        raise ValueError(
+            f"rounds must be an integer of at least {MIN_ROUNDS}, which an interval needs; got {rounds!r}"
+        )
     signature = Signature(func)
     workspace = Workspace(signature, args)
     builds = _agreeing_builds(func, options, workspace, progress)
@@ -74,10 +79,11 @@ def measure(
 
     twins = _first_with_same_code(builds)
     reset = workspace.restore_state if workspace.has_state else None
-    contenders = {
-        twin: Contender(builds[twin].kernel.__call__, tuple(workspace.values), reset)
-        for twin in _warmed_up(builds, twins, workspace)
-    }
+    contenders = {}
+    for twin in dict.fromkeys(twins.values()):
+        workspace.restore_state()
+        builds[twin].kernel(*workspace.values)  # The second call gives a kernel its native entry.
+        contenders[twin] = Contender(builds[twin].kernel.__call__, tuple(workspace.values), reset)
     contenders[_MEMCPY] = memcpy(traffic)
     samples = interleave(contenders, seconds, rounds, lambda share: progress("timing", share))
 
@@ -107,9 +113,7 @@ def measure(
 
     return BenchResult(
         kernel=func.name,
-        arguments=tuple(
-            [f"{p.name}: {_shown(v)}" for p, v in zip(func.params, workspace.values, strict=True)]
-        ),
+        arguments=tuple(map(_shown, func.params, workspace.values)),
         threads=builds[FULL].threads,
         traffic_bytes=traffic,
         output_elements=elements,
@@ -117,15 +121,6 @@ def measure(
         memcpy_samples=tuple(samples[_MEMCPY]),
         rows=tuple(map(row, TRIALS)),
     )
-
-
-def _check_budget(seconds: object, rounds: object) -> None:
-    if not isinstance(seconds, Real) or not 0 < float(seconds) < math.inf:
-        raise ValueError(f"seconds must be a positive number, got {seconds!r}")
-    if rounds is not None and (not isinstance(rounds, Integral) or int(rounds) < MIN_ROUNDS):
-        raise ValueError(
-            f"rounds must be an integer of at least {MIN_ROUNDS}, which an interval needs; got {rounds!r}"
-        )
 
 
 def _agreeing_builds(
@@ -170,18 +165,8 @@ def _first_with_same_code(builds: Mapping[str, Build]) -> dict[str, str]:
     return {name: name if name == CONTROL else first.setdefault(b.code, name) for name, b in builds.items()}
 
 
-def _warmed_up(builds: Mapping[str, Build], twins: Mapping[str, str], workspace: Workspace) -> list[str]:
-    """The builds to time, after the second call that gives each its native entry."""
-    timed = list(dict.fromkeys(twins.values()))
-    for name in timed:
-        workspace.restore_state()
-        builds[name].kernel(*workspace.values)
-    return timed
-
-
-def _shown(value: object) -> str:
-    if not isinstance(value, np.ndarray):
-        return str(value)
-    return (
-        f"{value.dtype}[{', '.join(map(str, value.shape))}]{'' if value.flags.c_contiguous else ' strided'}"
-    )
+def _shown(param: Param, value: object) -> str:
+    if isinstance(value, np.ndarray):
+        layout = "" if value.flags.c_contiguous else " strided"
+        value = f"{value.dtype}[{', '.join(map(str, value.shape))}]{layout}"
+    return f"{param.name}: {value!s}"

@@ -37,17 +37,14 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda doing, share: bar.update(task, description=doing, completed=share, refresh=True)
 
 
-def show(result: BenchResult) -> None:
-    _print(result, Console(width=_WIDTH))
-
-
 def as_text(result: BenchResult) -> str:
     text = io.StringIO()
-    _print(result, Console(file=text, width=_WIDTH, color_system=None, force_jupyter=False))
+    show(result, Console(file=text, width=_WIDTH, color_system=None, force_jupyter=False))
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def _print(result: BenchResult, console: Console) -> None:
+def show(result: BenchResult, console: Console | None = None) -> None:
+    console = console or Console(width=_WIDTH)
     # As Text, so that brackets in a name or a shape are not taken for markup.
     console.print(Text(f"{result.kernel}({', '.join(result.arguments)})", "bold"), soft_wrap=True)
     copy = median(result.memcpy_samples)

@@ -41,7 +41,7 @@ def unary(op: UnaryOp, dtype: DType) -> Callable[[Scalar], Scalar]:
         return lambda value: make((int(value) & mask).bit_count())
     if op == "clz":
         return lambda value: make(dtype.bits - (int(value) & mask).bit_length())
-    return _UNARY[op]
+    return _UNARY.get(op) or getattr(np, op)
 
 
 def binary(op: BinaryOp, dtype: DType) -> Callable[[Scalar, Scalar], Scalar]:
@@ -107,42 +107,14 @@ def _shift_count(count: int) -> int:
 _UNARY: Mapping[UnaryOp, Callable[[Scalar], Scalar]] = MappingProxyType(
     {
         "neg": np.negative,
-        "abs": np.abs,
-        "invert": np.invert,
-        "floor": np.floor,
-        "ceil": np.ceil,
-        "trunc": np.trunc,
         "round": _round_half_away,
-        "rint": np.rint,
-        "isnan": np.isnan,
-        "isinf": np.isinf,
-        "isfinite": np.isfinite,
-        "sqrt": np.sqrt,
         "rsqrt": lambda value: 1 / np.sqrt(value),
-        "exp": np.exp,
-        "exp2": np.exp2,
         "exp10": _in_float64(lambda value: np.power(10.0, value)),
-        "expm1": np.expm1,
-        "log": np.log,
-        "log2": np.log2,
-        "log10": np.log10,
-        "log1p": np.log1p,
         "sigmoid": _in_float64(lambda value: 1 / (1 + np.exp(-value))),
         "erf": _in_float64(math.erf),
-        "sin": np.sin,
-        "cos": np.cos,
-        "tan": np.tan,
-        "asin": np.arcsin,
-        "acos": np.arccos,
-        "atan": np.arctan,
-        "sinh": np.sinh,
-        "cosh": np.cosh,
-        "tanh": np.tanh,
-        "asinh": np.arcsinh,
-        "acosh": np.arccosh,
-        "atanh": np.arctanh,
     }
 )
+"""Every other operation is the numpy function of the same name."""
 
 _BINARY: Mapping[BinaryOp, Callable[[Scalar, Scalar], Scalar]] = MappingProxyType(
     {

@@ -36,7 +36,7 @@ INTEGER_DIVISIONS = ("floordiv", "floormod", "truncdiv", "truncmod")
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Var(Name):
-    """A let-bound value, or a scalar parameter of another type than int32 and int64."""
+    """A let-bound value or a scalar parameter. An int32 or int64 parameter is an `IndexVar` instead."""
 
     dtype: DType
 
@@ -57,7 +57,7 @@ class Const(Node):
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Undef(Node):
-    """A value that the program does not care about. Where one is needed after all, it is zero."""
+    """A value that the program does not care about. If it is evaluated anyway, it is zero."""
 
     dtype: DType
 
@@ -77,7 +77,7 @@ class _Derived(Node):
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Load(_Derived):
-    """`lanes` neighbours along the last axis, which must then be dense. Out of range, IndexError."""
+    """Reads one element, or `lanes` neighbours along a dense last axis. Raises IndexError out of range."""
 
     buffer: Buffer
     indices: tuple[Index, ...]
@@ -214,7 +214,7 @@ class Or(Node):
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Likely(Node):
-    """A scalar condition with a hint for loop partitioning, by default that it is worth cutting a loop at."""
+    """A scalar condition with a hint for loop partitioning: split the loop where the condition changes."""
 
     condition: Expr
     cut: bool = True

@@ -72,7 +72,7 @@ class _Statement(Node):
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Store(_Statement):
-    """The mirror of `Load`: a vector goes to neighbours along the last axis."""
+    """Writes one element, or a vector to neighbours along the last axis, as `Load` reads them."""
 
     buffer: Buffer
     indices: tuple[Index, ...]

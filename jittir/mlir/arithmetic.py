@@ -7,6 +7,7 @@ types wrap as in MLIR. An `Index` cannot wrap at 64 bits, so there a value that 
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable
 from functools import reduce
 
@@ -52,11 +53,7 @@ def compute(scope: Scope, op: Op) -> tuple[Index, Type]:
     if name == "select":
         return choice(lt(scope.index(op.operands["condition"], BOOL), 0), *operands), type_
     if name == "cmp":
-        if predicate not in (
-            "eq",
-            "ne",
-            *[sign + order for sign in "su" for order in ("lt", "le", "gt", "ge")],
-        ):
+        if not re.fullmatch("eq|ne|[su][lg][te]", predicate):
             raise scope.error(f"{predicate[:40]!r} is no comparison of integers", op.literal)
         return choice(_COMPARISONS[predicate[-2:]](*operands), -1, 0), BOOL
     return wrapped(scope, _binary(scope, name, type_, *operands), type_), type_
