@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from mmap import mmap
 from types import SimpleNamespace
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 
@@ -18,13 +19,16 @@ _NEVER_MAPPED = (np.ndarray, bytes, bytearray)
 
 
 class _FilePosition(NamedTuple):
-    file: tuple[bytes, bytes]
+    file: str
     """The device and the inode, which are the same through every link to a file."""
     offset: int
 
 
 _starts: WeakKeyDictionary[mmap, _FilePosition | None] = WeakKeyDictionary()
 """Where each map begins, since reading the list of mappings takes about a millisecond."""
+
+files_by_map_id: dict[int, object] = {}
+"""An object that stands for the file of each map in `_starts`. Native entries compare these by identity."""
 
 
 def as_mapped_with(array: Array, other: Array) -> Array | None:
@@ -63,10 +67,11 @@ def _owner(array: Array) -> Any:
 def _start(memory: mmap | Array) -> _FilePosition | None:
     if not isinstance(memory, mmap):
         return _position_of(_address(memory))
-    try:
-        return _starts[memory]
-    except KeyError:
-        return _starts.setdefault(memory, _position_of(_address(memory)))
+    if memory not in _starts:
+        start = _starts[memory] = _position_of(_address(memory))
+        finalize(memory, files_by_map_id.pop, id(memory), None)
+        files_by_map_id[id(memory)] = sys.intern(start.file) if start else object()
+    return _starts[memory]
 
 
 def _address(memory: mmap | Array) -> int:
@@ -79,6 +84,6 @@ def _position_of(address: int) -> _FilePosition | None:
             span, _, offset, device, inode, *_ = line.split()
             low, high = (int(bound, 16) for bound in span.split(b"-"))
             if low <= address < high:
-                is_file = inode != b"0"
-                return _FilePosition((device, inode), int(offset, 16) + address - low) if is_file else None
+                file = f"{device.decode()} {inode.decode()}"
+                return _FilePosition(file, int(offset, 16) + address - low) if inode != b"0" else None
     return None

@@ -23,6 +23,8 @@ class FieldOffset:
     """Of a float, a numpy scalar or a cell. A slice has three in a row."""
     TUPLE_ITEMS: Final = tuple.__basicsize__
     LIST_ITEMS: Final = 24
+    EXPORTER: Final = 64
+    """The `obj` of a memoryview."""
     DATA: Final = 16
     RANK: Final = 24
     SHAPE: Final = 32
@@ -88,6 +90,7 @@ def _values_are_as_assumed() -> bool:
     marker = object()
     number, scalar, cell, span = 1.5, np.int16(-1234), CellType(marker), slice(None, marker, True)
     pair, items = (None, marker), [marker, None, None]
+    view = memoryview(b"viewed")
     return bool(
         _read(id(number) + FieldOffset.VALUE, "d") == number
         and _read(id(scalar) + FieldOffset.VALUE, "h") == scalar
@@ -97,6 +100,7 @@ def _values_are_as_assumed() -> bool:
         and _read(id(pair) + FieldOffset.TUPLE_ITEMS, "2P") == (id(None), id(marker))
         and _read(id(items) + FieldOffset.LENGTH) == len(items)
         and _read(_read(id(items) + FieldOffset.LIST_ITEMS)) == id(marker)
+        and _read(id(view) + FieldOffset.EXPORTER) == id(view.obj)
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from mmap import mmap
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from jittir.runtime.fastcall.abi import C_CONTIGUOUS, OWNS_DATA, WARNS_ON_WRITE,
 from jittir.runtime.fastcall.description import NewArray
 from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.objects import is_dtype
+
+_OWNER_DEPTH = 3
+"""Enough links to get from a slice to its array, then to a memoryview or memmap, and on to the owner."""
 
 
 def require_header(frame: EntryFrame, array: Value, buffer: Buffer, dtype: object, *, written: bool) -> None:
@@ -32,6 +36,26 @@ def has_foreign_memory(frame: EntryFrame, array: Value) -> Value:
     base = base.eq(frame.null).select(array, base)
     owner = frame.load(POINTER, base, FieldOffset.TYPE).eq(frame.known(np.ndarray)).select(base, array)
     return (frame.load(INT32, owner, FieldOffset.FLAGS) & OWNS_DATA).eq(0)
+
+
+def find_owner(frame: EntryFrame, array: Value) -> tuple[Value, Value]:
+    """Follows arrays and memoryviews towards the object that keeps the memory alive.
+
+    Gives the object reached, and whether it is an `mmap` or may lead on to one.
+    """
+    owner = array
+    for _ in range(_OWNER_DEPTH):
+        kind = frame.load(POINTER, owner, FieldOffset.TYPE)
+        is_array = kind.eq(frame.known(np.ndarray)) | kind.eq(frame.known(np.memmap))
+        is_view = kind.eq(frame.known(memoryview))
+        # Other objects may be too small for either field, so their type is loaded instead, and ignored.
+        field = is_view.select(frame.integer(FieldOffset.EXPORTER), FieldOffset.TYPE)
+        link = frame.load(POINTER, frame.builder.offset(owner, is_array.select(FieldOffset.BASE, field)))
+        owner = ((is_array | is_view) & link.ne(frame.null)).select(link, owner)
+    kind = frame.load(POINTER, owner, FieldOffset.TYPE)
+    is_map = frame.call(INT32, "PyType_IsSubtype", kind, frame.known(mmap)).ne(0)
+    has_base = frame.call(INT32, "PyObject_HasAttr", owner, frame.known("base")).ne(0)
+    return owner, is_map | has_base | kind.eq(frame.known(memoryview))
 
 
 def read_geometry(

@@ -14,6 +14,7 @@ from operator import mul, or_
 import numpy as np
 
 from jittir.calling.arguments import Array
+from jittir.calling.memory_maps import files_by_map_id
 from jittir.calling.overlap import may_overlap_in_a_file
 from jittir.calling.plan import SizePlan, overlap_checks
 from jittir.codegen.failure import MAX_DETAILS
@@ -30,6 +31,7 @@ from jittir.runtime.allocation import ALIGNMENT
 from jittir.runtime.fastcall.abi import FieldOffset
 from jittir.runtime.fastcall.arrays import (
     allocate,
+    find_owner,
     has_foreign_memory,
     read_geometry,
     require_header,
@@ -168,22 +170,45 @@ class _Generator:
         return [pair for pair in combinations(buffers, 2) if any(self._writes(buffers[k]) for k in pair)]
 
     def _decline_maps_of_one_file(self, pairs: list[tuple[int, int]]) -> None:
-        """Addresses do not show that overlap, so Python is asked where both arrays of a pair may be maps."""
+        """Addresses do not show that overlap. Python can tell, but is slow, so it is asked last."""
         frame = self._frame
         arrays = {k: self._objects[k] for pair in pairs for k in pair}
         foreign = {k: has_foreign_memory(frame, array) for k, array in arrays.items()}
         with frame.when(reduce(or_, [foreign[j] & foreign[k] for j, k in pairs])):
-            test = frame.known(partial(_any_overlap_in_a_file, pairs, list(arrays)))
-            answer = frame.call_variadic(
-                "PyObject_CallFunctionObjArgs", 1, test, *arrays.values(), frame.null
-            )
-            with frame.when(answer.eq(frame.null)):
-                self._return(answer)
-            frame.call_void("Py_DecRef", answer)
-            with frame.when(answer.eq(frame.known(True))):
-                for value in self._owned:
-                    frame.call_void("Py_DecRef", value)
-                frame.decline()
+            owners, mapped = {}, {}
+            for k, array in arrays.items():
+                owners[k], is_map = find_owner(frame, array)
+                mapped[k] = foreign[k] & is_map
+            doubts = [(mapped[j] | mapped[k]) & owners[j].ne(owners[k]) for j, k in pairs]
+            with frame.when(reduce(or_, doubts)):
+                files = {k: self._known_file(owner) for k, owner in owners.items()}
+                for n, (j, k) in enumerate(pairs):
+                    doubts[n] &= files[j].eq(files[k]) | files[j].eq(frame.null) | files[k].eq(frame.null)
+                with frame.when(reduce(or_, doubts)):
+                    self._decline_if(partial(_any_overlap_in_a_file, pairs, list(arrays)), arrays.values())
+
+    def _known_file(self, owner: Value) -> Value:
+        """Null unless `owner` is a map whose file Python has looked up before."""
+        frame = self._frame
+        key = frame.call(POINTER, "PyLong_FromVoidPtr", owner)
+        with frame.when(key.eq(frame.null)):
+            self._return(key)
+        file = frame.call(POINTER, "PyDict_GetItem", frame.known(files_by_map_id), key)
+        frame.call_void("Py_DecRef", key)
+        return file
+
+    def _decline_if(self, test: Callable[..., bool], arguments: Iterable[Value]) -> None:
+        frame = self._frame
+        answer = frame.call_variadic(
+            "PyObject_CallFunctionObjArgs", 1, frame.known(test), *arguments, frame.null
+        )
+        with frame.when(answer.eq(frame.null)):
+            self._return(answer)
+        frame.call_void("Py_DecRef", answer)
+        with frame.when(answer.eq(frame.known(True))):
+            for value in self._owned:
+                frame.call_void("Py_DecRef", value)
+            frame.decline()
 
     def _require_no_denser(self, buffer: Buffer, chain: tuple[int, ...]) -> None:
         """Decline an array with more dense axes than `chain`: it fits, but a faster variant exists."""

@@ -87,7 +87,15 @@ def test_maps_at_any_offsets_overlap_as_views_of_one_array_do(tmp_path):
     assert answers == {False, True}
 
 
-@pytest.mark.parametrize("opened", [plain, from_buffer])
+@pytest.mark.parametrize(
+    "opened",
+    [
+        plain,
+        from_buffer,
+        lambda path: as_strided(plain(path), (N,), (8,)),
+        lambda path: np.asarray(memoryview(from_buffer(path)[:]))[:],
+    ],
+)
 def test_a_native_entry_takes_maps_of_two_files_and_declines_maps_of_one(tmp_path, monkeypatch, opened):
     path, other = stored(tmp_path / "a"), opened(stored(tmp_path / "b"))
     source, flip = opened(path), jittir.jit(lambda x: x[::-1] + 1)
@@ -102,6 +110,33 @@ def test_a_native_entry_takes_maps_of_two_files_and_declines_maps_of_one(tmp_pat
         expected = source[::-1] + 1
         flip(source, out=opened(path))
         assert_array_equal(source, expected)
+
+
+@pytest.mark.parametrize(
+    "foreign", [lambda array: np.frombuffer(bytearray(array), np.int64)[:], np.from_dlpack]
+)
+def test_a_native_entry_does_not_ask_python_about_memory_that_is_no_map(monkeypatch, foreign):
+    source, target = foreign(RAMP[:-1].copy()), np.frombuffer(bytearray(8 * (N - 1)), np.int64)
+    kernel = jittir.compile(SHIFT)
+    for _ in range(3):
+        kernel(source, target)
+    target[:] = -1
+    monkeypatch.setattr("jittir.calling.overlap.as_mapped_with", None)
+    kernel(source, target)
+    assert_array_equal(target, RAMP[:-1] + 2)
+
+
+def test_a_native_entry_remembers_the_file_of_a_map_while_the_map_lives(tmp_path, monkeypatch):
+    source, target = plain(stored(tmp_path / "a"))[:-1], plain(stored(tmp_path / "b"))[1:]
+    kernel, key = jittir.compile(SHIFT), id(memory_maps._owner(target))
+    for _ in range(3):
+        kernel(source, target)
+    target[:] = -1
+    monkeypatch.setattr("jittir.calling.overlap.as_mapped_with", None)
+    kernel(source, target)
+    assert_array_equal(target, RAMP[:-1] + 2)
+    del target
+    assert key not in memory_maps.files_by_map_id
 
 
 def test_a_kernel_sees_its_own_writes_through_another_map(tmp_path):
