@@ -107,10 +107,10 @@ class Expressions:
             case Cast(dtype, operand):
                 if not isinstance(operand, Index):
                     source = self.value(operand)
+                elif dtype.is_integer:
+                    source = self.indices.wrapped(operand)
                 else:
-                    source = (
-                        self.indices.wrapped(operand) if dtype.is_integer else self.indices.exact(operand)
-                    )
+                    source = self.indices.exact(operand)
                 return cast(source, dtype, self._operations.target)
             case Reinterpret(dtype, operand):
                 source = self.value(operand)

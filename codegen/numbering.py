@@ -13,8 +13,6 @@ from jittir.ir.expr import And, Binary, Load, Or, Select
 from jittir.ir.index import Checked, Choice, FloorDiv, Widen
 from jittir.ir.node import Name, Node, Trait
 
-_EFFECTS = Trait.LOAD | Trait.TRAP
-
 
 class Numbering:
     """Maps expressions and variables to their SSA values, and each storage to its address."""
@@ -81,7 +79,7 @@ class Numbering:
         pending = [root]
         while pending:
             node = pending.pop()
-            if node.traits & _EFFECTS and node not in self._values and node not in seen:
+            if node.traits & Trait.MAY_FAIL and node not in self._values and node not in seen:
                 seen.add(node)
                 yield node
                 children = list(node.children())

@@ -7,9 +7,8 @@ from typing import assert_never
 
 from jittir.codegen import memory
 from jittir.codegen.builder import BasicBlock
-from jittir.codegen.frame import Frame
 from jittir.codegen.ssa import Value
-from jittir.codegen.tasks import Tasks
+from jittir.codegen.tasks import Frame, Tasks
 from jittir.errors import CompileError, InternalError
 from jittir.ir.buffer import new_buffer
 from jittir.ir.dtype import INT64

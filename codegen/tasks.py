@@ -12,9 +12,13 @@ from operator import add, mul
 
 from jittir.codegen import memory
 from jittir.codegen.builder import Builder
-from jittir.codegen.frame import Frame
+from jittir.codegen.exits import Exits
+from jittir.codegen.expressions import Expressions
 from jittir.codegen.handwritten.pool import MAX_THREADS, POOL_SYMBOL, TASK_POINTERS, has_threads
+from jittir.codegen.memory import MemoryEmitter
 from jittir.codegen.numbering import Numbering
+from jittir.codegen.operations import Operations
+from jittir.codegen.overflow import OverflowCheck
 from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.target import Target
 from jittir.cost.work import Work, WorkModel, spreads_evenly
@@ -25,6 +29,27 @@ from jittir.ir.node import NOTHING, Node
 from jittir.ir.stmt import For
 from jittir.ir.traverse import walk, walk_statements
 from jittir.options import Options
+
+
+class Frame:
+    """The emitters' state for one LLVM function: the kernel's body, or a task that it calls."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        known: Numbering,
+        exits: Exits,
+        overflow: OverflowCheck,
+        target: Target,
+        options: Options,
+    ) -> None:
+        self.builder = builder
+        self.known = known
+        self.exits = exits
+        self.overflow = overflow
+        self.memory = MemoryEmitter(builder, exits, target, options.tuning.stack_bytes)
+        self.values = Expressions(builder, known, exits, overflow, Operations(target, options.fastmath))
+
 
 EmitRange = Callable[[Frame, Value, Value], None]
 """Writes the loop in the frame given, from one value of its variable up to another."""

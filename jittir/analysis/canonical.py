@@ -48,14 +48,14 @@ def _without_index_lets(stmt: Stmt) -> Stmt:
 
 
 def _is_only_a_name(value: Index | Expr) -> bool:
-    return value.dtype in (INDEX, BOOL) and not value.traits & (Trait.LOAD | Trait.TRAP)
+    return value.dtype in (INDEX, BOOL) and not value.traits & Trait.MAY_FAIL
 
 
 def _normal_loop(loop: For) -> Stmt:
     lets: list[tuple[IndexVar, Index]] = []
 
     def once(bound: Index, role: str) -> Index:
-        if not bound.traits & (Trait.LOAD | Trait.TRAP):
+        if not bound.traits & Trait.MAY_FAIL:
             return bound
         lets.append((IndexVar(f"{loop.var.name}_{role}"), bound))
         return lets[-1][0].index

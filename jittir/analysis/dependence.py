@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from operator import itemgetter
 
+from jittir.analysis.nests import inside_nest
 from jittir.arith.facts import Facts
 from jittir.arith.interval import HUGE
 from jittir.arith.scope import spare_lanes
 from jittir.ir.expr import Load
 from jittir.ir.index import Index, IndexVar, as_index, coefficient_of, factors_of
 from jittir.ir.logic import in_range
-from jittir.ir.node import Name, Node, Trait
+from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import Assume, For, Let, Stmt, Store
-from jittir.ir.traverse import substatements, substitute, walk
+from jittir.ir.traverse import expressions_of, loads_of, substatements, substitute
 from jittir.limits import MAX_DEPENDENCE_LOOPS, MAX_DEPENDENCE_PAIRS
 from jittir.support.forking import lazy
 
@@ -30,10 +31,7 @@ class _Access:
 
     @lazy
     def facts(self) -> Facts:
-        facts = self.outside
-        for loop in self.loops:
-            facts = facts.inside(loop)
-        return facts
+        return inside_nest(self.loops, self.outside)
 
     def reach(self, axis: int) -> int:
         """How far a vector access extends past its index."""
@@ -66,13 +64,11 @@ def is_independent(loop: For, facts: Facts) -> bool:
 def _collect(stmt: Stmt, loops: tuple[For, ...], facts: Facts, found: dict[Name, list[_Access]]) -> None:
     """The accesses to storage that the outermost of `loops` writes."""
     written = loops[0].writes
-    nodes: list[Node] = [stmt] if isinstance(stmt, Store) else []
+    nodes: list[Load | Store] = [stmt] if isinstance(stmt, Store) else []
     if not written.isdisjoint(stmt.free) and not isinstance(stmt, Assume):
-        nodes += [
-            n for child in stmt.children() if not isinstance(child, Stmt) for n in walk(child, Trait.LOAD)
-        ]
+        nodes += [load for child in expressions_of(stmt) for load in loads_of(child)]
     for node in nodes:
-        if isinstance(node, Load | Store) and node.buffer.storage in written:
+        if node.buffer.storage in written:
             found.setdefault(node.buffer.storage, []).append(_Access(node, loops, facts))
     match stmt:
         case Let(IndexVar() as var, Index() as value, body) if not value.traits & Trait.LOAD:

@@ -1,4 +1,4 @@
-"""Finds indices whose intermediate values are far larger than the arrays that they address.
+"""Measures how composing indices makes them grow: in complexity, and in their intermediate values.
 
 A remainder is kept as `x - d * (x // d)`, so `(x % d) * w` has terms `w` times as large as `x`, although its
 value is small. Each reshape that is fused into another can multiply them again, until they overflow 64 bits.
@@ -46,3 +46,8 @@ def outgrows(node: Node, shape: tuple[Index, ...], facts: Facts) -> bool:
     elements = max(prod(map(magnitude, shape)), prod(map(magnitude, stops.values())))
     dividends = [part.dividend for part in walk(node, Trait.DIVISION) if isinstance(part, FloorDiv)]
     return any(magnitude(dividend) > MAX_INDEX_GROWTH * elements for dividend in dividends)
+
+
+def choices_and_divisions(node: Node) -> set[Node]:
+    """The parts of the indices in `node` that make proofs about them slow."""
+    return {part for part in walk(node, Trait.TEST | Trait.DIVISION) if isinstance(part, Choice | FloorDiv)}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 
 from jittir.arith.facts import Facts
 from jittir.arith.scope import map_in_scope
@@ -61,3 +62,8 @@ def step_along(access: Load | Store, var: IndexVar) -> int | None:
 
 def is_dense_along(access: Load | Store, var: IndexVar) -> bool:
     return step_along(access, var) in (-1, 0, 1)
+
+
+def inside_nest(loops: Iterable[For], facts: Facts) -> Facts:
+    """What holds inside all of `loops`, which are given outermost first."""
+    return reduce(Facts.inside, loops, facts)

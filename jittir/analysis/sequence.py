@@ -46,10 +46,9 @@ def uses(node: Node, storage: Name) -> bool:
 
 def is_used_whole(buffer: Buffer, statements: Iterable[Stmt]) -> bool:
     """Whether nothing reaches the storage of `buffer` through another view."""
-    return all(
-        node.buffer == buffer
-        for stmt in statements
-        if uses(stmt, buffer.storage)
-        for node in walk(stmt)
-        if isinstance(node, Load | Store) and node.buffer.storage is buffer.storage
-    )
+    users = [stmt for stmt in statements if uses(stmt, buffer.storage)]
+    return all(access.buffer == buffer for stmt in users for access in accesses_to(buffer.storage, stmt))
+
+
+def accesses_to(storage: Name, stmt: Stmt) -> list[Load | Store]:
+    return [node for node in walk(stmt) if isinstance(node, Load | Store) and node.buffer.storage is storage]

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 
 from jittir.analysis.canonical import without_blocks
-from jittir.analysis.nests import perfect_nest
+from jittir.analysis.nests import count_bodies, perfect_nest
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
 from jittir.ir.logic import FALSE, TRUE, all_of, eq, select
 from jittir.ir.node import Trait
 from jittir.ir.stmt import IN_BOUNDS, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
-from jittir.ir.traverse import loads_of, replace_nodes, substitute, walk_statements
+from jittir.ir.traverse import loads_of, replace_nodes, substitute
 from jittir.limits import MAX_UNROLLED_TERMS
 
 
@@ -27,12 +28,16 @@ class Stage:
     unrolled: bool = False
     """The source was a small reduction, whose terms `value` writes out."""
 
+    @property
+    def cell(self) -> Load:
+        """The element that `value` defines."""
+        return Load(self.buffer, tuple(axis.index for axis in self.axes))
+
     def at(self, indices: tuple[Index, ...]) -> Expr:
         return substitute(self.value, dict(zip(self.axes, indices, strict=True)))
 
     def as_loops(self) -> Stmt:
-        store = Store(self.buffer, tuple(axis.index for axis in self.axes), self.value)
-        return loop_nest(self.axes, self.buffer.shape, store)
+        return loop_nest(self.axes, self.buffer.shape, Store(self.buffer, self.cell.indices, self.value))
 
 
 def is_marked_in_bounds(stmt: Stmt) -> bool:
@@ -43,7 +48,7 @@ def is_marked_in_bounds(stmt: Stmt) -> bool:
 
 def as_stage(stmt: Stmt) -> Stage | None:
     """`stmt` as a stage. It must be normalized, and may hold blocks."""
-    if len(stmt.writes) != 1 or sum(isinstance(inner, Store) for inner in walk_statements(stmt)) > 2:
+    if len(stmt.writes) != 1 or count_bodies(stmt) > 2:
         return None
     loops, body = perfect_nest(without_blocks(stmt))
     if isinstance(body, Seq) and len(body.statements) == 2:
@@ -71,11 +76,8 @@ def as_stage(stmt: Stmt) -> Stage | None:
     others = list(by_var.values())
     value: Expr | None = None
     if isinstance(body, Seq):
-        value = (
-            _unrolled(body.statements[0], store, others)
-            if all(loop.kind == "serial" for loop in loops)
-            else None
-        )
+        if all(loop.kind == "serial" for loop in loops):
+            value = _unrolled(body.statements[0], store, others)
     elif all(loop.stop.value == 1 for loop in others):
         value = substitute(store.value, dict.fromkeys(by_var, ZERO))
     if value is None or store.buffer.storage in value.free or value.traits & Trait.VECTOR:
@@ -99,9 +101,7 @@ def _unrolled(first: Stmt, update: Store, reduce_loops: list[For]) -> Expr | Non
         return None
     if isinstance(first, If) and first.otherwise != PASS:
         return None
-    terms = 1
-    for loop in reduce_loops:
-        terms *= max(loop.stop.value or 0, 0)
+    terms = prod(max(loop.stop.value or 0, 0) for loop in reduce_loops)
     so_far = Load(update.buffer, update.indices)
     reads = {load for load in loads_of(update.value) if load.buffer.storage in update.writes}
     if not 0 < terms <= MAX_UNROLLED_TERMS or reads != {so_far}:

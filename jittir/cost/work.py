@@ -117,7 +117,7 @@ def spreads_evenly(trips: Index, threads: int) -> Expr:
 
 
 def _is_known_in_advance(extent: Index) -> bool:
-    return not extent.traits & (Trait.LOAD | Trait.TRAP | Trait.WIDEN)
+    return not extent.traits & (Trait.MAY_FAIL | Trait.WIDEN)
 
 
 def _as_trips(extent: float) -> float:

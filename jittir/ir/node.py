@@ -17,6 +17,8 @@ class Trait:
     LOAD: Final = 1 << 0
     TRAP: Final = 1 << 1
     """May raise for another reason than an access out of range."""
+    MAY_FAIL: Final = LOAD | TRAP
+    """Not a bit of its own. A node with neither of these can be evaluated anywhere, or not at all."""
     JUMP: Final = 1 << 2
     """A break or continue that leaves the subtree."""
     SYNC: Final = 1 << 3

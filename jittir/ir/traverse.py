@@ -101,6 +101,11 @@ def substatements(stmt: Stmt) -> tuple[Stmt, ...]:
             return ()
 
 
+def expressions_of(stmt: Stmt) -> list[Node]:
+    """The children that `stmt` evaluates itself: all but its substatements."""
+    return [child for child in stmt.children() if not isinstance(child, Stmt)]
+
+
 def map_substatements(stmt: Stmt, visit: Callable[[Stmt], Stmt]) -> Stmt:
     """`stmt` with `visit` applied to the statements directly inside it."""
     result: Stmt = map_children(stmt, lambda child: visit(child) if isinstance(child, Stmt) else child)

@@ -24,7 +24,7 @@ from jittir.ir.index import ZERO, Checked, Choice, Index, IndexVar, as_index, co
 from jittir.ir.logic import TRUE, all_of, any_of, ge, le, maximum, minimum, negate, nonnegative
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import Allocate, Assert, For, If, Let, Seq, Stmt, Store, While, seq
-from jittir.ir.traverse import loads_of, substitute, with_children
+from jittir.ir.traverse import expressions_of, loads_of, substitute, with_children
 from jittir.options import Options
 
 
@@ -55,7 +55,7 @@ class _Need:
 def check_bounds(func: PrimFunc, options: Options) -> PrimFunc:
     facts = Facts.at_entry(func)
     verifier = _Verifier({buffer.storage: buffer for buffer in func.buffers})
-    return func.with_body(verifier.with_checks(func.body, facts))
+    return func.with_body(_after_checks(*verifier.statement(func.body, facts), facts))
 
 
 class _Verifier:
@@ -63,11 +63,7 @@ class _Verifier:
         self._owners = owners
         self._done: dict[tuple[Node, Facts, bool], tuple[Any, list[_Need]]] = {}
 
-    def with_checks(self, stmt: Stmt, facts: Facts) -> Stmt:
-        """`stmt`, with all its checks in it."""
-        return _after_checks(*self._statement(stmt, facts), facts)
-
-    def _statement(self, stmt: Stmt, facts: Facts) -> tuple[Stmt, list[_Need]]:
+    def statement(self, stmt: Stmt, facts: Facts) -> tuple[Stmt, list[_Need]]:
         """`stmt` with some checks in it, and the rest, which may be made anywhere before it."""
         if isinstance(stmt, Seq):
             return self._sequence(stmt, facts)
@@ -77,7 +73,7 @@ class _Verifier:
         needs: list[_Need] = []
         for position, (child, known) in enumerate(children_in_scope(stmt, facts)):
             if isinstance(child, Stmt):
-                inner, inner_needs = self._statement(child, known)
+                inner, inner_needs = self.statement(child, known)
                 lifted = {need: _lifted(need, stmt, position, facts) for need in inner_needs}
                 new.append(
                     _after_checks(inner, [need for need, outer in lifted.items() if outer is None], known)
@@ -101,7 +97,7 @@ class _Verifier:
         is_sure_to_run = True
         for stmt, known in children_in_scope(sequence, facts):
             assert isinstance(stmt, Stmt)
-            checked, more = self._statement(stmt, known)
+            checked, more = self.statement(stmt, known)
             statements.append(checked if is_sure_to_run else _after_checks(checked, more, known))
             needs += more if is_sure_to_run else []
             is_sure_to_run &= not (isinstance(stmt, Assert) or stmt.traits & Trait.JUMP)
@@ -144,9 +140,8 @@ class _Verifier:
 
     def _view_checks(self, stmt: Stmt, facts: Facts) -> list[Stmt]:
         """A buffer that views another's storage must lie within it."""
-        own = [child for child in stmt.children() if not isinstance(child, Stmt)]
         used = [stmt.buffer] if isinstance(stmt, Store) else []
-        used += [load.buffer for child in own for load in loads_of(child)]
+        used += [load.buffer for child in expressions_of(stmt) for load in loads_of(child)]
         checks: list[Stmt] = []
         for view in dict.fromkeys(used):
             owner = self._owners[view.storage]

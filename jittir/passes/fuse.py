@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
-from jittir.analysis.growth import outgrows
+from jittir.analysis.growth import choices_and_divisions, outgrows
 from jittir.analysis.sequence import flatten, unflatten
 from jittir.analysis.stages import Stage, as_stage, is_marked_in_bounds
 from jittir.arith.facts import Facts
@@ -25,7 +25,7 @@ from jittir.cost.tuning import Tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import Choice, FloorDiv, Index
+from jittir.ir.index import FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, Store
 from jittir.ir.traverse import loads_of, map_children, map_substatements, walk, walk_statements
@@ -138,17 +138,15 @@ class _Fusion:
         if self._temporaries.get(storage) != stage.buffer or storage in self._may_fail:
             return False
         others = self._statements[:position] + self._statements[position + 1 :]
-        if any(storage in stmt.writes for stmt in others) or any(
-            storage in s.free for s in others[:position]
-        ):
+        is_read_earlier = any(storage in stmt.free for stmt in others[:position])
+        if is_read_earlier or any(storage in stmt.writes for stmt in others):
             return False
         sites = self._sites[storage]
         if any(site.load.buffer != stage.buffer or site.load.lanes > 1 for site in sites):
             return False
         last = max((site.position for site in sites), default=position)
-        if any(
-            not stmt.writes.isdisjoint(stage.value.free) for stmt in self._statements[position + 1 : last + 1]
-        ):
+        until_last_read = self._statements[position + 1 : last + 1]
+        if any(stmt.writes & stage.value.free for stmt in until_last_read):
             return self._keep(stage, "what it is computed from changes before it is read")
         if not self._known_in_bounds[position] and may_trap(
             self._statements[position], self._facts[position]
@@ -198,11 +196,7 @@ class _Fusion:
 
     def _is_too_complex(self, site: _Site) -> bool:
         """Past this, later passes would spend more on the index than the temporary costs."""
-        atoms = [
-            node
-            for node in walk(site.load, Trait.TEST | Trait.DIVISION)
-            if isinstance(node, Choice | FloorDiv)
-        ]
+        atoms = choices_and_divisions(site.load)
         symbolic = sum(isinstance(atom, FloorDiv) and bool(atom.divisor.terms) for atom in atoms)
         guards = site.facts.conditions - self._facts[site.position].conditions
         return len(atoms) + 4 * symbolic + guards > MAX_FUSED_INDEX_COMPLEXITY or site.depth > MAX_FUSED_DEPTH

@@ -24,8 +24,6 @@ from jittir.ir.stmt import For, Let, Stmt, Store
 from jittir.ir.traverse import rewrite, substitute
 from jittir.options import Options
 
-_MAY_FAIL = Trait.LOAD | Trait.TRAP
-
 
 def merge_loops(func: PrimFunc, options: Options) -> PrimFunc:
     facts = Facts.at_entry(func)
@@ -33,7 +31,11 @@ def merge_loops(func: PrimFunc, options: Options) -> PrimFunc:
     layouts: dict[Buffer, _FlatLayout] = {}
 
     def flattened(node: Node) -> Node | None:
-        if isinstance(node, Let) and node.var not in node.body.free and not node.value.traits & _MAY_FAIL:
+        if (
+            isinstance(node, Let)
+            and node.var not in node.body.free
+            and not node.value.traits & Trait.MAY_FAIL
+        ):
             return node.body  # It named a quotient that cancels in the flat address.
         if not isinstance(node, Load | Store) or len(node.indices) < 2:
             return None

@@ -18,7 +18,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import MappingProxyType
 from typing import Any
 
 from jittir.arith.facts import Facts
@@ -38,15 +37,13 @@ from jittir.ir.values import compare, const
 from jittir.limits import MAX_LOADED_INDEX, MAX_OFFSET_SUM_DEPTH, OFFSET_HEADROOM
 from jittir.options import Options
 
-_INDEX_OPS: Mapping[str, Callable[[Index, Index], Index]] = MappingProxyType(
-    {
-        "add": operator.add,
-        "sub": operator.sub,
-        "mul": operator.mul,
-        "min": logic.minimum,
-        "max": logic.maximum,
-    }
-)
+_INDEX_OPS: Mapping[str, Callable[[Index, Index], Index]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "min": logic.minimum,
+    "max": logic.maximum,
+}
 
 
 def name_offsets(func: PrimFunc, options: Options) -> PrimFunc:
@@ -139,7 +136,7 @@ class _Naming:
                 return None
             case Const(_, number):
                 index = as_index(int(number))
-            case Cast(_, Index() as whole) if not whole.traits & (Trait.LOAD | Trait.TRAP):
+            case Cast(_, Index() as whole) if not whole.traits & Trait.MAY_FAIL:
                 index = whole
             case Binary(op, left, right) if op in _INDEX_OPS:
                 first, second = self._exact(left, facts), self._exact(right, facts)
@@ -147,11 +144,8 @@ class _Naming:
         if index is None:
             return None
         (low, high), (least, greatest) = facts.bounds(index), value.dtype.limits
-        return (
-            index
-            if max(least, -MAX_LOADED_INDEX) <= low and high <= min(greatest, MAX_LOADED_INDEX)
-            else None
-        )
+        fits = max(least, -MAX_LOADED_INDEX) <= low and high <= min(greatest, MAX_LOADED_INDEX)
+        return index if fits else None
 
 
 def _within(var: IndexVar, limit: int) -> Expr:

@@ -20,7 +20,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import ONE, ZERO, Checked, Index, IndexVar, as_index, coefficient_of
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, Assume, Store
-from jittir.ir.traverse import rewrite, walk
+from jittir.ir.traverse import loads_of, rewrite, walk
 from jittir.options import Options
 
 
@@ -70,10 +70,8 @@ def _multiples(stride: Index, offset: Index, has_symbols: bool) -> Index:
 def _as_assertion(assumption: Assume) -> Assert:
     """The message names the first element that the assumption reads, or else its variables."""
     message: list[str | Index] = []
-    for node in walk(assumption.condition, Trait.LOAD):
-        if isinstance(node, Load) and not any(
-            index.traits & (Trait.LOAD | Trait.TRAP) for index in node.indices
-        ):
+    for node in loads_of(assumption.condition):
+        if not any(index.traits & Trait.MAY_FAIL for index in node.indices):
             separated = [part for index in node.indices for part in (", ", index)]
             message = [f" at {node.buffer.name}[", *separated[1:], "]"]
             break

@@ -16,8 +16,6 @@ from jittir.analysis.dependence import INDEPENDENT
 from jittir.analysis.nests import map_inner_nests, map_nests
 from jittir.arith.facts import Facts
 from jittir.cost.estimate import Estimate
-from jittir.cost.machine import Machine
-from jittir.cost.tuning import Tuning
 from jittir.cost.work import WorkModel, spreads_evenly
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Trait
@@ -27,7 +25,7 @@ from jittir.options import Options
 
 
 def parallelize(func: PrimFunc, options: Options) -> PrimFunc:
-    planner = _Planner(options.threads or 1, options.machine, options.tuning)
+    planner = _Planner(options)
     if options.overlapping:
         body = planner.serial(func.body, "the arguments overlap")
     elif planner.threads == 1:
@@ -43,12 +41,12 @@ def parallelize(func: PrimFunc, options: Options) -> PrimFunc:
 
 
 class _Planner:
-    def __init__(self, threads: int, machine: Machine, tuning: Tuning) -> None:
-        self._tuning = tuning
-        self.threads = threads
+    def __init__(self, options: Options) -> None:
+        self._tuning = options.tuning
+        self.threads = options.threads or 1
         self.refused: dict[str, str] = {}
         """For each loop marked `T.parallel` that stays serial, by name, the reason."""
-        self._work = WorkModel(machine)
+        self._work = WorkModel(options.machine)
         self._total = 0.0
         self._on_threads = 0.0
         """The typical cycles of the function, and of the loops made parallel so far."""

@@ -27,7 +27,7 @@ def _without_hint(node: Node) -> Node | None:
             return const(dtype, 0)
         case Assume():
             return PASS
-        case For() if node.body == PASS and not node.traits & (Trait.LOAD | Trait.TRAP):
+        case For() if node.body == PASS and not node.traits & Trait.MAY_FAIL:
             return PASS
         case _:
             return None

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from jittir.analysis.footprint import Span, footprint, is_filled_first, rebased
+from jittir.analysis.coverage import Span, footprint, is_filled_first, rebased
 from jittir.analysis.sequence import uses
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, map_in_scope

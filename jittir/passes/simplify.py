@@ -8,6 +8,7 @@ for i, j in T.grid(4, 7):                          for i, j in T.grid(4, 7):
 from __future__ import annotations
 
 from jittir.analysis.coverage import is_written_before_read
+from jittir.analysis.sequence import uses
 from jittir.arith.facts import Facts
 from jittir.arith.scope import map_in_scope, may_trap
 from jittir.arith.simplifier import simplify as simplify_term
@@ -68,7 +69,7 @@ class _Simplifier:
                 return self._let(stmt, facts)
             case Allocate(buffer, body, contents):
                 body = self.visit(body, facts)
-                if buffer.storage not in body.free and buffer.storage not in body.writes:
+                if not uses(body, buffer.storage):
                     return body
                 if contents == "zeros" and is_written_before_read(buffer, body, facts):
                     contents = "unset"
@@ -118,7 +119,7 @@ class _Simplifier:
         var, value = let.var, simplify_node(let.value, facts)
         inner = facts
         if isinstance(var, IndexVar) and isinstance(value, Index):
-            if not value.traits & (Trait.LOAD | Trait.TRAP):
+            if not value.traits & Trait.MAY_FAIL:
                 return self.visit(substitute(let.body, {var: value}), facts)
             inner = facts.let(var, value)
         body = self.visit(let.body, inner)

@@ -50,7 +50,7 @@ def sizes_of(shape: Sequence[int], tiled: Collection[int]) -> tuple[int | str, .
     sizes: list[int | str] = [f"n{k}" for k in range(len(shape))]
     elements = 1
     for k in reversed(range(max(tiled) + 1, len(shape))):
-        if (elements := elements * shape[k]) <= current_tuning().short_axis:
+        if current_tuning().is_short(elements := elements * shape[k]):
             sizes[k] = shape[k]
     return tuple(sizes)
 

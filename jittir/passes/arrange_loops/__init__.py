@@ -12,7 +12,7 @@ from __future__ import annotations
 from math import prod
 
 from jittir.analysis.dependence import is_independent
-from jittir.analysis.nests import map_inner_nests, map_nests, perfect_nest, rebuild_nest
+from jittir.analysis.nests import inside_nest, map_inner_nests, map_nests, perfect_nest, rebuild_nest
 from jittir.arith.facts import Facts
 from jittir.cost.estimate import Estimate
 from jittir.cost.machine import CHUNK_BYTES
@@ -23,11 +23,10 @@ from jittir.ir.index import ZERO
 from jittir.ir.logic import all_of, conjuncts, ge, le
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, For, If, Stmt, Store, branch, seq, statements_of
-from jittir.ir.traverse import substitute, walk, walk_statements
+from jittir.ir.traverse import loads_of, substitute, walk_statements
 from jittir.limits import MAX_CELLS
 from jittir.options import Options
-from jittir.passes.arrange_loops.blocking import TransposingNest
-from jittir.passes.arrange_loops.jamming import jammed
+from jittir.passes.arrange_loops.blocking import TransposingNest, jammed
 from jittir.passes.simplify import simplified
 
 
@@ -51,9 +50,7 @@ def _without_first_iteration_test(loop: For, facts: Facts) -> Stmt:
         return substitute(loop.body, {loop.var: ZERO})
     match statements_of(loop.body):
         case [If(condition, init, otherwise), *rest] if otherwise == PASS and not loop.thread:
-            is_first = le(loop.var, 0) in conjuncts(condition) and not condition.traits & (
-                Trait.LOAD | Trait.TRAP
-            )
+            is_first = le(loop.var, 0) in conjuncts(condition) and not condition.traits & Trait.MAY_FAIL
             if is_first and rest and not init.traits & Trait.JUMP:
                 first = branch(all_of([ge(loop.stop, 1), condition]), init)
                 peeled = simplified(substitute(first, {loop.var: ZERO}), facts)
@@ -82,9 +79,7 @@ def _independent_band(loop: For, facts: Facts) -> list[For]:
 
 def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
     tuning = options.tuning
-    body, inside = band[-1].body, facts
-    for loop in band:
-        inside = inside.inside(loop)
+    body, inside = band[-1].body, inside_nest(band, facts)
     typical = Estimate(inside)
 
     def strides(access: Load | Store) -> dict[For, int]:
@@ -100,8 +95,8 @@ def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
     short: list[For] = []
     while len(order) > 1 and _is_short([order[-1], *short], tuning.short_axis):
         short.insert(0, order.pop())
-    for load in walk(body, Trait.LOAD):
-        if isinstance(load, Load) and all((steps := strides(load)).values()):
+    for load in loads_of(body):
+        if all((steps := strides(load)).values()):
             moved, across = _dense_axes(load, steps, order[-1], short, tuning)
             order = [loop for loop in order if loop not in moved]
             short = moved + short
@@ -130,12 +125,11 @@ def _dense_axes(
     for loop in sorted(strides, key=strides.__getitem__):
         if loop is along or run >= enough or strides[loop] >= tuning.dense_run_bytes:
             break
-        if loop not in short and run > load.dtype.itemsize and _is_short([along, *moved, *short], MAX_CELLS):
-            break
         if loop not in short:
-            if not _is_short([loop, *moved], tuning.short_axis) or not _is_short(
-                [loop, *moved, *short], MAX_CELLS
-            ):
+            if run > load.dtype.itemsize and _is_short([along, *moved, *short], MAX_CELLS):
+                break
+            fits_a_tile = _is_short([loop, *moved, *short], MAX_CELLS)
+            if not (fits_a_tile and _is_short([loop, *moved], tuning.short_axis)):
                 return moved, loop
             moved.insert(0, loop)
         run = strides[loop] * loop.stop.constant

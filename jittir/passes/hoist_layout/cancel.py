@@ -60,13 +60,11 @@ class Canceller:
         stage = self._program.stage(position) if alike else None
         found = self._composed(stage, chain[: alike[-1]], position) if stage else None
         if stage and found and not self._program.may_trap(position):
-            source, value = found
-            cell = Load(source, tuple(axis.index for axis in stage.axes))
-            if self._can_reuse_source(stage.buffer, source, position, value == cell):
-                self._reuse_source(stage.buffer, Stage(source, stage.axes, value), position)
+            if self._can_reuse_source(stage.buffer, found.buffer, position, found.value == found.cell):
+                self._reuse_source(stage.buffer, found, position)
                 return True
-            if value != stage.value:
-                self._program.statements[position] = Stage(stage.buffer, stage.axes, value).as_loops()
+            if found.value != stage.value:
+                self._program.statements[position] = Stage(stage.buffer, stage.axes, found.value).as_loops()
                 self._embed(position)
                 return True
         return self._embed(position)
@@ -133,18 +131,18 @@ class Canceller:
         """Whether fusion can inline the statement at `writer`. That includes small reductions."""
         return self._will_fuse and writer >= 0 and as_stage(self._program.statements[writer]) is not None
 
-    def _composed(self, stage: Stage, chain: list[int], position: int) -> tuple[Buffer, Expr] | None:
-        """The earliest buffer that equals `stage` outside the padding, and the stage in terms of it."""
+    def _composed(self, stage: Stage, chain: list[int], position: int) -> Stage | None:
+        """`stage` as an update in place of the earliest buffer that equals it outside the padding."""
         facts = inside(stage, self._program.facts[position])
         value, best = stage.value, None
         for earlier in (*chain, None):
             value = simplify(value, facts)
             source = next((leaf.buffer for leaf in leaves(value) if isinstance(leaf, Load)), None)
             if source is not None and _has_same_type(source, stage.buffer):
-                cell = Load(source, tuple(axis.index for axis in stage.axes))
+                cell = Load(source, stage.cell.indices)
                 if _reads_only(cell, value, facts):
                     value = self._without_known_padding(value, cell, facts, position)
-                    best = source, value
+                    best = Stage(source, stage.axes, value)
             if earlier is None or not (producer := self._program.stage(earlier)):
                 break
             if (value := inlined(producer, value)).depth > MAX_MOVE_DEPTH:
@@ -159,7 +157,7 @@ class Canceller:
                 value.otherwise, cell, facts.assume(negate(value.condition)), position
             )
             return select(value.condition, then, otherwise)
-        is_there = isinstance(value, Load | Undef) or self._contents.is_always(cell, value, facts, position)
+        is_there = isinstance(value, Load | Undef) or self._contents.values(cell, facts, position) == {value}
         return cell if is_there else value
 
     def _can_reuse_source(self, target: Buffer, source: Buffer, position: int, is_copy: bool) -> bool:

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from jittir.analysis.nests import inside_nest
 from jittir.arith.facts import Facts
 from jittir.interpreter import scalars
 from jittir.ir.buffer import Storage
@@ -52,9 +53,6 @@ class Contents:
         self._answers = {}
         return self._values(expression, facts, position)
 
-    def is_always(self, expression: Expr, value: Expr, facts: Facts, position: int) -> bool:
-        return self.values(expression, facts, position) == {value}
-
     def assumed(self, storage: Name, position: int) -> list[Padding]:
         """The padding that assumptions state for `storage` since it was last written."""
         found = []
@@ -69,11 +67,9 @@ class Contents:
         """Remove those that the program contradicts, and return a note for each."""
         notes = []
         for position, stmt in enumerate(self._program.statements):
-            reasons = (
-                [self._contradiction(claim, position) for claim in claims(stmt)]
-                if is_assumption(stmt)
-                else []
-            )
+            if not is_assumption(stmt):
+                continue
+            reasons = [self._contradiction(claim, position) for claim in claims(stmt)]
             if reason := next(filter(None, reasons), None):
                 subject = ", ".join(sorted(name.name for name in stmt.free if isinstance(name, Storage)))
                 notes.append(f"an assumption about {subject} {reason}, and is dropped")
@@ -81,9 +77,7 @@ class Contents:
         return notes
 
     def _contradiction(self, claim: Claim, position: int) -> str | None:
-        facts = self._program.facts[position]
-        for loop in claim.loops:
-            facts = facts.inside(loop)
+        facts = inside_nest(claim.loops, self._program.facts[position])
         reason = None
         for region in regions(claim.where, facts):
             there = facts.assume(region)
@@ -195,24 +189,21 @@ def _conjunctions(condition: Expr) -> Iterator[Expr]:
 def fold(node: Unary | Binary | Compare | Cast, operands: Sequence[Const]) -> Expr | None:
     """`node` applied to `operands`. None if that is a NaN, an error, or only approximately defined."""
     dtype = operands[0].dtype
+    function: Callable[..., scalars.Scalar]
     match node:
         case Cast(target):
             function = scalars.cast(dtype, target)
         case Compare(comparison):
-            return _evaluate(node, scalars.compare(comparison), operands)
+            function = scalars.compare(comparison)
         case Binary(op):
             between_zeros = op in ("min", "max") and not any(operand.value for operand in operands)
             if dtype.kind == "float" and (op not in _EXACT or (between_zeros and len(set(operands)) > 1)):
                 return None
-            return _evaluate(node, scalars.binary(op, dtype), operands)
+            function = scalars.binary(op, dtype)
         case Unary(unary):
             if unary not in _EXACT and not (unary in EXACT_AT_ZERO and operands[0] == const(dtype, 0)):
                 return None
             function = scalars.unary(unary, dtype)
-    return _evaluate(node, function, operands)
-
-
-def _evaluate(node: Expr, function: Callable[..., scalars.Scalar], operands: Sequence[Const]) -> Expr | None:
     if any(math.isnan(operand.value) for operand in operands) and node.dtype.kind != "bool":
         return None
     try:

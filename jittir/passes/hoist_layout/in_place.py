@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from jittir.analysis.canonical import without_blocks
-from jittir.analysis.footprint import is_filled_first
+from jittir.analysis.coverage import is_filled_first
 from jittir.analysis.sequence import is_used_whole, uses
 from jittir.analysis.stages import Stage
 from jittir.arith.facts import Facts
@@ -41,7 +41,7 @@ def pad_values(value: Expr, where: Expr = TRUE) -> Iterator[tuple[Expr, Expr]]:
 def refill(stage: Stage, facts: Facts) -> Stmt:
     """Store the pad values of `stage`, and leave its other cells alone."""
     known = inside(stage, facts)
-    cell = tuple(axis.index for axis in stage.axes)
+    cell = stage.cell.indices
     return seq(
         simplified(_over(region, stage, Store(stage.buffer, cell, value), known.assume(region)), facts)
         for value, where in pad_values(stage.value)
@@ -103,8 +103,7 @@ def embed(program: StatementList, position: int, stage: Stage) -> bool:
     program.forget(source.storage, -1)
     for k in users:
         program.statements[k] = rewrite(without_blocks(program.statements[k]), shifted)
-    cell = Load(target, tuple(axis.index for axis in stage.axes))
-    update = Stage(target, stage.axes, replace_nodes(stage.value, {load: cell}, Trait.LOAD))
+    update = Stage(target, stage.axes, replace_nodes(stage.value, {load: stage.cell}, Trait.LOAD))
     program.refills[position] = update
     program.statements[position] = refill(update, program.facts[position])
     if is_own and is_filled:

@@ -30,8 +30,7 @@ from jittir.ir.traverse import loads_of, substitute
 from jittir.limits import MAX_CUTS_AT_ONCE
 from jittir.options import Options
 from jittir.passes.partition import gpu_threads
-from jittir.passes.partition.budget import plan_cuts
-from jittir.passes.partition.cut_points import cut_points_of
+from jittir.passes.partition.cut_points import cut_points_of, plan_cuts
 from jittir.passes.simplify import simplified
 
 
@@ -56,9 +55,7 @@ def partition(func: PrimFunc, options: Options) -> PrimFunc:
 
 class _Partitioner:
     def __init__(self, nest: For, facts: Facts, options: Options, notes: list[str]) -> None:
-        budget = plan_cuts(nest, facts, options)
-        self._variables = budget.variables
-        self._bodies_left = budget.bodies
+        self._variables, self._bodies_left = plan_cuts(nest, facts, options)
         self._options = options
         self._notes = notes
 
@@ -179,9 +176,9 @@ def _fold(pick: Callable[[Index, Index], Index], values: list[Index], facts: Fac
 
 
 def _restricted(loop: For, piece: _Piece) -> For:
-    shifted = (
-        loop.body if piece.start == ZERO else substitute(loop.body, {loop.var: loop.var.index + piece.start})
-    )
+    if piece.start == ZERO:
+        return loop.over(piece.stop, loop.body)
+    shifted = substitute(loop.body, {loop.var: loop.var.index + piece.start})
     return loop.over(piece.stop - piece.start, shifted)
 
 

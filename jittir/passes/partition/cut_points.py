@@ -1,4 +1,7 @@
-"""Finds where, along a loop, its tagged conditions change.
+"""Chooses which loops of a nest to cut, and finds where along each its tagged conditions change.
+
+Cuts multiply: borders on six axes would make 729 bodies. Conditions that share loop variables form a
+group, and groups are taken innermost first until the budget is spent. The rest stay as guards.
 
 A cut point is only a proposal. The prover decides whether a condition is constant in a piece, so a poor
 cut point costs speed and never correctness.
@@ -7,17 +10,19 @@ cut point costs speed and never correctness.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from jittir.analysis.growth import choices_and_divisions
+from jittir.analysis.nests import inside_nest
 from jittir.arith.facts import Facts
 from jittir.arith.interval import HUGE
 from jittir.arith.prover import without_quotient
 from jittir.arith.scope import may_trap
 from jittir.arith.simplifier import simplify
-from jittir.cost.estimate import Estimate
-from jittir.ir.expr import Likely, NonNegative
+from jittir.cost.estimate import Estimate, typical_trips
+from jittir.ir.expr import Expr, Likely, NonNegative, Select
 from jittir.ir.index import (
     ZERO,
-    Choice,
     FloorDiv,
     Index,
     IndexVar,
@@ -28,22 +33,89 @@ from jittir.ir.index import (
 )
 from jittir.ir.logic import ge, le
 from jittir.ir.node import Name, Node, Trait
-from jittir.ir.stmt import Assume, For, Stmt
-from jittir.ir.traverse import substatements, substitute, walk
-from jittir.limits import MAX_CUT_COMPLEXITY
+from jittir.ir.stmt import Assume, For, If, Stmt
+from jittir.ir.traverse import expressions_of, substatements, substitute, walk
+from jittir.limits import MAX_BODIES, MAX_CUT_COMPLEXITY
+from jittir.options import Options
+
+
+@dataclass(frozen=True, slots=True)
+class _TestGroup:
+    levels: frozenset[int]
+    """The depths, in the nest, of the loops whose variables the tests use."""
+    tests: tuple[NonNegative, ...]
+
+    @property
+    def pieces(self) -> int:
+        # A tile loop is cut, and then the loop inside its ragged tile.
+        return 1 + len(self.tests) * min(len(self.levels), 2)
+
+
+def plan_cuts(nest: For, facts: Facts, options: Options) -> tuple[set[IndexVar], int]:
+    """The variables of the loops that may be cut, and a limit on the bodies added.
+
+    The limit is needed because new conditions can appear as others are settled.
+    """
+    variables: set[IndexVar] = set()
+    bodies = 0
+
+    def visit(stmt: Stmt, loops: tuple[For, ...], tests: list[NonNegative], guards: set[Node]) -> None:
+        nonlocal bodies
+        own = tagged_tests(stmt)
+        tests = list(dict.fromkeys(tests + own))
+        guards = guards | _guards(stmt) if own else guards
+        for inner in substatements(stmt):
+            visit(inner, (*loops, stmt) if isinstance(stmt, For) else loops, tests, guards)
+        if substatements(stmt) or not tests:
+            return
+        # Pieces of a long chain of alternatives each keep one, so the code grows no faster than the chain.
+        limit, pieces = max(MAX_BODIES, 2 * len(tests)), 1
+        for group in _groups(tests, loops):
+            if pieces > 1 and pieces * group.pieces > limit:
+                continue
+            # A test that only shapes an index is hoisted, and then costs nothing before a long run.
+            is_hoisted = options.hoist and guards.isdisjoint(group.tests)
+            if is_hoisted and _trips_inside(group, loops, facts) >= options.tuning.long_run:
+                continue
+            pieces *= group.pieces
+            variables.update(loops[level].var for level in group.levels)
+        bodies += 3 * limit
+
+    visit(nest, (), [], set())
+    return variables, bodies
+
+
+def _groups(tests: list[NonNegative], loops: tuple[For, ...]) -> list[_TestGroup]:
+    groups: list[_TestGroup] = []
+    for test in tests:
+        if levels := frozenset(level for level, loop in enumerate(loops) if loop.var in test.free):
+            related = [group for group in groups if group.levels & levels]
+            groups = [group for group in groups if not group.levels & levels]
+            members = (*[member for group in related for member in group.tests], test)
+            groups.append(_TestGroup(levels.union(*[group.levels for group in related]), members))
+    return sorted(groups, key=lambda group: -max(group.levels))
+
+
+def _guards(stmt: Stmt) -> set[Node]:
+    """The tests that decide what `stmt` does, as opposed to those that only shape an index."""
+    conditions: list[Expr] = [stmt.condition] if isinstance(stmt, If) else []
+    for child in expressions_of(stmt):
+        conditions += [node.condition for node in walk(child, Trait.TEST) if isinstance(node, Select)]
+    return {node for condition in conditions for node in walk(condition, Trait.TEST)}
+
+
+def _trips_inside(group: _TestGroup, loops: tuple[For, ...], facts: Facts) -> int:
+    """Typical iterations of the loops inside the innermost one that the group uses, or 0 without any."""
+    level = max(group.levels) + 1
+    return typical_trips(loops[level], inside_nest(loops[:level], facts)) if level < len(loops) else 0
 
 
 def tagged_tests(stmt: Stmt) -> list[NonNegative]:
     """The comparisons under a likely tag in the expressions of `stmt` itself."""
     if isinstance(stmt, Assume):
         return []
-    tags = [
-        node
-        for child in stmt.children()
-        if not isinstance(child, Stmt)
-        for node in walk(child, Trait.HINT)
-        if isinstance(node, Likely) and node.cut
-    ]
+    hints = [node for child in expressions_of(stmt) for node in walk(child, Trait.HINT)]
+    tags = [node for node in hints if isinstance(node, Likely) and node.cut]
     tests: dict[Node, None] = {}
     for tag in tags:
         direct = isinstance(tag.condition, NonNegative)
@@ -78,15 +150,10 @@ def cut_points_of(loop: For, facts: Facts, relaxed: Sequence[For] = ()) -> list[
 def _simplest(cuts: list[Index], stop: Index) -> list[Index]:
     """As many cuts as leave the ends of the pieces simple enough to reason about."""
 
-    def complex_parts(index: Index) -> set[Node]:
-        return {
-            node for node in walk(index, Trait.TEST | Trait.DIVISION) if isinstance(node, Choice | FloorDiv)
-        }
-
-    kept, parts = [], complex_parts(stop)
-    for cut in sorted(cuts, key=lambda cut: len(complex_parts(cut))):
+    kept, parts = [], choices_and_divisions(stop)
+    for cut in sorted(cuts, key=lambda cut: len(choices_and_divisions(cut))):
         # Cuts that differ by a constant are in order. Any other may cost a minimum or maximum.
-        more = parts | complex_parts(cut) | ({cut - cut.constant} if cut.terms else set())
+        more = parts | choices_and_divisions(cut) | ({cut - cut.constant} if cut.terms else set())
         if len(more) <= MAX_CUT_COMPLEXITY:
             kept.append(cut)
             parts = more

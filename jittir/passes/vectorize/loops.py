@@ -18,9 +18,8 @@ from jittir.ir.stmt import Assert, For, If, Let, Seq, Stmt, Store, branch, seq
 from jittir.ir.traverse import loads_of, map_substatements, walk_statements
 from jittir.limits import MAX_STEP_CELLS
 from jittir.options import Options
-from jittir.passes.vectorize.cache_lines import aligned_if_long, streamed_if_large
 from jittir.passes.vectorize.pack import Packer
-from jittir.passes.vectorize.steps import Steps
+from jittir.passes.vectorize.steps import Steps, aligned_if_long, streamed_if_large
 from jittir.passes.vectorize.tile import Addresses, Cell, NotVectorizable, cells_of, runs_of
 from jittir.support.bits import floor_power_of_two
 

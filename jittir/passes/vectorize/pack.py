@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeAlias
 
 from jittir.analysis.nests import step_along
@@ -177,12 +177,9 @@ class _Widening:
             case _:
                 raise NotVectorizable("it already holds vectors")
 
-    def _varies(self, term: Index | Expr) -> bool:
-        return not self._varying.isdisjoint(term.free)
-
     def _of_select(self, select: Select) -> Expr:
         test, sides = select.condition, ((True, select.then), (False, select.otherwise))
-        if not self._varies(test):
+        if self._varying.isdisjoint(test.free):
             test = self._at(test, self._first)
             if isinstance(test, Const):
                 return self.of(select.then if test.value else select.otherwise)
@@ -198,11 +195,8 @@ class _Widening:
                     lanes = [
                         p if isinstance(o, Const) and bool(o.value) == wanted else None for p, o in pairs
                     ]
-                    parts += (
-                        [(self._for_lanes(lanes).of(side), lanes)]
-                        if any(p is not None for p in lanes)
-                        else []
-                    )
+                    if any(point is not None for point in lanes):
+                        parts.append((self._for_lanes(lanes).of(side), lanes))
                 return _blend(parts)
         for _, side in sides:
             self._require_safe(side, test)
@@ -221,19 +215,17 @@ class _Widening:
         count = len(self._lanes)
         if isinstance(atom := index.atom, Choice):
             return self.of(Select(atom.condition, cast(dtype, atom.then), cast(dtype, atom.otherwise)))
-        if index.traits & (Trait.LOAD | Trait.TRAP | Trait.WIDEN):
+        if index.traits & (Trait.MAY_FAIL | Trait.WIDEN):
             raise NotVectorizable("it computes an index that is not linear")
         exact = dtype if dtype.is_integer else self._narrowest(index)
         base = self._at(index, self._first)
-        steps = self._each_lane(lambda point: cast(exact, self._at(index, point) - base))
+        points = [self._first if point is None else point for point in self._lanes]
+        steps = concatenate([cast(exact, self._at(index, point) - base) for point in points])
         return cast(dtype.with_lanes(count), binary("add", broadcast(cast(exact, base), count), steps))
 
     def _narrowest(self, index: Index) -> DType:
         low, high = self._packer._facts.bounds(index)
         return INT32 if INT32.limits[0] <= low and high <= INT32.limits[1] else INT64
-
-    def _each_lane(self, scalar: Callable[[Point], Expr]) -> Expr:
-        return concatenate([scalar(self._first if point is None else point) for point in self._lanes])
 
 
 def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:

@@ -67,7 +67,6 @@ class AddressRow:
 
     buffer: Buffer
     indices: tuple[Index, ...]
-    is_dense: bool
 
     def at(self, offset: int) -> tuple[Index, ...]:
         return (*self.indices[:-1], self.indices[-1] + offset) if self.indices else ()
@@ -132,7 +131,7 @@ class Addresses:
     def _address(self, buffer: Buffer, indices: list[Index], is_dense: bool) -> Address:
         offset = indices[-1].constant if is_dense else 0
         key = buffer, (*indices[:-1], indices[-1] - offset) if indices else ()
-        return self._rows.get(key) or self._rows.setdefault(key, AddressRow(*key, is_dense)), offset
+        return self._rows.get(key) or self._rows.setdefault(key, AddressRow(*key)), offset
 
 
 @dataclass(frozen=True, slots=True)
