@@ -44,9 +44,8 @@ class Doc:
     def __init__(self, level: Level, *parts: str | tuple[Doc, Level]) -> None:
         self.level = level
         self.parts = parts
-        self.sort_key: str = "".join([p if isinstance(p, str) else p[0].sort_key for p in parts])[
-            :_SORT_KEY_LENGTH
-        ]
+        start = "".join([part if isinstance(part, str) else part[0].sort_key for part in parts])
+        self.sort_key: str = start[:_SORT_KEY_LENGTH]
         """The start of the text, to sort by."""
 
 

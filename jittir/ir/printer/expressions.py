@@ -109,6 +109,9 @@ class ExpressionPrinter:
         subscripts: list[Doc | Parts] = [self.position(index) for index in indices]
         if lanes > 1:
             subscripts[-1] = [self.doc(indices[-1]), ":", self.doc(indices[-1] + lanes)]
+        return self.subscripted(buffer, subscripts)
+
+    def subscripted(self, buffer: Buffer, subscripts: Sequence[Doc | Parts]) -> Parts:
         return [self.buffer(buffer), "[", *(commas(subscripts) or ["()"]), "]"]
 
     def buffer(self, buffer: Buffer) -> str:

@@ -32,7 +32,7 @@ class IndexPrinter:
         return self._sum(*self._terms(index))
 
     def product(self, factors: Sequence[Atom]) -> Doc:
-        terms = _ordered([self._term(factor, self._doc_of(factor), 1) for factor in factors])
+        terms = sorted([self._term(factor, self._doc_of(factor), 1) for factor in factors], key=_order)
         return chain("*", [term.doc for term in reversed(terms)], Level.PRODUCT)
 
     def nonnegative(self, index: Index) -> Doc:
@@ -66,15 +66,14 @@ class IndexPrinter:
                 terms.append(self._term(remainder, doc, times))
                 index = index.plus(remainder, -times)
         terms += [self._term(atom, self._doc_of(atom), k) for atom, k in index.terms.items()]
-        return _ordered(terms), index.constant
+        return sorted(terms, key=_order), index.constant
 
     def _possible_remainders(self, index: Index) -> Iterator[tuple[Index, Index]]:
         """The IR holds `a % b` as `a - b * (a // b)`. Yields each `(a, b)` that `index` may hold so."""
         if len(index.terms) < 2:
             return
         found = {f: None for atom in index.terms for f in factors_of(atom) if isinstance(f, FloorDiv)}
-        terms = [(self._term(atom, self._doc_of(atom), 1), atom) for atom in found]
-        divisions = [atom for _, atom in sorted(terms, key=lambda pair: _order(pair[0]))]
+        divisions = sorted(found, key=lambda atom: _order(self._term(atom, self._doc_of(atom), 1)))
         for division in divisions:
             if division.divisor.value != 0:
                 yield division.dividend, division.divisor
@@ -110,10 +109,6 @@ class IndexPrinter:
 
 def _order(term: _Term) -> tuple[int, int, str]:
     return term.position, -abs(term.times), term.doc.sort_key
-
-
-def _ordered(terms: list[_Term]) -> list[_Term]:
-    return sorted(terms, key=_order)
 
 
 def _sides(terms: list[_Term]) -> tuple[list[_Term], list[_Term]]:

@@ -284,4 +284,4 @@ def _region(show: ExpressionPrinter, region: Region) -> Parts:
         [show.position(start)] if (stop - start).value == 1 else [show.doc(start), ":", show.doc(stop)]
         for start, stop in region.ranges
     ]
-    return [show.buffer(region.buffer), "[", *(commas(subscripts) or ["()"]), "]"]
+    return show.subscripted(region.buffer, subscripts)

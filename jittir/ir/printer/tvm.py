@@ -66,12 +66,8 @@ class _TvmExpressions(ExpressionPrinter):
             case Load(buffer, indices, lanes) if lanes > 1:
                 # TVM reads a slice as a region, not as a load.
                 *outer, last = [self.doc(index) for index in indices]
-                return text(
-                    self.buffer(buffer),
-                    "[",
-                    *commas([*outer, call("T.Ramp", last, self.integer(1), str(lanes))]),
-                    "]",
-                )
+                ramp = call("T.Ramp", last, self.integer(1), str(lanes))
+                return text(*self.subscripted(buffer, [*outer, ramp]))
             case Const(dtype, number) if kind == "float" and LARGEST_FLOAT[32] < abs(number) < math.inf:
                 # TVM reads every literal as a float32 first.
                 bits = int.from_bytes(struct.pack("<d", number), "little", signed=True)
