@@ -10,11 +10,10 @@ from jittir.ir.dtype import INT32, INT64, DType
 from jittir.ir.node import Node
 from jittir.script import buffers, intrinsics
 from jittir.script.arrays import Array
-from jittir.script.blocks import declares_axes
 from jittir.script.buffers import Declaration, declare_symbol
 from jittir.script.context import Context, Local, Thread, Unbound, arguments, target_name
 from jittir.script.expressions import apply_operator, evaluate, read, vector_access
-from jittir.script.loops import launch_thread
+from jittir.script.headers import declares_axes, launch_thread
 from jittir.script.operands import (
     Exact,
     Operand,
@@ -173,10 +172,8 @@ class Assigner:
             context.bind(name, suite.let(name, operand))
 
     def update(self, suite: Suite, node: ast.AugAssign) -> None:
-        old, change = (
-            read(self._context, node.target, to_operand),
-            read(self._context, node.value, to_operand),
-        )
+        old = read(self._context, node.target, to_operand)
+        change = read(self._context, node.value, to_operand)
         self._assign_to(suite, node.target, apply_operator(self._context, node, old, change))
 
     def _assign_to(self, suite: Suite, target: ast.expr, meaning: object) -> None:

@@ -67,7 +67,7 @@ def declare_symbol(context: Context, name: str, dtype: DType, node: ast.AST) -> 
 
 
 def read_layout(context: Context, given: Arguments) -> Declaration:
-    if "layout" in given and not (isinstance(given["layout"], ast.Constant)):
+    if "layout" in given and not isinstance(given["layout"], ast.Constant):
         raise context.source.error(given["layout"], "only the default layout is supported")
     dtype = read(context, given["dtype"], to_dtype) if "dtype" in given else FLOAT32
     itemsize = dtype.itemsize * check_lanes(dtype.lanes)
@@ -134,7 +134,7 @@ def parameter(context: Context, name: str, layout: Declaration) -> Array:
     buffer = layout.over(name, Storage(name, layout.scope))
     if buffer.traits & Trait.LOAD:
         raise TypeError("the shape of a parameter cannot read memory")
-    if any(extent.value is not None and extent.value < 0 for extent in buffer.shape):
+    if any((extent.value or 0) < 0 for extent in buffer.shape):
         raise TypeError("the shape of a parameter cannot be negative")
     context.owners[buffer.storage] = buffer
     return Array.whole(buffer, layout.dtype.lanes, as_index(-offset.constant))
@@ -246,9 +246,7 @@ def _reshaped(context: Context, suite: Suite, name: str, call: ast.Call) -> Arra
             shape = (*shape[:-1], *[extent * before // after for extent in shape[-1:]])
         case [tuple(extents)] | extents:
             shape = tuple([to_index(extent) for extent in extents])
-            if len(shape) > MAX_RANK or any(
-                extent.value is not None and extent.value < 0 for extent in shape
-            ):
+            if len(shape) > MAX_RANK or any((extent.value or 0) < 0 for extent in shape):
                 raise TypeError(f"a view needs at most {MAX_RANK} extents, none of them negative")
     return _view(context, suite, name, Declaration(dtype, shape, offset=source.byte_offset), source)
 

@@ -188,14 +188,14 @@ def _attribute(context: Context, node: ast.Attribute) -> object:
     return owner.attribute(node.attr)
 
 
-def subscripted(context: Context, node: ast.expr) -> object:
+def _subscripted(context: Context, node: ast.expr) -> object:
     """The `A` of `A[i]`. It must be defined, even where other names need not be."""
     with context.resolving_undefined(lambda name: UNDEFINED):
         return evaluate(context, node)
 
 
 def _subscript(context: Context, node: ast.Subscript) -> object:
-    base, subscript = subscripted(context, node.value), evaluate(context, node.slice)
+    base, subscript = _subscripted(context, node.value), evaluate(context, node.slice)
     if isinstance(base, Array):
         return base.load(to_items(subscript))
     if not isinstance(base, tuple):
@@ -259,7 +259,7 @@ def vector_access(
     context: Context, method: ast.Attribute, begin: ast.expr, dtype: DType | None
 ) -> tuple[Array, tuple[object, ...]]:
     """The buffer and subscripts of `A.vload(begin, dtype)`, or of `A.vstore` with a value of `dtype`."""
-    array, subscripts = subscripted(context, method.value), read(context, begin, to_items)
+    array, subscripts = _subscripted(context, method.value), read(context, begin, to_items)
     if not isinstance(array, Array):
         raise TypeError(f"{describe(array)} has no method {method.attr!r}")
     count = dtype.lanes // array.lanes if dtype else 1

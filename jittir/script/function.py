@@ -13,10 +13,10 @@ from jittir.ir.stmt import NO_ATTRIBUTES
 from jittir.script import buffers
 from jittir.script.arrays import Array
 from jittir.script.assignments import annotated_type, declared_type, pairs
-from jittir.script.attributes import read_attributes
 from jittir.script.buffers import OPTIONS, Arguments, declare_symbol, read_layout
 from jittir.script.context import Context, Handle, arguments, target_name
 from jittir.script.expressions import evaluate, read
+from jittir.script.headers import read_attributes
 from jittir.script.operands import exact, to_index
 from jittir.script.statements import StatementReader
 

@@ -16,10 +16,9 @@ from jittir.ir.stmt import Assert, Assume, ErrorName, If, Jump, Stmt, Sync, Whil
 from jittir.ir.traverse import walk
 from jittir.script import intrinsics
 from jittir.script.assignments import Assigner
-from jittir.script.blocks import DESCRIPTIONS, BlockHeader, declares_axes
 from jittir.script.context import UNDEFINED, USER_ERRORS, Context, arguments, target_names
 from jittir.script.expressions import evaluate, evaluate_all, read
-from jittir.script.loops import loop_headers
+from jittir.script.headers import DESCRIPTIONS, BlockHeader, declares_axes, loop_headers
 from jittir.script.operands import Exact, exact, to_condition, to_index, to_operand, to_string, to_value
 from jittir.script.source import dotted_name
 from jittir.script.suite import Suite
