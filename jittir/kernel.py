@@ -6,6 +6,7 @@ It lies above all that its methods use, and imports each of those parts when it 
 from __future__ import annotations
 
 import os
+import pickle
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from jittir.driver.explain import explain
 from jittir.ir.func import PrimFunc
 from jittir.options import Options
 from jittir.source import as_func
+from jittir.support.forking import lazy
 from jittir.support.stack import on_large_stack
 
 
@@ -41,9 +43,7 @@ class Kernel(Executable):
         self._func = func
         self._chosen = options
         """The options as the user gave them, with nothing of this machine filled in."""
-        family = self._family
-        self._target, self._options = family.target, family.options
-        self._signature, self._contiguous = family.signature, family.contiguous
+        self._contiguous = self._family.contiguous
 
     def script(self, after: str | None = None) -> str:
         """The final IR as TVMScript, or the IR after the pass named `after`."""
@@ -55,19 +55,18 @@ class Kernel(Executable):
     @on_large_stack
     def llvm_ir(self) -> str:
         """The LLVM IR, after LLVM's own passes."""
-        return optimized_ir(self._contiguous.module, self._target, self._options)
+        return optimized_ir(self._contiguous.module, self._family.target, self._family.options)
 
     @on_large_stack
     def asm(self) -> str:
         """The machine code, as assembly."""
-        return assembly(self._contiguous.module, self._target, self._options)
+        return assembly(self._contiguous.module, self._family.target, self._family.options)
 
     def explain(self) -> str:
         """What the compiler made of the function, in a few lines."""
-        target = f"{self._target.triple} {self._target.cpu}"
-        return "\n".join(
-            [f"{self._signature} for {target}", *explain(self._contiguous.stages, self._options)]
-        )
+        family = self._family
+        heading = f"{family.signature} for {family.target.triple} {family.target.cpu}"
+        return "\n".join([heading, *explain(self._contiguous.stages, family.options)])
 
     @property
     def ctypes(self) -> Any:
@@ -86,10 +85,10 @@ class Kernel(Executable):
         threads: int = 1,
     ) -> None:
         """Write an object, a library, LLVM IR or assembly, as the suffix says, and a C header beside it."""
-        from jittir.aot import export_functions
+        from jittir.aot.library import export_library
 
         if name is None:  # Unlike a name that the user gave, this one may be replaced if C cannot use it.
-            export_functions(path, {self._func.name: (self._func, self._chosen)}, target, threads)
+            export_library(path, {self._func.name: (self._func, self._chosen)}, target, threads)
         else:
             export(path, {name: self}, target, threads)
 
@@ -110,15 +109,15 @@ class Kernel(Executable):
 
         return reduce_kernel(self._func, self._chosen)
 
-    @property
+    @lazy
     def _numba_type_(self) -> object:
-        """How numba types a kernel that jitted code calls."""
-        from jittir.interop.numba_calls import numba_type
+        """How numba types a kernel. It asks at each call that passes one as an argument."""
+        from jittir.interop.numba_calls import KernelType
 
-        return numba_type(self)
+        return KernelType(self._func.name, pickle.dumps(self))
 
     def __repr__(self) -> str:
-        return f"<jittir.Kernel {self._signature}>"
+        return f"<jittir.Kernel {self._family.signature}>"
 
 
 def export(
@@ -132,14 +131,14 @@ def export(
     The suffix picks the output: .o, .a, .so, .ll or .s. A function or TVMScript text may stand for a
     kernel with the default options. Without a `target` the code runs on any CPU of this architecture.
     """
-    from jittir.aot import export_functions
+    from jittir.aot.library import export_library
     from jittir.aot.names import check_name
 
     if not isinstance(kernels, Mapping):
         raise TypeError(f"export takes a dict from names to kernels, got {type(kernels).__name__}")
     for name in kernels:
         check_name(name)
-    export_functions(path, {name: _source(name, kernel) for name, kernel in kernels.items()}, target, threads)
+    export_library(path, {name: _source(name, kernel) for name, kernel in kernels.items()}, target, threads)
 
 
 def _source(name: str, kernel: object) -> tuple[PrimFunc, Options]:

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from jittir.calling.arguments import numpy_dtype
+from jittir.calling.arguments import c_dtype, numpy_dtype
 from jittir.codegen.failure import MAX_DETAILS, Failure
 from jittir.ir.buffer import Buffer
-from jittir.ir.func import Param, PrimFunc
-from jittir.ir.index import IndexVar
+from jittir.ir.func import PrimFunc
 from jittir.runtime.allocation import keep_freed_memory
 from jittir.runtime.linker import link
 from jittir.runtime.pool import pool_imports
@@ -35,7 +34,8 @@ class Entry:
         """`cache` lets the thread pool, if this is the first code to need it, come from the disk cache."""
         self.failures = failures
         """What error code `k + 1` stands for."""
-        self._passed_as = [_passed_as(param) for param in func.params]
+        self._passed_as = [None if isinstance(p, Buffer) else numpy_dtype(c_dtype(p)) for p in func.params]
+        """The C type of each scalar, or None for a pointer."""
         types = [ctypes.c_void_p if t is None else np.ctypeslib.as_ctypes_type(t) for t in self._passed_as]
         types += [ctypes.c_int64] * len(func.sizes)
         library = link(object_code, [symbol, f"{symbol}_detail"], pool_imports(object_code, cache))
@@ -61,13 +61,3 @@ class Entry:
         details = _Details()
         if code := self.with_details(*arguments, *sizes, details):
             raise self.failures[code - 1].exception(details)
-
-
-def _passed_as(param: Param) -> np.dtype[Any] | None:
-    """The C type of a scalar, or None for a pointer. A bool, float16 or opaque value goes as its bits."""
-    if isinstance(param, Buffer):
-        return None
-    dtype = param.declared if isinstance(param, IndexVar) else param.dtype
-    if dtype.is_integer or (dtype.kind == "float" and dtype.bits > 16):
-        return numpy_dtype(dtype)
-    return np.dtype(f"uint{dtype.bits}")

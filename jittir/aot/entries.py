@@ -10,8 +10,9 @@ import struct
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from jittir.aot.names import c_dtype, symbols_of
+from jittir.aot.names import symbols_of
 from jittir.aot.tensors import read_tensor
+from jittir.calling.arguments import c_dtype
 from jittir.calling.plan import Geometry, SizePlan, overlap_checks
 from jittir.codegen.builder import Builder
 from jittir.codegen.failure import MAX_DETAILS, Failure

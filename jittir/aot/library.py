@@ -46,6 +46,7 @@ def export_library(
     target: str | None,
     threads: int,
 ) -> None:
+    """Write the functions, under their keys as C names, to one file and a header beside it."""
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:

@@ -14,8 +14,8 @@ import cffi
 import numpy as np
 
 from jittir.aot.description import Description, descriptions_in
-from jittir.aot.names import c_dtype, c_type
-from jittir.calling.arguments import Array, numpy_dtype
+from jittir.aot.names import c_type
+from jittir.calling.arguments import Array, c_dtype, numpy_dtype
 from jittir.calling.overlap import overlapping
 from jittir.calling.signature import Signature
 from jittir.codegen.failure import Failure

@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from jittir.calling.arguments import c_dtype
 from jittir.ir.buffer import Buffer
-from jittir.ir.dtype import DType
 from jittir.ir.func import Param
-from jittir.ir.index import IndexVar
 
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
@@ -80,13 +79,6 @@ def parameter_names(suggestions: Iterable[str]) -> list[str]:
             name += "_"
         names.append(name)
     return names
-
-
-def c_dtype(param: Param) -> DType:
-    """The type of a scalar or of a buffer's elements. One that C lacks is passed as an unsigned integer."""
-    dtype = param.declared if isinstance(param, IndexVar) else param.dtype
-    has_c_type = dtype.is_integer or (dtype.kind == "float" and dtype.bits > 16)
-    return dtype if has_c_type else DType("uint", dtype.bits)
 
 
 def c_type(param: Param) -> str:

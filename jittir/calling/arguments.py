@@ -1,4 +1,4 @@
-"""Converts one argument to an array or a scalar of the declared type, or says why it is not one."""
+"""Converts an argument, or `out=`, to an array or a scalar of the declared type, or says why it cannot."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jittir.ir.dtype import DType
+from jittir.ir.func import Param, declared_dtype
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -21,6 +22,13 @@ DLPACK_HOST_DEVICES = (1, 3, 11)
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     """The numpy type of one lane."""
     return np.dtype(f"V{dtype.itemsize}" if dtype.kind == "opaque" else str(dtype.scalar))
+
+
+def c_dtype(param: Param) -> DType:
+    """The type of a scalar or of a buffer's elements. One that C lacks is passed as an unsigned integer."""
+    dtype = declared_dtype(param)
+    has_c_type = dtype.is_integer or (dtype.kind == "float" and dtype.bits > 16)
+    return dtype if has_c_type else DType("uint", dtype.bits)
 
 
 def as_array(name: str, value: Any) -> Array:
@@ -103,6 +111,31 @@ def check_dtype(name: str, array: Array, dtype: DType) -> None:
 def check_writable(name: str, array: Array) -> None:
     if not array.flags.writeable:
         raise ValueError(f"argument {name}: expected a writable array, got a read-only one")
+
+
+def as_output(
+    out: Any, dtype: np.dtype[Any] | None = None, shape: tuple[Any, ...] | None = None, name: str = "out"
+) -> Any:
+    """The writable array behind `out`, or `out` itself if it is traced. None allows any dtype or shape."""
+    is_traced = type(out) is not np.ndarray and hasattr(type(out), "__jittir_call__")
+    array = out if is_traced else as_array(name, out)
+    if dtype is not None and array.dtype != dtype:
+        raise TypeError(f"argument {name}: expected dtype {dtype}, got {array.dtype}")
+    if shape is not None and array.shape != shape:
+        raise ValueError(f"argument {name}: expected shape {shape}, got {array.shape}")
+    if not is_traced:
+        check_writable(name, array)
+    return array
+
+
+def one_for_each_result(out: Any, count: int) -> dict[str, Any]:
+    """What `out` gives for each of `count` results, under the name that error messages use for it."""
+    given = out if isinstance(out, tuple) else (out,)
+    if len(given) != count:
+        expected = "one array" if count == 1 else f"a tuple of {count} arrays"
+        got = f"a tuple of {len(given)}" if given is out else f"one {type(out).__name__}"
+        raise ValueError(f"argument out: expected {expected}, one for each result, got {got}")
+    return {"out": given[0]} if count == 1 else {f"out[{k}]": value for k, value in enumerate(given)}
 
 
 def as_scalar(name: str, value: Any, dtype: DType) -> np.generic:

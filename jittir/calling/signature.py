@@ -11,7 +11,7 @@ from jittir.calling.arguments import Array, as_array, as_scalar, check_dtype, ch
 from jittir.calling.sizes import Measured, SizeSolver
 from jittir.ir.buffer import Buffer, Storage, dense_strides
 from jittir.ir.expr import Var
-from jittir.ir.func import Param, PrimFunc
+from jittir.ir.func import Param, PrimFunc, declared_dtype
 from jittir.ir.index import IndexVar, as_index
 from jittir.ir.printer.messages import show, show_tuple
 from jittir.ir.stmt import Block, Region, Stmt, Store
@@ -69,7 +69,7 @@ class Signature:
     def bind(self, args: Sequence[object], kwargs: Mapping[str, object], allocate: Allocator) -> Call:
         """Check a call and complete it. Raises TypeError or ValueError, and writes nothing."""
         supplied = self.in_order(args, kwargs)
-        values = [self.convert(k, self._func.params[k], value) for k, value in enumerate(supplied)]
+        values = [self.convert(k, value) for k, value in enumerate(supplied)]
         sizes, output_shapes = self._solve(values)
         outputs = []
         for k, shape in output_shapes.items():
@@ -99,14 +99,13 @@ class Signature:
             raise TypeError(f"{self} is missing argument{'s' * (len(missing) > 1)} {', '.join(missing)}")
         return supplied
 
-    def convert(self, position: int, param: Param, value: object) -> Any:
+    def convert(self, position: int, value: object) -> Any:
         """An item of `in_order` as an array or a numpy scalar, or None if it was left out."""
         if value is LEFT_OUT:
             return None
+        param = self._func.params[position]
         if not isinstance(param, Buffer):
-            return as_scalar(
-                param.name, value, param.declared if isinstance(param, IndexVar) else param.dtype
-            )
+            return as_scalar(param.name, value, declared_dtype(param))
         array = as_array(param.name, value)
         check_dtype(param.name, array, param.dtype)
         if array.ndim != len(param.shape):
@@ -191,4 +190,4 @@ def reads_input(body: Stmt, storage: Storage) -> bool:
 def _describe(param: Param) -> str:
     if isinstance(param, Buffer):
         return f"{param.name}: {param.dtype}[{', '.join(map(show, param.shape))}]"
-    return f"{param.name}: {param.declared if isinstance(param, IndexVar) else param.dtype}"
+    return f"{param.name}: {declared_dtype(param)}"

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from types import MappingProxyType
 
-from jittir.aot import export_functions
 from jittir.aot.names import check_name
 from jittir.cli.examples import example_arguments
 from jittir.cli.flags import chosen_options
@@ -26,6 +25,8 @@ _STAGES = ("input", *[step.name for step in PIPELINE])
 
 
 def _compile(flags: argparse.Namespace) -> None:
+    from jittir.aot.library import export_library  # The other commands start faster without it.
+
     inputs: list[tuple[str, list[str]]] = [(flags.input, [])]
     for word in flags.words:
         if is_spec(word):
@@ -42,7 +43,7 @@ def _compile(flags: argparse.Namespace) -> None:
     functions = dict(zip(flags.name or [func.name for func, _ in loaded], loaded, strict=True))
     if len(functions) < len(loaded):
         raise ValueError("two inputs have the same name; give each a --name of its own")
-    export_functions(flags.output, functions, flags.target, flags.threads or 1)
+    export_library(flags.output, functions, flags.target, flags.threads or 1)
 
 
 def _show(flags: argparse.Namespace) -> None:

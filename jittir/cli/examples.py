@@ -15,7 +15,7 @@ from jittir.calling.sizes import Measured, SizeSolver
 from jittir.cli.values import literal, mapped_for, named
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Var
-from jittir.ir.func import PrimFunc
+from jittir.ir.func import PrimFunc, declared_dtype
 from jittir.ir.index import Index, IndexVar, as_index
 from jittir.ir.logic import TRUE, conjuncts
 from jittir.ir.printer.messages import show
@@ -67,7 +67,7 @@ def _read(func: PrimFunc, settings: Sequence[str]) -> dict[str, str]:
 
 
 def _number(param: _Scalar, word: str) -> Any:
-    dtype = param.declared if isinstance(param, IndexVar) else param.dtype
+    dtype = declared_dtype(param)
     return as_scalar(param.name, literal(word), dtype).item()
 
 

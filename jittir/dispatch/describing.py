@@ -17,7 +17,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.ir.logic import all_of, eq, gt, lt, negate
 from jittir.ir.traverse import substitute
-from jittir.runtime.fastcall import (
+from jittir.runtime.fastcall.description import (
     Argument,
     AsScalar,
     Cell,
@@ -31,8 +31,8 @@ from jittir.runtime.fastcall import (
     Result,
     Same,
     Source,
+    UnsupportedError,
 )
-from jittir.runtime.fastcall.description import UnsupportedError
 
 _MAX_GUARDS = 128
 

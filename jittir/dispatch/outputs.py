@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittir.calling.arguments import Array
-from jittir.calling.outputs import as_output, one_for_each_result
+from jittir.calling.arguments import Array, as_output, one_for_each_result
 from jittir.calling.overlap import may_overlap
 from jittir.calling.signature import Call
 from jittir.dispatch.specialization import CompiledTrace, Output, Plan, Request

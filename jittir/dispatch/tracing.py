@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittir.calling.outputs import as_output, one_for_each_result
+from jittir.calling.arguments import as_output, one_for_each_result
 from jittir.dispatch.captures import Captures
 from jittir.dispatch.libraries import package_of
 from jittir.dispatch.rebinding import Rebinding

@@ -14,7 +14,7 @@ from jittir.ir.func import PrimFunc
 from jittir.options import Options
 
 if TYPE_CHECKING:
-    from jittir.runtime.fastcall import EntrySpec
+    from jittir.runtime.fastcall.description import EntrySpec
 
 MAX_ENTRIES = 8
 """Native entries for one function. Each slows the calls that pass it on the way to an older one."""
@@ -56,7 +56,7 @@ class Caller:
     def _describe(
         self, route: Route, call: Call, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> EntrySpec | None:
-        from jittir.runtime.fastcall import Argument
+        from jittir.runtime.fastcall.description import Argument
 
         names = [param.name for param in self._family.func.params]
         positions = *range(len(args)), *map(names.index, kwargs)

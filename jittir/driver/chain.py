@@ -15,7 +15,7 @@ from jittir.ir.reporting import reporting_bugs
 from jittir.support.tables import BoundedTable
 
 if TYPE_CHECKING:
-    from jittir.runtime.fastcall import EntrySpec
+    from jittir.runtime.fastcall.description import EntrySpec
 
 _MAX_FORMS = 256
 _NEVER = -1

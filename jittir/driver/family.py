@@ -38,7 +38,7 @@ from jittir.runtime.threads import thread_count
 from jittir.support.forking import lazy
 
 if TYPE_CHECKING:
-    from jittir.runtime.fastcall import EntrySpec, Source
+    from jittir.runtime.fastcall.description import EntrySpec, Parameter, Source
 
 
 class Route(NamedTuple):
@@ -113,24 +113,22 @@ class Family:
         `given` has, by position, where each argument is found and what it was; the others are allocated.
         `fields` are those of `EntrySpec` that concern the Python call, from `positional` on.
         """
-        from jittir.runtime import fastcall
+        from jittir.runtime.fastcall.description import EntrySpec, GivenArray, GivenScalar, NewArray
 
         chains, flipped = dict(route.arrangement.strided), dict(route.specialization.flipped)
-        parameters: list[fastcall.Parameter] = []
+        parameters: list[Parameter] = []
         for k, (param, value) in enumerate(zip(self.func.params, call.values, strict=True)):
             if not isinstance(param, Buffer):
-                parameters.append(fastcall.GivenScalar(given[k][0], type(given[k][1])))
+                parameters.append(GivenScalar(given[k][0], type(given[k][1])))
             elif k not in given:
-                parameters.append(fastcall.NewArray(value.dtype, self.needs_zeroing(param)))
+                parameters.append(NewArray(value.dtype, self.needs_zeroing(param)))
             elif type(given[k][1]) is np.ndarray:
-                parameters.append(
-                    fastcall.GivenArray(given[k][0], value.dtype, chains.get(k), flipped.get(k, ()))
-                )
+                parameters.append(GivenArray(given[k][0], value.dtype, chains.get(k), flipped.get(k, ())))
             else:
                 return None
         conditions = *fields.pop("conditions", ()), *pinning_conditions(self.func, route.specialization)
         fields.update(parameters=tuple(parameters), conditions=conditions, flips=self._may_flip)
-        return fastcall.EntrySpec(self.func, self.entry(route), **fields)
+        return EntrySpec(self.func, self.entry(route), **fields)
 
     def entry(self, route: Route = PLAIN) -> Entry:
         entry = self._variant(route).entry

@@ -18,15 +18,13 @@ import threading
 from functools import cache
 from itertools import accumulate
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 
 from jittir.codegen.failure import MAX_DETAILS
-from jittir.runtime.entry import Entry
-
-if TYPE_CHECKING:
-    from jittir.kernel import Kernel
+from jittir.driver.caller import Executable
+from jittir.driver.family import Family
 
 FORMAT = 1
 """The version of what numba's cache depends on: the frame, the steps, and the kernel's C signature."""
@@ -71,10 +69,14 @@ def announce_collection() -> None:
 
 
 @cache
-def resident_kernel(pickled: bytes) -> Kernel:
+def _resident_kernel(pickled: bytes) -> Executable:
     """Kept until the process ends, since compiled code holds the address of its machine code."""
-    kernel: Kernel = pickle.loads(pickled)
+    kernel: Executable = pickle.loads(pickled)
     return kernel
+
+
+def resident_family(pickled: bytes) -> Family:
+    return _resident_kernel(pickled)._family
 
 
 class ArgumentSlot(NamedTuple):
@@ -111,20 +113,21 @@ class Bridge(NamedTuple):
 
     def load(self, frame: Any) -> None:
         """Give the address of the code for contiguous, disjoint arrays."""
-        function = self._entry.with_details
+        function = resident_family(self.pickled).entry().with_details
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(function))  # numba never unloads the caller either.
         frame[RESULT] = ctypes.cast(function, ctypes.c_void_p).value
 
     def explain(self, frame: Any) -> None:
         """Raise what that code's return value means."""
-        raise self._entry.failures[frame[RESULT] - 1].exception(frame[DETAILS : DETAILS + MAX_DETAILS])
+        failure = resident_family(self.pickled).entry().failures[frame[RESULT] - 1]
+        raise failure.exception(frame[DETAILS : DETAILS + MAX_DETAILS])
 
     def measure(self, frame: Any) -> None:
         """Check the arguments, and give the shapes of the outputs."""
-        kernel = resident_kernel(self.pickled)
+        family = resident_family(self.pickled)
         positions = [k for k in range(len(self.slots)) if k not in self.left_out]
-        arguments = {kernel._func.params[k].name: self._argument(frame, k) for k in positions}
-        call = kernel._signature.bind(
+        arguments = {family.func.params[k].name: self._argument(frame, k) for k in positions}
+        call = family.signature.bind(
             (), arguments, lambda buffer, shape, dtype: np.broadcast_to(np.empty((), dtype), shape)
         )
         for k in self.left_out:
@@ -132,7 +135,7 @@ class Bridge(NamedTuple):
             frame[start : start + call.values[k].ndim] = call.values[k].shape
 
     def run(self, frame: Any) -> None:
-        resident_kernel(self.pickled)(*[self._argument(frame, k) for k in range(len(self.slots))])
+        _resident_kernel(self.pickled)(*[self._argument(frame, k) for k in range(len(self.slots))])
 
     def _argument(self, frame: Any, position: int) -> Any:
         (dtype, rank), start = self.slots[position], self.offsets[position]
@@ -145,7 +148,3 @@ class Bridge(NamedTuple):
         # Marked writable, since typing has refused a read-only array for a written buffer.
         memory = {"data": (data, False), "shape": shape, "strides": strides, "typestr": f"V{dtype.itemsize}"}
         return np.asarray(SimpleNamespace(__array_interface__={"version": 3, **memory})).view(dtype)
-
-    @property
-    def _entry(self) -> Entry:
-        return resident_kernel(self.pickled)._family.entry()

@@ -7,31 +7,19 @@ own `Signature`. `numba_lowering` emits the checks that have to wait for the cal
 from __future__ import annotations
 
 import inspect
-import pickle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numba.core import errors, types, typing
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
 from numba.np.numpy_support import as_dtype, from_dtype
 
+from jittir.driver.family import Family
 from jittir.errors import JittirError
-from jittir.interop.numba_bridge import ArgumentSlot, Bridge, resident_kernel
+from jittir.interop.numba_bridge import ArgumentSlot, Bridge, resident_family
 from jittir.interop.numba_lowering import CallEmitter
 from jittir.ir.buffer import Buffer
 from jittir.runtime.cache.key import digest
-
-if TYPE_CHECKING:
-    from jittir.kernel import Kernel
-
-
-def numba_type(kernel: Kernel) -> KernelType:
-    # numba asks at each call that passes a kernel as an argument.
-    remembered = vars(kernel)
-    if "_numba_type" not in remembered:
-        remembered["_numba_type"] = KernelType(kernel._func.name, pickle.dumps(kernel))
-    known: KernelType = remembered["_numba_type"]
-    return known
 
 
 class KernelType(types.Callable, types.Dummy):  # type: ignore[misc]
@@ -45,7 +33,7 @@ class KernelType(types.Callable, types.Dummy):  # type: ignore[misc]
         keywords = dict(kws)
         given = [types.unliteral(each) for each in (*args, *keywords.values())]
         try:
-            positions, outputs = _check(resident_kernel(self.pickled), given, list(keywords))
+            positions, outputs = _check(resident_family(self.pickled), given, list(keywords))
         except (TypeError, ValueError, JittirError) as error:
             raise errors.TypingError(str(error)) from None
         result = types.none if not outputs else outputs[0] if len(outputs) == 1 else types.Tuple(outputs)
@@ -70,10 +58,10 @@ class _Site(types.Dummy):  # type: ignore[misc]
         super().__init__(f"{kernel.name}{positions}")
 
 
-def _check(kernel: Kernel, given: list[Any], keywords: list[str]) -> tuple[tuple[int, ...], list[Any]]:
+def _check(family: Family, given: list[Any], keywords: list[str]) -> tuple[tuple[int, ...], list[Any]]:
     """The position of each argument, and the types of the outputs that were left out."""
-    signature, params = kernel._signature, kernel._func.params
-    kernel._family.entry()  # Refuses a kernel for another machine.
+    signature, params = family.signature, family.func.params
+    family.entry()  # Refuses a kernel for another machine.
     positional = len(given) - len(keywords)
     order = signature.in_order(range(positional), {name: positional + k for k, name in enumerate(keywords)})
     positions = tuple([list(order).index(k) for k in range(len(given))])
@@ -83,7 +71,7 @@ def _check(kernel: Kernel, given: list[Any], keywords: list[str]) -> tuple[tuple
         if not isinstance(argument, types.Array if isinstance(param, Buffer) else _SCALARS):
             expected = "an array" if isinstance(param, Buffer) else "a number"
             raise TypeError(f"argument {param.name}: expected {expected}, got {argument}")
-        samples[position] = signature.convert(position, param, _sample(argument))
+        samples[position] = signature.convert(position, _sample(argument))
     outputs = [
         types.Array(from_dtype(signature.output_dtype(buffer, samples)), len(buffer.shape), "C")
         for k, buffer in signature.buffers.items()
@@ -112,13 +100,13 @@ def _slot(argument: Any) -> ArgumentSlot:
 
 def _lower_call(context: Any, builder: Any, signature: Any, arguments: list[Any]) -> Any:
     site, *given = signature.args
-    kernel, result = resident_kernel(site.kernel.pickled), signature.return_type
-    left_out = [k for k in range(len(kernel._func.params)) if k not in site.positions]
+    family, result = resident_family(site.kernel.pickled), signature.return_type
+    left_out = [k for k in range(len(family.func.params)) if k not in site.positions]
     outputs = [] if not left_out else [result] if len(left_out) == 1 else list(result)
     by_position = dict(zip([*site.positions, *left_out], [*given, *outputs], strict=True))
     argument_types = [by_position[k] for k in sorted(by_position)]
     bridge = Bridge(site.kernel.pickled, tuple(map(_slot, argument_types)), tuple(left_out))
-    emitter = CallEmitter(context, builder, kernel._family, bridge, argument_types)
+    emitter = CallEmitter(context, builder, family, bridge, argument_types)
     made = emitter.emit(dict(zip(site.positions, arguments[1:], strict=True)))
     if len(made) > 1:
         return context.make_tuple(builder, result, made)

@@ -25,8 +25,7 @@ from jittir.interop.numba_bridge import DETAILS, ENTRY_VARIABLE, RESULT, Bridge,
 from jittir.interop.numba_plan import WORD, emit_plan
 from jittir.interop.numba_prange import call_python, propagate_errors_of
 from jittir.ir.buffer import Buffer
-from jittir.ir.dtype import DType
-from jittir.ir.index import IndexVar
+from jittir.ir.func import declared_dtype
 from jittir.runtime.allocation import ALIGNMENT
 
 
@@ -68,8 +67,7 @@ class CallEmitter:
 
     def _scalar(self, position: int) -> Any:
         """The argument as the C entry takes it."""
-        builder, param = self._builder, self._func.params[position]
-        dtype: DType = param.declared if isinstance(param, IndexVar) else param.dtype
+        builder, dtype = self._builder, declared_dtype(self._func.params[position])
         value, source = self._values[position], self._types[position]
         if dtype.kind == "float" and dtype.bits == 16:  # numba has no such type.
             self._conditions.append(cgutils.false_bit)

@@ -18,8 +18,7 @@ from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.target import resolve_target
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import BOOL, INT64, DType
-from jittir.ir.func import PrimFunc
-from jittir.ir.index import IndexVar
+from jittir.ir.func import PrimFunc, declared_dtype
 from jittir.ir.logic import FALSE, all_of
 from jittir.runtime.cache.key import digest
 
@@ -49,7 +48,7 @@ def emit_plan(
     known, geometries, outputs, lies_as_declared = {}, [], {}, []
     for k, param in enumerate(func.params):
         if not isinstance(param, Buffer):
-            dtype = param.declared if isinstance(param, IndexVar) else param.dtype
+            dtype = declared_dtype(param)
             passed = parameter(scalars[k], DType("uint", 8) if dtype == BOOL else dtype)
             known[param] = formulas.bind(param, passed)
         elif k in arrays:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from jittir.ir.buffer import Buffer
+from jittir.ir.dtype import DType
 from jittir.ir.equality import structural_hash, structurally_equal
 from jittir.ir.expr import Var
 from jittir.ir.index import IndexVar
@@ -75,6 +76,11 @@ class PrimFunc:
 
     def __hash__(self) -> int:
         return structural_hash(self)
+
+
+def declared_dtype(param: Param) -> DType:
+    """The type that a caller passes, which for an index may be narrower than the type it computes in."""
+    return param.declared if isinstance(param, IndexVar) else param.dtype
 
 
 def sizes_by_appearance(params: Iterable[Param], symbols: Iterable[IndexVar]) -> tuple[IndexVar, ...]:

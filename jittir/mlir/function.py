@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittir.calling.arguments import as_array, check_writable
-from jittir.calling.outputs import one_for_each_result
+from jittir.calling.arguments import as_array, check_writable, one_for_each_result
 from jittir.dispatch import jit
 from jittir.errors import CompileError
 from jittir.ir.buffer import Buffer

@@ -14,7 +14,7 @@ import numpy as np
 
 from jittir.calling.arguments import Array, as_array
 from jittir.dispatch import Jitted
-from jittir.ops.borders import PadSettings, bordered, pad_arguments
+from jittir.ops.resizing import PadSettings, bordered, pad_arguments
 from jittir.ops.running import compiled, delivered, is_plain_bytes, launch, raw_scalar, raw_type
 from jittir.support.tables import BoundedTable
 from jittir.trace import Traced, current_graph

@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jittir.calling.arguments import Array, as_array
-from jittir.calling.outputs import as_output
+from jittir.calling.arguments import Array, as_array, as_output
 from jittir.dispatch import Jitted, jit
 from jittir.ops.fills import exact_fill, traced_fill
 from jittir.trace import Size, Traced, current_graph

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.calling.arguments import Array, as_array
-from jittir.calling.outputs import as_output
+from jittir.calling.arguments import Array, as_array, as_output
 from jittir.ir.index import Index
 from jittir.ir.stmt import Stmt
 from jittir.ir.values import widen

@@ -10,8 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from jittir.calling.arguments import Array
-from jittir.calling.outputs import as_output
+from jittir.calling.arguments import Array, as_output
 from jittir.calling.overlap import may_overlap
 from jittir.cost.tuning import current_tuning
 from jittir.ir.stmt import Stmt

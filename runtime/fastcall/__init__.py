@@ -21,51 +21,11 @@ from jittir.options import Options
 from jittir.runtime.cache import cached_object_code
 from jittir.runtime.entry import Entry
 from jittir.runtime.fastcall import abi
-from jittir.runtime.fastcall.description import (
-    Argument,
-    AsScalar,
-    Cell,
-    Constant,
-    Element,
-    EntrySpec,
-    Equal,
-    GivenArray,
-    GivenScalar,
-    Guard,
-    Item,
-    Missing,
-    NewArray,
-    Parameter,
-    Result,
-    Same,
-    Source,
-    UnsupportedError,
-)
+from jittir.runtime.fastcall.description import EntrySpec, UnsupportedError
 from jittir.runtime.fastcall.frame import EntryFrame
 from jittir.runtime.fastcall.generate import KERNEL, emit_entry
 from jittir.runtime.linker import link
 from jittir.support.stack import deep_recursion, on_large_stack
-
-__all__ = [
-    "Argument",
-    "AsScalar",
-    "Cell",
-    "Constant",
-    "Element",
-    "EntrySpec",
-    "Equal",
-    "GivenArray",
-    "GivenScalar",
-    "Guard",
-    "Item",
-    "Missing",
-    "NewArray",
-    "Parameter",
-    "Result",
-    "Same",
-    "Source",
-    "native_entry",
-]
 
 _SYMBOL = "fastcall"
 _MAX_PARAMETERS = 48

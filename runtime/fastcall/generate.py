@@ -25,6 +25,7 @@ from jittir.cost.tuning import current_tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
 from jittir.ir.expr import Expr, Var
+from jittir.ir.func import declared_dtype
 from jittir.ir.index import Index, IndexVar, product
 from jittir.limits import MAX_ARRAY_BYTES
 from jittir.runtime.allocation import ALIGNMENT
@@ -127,7 +128,7 @@ class _Generator:
             if isinstance(given, GivenScalar) == isinstance(param, Buffer):
                 raise UnsupportedError("arrays and scalars are not converted to each other natively")
             if isinstance(given, GivenScalar) and not isinstance(param, Buffer):
-                dtype = param.declared if isinstance(param, IndexVar) else param.dtype
+                dtype = declared_dtype(param)
                 self._passed[k] = unbox(frame, self._objects[k], given.kind, dtype)
                 self._scalars[param] = self._formulas.bind(param, self._passed[k])
             elif isinstance(given, GivenArray) and isinstance(param, Buffer):

@@ -11,7 +11,8 @@ import jittir
 from jittir.driver.family import Family
 from jittir.ir.logic import any_of, eq, gt
 from jittir.options import Options
-from jittir.runtime import fastcall as fc
+from jittir.runtime.fastcall import description as fc
+from jittir.runtime.fastcall import native_entry
 from tests.support.kernels import filled, function
 
 SCALE = function(
@@ -32,12 +33,12 @@ def compiled(func):
 
 def entry(positional=1, keywords=(), parameters=(ARRAY, THREE, NEW, NEW), result=2, func=SCALE, **fields):
     description = fc.EntrySpec(func, compiled(func), positional, keywords, parameters, result, **fields)
-    return fc.native_entry(description, lambda *args, **kwargs: DECLINED)
+    return native_entry(description, lambda *args, **kwargs: DECLINED)
 
 
 def test_the_fallback_gets_the_call_untouched():
     description = fc.EntrySpec(SCALE, compiled(SCALE), 1, (), (ARRAY, THREE, NEW, NEW))
-    call = fc.native_entry(description, lambda *args, **kwargs: (args, kwargs))
+    call = native_entry(description, lambda *args, **kwargs: (args, kwargs))
     assert call(1, 2, b=3, a=4) == ((1, 2), {"b": 3, "a": 4})
     assert call() == ((), {})
 
