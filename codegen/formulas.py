@@ -79,7 +79,9 @@ class FormulaEmitter:
         value = self.value(condition)
         faults = [fault for fault in self._faults if fault not in self._tested]
         self._tested.update(faults)
-        return value & ~reduce(or_, faults) if faults else value
+        if not faults:
+            return value
+        return ~reduce(or_, faults) if value.literal else value & ~reduce(or_, faults)
 
     def unchecked(self, condition: Expr) -> Value:
         """For a condition on contiguity or overlap. Distances within a real array cannot overflow."""

@@ -1,7 +1,7 @@
 """What an exported kernel says about itself, so that `jittir.load` can check calls. A stored format.
 
-Each kernel's is `MARK`, then JSON, then a NUL. It is found by its mark rather than by a symbol that every
-export would share, so objects link together and a library made from several still loads. Version 1:
+Each kernel's is `MARK`, then JSON, then a NUL. The loader searches the file for the mark. One fixed symbol
+would clash when several exported objects are linked into a library. Version 1:
 
     name        the plain C entry
     entry       the same with one more argument, an array for the integers in a failure's message

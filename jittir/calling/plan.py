@@ -157,8 +157,9 @@ class SizePlan:
         """False where several values of a size fit, as any n fits `n * m == 0` when m is 0."""
 
     @property
-    def holds(self) -> Expr:
-        return all_of([self.is_unique, *[check.condition for check in self.checks]])
+    def conditions(self) -> list[Expr]:
+        """All that must hold for the formulas to be the one solution."""
+        return [self.is_unique, *[check.condition for check in self.checks]]
 
     def add(self, arrays: Iterable[Geometry]) -> None:
         """Solve the sizes that these arguments determine whatever their extents are."""

@@ -80,7 +80,7 @@ class Signature:
     def __str__(self) -> str:
         return f"{self._func.name}({', '.join([_describe(param) for param in self._func.params])})"
 
-    def in_order(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
+    def in_order(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[Any]:
         """An argument for each parameter, with `LEFT_OUT` for an output that is not passed."""
         params = self._func.params
         if len(args) == len(params) and not kwargs:

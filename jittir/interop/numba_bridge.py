@@ -40,6 +40,7 @@ _pending: dict[int, BaseException] = {}
 get a new Python thread state each time they take the GIL."""
 
 _prange = threading.local()
+"""Holds a flag that must last only until the worker gives the GIL back."""
 
 
 class PendingError(Exception):

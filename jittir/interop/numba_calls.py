@@ -1,4 +1,4 @@
-"""Kernels inside `numba.njit`: how numba types them. Only numba itself causes this to be imported.
+"""Kernels inside `numba.njit`: how numba types them. This is imported only when numba meets a kernel.
 
 What types can tell (dtype, rank, writability, the number of arguments) is checked here, by the kernel's
 own `Signature`. `numba_lowering` emits the checks that have to wait for the call.

@@ -79,7 +79,7 @@ def emit_plan(
             *[extent for shape in shapes.values() for extent in shape],
         ]
         results += [
-            formulas.holds(all_of([plan.holds, *fit])),
+            formulas.holds(all_of(plan.conditions + fit)),
             formulas.unchecked(all_of(lies_as_declared + disjoint)),
         ]
     except FormulaError:

@@ -53,7 +53,7 @@ _METH_FASTCALL_KEYWORDS = 0x80 | 0x2
 
 @cache
 def is_as_assumed() -> bool:
-    """Whether real objects have their fields where `FieldOffset` says. No pointer is followed on trust."""
+    """Whether sample objects have their fields where `FieldOffset` says. If not, there are no entries."""
     if sys.implementation.name != "cpython" or object.__basicsize__ != 16 or sys.byteorder != "little":
         return False
     try:
@@ -116,12 +116,12 @@ def _numpy_function(slot: int) -> int:
 
 
 def address_of(function: Any) -> int:
-    """Of a ctypes function. `ctypes.cast` would tie it into a reference cycle."""
+    """The address of a ctypes function. `ctypes.cast` would put the function in a reference cycle."""
     return int(_read(ctypes.addressof(function)))
 
 
 def api_addresses(names: Iterable[str]) -> dict[str, int]:
-    """Of those names that belong to CPython or numpy."""
+    """The addresses of those of `names` that are functions of CPython or numpy."""
     slots = dict(_NUMPY_SLOTS)
     return {
         name: _numpy_function(slots[name]) if name in slots else address_of(getattr(ctypes.pythonapi, name))
@@ -132,10 +132,10 @@ def api_addresses(names: Iterable[str]) -> dict[str, int]:
 
 def new_builtin(name: str, code: int, objects: Iterable[object], owners: object) -> Callable[..., Any]:
     """A builtin whose `self` is a tuple that starts with `objects`. `owners` must not refer back to it."""
-    # The collector empties a ctypes structure while the builtin may still read it; bytes it leaves alone.
+    # The PyMethodDef is bytes, since the garbage collector may clear a ctypes structure that is still in use.
     label = name.encode(errors="replace").replace(b"\0", b"")
     definition = struct.pack("PPiP", address_of(ctypes.c_char_p(label)), code, _METH_FASTCALL_KEYWORDS, 0)
-    # Nor does it look into an array. So the code outlives any finalizer in a cycle that could call it.
+    # The collector cannot see into an array, so the code stays loaded for any finalizer that still calls it.
     hidden = np.empty((), object)
     hidden[()] = owners
     create = _python_function(

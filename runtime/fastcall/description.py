@@ -105,9 +105,9 @@ class GivenArray:
     source: Source
     dtype: np.dtype[Any]
     chain: DenseChain | None = None
-    """The dense axes, where the entry is that of a strided variant. None is as the buffer says."""
+    """The dense axes, if the kernel is a variant for strided arrays. None means as the buffer declares."""
     flipped: tuple[int, ...] = ()
-    """Axes that are reversed before all else, as by `layout.flip`."""
+    """Axes to reverse before the checks, as `strides.flip` does."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -142,7 +142,7 @@ class EntrySpec:
     func: PrimFunc
     """Before any pass, and without a variant's strides."""
     entry: Entry
-    """Of a variant for disjoint arrays."""
+    """The machine code to call. It must be a variant for disjoint arrays."""
     positional: int
     keywords: tuple[str, ...]
     parameters: tuple[Parameter, ...]
@@ -152,4 +152,4 @@ class EntrySpec:
     conditions: tuple[Expr, ...] = ()
     """On sizes and integer parameters. A false one is a mismatch, found before anything is allocated."""
     flips: bool = False
-    """Whether the fallback has better variants for arrays with `layout.flipped_axes`, and so gets those."""
+    """Whether to decline arrays with `strides.flipped_axes`, for which the fallback has faster variants."""

@@ -38,7 +38,7 @@ def may_be_long(frame: EntryFrame, formulas: FormulaEmitter, func: PrimFunc) -> 
 
 
 def _nests(func: PrimFunc) -> list[tuple[Index, ...]] | None:
-    """The extents of each loop nest and each array. None unless the arguments alone bound them all."""
+    """The extents of each loop nest and each array. None if any is not known from the arguments."""
     nests = [buffer.shape for buffer in func.buffers]
     pending: list[tuple[Stmt, tuple[Index, ...]]] = [(func.body, ())]
     while pending:

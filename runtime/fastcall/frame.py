@@ -1,4 +1,7 @@
-"""The function being generated: its arguments, the objects it knows, and its way out on a mismatch."""
+"""The function being generated: its arguments, the Python objects it refers to, and its fallback.
+
+A *mismatch* is a call that the entry was not made for. It is handed to the fallback unchanged.
+"""
 
 from __future__ import annotations
 
@@ -36,12 +39,12 @@ class EntryFrame:
         return "\n".join([header, self.builder.text(), "}", *self.builder.declarations.values(), ""])
 
     def require(self, condition: Value) -> None:
-        """A mismatch unless it holds. The branch waits for `settle`, since blocks are slow to compile."""
+        """A mismatch unless it holds. `settle` emits one branch for many, as blocks are slow to compile."""
         if not condition.literal:
             self._pending = condition if self._pending is None else self._pending & condition
 
     def settle(self) -> None:
-        """What follows may rely on everything that was required."""
+        """Branch on the conditions required so far, so that the code that follows may rely on them."""
         if self._pending is not None:
             matched = self.builder.block("matched")
             self.builder.branch(self._pending, matched, self._mismatch, sure=True)

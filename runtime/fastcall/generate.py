@@ -25,7 +25,7 @@ from jittir.cost.tuning import current_tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
 from jittir.ir.expr import Expr, Var
-from jittir.ir.func import declared_dtype
+from jittir.ir.func import Param, declared_dtype
 from jittir.ir.index import Index, IndexVar, product
 from jittir.limits import MAX_ARRAY_BYTES
 from jittir.runtime.allocation import ALIGNMENT
@@ -90,7 +90,11 @@ class _Generator:
 
         self._hold_borrowed()
         if apart:
-            self._decline_maps_of_one_file(apart)
+            # Each pair has a written array. One without a base owns its memory, and so is no memory map.
+            written = {k: None for pair in apart for k in pair if self._writes(self._func.params[k])}
+            bases = [frame.load(POINTER, self._objects[k], FieldOffset.BASE) for k in written]
+            with frame.when(reduce(or_, [base.ne(frame.null) for base in bases])):
+                self._decline_maps_of_one_file(apart)
         for k, (shape, size, output) in outputs.items():
             self._objects[k] = array = allocate(frame, shape, size, output)
             with frame.when(array.eq(frame.null)):
@@ -141,8 +145,8 @@ class _Generator:
         frame.settle()
         return buffers
 
-    def _writes(self, buffer: Buffer) -> bool:
-        return buffer.storage in self._func.body.writes
+    def _writes(self, param: Param) -> bool:
+        return isinstance(param, Buffer) and param.storage in self._func.body.writes
 
     def _require(self, condition: Expr) -> None:
         self._frame.require(self._formulas.holds(condition))
@@ -162,7 +166,8 @@ class _Generator:
         plan.add(arrays)
         plan.finish()
         self._formulas.define(plan.formulas)
-        self._require(plan.holds)
+        for condition in plan.conditions:
+            self._require(condition)
         for _, condition in overlap_checks(arrays, self._func.body.writes):
             self._frame.require(self._formulas.unchecked(condition))
         for k, buffer in buffers.items():

@@ -1,4 +1,4 @@
-"""Code that finds Python objects, guards them and unboxes scalars. None of it runs Python code."""
+"""Emits the code that fetches Python objects, guards them and unboxes scalars. It runs no Python code."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from jittir.runtime.fastcall.frame import EntryFrame
 
 _UINT8 = DType("uint", 8)
 _MAX_COMPARED = 128
-"""Objects in one guarded value. Each costs compile time."""
+"""The most objects to compare for one guard, since each costs compile time."""
 
 
 def fetch(frame: EntryFrame, source: Source) -> Value:
