@@ -18,8 +18,7 @@ from jittir.ir.stmt import PASS, Stmt, seq
 from jittir.layout.listing import Crop, LayoutStage
 from jittir.layout.parts import copy_of, is_sole_definition, part_of, split_statements
 from jittir.layout.recognition import recognise
-from jittir.passes.hoist_layout.assumptions import Padding
-from jittir.passes.hoist_layout.contents import Contents
+from jittir.passes.hoist_layout.contents import Contents, Padding
 from jittir.passes.hoist_layout.in_place import pad_values
 from jittir.passes.hoist_layout.program import Move, inlined, inside, is_assumption
 from jittir.source import as_func

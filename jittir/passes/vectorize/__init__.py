@@ -56,13 +56,15 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         if loop.traits & Trait.VECTOR:
             raise NotVectorizable("it already holds vectors")
         if cells_of(loop.body) is None and loop.body.traits & Trait.LOOP:
+            # The inner loops go first. Only if none becomes vectors is this one tried.
             inner = map_in_scope(loop, facts, visit)
             if not inner.traits & Trait.VECTOR:
-                vector_bytes = _loop_vector_bytes(loop, facts, options)
-                factor = unroll_factor(loop, vector_bytes, options.tuning)
                 with suppress(NotVectorizable):
-                    return vector_loop(loop, factor, facts, vector_bytes, options)
+                    return along(loop, facts)
             return inner
+        return along(loop, facts)
+
+    def along(loop: For, facts: Facts) -> Stmt:
         vector_bytes = _loop_vector_bytes(loop, facts, options)
         factor = unroll_factor(loop, vector_bytes, options.tuning)
         if factor == 1:
