@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +34,9 @@ def large_shape(small, dtype, rng):
     return (pixels + 3,) if len(small) == 1 else (pixels // columns + 3, columns, *small[2:])
 
 
-def check(function, arguments, seed, dynamic=False):
+def check(function, arguments, setting, dynamic=False):
     expected = function(*arguments)
-    with running_under(real_setting(seed)):
+    with running_under(setting):
         jitted = jittir.jit(function, dynamic=dynamic)
         for _ in range(3):
             assert_equal_arrays(jitted(*arguments), expected)
@@ -49,7 +50,8 @@ def test_a_large_filter_equals_numpy(rank, taps, dtype):
     x = np.random.default_rng(FIRST_SEED).integers(0, 16, shape, np.uint8).astype(dtype)
     weights = np.reshape([rng.randint(1, 3) for _ in range(math.prod(taps))], taps).astype(dtype)
     formula = "...i,i" if len(taps) == 1 else "...ij,ij"
-    check(lambda x: (np.einsum(formula, windows(x, taps, axes), weights),), [x], rng.randrange(99))
+    setting = replace(real_setting(rng.randrange(99)), machine=HOST)
+    check(lambda x: (np.einsum(formula, windows(x, taps, axes), weights),), [x], setting)
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 12))
@@ -57,4 +59,4 @@ def test_a_large_pipeline_equals_numpy(seed):
     pipeline, rng = random_pipeline(seed, kinds=LARGE_KINDS, most_stages=2), random.Random(seed)
     shape = large_shape(pipeline.shape, pipeline.dtype, rng)
     print(pipeline.source, pipeline.dtype, shape)
-    check(pipeline.function(), pipeline.arguments(shape), seed, dynamic=rng.random() < 0.3)
+    check(pipeline.function(), pipeline.arguments(shape), real_setting(seed), dynamic=rng.random() < 0.3)

@@ -11,6 +11,7 @@ from jittir.cost.tuning import Tuning
 from jittir.options import Options
 from jittir.passes.pipeline import lower
 from tests.support.memory import LAYOUTS, Fenced, guarded
+from tests.support.path_counts import PIPELINES
 from tests.support.programs import random_program
 from tests.support.settings import random_setting, running_under, shrunken
 from tests.support.stages import random_pipeline
@@ -84,8 +85,10 @@ def check_native(seed):
 
 def check_pipeline(seed, taken=None):
     """Equals numpy under a random setting, into fresh outputs and given ones, and by a native entry."""
-    pipeline, rng, setting = random_pipeline(seed), random.Random(f"calls {seed}"), random_setting(seed)
+    rng, setting = random.Random(f"calls {seed}"), random_setting(seed)
     dynamic, layout = rng.random() < 0.3, rng.choice([*LAYOUTS, *["flipped"] * 3, *[None] * 30])
+    # Long symbolic pipelines take seconds to compile, so they are left to longer runs.
+    pipeline = random_pipeline(seed, most_stages=2 if dynamic and seed < PIPELINES else 4)
     print(f"{pipeline.source}\nx: {pipeline.dtype}{pipeline.shape}, {dynamic = }, {layout = }")
     function = pipeline.function()
     with running_under(setting, taken):

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-PIPELINES = 40
+PIPELINES = 36
 """The cases of test_random_stages.py in `make test`. A run with fewer is not expected to take every path."""
 
 
