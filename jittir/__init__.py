@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from jittir.errors import CompileError as CompileError
+from jittir.errors import FallbackWarning as FallbackWarning
 from jittir.errors import InternalError as InternalError
 from jittir.errors import JittirError as JittirError
 from jittir.errors import ParseError as ParseError
@@ -49,7 +50,7 @@ else:
         "tiling": ("Tiling", "crops", "pad_stack"),
     }
     _ERRORS = ("CompileError", "InternalError", "JittirError", "ParseError", "TraceError")
-    __all__ = sorted(sum(_NAMES_BY_MODULE.values(), (*_ERRORS, "passes", "tir")))
+    __all__ = sorted(sum(_NAMES_BY_MODULE.values(), (*_ERRORS, "FallbackWarning", "passes", "tir")))
 
     def __getattr__(name: str) -> object:
         """Loads each part on first use, so that importing jittir costs next to nothing."""

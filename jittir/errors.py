@@ -32,6 +32,10 @@ class TraceError(JittirError):
     """numpy code that cannot be traced."""
 
 
+class FallbackWarning(UserWarning):
+    """A jitted function runs as plain Python. The result is right, but nothing is gained."""
+
+
 class CompileError(JittirError):
     """A well-formed program that cannot be compiled."""
 

@@ -57,7 +57,7 @@ class LoadedProgram:
         from jittir.dispatch.dispatcher import Settings
 
         assert callable(self.source)
-        return Jitted(self.source, Settings(self.options.updated(**flags), None, True))
+        return Jitted(self.source, Settings(self.options.updated(**flags), None, True, True))
 
 
 def open_program(source: str, function: str | None, script_format: int | None) -> LoadedProgram:

@@ -19,10 +19,10 @@ from jittir.dispatch.outputs import Finished, assemble, prepare, views
 from jittir.dispatch.shipping import Shipment, unpack
 from jittir.dispatch.specialization import CompiledTrace, Plan, Request
 from jittir.dispatch.traces import Traces
-from jittir.dispatch.tracing import inline
+from jittir.dispatch.tracing import deliver, inline
 from jittir.dispatch.trees import Arguments
 from jittir.driver.chain import EntryChain
-from jittir.errors import CompileError, InternalError
+from jittir.errors import CompileError, FallbackWarning, InternalError
 from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.support.tables import BoundedTable
@@ -38,6 +38,7 @@ class Settings(NamedTuple):
     options: Options
     dynamic: bool | None
     copy: bool | None
+    strict: bool = False
 
 
 class Dispatcher:
@@ -62,9 +63,18 @@ class Dispatcher:
         arguments, out = self.arguments(args, kwargs)
         if arguments.traced or current_graph() is not None:
             return inline(self.name, self.function, args, arguments.kwargs, out)
-        request = self.request(arguments)
-        traces = self.traces_for(request)
-        plan = self.plan(traces, request)
+        try:
+            request = self.request(arguments)
+            traces = self.traces_for(request)
+            plan = self.plan(traces, request)
+        except Exception as error:
+            if self.settings.strict:
+                raise
+            plan, cause = None, str(error)
+        if plan is None:
+            result = deliver(self.function(*args, **arguments.kwargs), out)
+            warnings.warn(f"{self.name} runs as plain Python: {cause}", FallbackWarning, stacklevel=2)
+            return result
         specialization = plan.specialization
         may_view = self.settings.copy is None and out is None and any(specialization.trace.views)
         shared = views(plan, request) if may_view else []

@@ -17,11 +17,17 @@ from jittir.options import Options
 
 @overload
 def jit(
-    function: Callable[..., Any], /, *, dynamic: bool | None = None, copy: bool | None = True, **options: Any
+    function: Callable[..., Any],
+    /,
+    *,
+    dynamic: bool | None = None,
+    copy: bool | None = True,
+    strict: bool = False,
+    **options: Any,
 ) -> Jitted: ...
 @overload
 def jit(
-    *, dynamic: bool | None = None, copy: bool | None = True, **options: Any
+    *, dynamic: bool | None = None, copy: bool | None = True, strict: bool = False, **options: Any
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
     function: Callable[..., Any] | None = None,
@@ -29,24 +35,28 @@ def jit(
     *,
     dynamic: bool | None = None,
     copy: bool | None = True,
+    strict: bool = False,
     **options: Any,
 ) -> Jitted | Callable[[Callable[..., Any]], Jitted]:
     """Compile a function written with numpy into one pass over memory. It gains an `out=` argument.
 
     Sizes are constants until they change; `dynamic=True` or `False` makes them always or never symbolic.
     With `copy=None`, a result that only slices, transposes or reshapes an input is a view where the strides
-    allow. The other options are those of `jittir.compile`.
+    allow. What cannot be compiled runs as plain Python, with a `FallbackWarning`; with `strict=True`, a call
+    is one kernel or a `TraceError`. The other options are those of `jittir.compile`.
     """
-    settings = settings_of(dynamic, copy, **options)
+    settings = settings_of(dynamic, copy, strict, **options)
     return partial(Jitted, settings=settings) if function is None else Jitted(function, settings)
 
 
-def settings_of(dynamic: bool | None, copy: bool | None, **options: Any) -> Settings:
+def settings_of(dynamic: bool | None, copy: bool | None, strict: bool = False, **options: Any) -> Settings:
     if dynamic is not None and not isinstance(dynamic, bool):
         raise TypeError(f"option dynamic must be True, False or None, got {dynamic!r}")
     if copy is not None and copy is not True:
         raise ValueError(f"option copy must be True, or None for a view where possible, got {copy!r}")
-    return Settings(Options().updated(**options), dynamic, copy)
+    if not isinstance(strict, bool):
+        raise TypeError(f"option strict must be True or False, got {strict!r}")
+    return Settings(Options().updated(**options), dynamic, copy, strict)
 
 
 class Lowering(NamedTuple):

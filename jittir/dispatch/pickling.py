@@ -66,8 +66,8 @@ def dask_token(jitted: Jitted) -> object:
 
 
 def _keywords(jitted: Jitted) -> dict[str, Any]:
-    options, dynamic, copy = jitted._dispatcher.settings
-    return chosen_options(options) | {"dynamic": dynamic, "copy": copy}
+    options, dynamic, copy, strict = jitted._dispatcher.settings
+    return chosen_options(options) | {"dynamic": dynamic, "copy": copy} | ({"strict": True} if strict else {})
 
 
 def _traces(jitted: Jitted) -> Shipment | None:

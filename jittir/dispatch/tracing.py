@@ -111,7 +111,10 @@ def inline(
     """Call a jitted function inside a trace. As outside one, each array it returns is fresh or its `out`."""
     _note_inlined(name, function)
     # All are copied before any is stored, since `out` may be what another is a view of.
-    result = map_leaves(function(*args, **kwargs), _fresh)
+    return deliver(map_leaves(function(*args, **kwargs), _fresh), out)
+
+
+def deliver(result: Any, out: object) -> Any:
     if out is None:
         return result
     arrays: list[Any] = []

@@ -64,7 +64,7 @@ class MlirFunction:
         symbolic = function.symbolic_parameters()
         self._converters = [_converter(name, type_, name in symbolic) for name, type_ in self._parameters]
         self._result_count = len(function.returned)
-        self._jitted = jit(_traceable(function), **{"copy": None, "dynamic": True, **options})
+        self._jitted = jit(_traceable(function), **{"copy": None, "dynamic": True, "strict": True, **options})
 
     def __call__(self, /, *args: Any, out: Any = None) -> Any:
         arguments = self._converted(args)

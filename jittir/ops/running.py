@@ -79,7 +79,7 @@ def compiled(
         return Traced(value if after is None else Transpose(after).of(value))
 
     function.__name__ = function.__qualname__ = op.__name__.strip("_")
-    return jit(function, dynamic=True)
+    return jit(function, dynamic=True, strict=True)
 
 
 @lru_cache(maxsize=256)

@@ -270,7 +270,7 @@ def test_errors_come_out_as_they_are_and_leave_the_function_usable():
         f(ramp(3))
     check(f, ramp(5), ramp(5))
     with pytest.raises(jittir.TraceError, match="returns arrays"):
-        jittir.jit(lambda x: iter([x]))(ramp(3))
+        jittir.jit(lambda x: iter([x]), strict=True)(ramp(3))
 
 
 def test_the_lowering_of_a_call_can_be_run_by_hand():

@@ -210,7 +210,7 @@ def test_a_captured_array_is_never_written():
         return x
 
     with pytest.raises(jittir.TraceError, match="cannot write"):
-        jittir.jit(write)(X)
+        jittir.jit(write, strict=True)(X)
     assert STD.all()
 
 
@@ -223,7 +223,7 @@ def test_assigning_to_a_captured_array_s_name_is_refused():
         return total
 
     with pytest.raises(jittir.TraceError, match="total"):
-        jittir.jit(accumulate)(ramp(3))
+        jittir.jit(accumulate, strict=True)(ramp(3))
     assert_same(total, ramp(3))
 
 
@@ -265,13 +265,13 @@ def test_drawing_random_numbers_is_refused():
     rng = np.random.default_rng(0)
     for draw in (lambda x: x + rng.random(3), lambda x: x + np.random.rand(3)):
         with pytest.raises(jittir.TraceError, match="same numbers"):
-            jittir.jit(draw)(X)
+            jittir.jit(draw, strict=True)(X)
     check(jittir.jit(lambda x: x + np.random.default_rng(1).random(3)), X)
 
 
 def test_an_image_that_only_copies_itself_out_is_refused():
     image = pytest.importorskip("PIL.Image").new("L", (3, 2))
     with pytest.raises(jittir.TraceError, match=r"image has the type Image.*np\.asarray"):
-        jittir.jit(lambda x: x + np.asarray(image))(ramp(2, 3))
+        jittir.jit(lambda x: x + np.asarray(image), strict=True)(ramp(2, 3))
     with pytest.raises(jittir.TraceError, match="picture has the type Image"):
-        jittir.jit(lambda picture: np.pad(picture, 1))(image)
+        jittir.jit(lambda picture: np.pad(picture, 1), strict=True)(image)

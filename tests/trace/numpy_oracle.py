@@ -66,12 +66,15 @@ def _quietly():
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         warnings.filterwarnings("error", ".*bug in jittir")
+        warnings.simplefilter("error", jittir.FallbackWarning)
         yield
 
 
 def agree(function, *args, dynamic=False, compiled=ROUNDS > 1, **leeway):
     """`function` may be jitted already, so that one trace meets several arguments."""
-    jitted = function if hasattr(function, "compilations") else jittir.jit(function, dynamic=dynamic)
+    jitted = (
+        function if hasattr(function, "compilations") else jittir.jit(function, dynamic=dynamic, strict=True)
+    )
 
     def run():
         return jitted(*args) if compiled else interpreted(jitted, *args)

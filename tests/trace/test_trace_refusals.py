@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ import jittir
 from jittir.limits import MAX_DEPTH, MAX_TRACED_OPERATIONS
 from tests.support.jitted import ramp
 from tests.trace.numpy_oracle import cases, function_of
+
+strict = partial(jittir.jit, strict=True)
 
 REFUSED = """
 np.asarray(x)  |  np.array([x, x])  |  np.ascontiguousarray(x)  |  np.float32(x)  |  np.float32(x.sum())
@@ -50,7 +53,7 @@ x.sum(0, out=np.zeros_like(x[0], 'f8'))  |  np.vectorize(abs)(x)  |  x.view('S4'
 
 @pytest.mark.parametrize("source", cases(REFUSED))
 def test_refused_at_the_users_line(source):
-    jitted = jittir.jit(function_of("x, i", source, math=math))
+    jitted = strict(function_of("x, i", source, math=math))
     with pytest.raises(jittir.TraceError, match=r"^<string>:1: .+; .+"):
         jitted(ramp(3, 4), np.array([2, 1, 0]))
 
@@ -60,16 +63,16 @@ def test_the_message_shows_the_innermost_line_of_the_user():
         return np.sort(x)
 
     with pytest.raises(jittir.TraceError) as caught:
-        jittir.jit(lambda x: helper(x + 1))(ramp(3))
+        strict(lambda x: helper(x + 1))(ramp(3))
     assert str(caught.value).startswith(f"{__file__}:{helper.__code__.co_firstlineno + 1}: np.sort")
     assert str(caught.value).endswith("return np.sort(x)")
 
 
 def test_a_refusal_spells_the_function_and_gives_advice_of_its_own():
     with pytest.raises(jittir.TraceError, match=r"np\.fft\.fft cannot"):
-        jittir.jit(lambda x: np.fft.fft(x))(ramp(3))
+        strict(lambda x: np.fft.fft(x))(ramp(3))
     with pytest.raises(jittir.TraceError, match="sliding_window_view"):
-        jittir.jit(lambda x: np.convolve(x, [1, 2]))(ramp(3))
+        strict(lambda x: np.convolve(x, [1, 2]))(ramp(3))
 
 
 def test_a_long_loop_is_refused_as_it_passes_the_limit():
@@ -81,7 +84,7 @@ def test_a_long_loop_is_refused_as_it_passes_the_limit():
 
     log = io.StringIO()
     with pytest.raises(jittir.TraceError, match=rf"at most {MAX_TRACED_OPERATIONS} array(?s:.*)x = x \+ 1"):
-        jittir.jit(unrolled)(ramp(3))
+        strict(unrolled)(ramp(3))
     assert log.getvalue().split()[-1] == str(MAX_TRACED_OPERATIONS - 1)
 
 
@@ -91,7 +94,7 @@ def test_the_longest_function_allowed_is_not_too_deep():
             x = x + 1
         return x
 
-    func = jittir.jit(unrolled, dynamic=True)._lowering(np.zeros((1,) * 4)).func
+    func = strict(unrolled, dynamic=True)._lowering(np.zeros((1,) * 4)).func
     assert MAX_TRACED_OPERATIONS <= func.body.depth < MAX_DEPTH
 
 
@@ -102,12 +105,12 @@ def test_a_handler_cannot_turn_a_refusal_into_another_answer():
         return x
 
     with pytest.raises(jittir.TraceError, match=r"np\.sort"):
-        jittir.jit(forgiving)(ramp(3))
+        strict(forgiving)(ramp(3))
 
 
 def test_a_traced_array_is_of_no_use_afterwards():
     with pytest.raises(jittir.TraceError) as caught:
-        jittir.jit(lambda x: (y := x + 1, np.sort(y)))(ramp(3))
+        strict(lambda x: (y := x + 1, np.sort(y)))(ramp(3))
     leaked = next(entry.locals["y"] for entry in caught.traceback if "y" in entry.locals)
     with pytest.raises(jittir.TraceError, match="outlived"):
         leaked + 1
@@ -118,7 +121,7 @@ def test_endless_recursion_is_an_error_and_no_crash():
         return sum(map(endless, [x]))
 
     with pytest.raises(RecursionError):
-        jittir.jit(endless)(ramp(3))
+        strict(endless)(ramp(3))
 
 
 @pytest.mark.parametrize(
@@ -127,4 +130,4 @@ def test_endless_recursion_is_an_error_and_no_crash():
 )
 def test_a_subclass_with_a_meaning_is_refused_by_name(make, name):
     with pytest.raises(TypeError, match=name):
-        jittir.jit(lambda x: x.T)(make((2, 2)))
+        strict(lambda x: x.T)(make((2, 2)))

@@ -1,0 +1,63 @@
+"""Host steps: calls that run in Python, on real arrays, between the kernels of a trace.
+
+The tracer only asks for them. Whoever runs the trace, which is `jittir.dispatch`, makes and records them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from jittir.errors import TraceError
+from jittir.trace.refusals import not_traced, refusal
+
+
+class Host(Protocol):
+    def host_step(
+        self,
+        callee: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        *,
+        is_pure: bool = False,
+        reason: TraceError | None = None,
+    ) -> Any: ...
+
+    def value_of(self, stand_in: Any) -> Any: ...
+
+
+current_host: ContextVar[Host | None] = ContextVar("host", default=None)
+
+
+def host_step(
+    callee: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    is_pure: bool = False,
+    reason: TraceError | None = None,
+) -> Any:
+    """Makes the call with real values for its stand-ins, now and in every later call. Gives stand-ins.
+
+    A pure step may be made twice, and any other never is. `reason` is the refusal that led here, which is
+    raised where steps are not allowed.
+    """
+    if (host := current_host.get()) is None:
+        raise reason or not_traced(name_of(callee))
+    return host.host_step(callee, args, kwargs, is_pure=is_pure, reason=reason)
+
+
+def value_of(stand_in: Any) -> Any:
+    """The real number or small array behind a stand-in. The trace is then valid for that value only."""
+    if (host := current_host.get()) is None:
+        raise refusal("Python needs the value of a traced array", "use np.where in place of a branch")
+    return host.value_of(stand_in)
+
+
+def name_of(callee: Any) -> str:
+    """As the user would spell it."""
+    name = getattr(callee, "__qualname__", None) or getattr(callee, "__name__", type(callee).__name__)
+    module = getattr(callee, "__module__", None) or "builtins"
+    module = module.partition("._")[0].lstrip("_").replace("numpy", "np", 1)
+    return str(name) if module == "builtins" else f"{module}.{name}"
