@@ -180,7 +180,7 @@ READERS = [
 @pytest.mark.parametrize(("kind", "reader"), READERS)
 def test_behind_an_attribute_a_scalar_is_watched_and_an_array_refused(kind, reader):
     config = kind(gain=2.0)
-    f = jittir.jit(reader(config))
+    f = jittir.jit(reader(config), strict=True)
     check(f, X)
     config.gain = 3.0
     check(f, X)
