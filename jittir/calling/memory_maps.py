@@ -31,6 +31,11 @@ files_by_map_id: dict[int, object] = {}
 """An object that stands for the file of each map in `_starts`. Native entries compare these by identity."""
 
 
+def has_foreign_memory(array: Array) -> bool:
+    """Whether numpy allocated neither this array nor the one it views, so that it may be a memory map."""
+    return not (array.base if type(array.base) is np.ndarray else array).flags.owndata
+
+
 def as_mapped_with(array: Array, other: Array) -> Array | None:
     """Where `array` would lie if the map behind `other` held it. None unless they are two maps of one file.
 

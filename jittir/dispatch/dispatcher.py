@@ -89,7 +89,9 @@ class Dispatcher:
             # Calling `kernel` would give it a native entry of its own, which ours would make useless.
             bound = kernel._family.bind(values, {})
             route = kernel._family.run(bound)
-            if route is not None and self._chain.count(form, route):
+            if route is not None and self._chain.count(
+                form, (route, kernel._family.writes_foreign_memory(bound))
+            ):
                 self._add_entry(
                     form, Finished(plan, request, kwargs, kernel, bound, route, traces.specializations)
                 )

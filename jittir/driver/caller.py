@@ -49,7 +49,8 @@ class Caller:
         if (route := family.run(call)) is not None:
             buffers = family.signature.buffers
             opaque_dtypes = [call.values[k].dtype for k in buffers if buffers[k].dtype.kind == "opaque"]
-            if self._chain.count(form := (kinds, tuple(kwargs), *opaque_dtypes), route):
+            form = kinds, tuple(kwargs), family.writes_foreign_memory(call), *opaque_dtypes
+            if self._chain.count(form, route):
                 self._chain.add(form, family, lambda: self._describe(route, call, args, kwargs), self.call)
         return call.result
 

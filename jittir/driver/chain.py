@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from jittir.driver.family import Family, Route
+from jittir.driver.family import Family
 from jittir.ir.reporting import reporting_bugs
 from jittir.support.tables import BoundedTable
 
@@ -37,7 +37,7 @@ class EntryChain:
     def might_take(self, form: Hashable) -> bool:
         return self._calls.get(form) != _NEVER
 
-    def count(self, form: Hashable, route: Route) -> bool:
+    def count(self, form: Hashable, route: Hashable) -> bool:
         """Count a call that no entry took, and tell whether it is time to `add` one for it."""
         key = form, route
         return self._calls.remember(key, self._calls.get(key, 0) + 1) == self._threshold

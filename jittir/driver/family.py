@@ -12,6 +12,7 @@ import numpy as np
 
 from jittir.analysis.coverage import fully_written
 from jittir.calling.arguments import Array
+from jittir.calling.memory_maps import has_foreign_memory
 from jittir.calling.overlap import overlapping
 from jittir.calling.signature import Call, Signature
 from jittir.codegen.target import resolve_target
@@ -128,7 +129,12 @@ class Family:
                 return None
         conditions = *fields.pop("conditions", ()), *pinning_conditions(self.func, route.specialization)
         fields.update(parameters=tuple(parameters), conditions=conditions, flips=self._may_flip)
+        fields.update(writes_foreign_memory=self.writes_foreign_memory(call))
         return EntrySpec(self.func, self.entry(route), **fields)
+
+    def writes_foreign_memory(self, call: Call) -> bool:
+        """Such a call needs a native entry of its own."""
+        return any(has_foreign_memory(call.values[k]) for k in self.signature.written)
 
     def entry(self, route: Route = PLAIN) -> Entry:
         entry = self._variant(route).entry

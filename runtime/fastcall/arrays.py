@@ -31,7 +31,7 @@ def require_header(frame: EntryFrame, array: Value, buffer: Buffer, dtype: objec
 
 
 def has_foreign_memory(frame: EntryFrame, array: Value) -> Value:
-    """Whether numpy allocated neither this array nor the one it views, so that it may be a memory map."""
+    """Does what `memory_maps.has_foreign_memory` does."""
     base = frame.load(POINTER, array, FieldOffset.BASE)
     base = base.eq(frame.null).select(array, base)
     owner = frame.load(POINTER, base, FieldOffset.TYPE).eq(frame.known(np.ndarray)).select(base, array)

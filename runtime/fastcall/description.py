@@ -153,3 +153,5 @@ class EntrySpec:
     """On sizes and integer parameters. A false one is a mismatch, found before anything is allocated."""
     flips: bool = False
     """Whether to decline arrays with `strides.flipped_axes`, for which the fallback has faster variants."""
+    writes_foreign_memory: bool = False
+    """Whether to accept outputs that may be memory maps. Testing those for overlap takes much more code."""

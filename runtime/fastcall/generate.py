@@ -82,6 +82,9 @@ class _Generator:
         apart = self._match_arrays(self._match_objects())
         for condition in self._spec.conditions:
             self._require(condition)
+        if not self._spec.writes_foreign_memory:
+            for k in {k: None for pair in apart for k in pair if self._writes(self._func.params[k])}:
+                frame.require(~has_foreign_memory(frame, self._objects[k]))
         outputs = self._plan_outputs()
         symbols = [self._formulas.value(symbol) for symbol in self._symbols]
         long = may_be_long(frame, self._formulas, self._func)
@@ -89,12 +92,8 @@ class _Generator:
         frame.settle()
 
         self._hold_borrowed()
-        if apart:
-            # Each pair has a written array. One without a base owns its memory, and so is no memory map.
-            written = {k: None for pair in apart for k in pair if self._writes(self._func.params[k])}
-            bases = [frame.load(POINTER, self._objects[k], FieldOffset.BASE) for k in written]
-            with frame.when(reduce(or_, [base.ne(frame.null) for base in bases])):
-                self._decline_maps_of_one_file(apart)
+        if apart and self._spec.writes_foreign_memory:
+            self._decline_maps_of_one_file(apart)
         for k, (shape, size, output) in outputs.items():
             self._objects[k] = array = allocate(frame, shape, size, output)
             with frame.when(array.eq(frame.null)):
