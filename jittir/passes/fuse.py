@@ -15,6 +15,7 @@ from math import prod
 from typing import Any
 
 from jittir.analysis.growth import choices_and_divisions, outgrows
+from jittir.analysis.in_place import sees_old_contents
 from jittir.analysis.sequence import flatten, unflatten
 from jittir.analysis.stages import Stage, as_stage, is_marked_in_bounds
 from jittir.arith.facts import Facts
@@ -38,11 +39,17 @@ def fuse(func: PrimFunc, options: Options) -> PrimFunc:
 
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
         allocations, statements = flatten(stmt)
-        if statements == [stmt] and not isinstance(stmt, For):
-            return map_in_scope(stmt, facts, visit)
+        # Inner scopes go first: a loop whose body fuses into one store is a stage of the scope around it.
+        for position, (_, known) in enumerate(children_in_scope(Seq(tuple(statements)), facts)):
+            if _has_scopes(statements[position]):
+                statements[position] = map_in_scope(statements[position], known, visit)
         return _Fusion(allocations, statements, facts, options.tuning, notes).result()
 
     return func.with_body(visit(_without_data_assumptions(func.body), Facts.at_entry(func)), notes)
+
+
+def _has_scopes(stmt: Stmt) -> bool:
+    return not isinstance(stmt, For) or any(isinstance(inner, Allocate) for inner in walk_statements(stmt))
 
 
 def _without_data_assumptions(stmt: Stmt) -> Stmt:
@@ -77,6 +84,7 @@ class _Fusion:
         notes: list[str],
     ) -> None:
         self._tuning = tuning
+        self._outer_loops = len(facts.loops)
         self._allocations = allocations
         self._notes = notes
         self._temporaries: dict[Name, Buffer] = {a.buffer.storage: a.buffer for a in allocations}
@@ -145,8 +153,9 @@ class _Fusion:
         if any(site.load.buffer != stage.buffer or site.load.lanes > 1 for site in sites):
             return False
         last = max((site.position for site in sites), default=position)
-        until_last_read = self._statements[position + 1 : last + 1]
-        if any(stmt.writes & stage.value.free for stmt in until_last_read):
+        writers = [k for k in range(position + 1, last + 1) if self._statements[k].writes & stage.value.free]
+        last_reads = (stage.at(site.load.indices) for site in sites if site.position == last)
+        if writers and not (writers == [last] and sees_old_contents(self._statements[last], last_reads)):
             return self._keep(stage, "what it is computed from changes before it is read")
         if not self._known_in_bounds[position] and may_trap(
             self._statements[position], self._facts[position]
@@ -172,7 +181,7 @@ class _Fusion:
             if site.load.traits & Trait.DIVISION
         ):
             return self._keep(stage, "the composed indices could overflow 64 bits")
-        trips = [Estimate(site.facts).trips(site.facts.loops) for site in distinct]
+        trips = [Estimate(site.facts).trips(self._loops_of(site)) for site in distinct]
         size = prod([max(Estimate(sites[0].facts).of(extent), 1) for extent in stage.buffer.shape])
         # Do not inline a stage that uses `%` into a reader that also does, once each element is read often.
         # The nested remainders cannot be partitioned away.
@@ -194,6 +203,10 @@ class _Fusion:
             return self._keep(stage, "recomputing it would cost more")
         return True
 
+    def _loops_of(self, site: _Site) -> tuple[For, ...]:
+        """The loops around a load, less those that run this whole scope again."""
+        return site.facts.loops[self._outer_loops :]
+
     def _is_too_complex(self, site: _Site) -> bool:
         """Past this, later passes would spend more on the index than the temporary costs."""
         atoms = choices_and_divisions(site.load)
@@ -208,14 +221,14 @@ class _Fusion:
             return False
         typical, often = Estimate(site.facts), self._tuning.reuse_worth_a_copy
         used = frozenset().union(*[site.facts.expanded(index).free for index in site.load.indices])
-        if typical.trips([loop for loop in site.facts.loops if loop.var not in used]) >= often:
+        if typical.trips([loop for loop in self._loops_of(site) if loop.var not in used]) >= often:
             return True
         # A sliding window reads an inlined pad cheaply, but would repeat the strided reads of a transpose.
         loads = [load for load in loads_of(stage.value) if load.indices]
         transposes = any(not stage.axes[-1].free <= load.indices[-1].free for load in loads if stage.axes)
         return (
             transposes
-            and typical.trips(site.facts.loops) >= often * size
+            and typical.trips(self._loops_of(site)) >= often * size
             and not self._known_in_bounds[site.position]
         )
 
