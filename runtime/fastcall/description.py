@@ -38,10 +38,18 @@ class Argument:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Item:
-    """What a dict holds under a key at the time of the call."""
+    """What a dict holds under a key at the time of the call. A dict from a source must be a plain one."""
 
-    mapping: dict[Any, Any]
+    mapping: dict[Any, Any] | Source
     key: object
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class InstanceDict:
+    """The `__dict__` of an object, which must be of exactly this type."""
+
+    owner: Source
+    kind: type
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,7 +74,7 @@ class Constant:
     value: object
 
 
-Source: TypeAlias = Argument | Item | Cell | Element | Constant
+Source: TypeAlias = Argument | Item | InstanceDict | Cell | Element | Constant
 """Where an object comes from. A missing key or an empty cell is a mismatch."""
 
 
@@ -95,7 +103,21 @@ class Missing:
     source: Item | Cell
 
 
-Guard: TypeAlias = Same | Equal | Missing
+@dataclass(frozen=True, slots=True, eq=False)
+class HasType:
+    source: Source
+    kind: type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class HasKeys:
+    """A plain dict with `Equal` keys, in this order."""
+
+    source: Source
+    keys: tuple[object, ...]
+
+
+Guard: TypeAlias = Same | Equal | Missing | HasType | HasKeys
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -133,7 +155,7 @@ class AsScalar:
     position: int
 
 
-Result: TypeAlias = "int | AsScalar | Source | tuple[Result, ...] | list[Result] | None"
+Result: TypeAlias = "int | AsScalar | Source | tuple[Result, ...] | list[Result] | dict[Any, Result] | None"
 """An integer stands for the array at that position among the kernel's parameters."""
 
 

@@ -274,6 +274,9 @@ class _Generator:
             parts = [self._result(part) for part in result]
             layout = ("({})" if isinstance(result, tuple) else "[{}]").format("N" * len(parts))
             return frame.call_variadic("Py_BuildValue", 1, frame.text(layout), *parts)
+        if isinstance(result, dict):
+            parts = [each for key, part in result.items() for each in (frame.known(key), self._result(part))]
+            return frame.call_variadic("Py_BuildValue", 1, frame.text(f"{{{'ON' * len(result)}}}"), *parts)
         if isinstance(result, AsScalar):
             return frame.call(POINTER, "PyArray_Return", self._result(result.position))
         return frame.new_reference(frame.known(None) if result is None else self._objects[result])
@@ -290,6 +293,8 @@ def _any_overlap_in_a_file(pairs: list[tuple[int, int]], positions: list[int], *
 
 
 def _sources(result: Result) -> Iterable[Source]:
+    if isinstance(result, dict):
+        return _sources(list(result.values()))
     if isinstance(result, tuple | list):
         return [source for part in result for source in _sources(part)]
     return [] if result is None or isinstance(result, int | AsScalar) else [result]

@@ -17,6 +17,9 @@ from jittir.runtime.fastcall.description import (
     Element,
     Equal,
     Guard,
+    HasKeys,
+    HasType,
+    InstanceDict,
     Item,
     Missing,
     Same,
@@ -40,6 +43,15 @@ def fetch(frame: EntryFrame, source: Source) -> Value:
         case Element(sequence, position, length, kind):
             assert 0 <= position < length
             return frame.load(POINTER, _items(frame, fetch(frame, sequence), kind, length), 8 * position)
+        case InstanceDict(owner, kind):
+            if not kind.__dictoffset__ or issubclass(kind, type):
+                raise UnsupportedError(f"a {kind.__name__} has no dict of its own")
+            instance = _of_type(frame, owner, kind)
+            found = frame.call(POINTER, "PyObject_GenericGetDict", instance, frame.null)
+            with frame.when(found.eq(frame.null)):
+                frame.builder.terminate(f"ret {found}")
+            frame.call_void("Py_DecRef", found)  # The instance keeps it alive.
+            return found
         case Item() | Cell():
             found = _look_up(frame, source)
             frame.require(found.ne(frame.null))
@@ -52,11 +64,31 @@ def fetch(frame: EntryFrame, source: Source) -> Value:
 def _look_up(frame: EntryFrame, source: Item | Cell) -> Value:
     if isinstance(source, Cell):
         return frame.load(POINTER, frame.known(source.cell), FieldOffset.VALUE)
-    if type(source.mapping) is not dict:
+    if isinstance(source.mapping, Source):
+        mapping = _of_type(frame, source.mapping, dict)
+    elif type(source.mapping) is dict:
+        mapping = frame.known(source.mapping)
+    else:
         raise UnsupportedError("only a plain dict is read natively")
     # Looking up a string raises nothing, so it can skip saving and restoring the error state.
     get = "PyDict_GetItemWithError" if type(source.key) is str else "PyDict_GetItem"
-    return frame.call(POINTER, get, frame.known(source.mapping), frame.known(source.key))
+    return frame.call(POINTER, get, mapping, frame.known(source.key))
+
+
+def _of_type(frame: EntryFrame, source: Source, kind: type) -> Value:
+    frame.require_type(value := fetch(frame, source), kind)
+    frame.settle()
+    return value
+
+
+def _require_keys(frame: EntryFrame, mapping: Value, keys: tuple[object, ...]) -> None:
+    frame.require(frame.call(INT64, "PyDict_Size", mapping).eq(len(keys)))
+    frame.settle()
+    position, key = (frame.builder.stack_slot(8, 8, name) for name in ("position", "key"))
+    frame.store(frame.integer(0), position)
+    for expected in keys:
+        frame.call(INT32, "PyDict_Next", mapping, position, key, frame.null)
+        require_equal(frame, frame.load(POINTER, key), expected)
 
 
 def _items(frame: EntryFrame, sequence: Value, kind: type, length: int) -> Value:
@@ -80,6 +112,10 @@ def require_guard(frame: EntryFrame, guard: Guard) -> None:
             require_equal(frame, fetch(frame, source), expected)
         case Missing(source):
             frame.require(_look_up(frame, source).eq(frame.null))
+        case HasType(source, kind):
+            _of_type(frame, source, kind)
+        case HasKeys(source, keys):
+            _require_keys(frame, _of_type(frame, source, dict), keys)
         case _:
             assert_never(guard)
 
