@@ -10,14 +10,11 @@ import pickle
 from collections.abc import Mapping
 from typing import Any
 
-from jittir.codegen.backend import assembly, optimized_ir
 from jittir.driver.caller import Executable
-from jittir.driver.explain import explain
 from jittir.ir.func import PrimFunc
 from jittir.options import Options
 from jittir.source import as_func
 from jittir.support.forking import lazy
-from jittir.support.stack import on_large_stack
 
 
 def compile(func: PrimFunc | str, /, **options: Any) -> Kernel:
@@ -43,30 +40,6 @@ class Kernel(Executable):
         self._func = func
         self._chosen = options
         """The options as the user gave them, with nothing of this machine filled in."""
-        self._contiguous = self._family.contiguous
-
-    def script(self, after: str | None = None) -> str:
-        """The final IR as TVMScript, or the IR after the pass named `after`."""
-        stages = self._contiguous.stages
-        if after is not None and after not in stages:
-            raise ValueError(f"no pass is named {after!r}; the passes are {', '.join(stages)}")
-        return (self._contiguous.lowered if after is None else stages[after]).script()
-
-    @on_large_stack
-    def llvm_ir(self) -> str:
-        """The LLVM IR, after LLVM's own passes."""
-        return optimized_ir(self._contiguous.module, self._family.target, self._family.options)
-
-    @on_large_stack
-    def asm(self) -> str:
-        """The machine code, as assembly."""
-        return assembly(self._contiguous.module, self._family.target, self._family.options)
-
-    def explain(self) -> str:
-        """What the compiler made of the function, in a few lines."""
-        family = self._family
-        heading = f"{family.signature} for {family.target.triple} {family.target.cpu}"
-        return "\n".join([heading, *explain(self._contiguous.stages, family.options)])
 
     @property
     def ctypes(self) -> Any:

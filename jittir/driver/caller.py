@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jittir.calling.signature import Call
+from jittir.codegen.backend import assembly, optimized_ir
 from jittir.driver.chain import EntryChain
+from jittir.driver.explain import explain
 from jittir.driver.family import Family, Route
 from jittir.ir.func import PrimFunc
 from jittir.options import Options
+from jittir.support.stack import on_large_stack
 
 if TYPE_CHECKING:
     from jittir.runtime.fastcall.description import EntrySpec
@@ -21,7 +24,7 @@ MAX_ENTRIES = 8
 
 
 class Executable:
-    """A compiled function that can only be called. `jittir.Kernel` adds the methods that users see."""
+    """A compiled function to call and to inspect. `jittir.Kernel` adds what needs higher layers."""
 
     # As a slot, `__call__` can hold a builtin, and a call then passes through no Python frame.
     __slots__ = ("__call__", "__dict__", "__weakref__")
@@ -29,7 +32,31 @@ class Executable:
 
     def __init__(self, func: PrimFunc, options: Options) -> None:
         self._family = Family(func, options)
+        self._contiguous = self._family.contiguous
         self.__call__ = Caller(self._family, EntryChain(self, MAX_ENTRIES)).call
+
+    def script(self, after: str | None = None) -> str:
+        """The final IR as TVMScript, or the IR after the pass named `after`."""
+        stages = self._contiguous.stages
+        if after is not None and after not in stages:
+            raise ValueError(f"no pass is named {after!r}; the passes are {', '.join(stages)}")
+        return (self._contiguous.lowered if after is None else stages[after]).script()
+
+    @on_large_stack
+    def llvm_ir(self) -> str:
+        """The LLVM IR, after LLVM's own passes."""
+        return optimized_ir(self._contiguous.module, self._family.target, self._family.options)
+
+    @on_large_stack
+    def asm(self) -> str:
+        """The machine code, as assembly."""
+        return assembly(self._contiguous.module, self._family.target, self._family.options)
+
+    def explain(self) -> str:
+        """What the compiler made of the function, in a few lines."""
+        family = self._family
+        heading = f"{family.signature} for {family.target.triple} {family.target.cpu}"
+        return "\n".join([heading, *explain(self._contiguous.stages, family.options)])
 
 
 class Caller:
