@@ -96,6 +96,7 @@ class TvmPrinter(StatementPrinter):
     def __init__(self, sugar: bool) -> None:
         super().__init__(sugar)
         self._block_level: set[Buffer] = set()
+        self._open_blocks = 0
 
     def prepare(self, func: PrimFunc) -> PrimFunc:
         # The target is the caller's to choose, and TVM has renamed the prefix of its own keys.
@@ -113,11 +114,18 @@ class TvmPrinter(StatementPrinter):
 
     def statement(self, stmt: Stmt, last: bool = True) -> None:
         match stmt:
+            case Allocate(buffer) if self._open_blocks and buffer not in self._block_level:
+                # TVM would list the buffer among those that the enclosing block reads from outside.
+                self.statement(Block(buffer.name, (), stmt), last)
             case Block():
                 self._note_allocations(stmt.body)
+                self._open_blocks += 1
+                super().statement(stmt, last)
+                self._open_blocks -= 1
             case Sync("tvm_thread_allreduce"):
                 _refuse("a cross-thread reduction without its reducer")
-        super().statement(stmt, last)
+            case _:
+                super().statement(stmt, last)
 
     # TVM has no `with` form of a binding. No name is reused in a scope, so a binding may outlive its body.
 
