@@ -139,7 +139,7 @@ def test_overlap_is_found_to_the_element(row):
 
 def test_an_output_that_overlaps_itself_is_written_in_order():
     x = filled(3, 4)
-    kernel = warmed(SHIFT, x, filled(3, 9)[:, :5])
+    kernel = warmed(SHIFT, x, as_strided(filled(3, 9), (3, 5), (36, 4)))
     for row in range(-6, 7):
         actual, expected = filled(40), filled(40)
         assert observed(kernel, x, as_strided(actual[15:], (3, 5), (4 * row, 4)))[1] == (abs(row) == 6)
