@@ -19,7 +19,7 @@ from jittir.ir.index import ToAlignment
 from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Let, Store
 from jittir.ir.traverse import walk, walk_statements
-from jittir.passes.arrange_loops.blocking import jammed
+from jittir.passes.arrange_loops.jamming import jammed
 from jittir.runtime.allocation import new_array
 from jittir.runtime.fastcall.abi import FieldOffset
 from jittir.runtime.fastcall.arrays import allocate

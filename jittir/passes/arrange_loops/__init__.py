@@ -26,7 +26,8 @@ from jittir.ir.stmt import PASS, For, If, Stmt, Store, branch, seq, statements_o
 from jittir.ir.traverse import loads_of, substitute, walk_statements
 from jittir.limits import MAX_CELLS
 from jittir.options import Options
-from jittir.passes.arrange_loops.blocking import TransposingNest, jammed
+from jittir.passes.arrange_loops.blocking import TransposingNest
+from jittir.passes.arrange_loops.jamming import jammed
 from jittir.passes.simplify import simplified
 
 

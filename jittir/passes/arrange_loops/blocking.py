@@ -1,4 +1,4 @@
-"""Blocks loops so that loaded data is reused: the rows of a stencil, and the strips of a transpose.
+"""Blocks a transpose, so that each cache line that it loads is used in full.
 
 A transpose is cut into strips that fill registers, and goes through scratch memory if the cache needs it.
 A strip reads a little from every input row. That is fine while the lines stay cached until the next
@@ -14,9 +14,7 @@ from math import prod
 from jittir.analysis.nests import rebuild_nest
 from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
-from jittir.cost.estimate import Estimate
 from jittir.cost.machine import CHUNK_BYTES
-from jittir.cost.tuning import Tuning
 from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import Index, IndexVar, as_index, ceil_div, coefficient_of
@@ -117,33 +115,3 @@ class TransposingNest:
         block = Allocate(scratch, seq([self.along.over(length, copy), drain]), "unset")
         blocks = For(along_block, ceil_div(self.along.stop, rows), block)
         return For(across_block, ceil_div(strips, block_strips), blocks)
-
-
-def jammed(rows: For, inner: list[For], body: Stmt, facts: Facts, tuning: Tuning) -> Stmt | None:
-    """Computes several rows of a stencil at once, so that they share the input rows that they both read.
-
-    for i, j in T.grid(2 * n, m):                 for i, j in T.grid(n, m):
-        B[i, j] = A[i, j] + A[i + 1, j]      ->       B[2 * i, j] = A[2 * i, j] + A[2 * i + 1, j]
-                                                      B[2 * i + 1, j] = A[2 * i + 1, j] + A[2 * i + 2, j]
-
-    `rows` around `inner` around `body`, if jamming pays. `facts` hold inside all the loops.
-    """
-    loads = [load for load in loads_of(body) if rows.var in load.free]
-    typical = Estimate(facts)
-    if not isinstance(body, Store) or not tuning.min_jammed_loads <= len(loads) <= tuning.max_jammed_loads:
-        return None
-    if min(typical.trips(inner), typical.trips([rows])) < tuning.long_run:
-        return None
-    below = Estimate(facts, {rows.var: typical.of(rows.var.index) + 1})
-    here, next_row = ({(load.buffer, *map(at.of, load.indices)) for load in loads} for at in (typical, below))
-    if 2 * len(here & next_row) < len(loads):
-        return None
-    var, count = rows.var, tuning.jammed_rows
-    whole = rows.stop // count
-    together = seq([substitute(body, {var: var.index * count + k}) for k in range(count)])
-    leftover = substitute(body, {var: whole * count + var.index})
-    loops = (
-        rows.over(whole, rebuild_nest(inner, together)),
-        rows.over(rows.stop % count, rebuild_nest(inner, leftover)),
-    )
-    return branch(ge(rows.stop, 0), seq(loops))
