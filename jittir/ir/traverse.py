@@ -24,6 +24,7 @@ from jittir.ir.expr import (
     Unary,
     Var,
 )
+from jittir.ir.folding import fold
 from jittir.ir.index import (
     Checked,
     Choice,
@@ -210,7 +211,7 @@ def _rebuild(node: Node, new: list[Any]) -> Node:
         case Shuffle(_, picks):
             return values.shuffle(new, picks)
         case Widen():
-            return values.widen(*new)
+            return values.widen(new[0] if new[0].free else rewrite(new[0], fold))
         case Checked(_, _, label):
             return Index(0, {Checked(new[0], new[1], label): 1})
         case ToAlignment(_, _, boundary):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NoReturn
@@ -14,6 +15,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from jittir.ir.buffer import Storage
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import product
+from jittir.trace import known
 from jittir.trace.dtypes import NumpyType, in_native_order
 from jittir.trace.movement import astype
 from jittir.trace.program import ArrayValue, Program, Shape
@@ -23,8 +25,8 @@ from jittir.trace.strides import LazyStrides, StridedValue, dense_strides
 from jittir.trace.views import Retype, Subscript, ViewStep
 
 _SAME_AS_FUNCTIONS = frozenset(
-    "all any argmax argmin diagonal dot max mean min prod ravel repeat round squeeze std sum "  # noqa: SIM905
-    "swapaxes take var".split()
+    "all any argmax argmin cumprod cumsum diagonal dot max mean min prod ravel repeat round squeeze std sum "  # noqa: SIM905
+    "swapaxes take trace var".split()
 )
 _SETTABLE_IN_NUMPY = frozenset(("dtype", "flat", "imag", "real", "shape", "strides"))
 
@@ -260,7 +262,7 @@ class Traced(NDArrayOperatorsMixin):
                 getattr(np, name), (), (self, *args), kwargs
             )
         if name in ("item", "tolist"):
-            self._refuse_value()
+            return partial(getattr(_ops("builtins"), name), self)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
         raise not_traced(f"ndarray.{name}")
@@ -305,8 +307,11 @@ class Traced(NDArrayOperatorsMixin):
     def __jittir_call__(self, func: PrimFunc, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return _ops("inlining").call(self.program, func, args, kwargs)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
-        self._refuse_value(
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if (real := known.real(self.value)) is not None:
+            real.flags.writeable = bool(copy)  # A write to it would not reach this array.
+            return real
+        return self._refuse_value(
             "numpy asks for the contents of a traced array, as np.asarray, np.array, np.ascontiguousarray, "
             "np.float32(x), and indexing or assigning into a plain array all do",
             "use x itself, x.copy(), x.astype(...), np.array(table, like=x) or np.zeros(shape, like=x)",
@@ -325,16 +330,42 @@ class Traced(NDArrayOperatorsMixin):
     def _comes_from_an_array(self) -> bool:
         return any(isinstance(name, Storage) for name in self.program.inputs_of(self.value))
 
-    def __bool__(self) -> NoReturn:
-        self._refuse_value()
+    def real_value(self) -> Any:
+        """The numpy scalar or array of the traced call, which the trace is then valid for."""
+        real = known.real(self.value)
+        return self._refuse_value() if real is None else real[()] if self.is_scalar else real
 
-    __int__ = __float__ = __index__ = __complex__ = __bool__
+    def __bool__(self) -> bool:
+        return bool(self.real_value()) if (truth := known.truth(self.value)) is None else truth
 
-    def __round__(self, digits: int | None = None) -> NoReturn:
-        self._refuse_value()
+    def __jittir_size__(self) -> Size | int:
+        size = known.integer(self.value) if not self.ndim and self.dtype.kind in "iu" else None
+        return operator.index(self.real_value()) if size is None else size
+
+    def __index__(self) -> int:
+        return operator.index(self.__jittir_size__())
+
+    def __int__(self) -> int:
+        size = None if self.ndim else known.integer(self.value)
+        return int(self.real_value() if size is None else size)
+
+    def __float__(self) -> float:
+        return float(self.real_value())
+
+    def __complex__(self) -> complex:
+        return complex(self.real_value())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return _ops("builtins").rounded(self, "rint", digits)
+
+    def __floor__(self) -> Any:
+        return _ops("builtins").rounded(self, "floor")
+
+    def __ceil__(self) -> Any:
+        return _ops("builtins").rounded(self, "ceil")
 
     def __format__(self, spec: str) -> str:
-        return self._refuse_value() if self.is_scalar else repr(self)
+        return format(self.real_value(), spec) if self.is_scalar else repr(self)
 
     def __repr__(self) -> str:
         if self.is_scalar and self.program.is_open and not self._comes_from_an_array():

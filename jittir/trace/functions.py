@@ -12,19 +12,23 @@ import numpy as np
 
 from jittir.trace import (
     assembling,
+    builtins,  # noqa: F401 (it registers forms)
     composites,
     elementwise,
     indexing,
     ordering,
     products,
+    ranges,
     selections,
     shaping,
     statistics,
 )
 from jittir.trace.array import Traced
-from jittir.trace.operands import as_traced, program_of
+from jittir.trace.forms import traced_form
+from jittir.trace.operands import as_traced, holds_traced, program_of, stand_in_among
 from jittir.trace.program import Program
 from jittir.trace.refusals import not_traced, refusal
+from jittir.trace.ufuncs import ELEMENTWISE
 
 
 def _at_least(ndim: int, *arrays: Any) -> Any:
@@ -52,6 +56,8 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
         np.gradient: composites.gradient,
         np.fft.fftshift: partial(composites.centered, 1),
         np.fft.ifftshift: partial(composites.centered, -1),
+        np.ix_: ranges.ix_,
+        np.linspace: ranges.linspace,
         np.meshgrid: composites.meshgrid,
         np.isclose: composites.isclose,
         np.isposinf: lambda x: x == np.inf,
@@ -154,6 +160,25 @@ _MADE_LIKE: Mapping[Any, Callable[..., Any]] = MappingProxyType(
 )
 """Functions that are dispatched on `like=`. numpy drops that keyword, so they get its array first."""
 
+_FROM_NUMBERS: Mapping[object, Callable[..., Any]] = MappingProxyType(
+    {
+        np.arange: ranges.arange,
+        np.indices: ranges.indices,
+        np.eye: ranges.eye,
+        np.tri: ranges.tri,
+        type(np.mgrid).__getitem__: ranges.grid_item,
+        type(np.r_).__getitem__: ranges.joined_item,
+    }
+)
+"""Functions that numpy never dispatches."""
+
+_TAKE_MORE_THAN_AN_ARRAY = frozenset(
+    getattr(np, name)
+    for name in "block clip column_stack concatenate can_cast dstack einsum hstack isclose ix_ linspace "  # noqa: SIM905
+    "result_type select stack vstack where".split()
+)
+"""Their first argument is a sequence of arrays, a text, or a Python scalar that adapts to the others."""
+
 _MAY_GET_A_PLAIN_ARRAY = frozenset(
     {np.tile, np.split, np.array_split, np.sum, np.mean, np.min, np.max, np.round}
 )
@@ -203,3 +228,45 @@ def _call(name: str, function: Callable[..., Any], args: Sequence[Any], keywords
                 f"this call of {name} cannot be traced ({mismatch})", "leave that argument out"
             ) from None
         raise
+
+
+def _form(function: Any, traced: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]) -> None:
+    """Calls `traced` with a stand-in, the arguments and the keywords, if there is a stand-in among those."""
+
+    @traced_form(function)
+    def form(*args: Any, **keywords: Any) -> Any:
+        args = tuple([x.__jittir_array__() if hasattr(type(x), "__jittir_array__") else x for x in args])
+        found = stand_in_among([*args, *keywords.values()])
+        if found is None:
+            return NotImplemented
+        keywords.pop("like", None)
+        return traced(found if isinstance(found, Traced) else as_traced(found.program, found), args, keywords)
+
+
+def _with_traced_operand(
+    function: Any, like: Traced, args: Sequence[Any], keywords: Mapping[str, Any]
+) -> Any:
+    """numpy does not look inside a list, as in `np.prod(x.shape)`, nor at options, such as a pad width."""
+    if isinstance(function, np.ufunc):
+        if not any(isinstance(x, list | tuple) and holds_traced(x) for x in args):
+            return NotImplemented
+        args = [as_traced(like.program, x) if isinstance(x, list | tuple) else x for x in args]
+        return function(*args, **keywords)
+    if not args or isinstance(args[0], Traced):
+        return NotImplemented
+    first = args[0] if function in _TAKE_MORE_THAN_AN_ARRAY else as_traced(like.program, args[0])
+    return apply_function(like, function, (first, *args[1:]), keywords)
+
+
+def _register_forms() -> None:
+    for function in (np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray):
+        _form(function, lambda like, args, keywords, f=function: apply_function(like, f, args, keywords))  # type: ignore[misc]
+    for kind in {np.dtype(code).type for code in "?bBhHiIlLqQefd"}:
+        _form(kind, lambda like, args, keywords, k=kind: ordering.as_number_type(k, like, *args, **keywords))  # type: ignore[misc]
+    for function, traced in _FROM_NUMBERS.items():
+        _form(function, lambda _, args, keywords, f=traced: _call(f"np.{f.__name__}", f, args, keywords))  # type: ignore[misc]
+    for other in {*FUNCTIONS, *[getattr(np, name) for name in ELEMENTWISE]} - {None, np.copyto}:
+        _form(other, partial(_with_traced_operand, other))
+
+
+_register_forms()

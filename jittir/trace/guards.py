@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
-from jittir.ir.expr import Expr
+from jittir.ir.dtype import INT32
+from jittir.ir.expr import Compare, Expr, Var
 from jittir.ir.index import Index, IndexVar, Product, as_index
 from jittir.ir.logic import TRUE, all_of, eq, ge, le, negate
-from jittir.ir.node import Trait
+from jittir.ir.node import Node, Trait
 from jittir.ir.traverse import substitute
+from jittir.ir.values import cast, const, widen
+
+_Term = TypeVar("_Term", Index, Expr)
 
 _MAX_INTEGER = 1 << 62
 """A Python integer beyond this magnitude is computed while tracing, and not by the kernel."""
@@ -31,7 +36,8 @@ class Guards:
         self._strides: set[IndexVar] = set()
         self._facts = Facts()
         self._plausible = Facts()
-        self._examples: dict[IndexVar, Index] = {}
+        self._examples: dict[Any, Any] = {}
+        """The index for each integer variable in the traced call, and the constant for each float."""
         self._pinned: dict[IndexVar, Index] = {}
         self._static_in_shapes: list[IndexVar] = []
 
@@ -45,6 +51,17 @@ class Guards:
     def declare_stride(self, var: IndexVar, example: int) -> None:
         self._examples[var] = as_index(example)
         self._strides.add(var)
+
+    def declare_float(self, var: Var, example: float) -> None:
+        """Lets sizes be computed from a float argument. Whoever tests the guards must then bind it."""
+        self._examples[var] = const(var.dtype, example)
+
+    def knows(self, node: Node) -> bool:
+        """Whether it has a value in the traced call, so that a guard can ask about it."""
+        return all(name in self._examples for name in node.free)
+
+    def at_example(self, term: _Term) -> _Term:
+        return substitute(term, self._examples)
 
     def example(self, index: Index) -> int:
         """The value in the traced call. Nothing is recorded, so what is decided by it needs a guard."""
@@ -90,12 +107,13 @@ class Guards:
                 return False
         return all(self.is_within(index, _MAX_INTEGER) for index in indices)
 
-    def pin_variables(self, index: Index) -> int:
-        """Like `pin`, but the guards do not compute `index`, which may not fit 64 bits."""
-        for var in self._examples:
-            if var in index.free:
+    def pin_variables(self, term: Index | Expr) -> None:
+        """Guards that all that `term` is computed from stays the same. It need not fit 64 bits itself."""
+        for var, example in list(self._examples.items()):
+            if var in term.free and isinstance(var, IndexVar):
                 self.pin(var.index)
-        return self.example(index)
+            elif var in term.free:
+                self.pin(widen(cast(INT32, Compare("eq", var, example))))
 
     def agree(self, left: Index, right: Index | int) -> bool:
         """Whether two sizes are equal. Only True is guarded, so False must work for equal ones too."""
@@ -122,5 +140,9 @@ class Guards:
         return tuple(self.example(extent) for extent in shape)
 
 
-def as_bindings(values: Mapping[IndexVar, int]) -> dict[IndexVar, Index]:
-    return {var: as_index(value) for var, value in values.items()}
+def as_bindings(values: Mapping[Any, Any]) -> dict[Any, Any]:
+    """From the values of integer and float variables."""
+    return {
+        var: as_index(value) if isinstance(var, IndexVar) else const(var.dtype, value)
+        for var, value in values.items()
+    }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,11 +23,19 @@ from jittir.trace.size import Size
 from jittir.trace.views import Reshape
 
 
+def stand_in_among(operands: Iterable[Any]) -> Traced | Size | None:
+    """The first one, at any depth of lists, tuples and slices."""
+    for x in operands:
+        parts = (x.start, x.stop, x.step) if type(x) is slice else x if isinstance(x, list | tuple) else ()
+        if (found := x if isinstance(x, Traced | Size) else stand_in_among(parts)) is not None:
+            return found
+    return None
+
+
 def program_of(operands: Iterable[Any]) -> Program:
-    found = next((x.program for x in operands if isinstance(x, Traced | Size)), None)
-    if found is None:
+    if (found := stand_in_among(operands)) is None:
         raise refusal("only the options of this call are traced", "pass it a traced array")
-    return found
+    return found.program
 
 
 def as_traced(program: Program, operand: Any) -> Traced:
@@ -55,9 +64,7 @@ def as_value(program: Program, operand: Any) -> ArrayValue:
 
 
 def holds_traced(items: Any) -> bool:
-    return any(
-        holds_traced(x) if isinstance(x, list | tuple) else isinstance(x, Traced | Size) for x in items
-    )
+    return stand_in_among(items) is not None
 
 
 def type_of(program: Program, operand: Any) -> NumpyType | type:
@@ -93,9 +100,11 @@ def as_type(program: Program, operand: Any, dtype: NumpyType) -> ArrayValue:
         return program.uniform((), dtype, converted(cast(through, operand.index), np.dtype(name), dtype))
     if isinstance(operand, PythonFloat):
         if dtype.kind not in "fb" or not is_number(dtype):
-            operand._refuse_value()
+            return as_type(program, math.trunc(operand) if dtype.kind in "iu" else float(operand), dtype)
         return program.uniform((), dtype, converted(operand.element, operand.dtype, dtype))
-    if isinstance(operand, Traced) or (isinstance(operand, list | tuple) and holds_traced(operand)):
+    if isinstance(operand, list | tuple) and holds_traced(operand):
+        return as_value(program, np.stack([Traced(as_assigned(program, item, dtype)) for item in operand]))
+    if isinstance(operand, Traced):
         return astype(as_value(program, operand), dtype)
     return as_value(program, np.asanyarray(operand, dtype))
 

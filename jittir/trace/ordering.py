@@ -139,9 +139,17 @@ def astype(
 
 
 def array(
-    like: Traced, /, object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K"
-) -> Traced:
-    """`np.array` with `like=`."""
+    like: Traced,
+    /,
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Any:
+    """`like` is any stand-in of the trace."""
     program, order = like.program, as_order(order, "K")
     if not isinstance(object, Traced) or object.is_scalar:
         value = as_value(program, object) if dtype is None else as_type(program, object, np.dtype(dtype))
@@ -154,19 +162,25 @@ def array(
         is_copied = copy is False and result is not object and not (result.is_view and result.is_view())
     if copy is False and is_copied:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
-    return result
+    return result[(*[None] * (ndmin - result.ndim), ...)] if ndmin > result.ndim else result
 
 
 def asarray(
     like: Traced, /, a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None
-) -> Traced:
+) -> Any:
     return array(like, a, dtype, copy=copy, order=order)
 
 
 def as_contiguous(order: str, like: Traced, /, a: Any, dtype: Any = None) -> Any:
-    """`np.ascontiguousarray` or `np.asfortranarray`, with `like=`."""
+    """`np.ascontiguousarray` or `np.asfortranarray`."""
     result = asarray(like, a, dtype, order)
     return result if result.ndim else result[None]
+
+
+def as_number_type(kind: type, like: Traced, /, value: Any) -> Any:
+    """`np.uint8(value)` and its kin."""
+    result = asarray(like, value, kind)
+    return result if result.ndim else result[()]
 
 
 def reshape(

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from jittir.calling.arguments import numpy_dtype
 from jittir.ir.dtype import FLOAT64
-from jittir.ir.expr import BinaryOp, Const, Expr
-from jittir.ir.index import Index, IndexVar, as_index, ceil_div
-from jittir.ir.logic import all_of, ge, gt, lt
-from jittir.ir.stmt import Assert
+from jittir.ir.expr import BinaryOp, CompareOp, Expr, UnaryOp
+from jittir.ir.index import Index, IndexVar, as_index
+from jittir.ir.logic import all_of, gt, lt, negate
+from jittir.ir.stmt import Assert, ErrorName
 from jittir.ir.values import binary, cast, compare, const, unary
+from jittir.trace import known
 from jittir.trace.array import Traced
-from jittir.trace.dtypes import NumpyType, ir_type
+from jittir.trace.dtypes import NumpyType, ir_type, is_number
 from jittir.trace.program import Program
-from jittir.trace.size import Size, as_size
+from jittir.trace.size import Size
+from jittir.trace.ufuncs import ELEMENTWISE
 
 SIZE_TYPES = (np.int32, np.int64)
 
+_EXACT = 2**53
+"""Python compares a float with an integer exactly, and up to this one it can convert the integer first."""
 _SMALL = 2**31
 """Below this magnitude neither type wraps around, so it can be computed with as an exact index."""
 
@@ -29,24 +35,29 @@ def _arithmetic(op: BinaryOp, ufunc: np.ufunc, reflected: bool = False) -> Calla
     def method(number: PythonFloat, other: Any) -> Any:
         if not is_python_number(other):
             return ufunc(other, number) if reflected else ufunc(number, other)
-        left, right = (
-            (_as_double(other), number.element) if reflected else (number.element, _as_double(other))
-        )
-        if op == "div" and not (isinstance(right, Const) and right.value):
-            nonzero = Assert(
-                compare("ne", right, const(FLOAT64, 0)), ("float division by zero",), "ZeroDivisionError"
-            )
-            number.program.emit(nonzero, may_raise=True)
+        left, right = (as_double(other), number.element) if reflected else (number.element, as_double(other))
+        if op in ("div", "floordiv", "floormod"):
+            number.require(right, "eq", "ZeroDivisionError", "float division by zero")
         return PythonFloat(number.program, binary(op, left, right))
 
     return method
 
 
-def _needing_the_value(name: str) -> Callable[[PythonFloat, Any], Any]:
-    """An operator that needs real values between Python numbers, where it differs from numpy's."""
-
+def _comparison(op: CompareOp) -> Callable[[PythonFloat, Any], Any]:
     def method(number: PythonFloat, other: Any) -> Any:
-        return number._refuse_value() if is_python_number(other) else getattr(Traced, name)(number, other)
+        if not is_python_number(other):
+            return getattr(Traced, f"__{op}__")(number, other)
+        if isinstance(other, int) and not -_EXACT <= other <= _EXACT:
+            return getattr(operator, op)(float(number), int(other))
+        return bool(number.scalar(compare(op, number.element, as_double(other))))
+
+    return method
+
+
+def _rounding(op: UnaryOp) -> Callable[[PythonFloat], Any]:
+    def method(number: PythonFloat) -> Any:
+        whole = number.scalar(unary(op, number.element))
+        return int(whole) if (size := known.integer(whole.value)) is None else size
 
     return method
 
@@ -62,6 +73,20 @@ class PythonFloat(Traced):
     def __class__(self) -> type:
         return float
 
+    def scalar(self, element: Expr) -> Traced:
+        return Traced(self.program.uniform((), numpy_dtype(element.dtype), element), is_scalar=True)
+
+    def require(self, operand: Expr, forbidden: CompareOp, error: ErrorName, message: str) -> None:
+        """Raises `error`, now or in the kernel, if `operand` compares with zero in the `forbidden` way."""
+        is_bad = compare(forbidden, operand, const(FLOAT64, 0))
+        if (outcome := known.truth(self.scalar(is_bad).value)) is None:
+            self.program.emit(Assert(negate(is_bad), (message,), error), may_raise=True)
+        elif outcome:
+            raise getattr(builtins, error)(message)
+
+    def is_integer(self) -> bool:
+        return bool(self % 1 == 0)
+
     def __neg__(self) -> PythonFloat:
         return PythonFloat(self.program, unary("neg", self.element))
 
@@ -71,52 +96,36 @@ class PythonFloat(Traced):
     def __pos__(self) -> PythonFloat:
         return self
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return _rounding("rint")(self) if digits is None else round(float(self), digits)
+
+    def __pow__(self, other: Any) -> Any:
+        """Between Python numbers this is the C library's `pow`, whose last bit a kernel may not have."""
+        return float(self) ** other if is_python_number(other) else super().__pow__(other)
+
+    def __rpow__(self, other: Any) -> Any:
+        return other ** float(self) if is_python_number(other) else super().__rpow__(other)
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
+    __ipow__ = __pow__
     __add__ = __iadd__ = _arithmetic("add", np.add)
     __sub__ = __isub__ = _arithmetic("sub", np.subtract)
     __mul__ = __imul__ = _arithmetic("mul", np.multiply)
     __truediv__ = __itruediv__ = _arithmetic("div", np.divide)
+    __floordiv__ = __ifloordiv__ = _arithmetic("floordiv", np.floor_divide)
+    __mod__ = __imod__ = _arithmetic("floormod", np.remainder)
     __radd__, __rsub__ = _arithmetic("add", np.add, True), _arithmetic("sub", np.subtract, True)
     __rmul__, __rtruediv__ = _arithmetic("mul", np.multiply, True), _arithmetic("div", np.divide, True)
-    __pow__ = __ipow__ = _needing_the_value("__pow__")
-    __mod__ = __imod__ = _needing_the_value("__mod__")
-    __floordiv__ = __ifloordiv__ = _needing_the_value("__floordiv__")
-    __rpow__, __rmod__, __rfloordiv__ = map(_needing_the_value, ("__rpow__", "__rmod__", "__rfloordiv__"))
-    __divmod__ = _needing_the_value("__divmod__")
-    __rdivmod__ = _needing_the_value("__rdivmod__")  # type: ignore[assignment]
-    __lt__, __le__, __eq__ = map(_needing_the_value, ("__lt__", "__le__", "__eq__"))
-    __gt__, __ge__, __ne__ = map(_needing_the_value, ("__gt__", "__ge__", "__ne__"))
-
-
-class Ratio(PythonFloat):
-    """`size / constant`, which stays symbolic through `math.ceil` and `math.floor`."""
-
-    def __init__(self, size: Size, divisor: int) -> None:
-        super().__init__(size.program, binary("div", _as_double(size), _as_double(divisor)))
-        self._dividend, self._divisor = size.index, divisor
-
-    def __ceil__(self) -> Size | int:
-        return as_size(self.program, ceil_div(self._dividend, self._divisor))
-
-    def __floor__(self) -> Size | int:
-        return as_size(self.program, self._dividend // self._divisor)
-
-    def __trunc__(self) -> Size | int:
-        return self.__floor__() if self.program.guards.holds(ge(self._dividend, 0)) else self.__ceil__()
-
-    def __int__(self) -> int:  # type: ignore[override]
-        return int(self.__trunc__())
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        rounding = {"ceil": self.__ceil__, "floor": self.__floor__}.get(ufunc.__name__)
-        if (
-            rounding
-            and method == "__call__"
-            and not keywords
-            and self.program.guards.holds(ge(self._dividend, 0))
-        ):
-            # As in `int(np.ceil(n / 8))`, which needs a real number. Pin the quotient, and not `n`.
-            return np.float64(int(rounding()))
-        return super().__array_ufunc__(ufunc, method, *inputs, **keywords)
+    __rfloordiv__ = _arithmetic("floordiv", np.floor_divide, True)
+    __rmod__ = _arithmetic("floormod", np.remainder, True)
+    __lt__, __le__, __eq__ = _comparison("lt"), _comparison("le"), _comparison("eq")
+    __gt__, __ge__, __ne__ = _comparison("gt"), _comparison("ge"), _comparison("ne")
+    __floor__, __ceil__, __trunc__ = _rounding("floor"), _rounding("ceil"), _rounding("trunc")
 
 
 def _integer_arithmetic(name: str, reflected: bool = False) -> Callable[[NumpyInteger, Any], Any]:
@@ -185,14 +194,10 @@ class NumpyInteger(Traced):
 
 
 def is_python_number(value: object) -> bool:
-    return type(value) in (bool, int, float, Size, PythonFloat, Ratio)
+    return type(value) in (bool, int, float, Size, PythonFloat)
 
 
-def python_float(size: Size) -> PythonFloat:
-    return PythonFloat(size.program, _as_double(size))
-
-
-def _as_double(number: Any) -> Expr:
+def as_double(number: Any) -> Expr:
     if type(number) is Size:
         return cast(FLOAT64, number.index)
     return number.element if isinstance(number, PythonFloat) else const(FLOAT64, float(number))
@@ -203,5 +208,12 @@ def apply_ufunc_to_size(
 ) -> Any:
     if any(isinstance(operand, Traced) for operand in (*inputs, *keywords.get("out", ()))):
         return NotImplemented
-    # Pin the sizes: the result is a numpy scalar, and a traced one could not be used as a size.
+    dtypes = [np.asarray(x).dtype for x in inputs if type(x) is not Size]
+    if (
+        ufunc.__name__ in ELEMENTWISE
+        and method == "__call__"
+        and not keywords
+        and all(map(is_number, dtypes))
+    ):
+        return size.as_float().__array_ufunc__(ufunc, method, *inputs)
     return getattr(ufunc, method)(*[int(x) if type(x) is Size else x for x in inputs], **keywords)

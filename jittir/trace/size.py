@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, SupportsIndex
@@ -15,9 +16,10 @@ from jittir.trace.program import Program
 
 _BEYOND_ANY_SIZE = 1 << 64
 _EXACT_IN_FLOAT64 = 1 << 53
+_MAX_POWER = 4
 
 
-def _index_of(integer: Any) -> Index:
+def index_of(integer: Any) -> Index:
     return integer.index if type(integer) is Size else as_index(int(integer))
 
 
@@ -28,7 +30,7 @@ def _arithmetic(apply: Callable[[Any, Any], Any], reflected: bool = False) -> Ca
             return apply(right, left) if reflected else apply(left, right)
         if not isinstance(other, int):
             return NotImplemented
-        operands = [size.index, _index_of(other)]
+        operands = [size.index, index_of(other)]
         first, second = operands[::-1] if reflected else operands
         guards = size.program.guards
         if apply in (operator.floordiv, operator.mod) and not guards.holds(ge(second, 1)):
@@ -38,7 +40,9 @@ def _arithmetic(apply: Callable[[Any, Any], Any], reflected: bool = False) -> Ca
         result = apply(first, second)
         if guards.fit_machine_integers(first, second, result):
             return as_size(size.program, result)
-        return apply(guards.pin_variables(first), guards.pin_variables(second))
+        guards.pin_variables(first)
+        guards.pin_variables(second)
+        return apply(guards.example(first), guards.example(second))
 
     return method
 
@@ -53,8 +57,10 @@ def _comparison(
             guards.holds(in_range(size.index + _BEYOND_ANY_SIZE, as_index(2 * _BEYOND_ANY_SIZE)))
             return plain(0, other)
         if isinstance(other, int):
-            return guards.holds(build(size.index, _index_of(other)))
-        return plain(int(size), other) if isinstance(other, float) else NotImplemented
+            return guards.holds(build(size.index, index_of(other)))
+        if not isinstance(other, float) or isinstance(other, np.generic):
+            return NotImplemented
+        return plain(size.as_float() if size._are_exact_floats(0) else int(size), other)
 
     return method
 
@@ -93,9 +99,9 @@ class Size:
         return self.index.atom
 
     def as_float(self) -> Any:
-        from jittir.trace.scalars import python_float
+        from jittir.trace.scalars import PythonFloat, as_double
 
-        return python_float(self)
+        return PythonFloat(self.program, as_double(self))
 
     def __index__(self) -> int:
         return self.program.guards.pin(self.index)
@@ -137,12 +143,8 @@ class Size:
         return self if digits is None else round(int(self), digits)
 
     def __truediv__(self, other: Any) -> Any:
-        from jittir.trace.scalars import Ratio
-
         if isinstance(other, int) and not self._are_exact_floats(other):
             return int(self) / int(other)
-        if type(other) is int and other > 0:
-            return Ratio(self, other)
         return self.as_float() / other if isinstance(other, int | float) else NotImplemented
 
     def __rtruediv__(self, other: Any) -> Any:
@@ -152,8 +154,32 @@ class Size:
 
     def _are_exact_floats(self, other: int) -> bool:
         """Python rounds a quotient of integers once. Converting them to floats first might round twice."""
-        indices = self.index, _index_of(other)
+        indices = self.index, index_of(other)
         return all(self.program.guards.is_within(index, _EXACT_IN_FLOAT64) for index in indices)
+
+    def __pow__(self, other: Any) -> Any:
+        if type(other) is int and 0 <= other <= _MAX_POWER:
+            return math.prod([self] * other)
+        return int(self) ** other if isinstance(other, int | float) else NotImplemented
+
+    def __lshift__(self, other: Any) -> Any:
+        return self * (1 << int(other)) if isinstance(other, int) else NotImplemented
+
+    def __rshift__(self, other: Any) -> Any:
+        return self // (1 << min(int(other), 128)) if isinstance(other, int) else NotImplemented
+
+    def __and__(self, other: Any) -> Any:
+        """A mask of low bits, as in `n & 1`, or of high bits, as in `n & ~7`, is a remainder."""
+        if type(other) is int and (period := max(other + 1, -other)).bit_count() == 1:
+            return self % period if other >= 0 else self - self % period
+        return int(self) & other if isinstance(other, int) else NotImplemented
+
+    __rand__ = __and__
+
+    def bit_length(self) -> int:
+        length = self.program.guards.example(self.index).bit_length()
+        is_in_range = (1 << length) >> 1 <= self < 1 << length
+        return length if is_in_range else int(self).bit_length()
 
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other
@@ -174,12 +200,10 @@ class Size:
     __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
     __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv), _arithmetic(operator.floordiv, True)
     __mod__, __rmod__ = _arithmetic(operator.mod), _arithmetic(operator.mod, True)
-    __pow__, __rpow__ = _pinning(operator.pow), _pinning(operator.pow, True)
-    __and__, __rand__ = _pinning(operator.and_), _pinning(operator.and_, True)
+    __rpow__ = _pinning(operator.pow, True)
     __or__, __ror__ = _pinning(operator.or_), _pinning(operator.or_, True)
     __xor__, __rxor__ = _pinning(operator.xor), _pinning(operator.xor, True)
-    __lshift__, __rlshift__ = _pinning(operator.lshift), _pinning(operator.lshift, True)
-    __rshift__, __rrshift__ = _pinning(operator.rshift), _pinning(operator.rshift, True)
+    __rlshift__, __rrshift__ = _pinning(operator.lshift, True), _pinning(operator.rshift, True)
     __lt__, __le__ = _comparison(lt, operator.lt), _comparison(le, operator.le)
     __gt__, __ge__ = _comparison(gt, operator.gt), _comparison(ge, operator.ge)
     __eq__, __ne__ = _comparison(eq, operator.eq), _comparison(ne, operator.ne)

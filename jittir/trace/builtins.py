@@ -1,0 +1,119 @@
+"""Traced forms of Python's own functions on numbers. The originals would pin a symbolic size."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from jittir.ir.dtype import FLOAT64
+from jittir.ir.expr import UnaryOp
+from jittir.ir.logic import maximum, minimum, select
+from jittir.ir.values import cast, compare, unary
+from jittir.trace import known
+from jittir.trace.array import Traced
+from jittir.trace.forms import traced_form
+from jittir.trace.scalars import PythonFloat, as_double
+from jittir.trace.size import Size, as_size, index_of
+from jittir.trace.unrolling import elements
+
+
+def _is_scalar(number: Any) -> bool:
+    return isinstance(number, Traced) and not number.ndim and number.dtype.kind in "biuf"
+
+
+@traced_form(len)
+def length(*args: Any) -> Any:
+    is_array = len(args) == 1 and isinstance(args[0], Traced) and args[0].ndim
+    return args[0].shape[0] if is_array else NotImplemented
+
+
+@traced_form(int)
+def to_int(number: Any = None, *rest: Any, **keywords: Any) -> Any:
+    if type(number) is Size and not (rest or keywords):
+        return number
+    found = known.integer(number.value) if _is_scalar(number) and not (rest or keywords) else None
+    return NotImplemented if found is None else found
+
+
+@traced_form(operator.index)
+def to_index(number: Any) -> Any:
+    is_integer = type(number) is Size or (_is_scalar(number) and number.dtype.kind in "iu")
+    return to_int(number) if is_integer else NotImplemented
+
+
+@traced_form(float)
+def to_float(number: Any = None) -> Any:
+    if type(number) is Size or isinstance(number, PythonFloat):
+        return PythonFloat(number.program, as_double(number))
+    if _is_scalar(number) and number.dtype.isnative:
+        return PythonFloat(number.program, cast(FLOAT64, number[()].value.at(())))
+    return NotImplemented
+
+
+@traced_form(math.sqrt)
+def square_root(number: Any) -> Any:
+    if (number := to_float(number)) is NotImplemented:
+        return NotImplemented
+    number.require(number.element, "lt", "ValueError", "math domain error")
+    return PythonFloat(number.program, unary("sqrt", number.element))
+
+
+def rounded(number: Traced, op: UnaryOp, digits: int | None = None) -> Any:
+    """`round`, `math.floor` or `math.ceil` of a numpy number."""
+    if digits is None and number.is_scalar and number.dtype.kind in "iuf":
+        whole = getattr(np, op)(number) if number.dtype.kind == "f" else number
+        if (size := known.integer(whole.value)) is not None:
+            return size
+    return round(number.real_value(), digits) if op == "rint" else getattr(math, op)(number.real_value())
+
+
+def item(array: Traced, *position: Any) -> Any:
+    if not position and array.size == 1:
+        element = array[(0,) * array.ndim]
+        number = {"i": to_int, "u": to_int, "f": to_float}.get(array.dtype.kind, lambda _: NotImplemented)(
+            element
+        )
+        if number is not NotImplemented:
+            return number
+    return array.real_value().item(*position)
+
+
+def tolist(array: Traced) -> Any:
+    if elements(array.value) is None:
+        return array.real_value().tolist()
+    return [tolist(part) for part in array] if array.ndim else item(array)
+
+
+def _extreme(plain: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    """`min` or `max` as a choice that the kernel makes, so that one kernel serves both outcomes."""
+    if keywords or not args or (len(args) == 1 and not isinstance(args[0], tuple | list | Iterator | Traced)):
+        return NotImplemented
+    numbers = list(args[0] if len(args) == 1 else args)
+    return reduce(partial(_extreme_of_two, plain), numbers) if numbers else plain(numbers)
+
+
+def _extreme_of_two(plain: Callable[..., Any], first: Any, second: Any) -> Any:
+    """The result is one of the two, so its type would depend on the outcome unless both have the same."""
+    kinds = {type(first), type(second)}
+    program = next((x.program for x in (first, second) if isinstance(x, Size | Traced)), None)
+    if program is None or (type(first) is bool or type(second) is bool):
+        return plain(first, second)
+    if kinds <= {int, Size}:
+        indices = index_of(first), index_of(second)
+        if program.guards.fit_machine_integers(*indices):
+            return as_size(program, (minimum if plain is min else maximum)(*indices))
+    elif kinds <= {float, PythonFloat}:
+        old, new = as_double(first), as_double(second)
+        return PythonFloat(program, select(compare("lt" if plain is min else "gt", new, old), new, old))
+    elif first.__class__ is second.__class__ and isinstance(first, np.number):
+        return np.where(second < first if plain is min else second > first, second, first)[()]
+    return plain(first, second)
+
+
+traced_form(min)(partial(_extreme, min))
+traced_form(max)(partial(_extreme, max))
