@@ -61,6 +61,9 @@ MAX_FUSED_INDEX_COMPLEXITY = 40
 MAX_UNROLLED_TERMS = 32
 """Terms of a reduction that is written out as one expression so that it can be fused. 5x5 fits."""
 
+MAX_MIRRORED_ROWS = 256
+"""How far from its usual rows a read at a border may be, for bounds inference to find a window around it."""
+
 MAX_LOCAL_EXTENT = 1 << 16
 """The longest constant extent that may replace a symbolic one when a temporary shrinks to a tile."""
 

@@ -14,6 +14,7 @@ class Options:
     """No combination of these changes a result, `fastmath` and false assumptions aside."""
 
     fuse: bool = True
+    strips: bool = True
     hoist_layout: bool = True
     partition: bool = True
     hoist: bool = True

@@ -13,10 +13,16 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
 from jittir.ir.traverse import walk_statements
 
+INTERLEAVES = "interleaves"
+"""Marks a loop that takes turns between several nests, a few rows of each.
+
+Cutting or unswitching it for the sake of one nest would copy them all, so it counts as part of none.
+"""
+
 
 def map_nests(stmt: Stmt, facts: Facts, visit: Callable[[For, Facts], Stmt]) -> Stmt:
-    """`stmt` with `visit` applied to its outermost loops."""
-    if isinstance(stmt, For):
+    """`stmt` with `visit` applied to the outermost loop of each of its nests."""
+    if isinstance(stmt, For) and not stmt.annotations.get(INTERLEAVES):
         return visit(stmt, facts)
     if not stmt.traits & Trait.LOOP:
         return stmt

@@ -15,6 +15,7 @@ from jittir.ir.logic import FALSE, TRUE, all_of, eq, select
 from jittir.ir.node import Trait
 from jittir.ir.stmt import IN_BOUNDS, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
 from jittir.ir.traverse import loads_of, replace_nodes, substitute
+from jittir.ir.values import const
 from jittir.limits import MAX_UNROLLED_TERMS
 
 
@@ -38,6 +39,12 @@ class Stage:
 
     def as_loops(self) -> Stmt:
         return loop_nest(self.axes, self.buffer.shape, Store(self.buffer, self.cell.indices, self.value))
+
+
+def cleared(buffer: Buffer) -> Stmt:
+    """A nest that fills `buffer` with zeros."""
+    axes = tuple(IndexVar(f"i{k}") for k in range(len(buffer.shape)))
+    return Stage(buffer, axes, const(buffer.dtype, 0)).as_loops()
 
 
 def is_marked_in_bounds(stmt: Stmt) -> bool:

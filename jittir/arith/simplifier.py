@@ -116,7 +116,7 @@ def _quotient(dividend: Index, divisor: Index, facts: Facts) -> Index:
     if divisor.terms:
         if not facts.is_positive(divisor):
             return dividend // divisor
-        whole = _polynomial_quotient(dividend, divisor)
+        whole = polynomial_quotient(dividend, divisor)
         rest = dividend - whole * divisor
         for guess in (0, -1, 1):
             if facts.proves(in_range(rest - divisor * guess, divisor)):
@@ -147,7 +147,7 @@ def _constant_quotient(atom: Atom, facts: Facts) -> Index | Atom:
     return as_index(0) if facts.proves(in_range(atom.dividend, divisor)) else atom
 
 
-def _polynomial_quotient(dividend: Index, divisor: Index) -> Index:
+def polynomial_quotient(dividend: Index, divisor: Index) -> Index:
     """The multiple of a symbolic `divisor` that accounts for every multiple of its leading term."""
     lead = max(divisor.terms, key=lambda atom: len(factors_of(atom)))
     needed, scale = Counter(factors_of(lead)), divisor.terms[lead]

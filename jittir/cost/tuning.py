@@ -37,6 +37,14 @@ class Tuning:
     reuse_worth_a_copy: int = 4
     """Reads of each element from which it pays to store a stage that only moves data, in simpler order."""
 
+    # Strips.
+    strip_run_bytes: int = 512
+    """A strip leaves each access a run of at least this length. Starting a shorter one takes too long."""
+    rows_per_overlap: int = 16
+    """Rows in a strip for each row that its neighbour computes too, which bounds the repeated work."""
+    min_rolling_rows: int = 32
+    """Rows in a strip of rolling rows, to repay allocating its scratch and filling the cache with it."""
+
     # Temporaries.
     min_shared_bytes: int = 256
     """A smaller temporary may end up in registers, which sharing its storage would prevent."""

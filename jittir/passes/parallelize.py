@@ -13,8 +13,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from jittir.analysis.dependence import INDEPENDENT
-from jittir.analysis.nests import map_inner_nests, map_nests
 from jittir.arith.facts import Facts
+from jittir.arith.scope import map_in_scope
 from jittir.cost.estimate import Estimate
 from jittir.cost.work import WorkModel, spreads_evenly
 from jittir.ir.func import PrimFunc
@@ -53,7 +53,16 @@ class _Planner:
 
     def plan(self, body: Stmt, facts: Facts) -> Stmt:
         self._total = self._work.of(body).cycles(Estimate(facts).of)
-        return map_nests(body, facts, self._visit)
+        return self._within(body, facts)
+
+    def _within(self, stmt: Stmt, facts: Facts) -> Stmt:
+        """Visits the outermost loops, including those over strips, which `map_nests` passes by."""
+        if isinstance(stmt, For):
+            return self._visit(stmt, facts)
+        return map_in_scope(stmt, facts, self._within) if stmt.traits & Trait.LOOP else stmt
+
+    def _inward(self, loop: For, facts: Facts) -> For:
+        return loop.over(loop.stop, self._within(loop.body, facts.inside(loop)))
 
     def serial(self, stmt: Stmt, why: str) -> Stmt:
         if not stmt.traits & Trait.LOOP:
@@ -76,7 +85,7 @@ class _Planner:
             return self._shared(loop, facts, typical, work.is_constant)
         else:
             why = "it has too little work"
-        return self._refuse(map_inner_nests(loop, facts, self._visit), why)
+        return self._refuse(self._inward(loop, facts), why)
 
     def _may_pay(self, loop: For, typical: float, calls: int) -> bool:
         """For a loop of unknown length, which costs a call each time even where it stays on one thread."""
@@ -88,7 +97,7 @@ class _Planner:
         """Puts `loop` on threads, or the loops inside it if it may have too few iterations to go round."""
         before = self._on_threads
         if not facts.proves(spreads_evenly(loop.stop, self.threads)):
-            inward = map_inner_nests(loop, facts, self._visit)
+            inward = self._inward(loop, facts)
             if self._on_threads - before >= typical / 2:
                 return self._refuse(inward, "it is too short") if is_constant else _as_parallel(inward)
         self._on_threads = before + typical

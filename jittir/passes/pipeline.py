@@ -16,6 +16,7 @@ from jittir.options import Options
 from jittir.passes.arrange_loops import arrange_loops
 from jittir.passes.blocks_to_opaque import blocks_to_opaque
 from jittir.passes.check_bounds import check_bounds
+from jittir.passes.compute_in_strips import compute_in_strips
 from jittir.passes.fuse import fuse
 from jittir.passes.hoist import hoist
 from jittir.passes.hoist_layout import hoist_layout
@@ -86,6 +87,7 @@ PIPELINE = (
     Pass(blocks_to_opaque),
     Pass(simplify),
     Pass(shrink_temporaries, needs=_LOOPS),
+    Pass(compute_in_strips, lambda options: options.strips and not options.overlapping, (*_LOOPS, simplify)),
     Pass(share_storage, needs=(*_LOOPS, simplify)),
     Pass(name_offsets, lambda options: options.hoist and not options.overlapping, _LOOPS),
     Pass(split_divisions, lambda options: options.partition, _LOOPS),

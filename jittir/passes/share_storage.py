@@ -9,13 +9,11 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from jittir.analysis.sequence import flatten, is_used_whole, uses
-from jittir.analysis.stages import Stage
+from jittir.analysis.stages import cleared
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import IndexVar
 from jittir.ir.stmt import Allocate, Assert, Assume, Stmt, seq
 from jittir.ir.traverse import map_substatements, replace_nodes, walk_statements
-from jittir.ir.values import const
 from jittir.options import Options
 
 
@@ -64,7 +62,7 @@ def _slots(allocations: list[Allocate], statements: list[Stmt], min_bytes: int) 
         free = [slot for slot in shareable if slot.last < new.first and _fits(buffer, slot.allocation.buffer)]
         if can_share and free:
             if new.allocation.contents == "zeros":
-                statements[new.first] = seq([_cleared(buffer), statements[new.first]])
+                statements[new.first] = seq([cleared(buffer), statements[new.first]])
             slot = min(free, key=lambda slot: abs(_bytes(slot.allocation.buffer) - _bytes(buffer)))
             slot.last = new.last
             slot.buffers.append(buffer)
@@ -74,11 +72,6 @@ def _slots(allocations: list[Allocate], statements: list[Stmt], min_bytes: int) 
             slots.append(new)
             shareable += [new] if can_share else []
     return slots
-
-
-def _cleared(buffer: Buffer) -> Stmt:
-    axes = tuple(IndexVar(f"i{k}") for k in range(len(buffer.shape)))
-    return Stage(buffer, axes, const(buffer.dtype, 0)).as_loops()
 
 
 def _bytes(buffer: Buffer) -> int:

@@ -1,0 +1,213 @@
+"""Builds the loops of a schedule, and moves the temporaries into scratch buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+
+from jittir.analysis.dependence import INDEPENDENT
+from jittir.analysis.nests import INTERLEAVES, perfect_nest, rebuild_nest
+from jittir.arith.facts import Facts
+from jittir.arith.simplifier import simplify
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Expr, Load
+from jittir.ir.index import ONE, ZERO, Checked, Index, IndexVar, as_index, ceil_div
+from jittir.ir.logic import all_of, choice, ge, in_range, likely, lt, maximum, minimum
+from jittir.ir.node import Node
+from jittir.ir.stmt import NO_ATTRIBUTES, Allocate, For, Let, Stmt, Store, branch, seq
+from jittir.ir.traverse import rewrite, substitute
+from jittir.passes.compute_in_strips.chains import Nest
+from jittir.passes.compute_in_strips.schedule import Cut, Schedule
+from jittir.passes.compute_in_strips.sweeps import Rows
+
+_INTERLEAVING = NO_ATTRIBUTES.set(INTERLEAVES, True)
+
+
+def emit(plan: Schedule, facts: Facts) -> Stmt:
+    axes: list[_Tiles] = []
+    for cut in plan.cuts:
+        axes.append((_RollingRows if cut.is_rolling else _Tiles)(cut, plan, facts))
+        facts = axes[-1].facts
+    scratch: dict[Buffer, Buffer] = {}
+    for producer in plan.producers:
+        shape = list(producer.shape)
+        for axis in axes:
+            shape[axis.sweep.axes[producer]] = axis.capacity(axis.sweep.of(producer))
+        scratch |= {buffer: replace(buffer, shape=tuple(shape)) for buffer in producer.buffers}
+
+    body = seq([_restricted(nest, plan, axes, scratch) for nest in plan.nests])
+    for axis in axes:
+        body = axis.advancing(body)
+    for buffer in scratch.values():
+        body = Allocate(buffer, body, "unset")
+    for axis in reversed(axes):
+        body = axis.over_strips(body)
+    return body
+
+
+def _restricted(nest: Nest, plan: Schedule, axes: list[_Tiles], scratch: dict[Buffer, Buffer]) -> Stmt:
+    """`nest` for only the rows that are due, reading and writing scratch."""
+    owners = {
+        buffer: producer for producer in plan.producers for buffer in producer.buffers if buffer in scratch
+    }
+    # In a periodic stage, the row that is due may lie outside the buffer, and stands for one inside.
+    due = {axis: IndexVar(axis.sweep.loops[nest].var.name) for axis in axes}
+
+    def in_scratch(node: Node) -> Node | None:
+        if not isinstance(node, Load | Store) or (producer := owners.get(node.buffer)) is None:
+            return None
+        indices = list(node.indices)
+        for axis in axes:
+            sweep, at = axis.sweep, axis.sweep.axes[producer]
+            index, var = indices[at], sweep.loops[nest].var
+            if reach := sweep.reaches.get((nest, node.buffer)):
+                if index in reach.unproved:
+                    # Scratch has a place for any row, so it cannot tell that one is out of range.
+                    index = as_index(Checked(index, producer.shape[at], f"axis {at} of {node.buffer.name}"))
+                index = reach.unwrapped.get(index, index)
+            is_per_row = index.free <= nest.stmt.free | var.free
+            indices[at] = axis.place(index + due[axis].index - var.index, sweep.of(producer), is_per_row)
+        return replace(node, buffer=scratch[node.buffer], indices=tuple(indices))
+
+    loops, body = perfect_nest(nest.stmt)
+    body = rewrite(body, in_scratch)
+    around: list[Callable[[Stmt], Stmt]] = []
+    for axis in axes:
+        loop, rows = axis.sweep.loops[nest], axis.sweep.rows[nest]
+        counter = IndexVar(loop.var.name)
+        row, count, guard = axis.due(rows, counter)
+        real = row % maximum(rows.extent, 1) if rows.is_periodic else row
+        body = substitute(body, {loop.var: simplify(real, axis.facts), due[axis]: row})
+        own = [] if count is None else [replace(loop, var=counter, stop=count)]
+        loops = [new for old in loops for new in (own if old is loop else [old])]
+        around.append(guard)
+    return reduce(lambda stmt, wrap: wrap(stmt), around, rebuild_nest(loops, body))
+
+
+class _Tiles:
+    """Strips in which each stage computes all the rows that the strip needs, before the next stage starts."""
+
+    def __init__(self, cut: Cut, plan: Schedule, facts: Facts) -> None:
+        self.sweep = sweep = cut.sweep
+        self._size = as_index(cut.size) if cut.size else sweep.extent
+        self._strips: For | None = None
+        self._first = ZERO
+        if cut.size:
+            var = IndexVar(f"{sweep.position.name}_strip")
+            annotations = _INTERLEAVING.set(INDEPENDENT, True) if cut.is_independent else _INTERLEAVING
+            self._strips = For(var, ceil_div(sweep.extent, cut.size), seq([]), annotations=annotations)
+            self._first = var.index * cut.size
+        self.facts = facts.inside(self._strips) if self._strips else facts
+
+    def over_strips(self, body: Stmt) -> Stmt:
+        return self._strips.over(self._strips.stop, body) if self._strips else body
+
+    def advancing(self, body: Stmt) -> Stmt:
+        return body
+
+    def capacity(self, rows: Rows) -> Index:
+        """The rows of scratch that a stage needs."""
+        return rows.needed.width + (self._size - 1) * (rows.step or 0)
+
+    def place(self, row: Index, rows: Rows, is_per_row: bool) -> Index:
+        """Where in its scratch a stage keeps `row`."""
+        return row - self._at(rows.needed.start, self._first)
+
+    def due(self, rows: Rows, counter: IndexVar) -> tuple[Index, Index | None, Callable[[Stmt], Stmt]]:
+        """The row to compute, the extent of the loop over `counter` if any, and what goes around it."""
+        start = self._at(rows.needed.start, self._first)
+        stop = start + self.capacity(rows)
+        if self.capacity(rows) == ONE or rows.is_periodic:
+            exists = simplify(self._exists(rows, start), self.facts)
+            if self.capacity(rows) == ONE:
+                return start, None, lambda stmt: branch(exists, stmt)
+            return start + counter.index, stop - start, lambda stmt: branch(exists, stmt)
+        start, stop = (
+            simplify(maximum(start, 0), self.facts),
+            simplify(minimum(stop, rows.extent), self.facts),
+        )
+        return start + counter.index, stop - start, lambda stmt: stmt
+
+    def _at(self, index: Index, position: Index) -> Index:
+        return substitute(index, {self.sweep.position: position})
+
+    @staticmethod
+    def _exists(rows: Rows, row: Index) -> Expr:
+        return ge(rows.extent, 1) if rows.is_periodic else in_range(row, rows.extent)
+
+
+class _RollingRows(_Tiles):
+    """Strips that advance by one row of the sinks at a time. Each stage keeps its last few rows in a ring.
+
+    The sweep starts some steps before the strip. In those, each stage computes only what the first row
+    of the strip needs, so the stages start up one after another, and no ring has to hold a whole halo.
+    """
+
+    def __init__(self, cut: Cut, plan: Schedule, facts: Facts) -> None:
+        super().__init__(cut, plan, facts)
+        steady = [(rows, rows.step) for rows in map(self.sweep.of, plan.producers) if rows.step]
+        warm_ups = dict.fromkeys([(rows.needed.width - 1) // step for rows, step in steady])
+        warm_up = reduce(lambda a, b: simplify(maximum(a, b), facts), warm_ups, ZERO)
+        height = simplify(minimum(self._size, self.sweep.extent - self._first), self.facts)
+        step = IndexVar(f"{self.sweep.position.name}_step")
+        self._steps = For(step, warm_up + height, seq([]), annotations=_INTERLEAVING)
+        self._position = self._first + step.index - warm_up
+        self._inside = self.facts.inside(self._steps)
+
+    def advancing(self, body: Stmt) -> Stmt:
+        return self._steps.over(self._steps.stop, body)
+
+    def capacity(self, rows: Rows) -> Index:
+        # With a ring of one, the row would drop out of the index, and its check with it.
+        return simplify(maximum(rows.live.width, 2 if rows.is_checked else 1), self.facts)
+
+    def place(self, row: Index, rows: Rows, is_per_row: bool) -> Index:
+        size = self.capacity(rows)
+        if is_per_row or size == ONE:
+            return row % size
+        # An inner loop picks the row, and must not divide. The live rows lie within two turns of the ring.
+        turn = row - self._at(rows.live.start, self._position) // size * size
+        slot = choice(likely(lt(turn, size), cut=False), turn, turn - size)
+        return choice(likely(in_range(slot, size), cut=False), slot, 0)
+
+    def due(self, rows: Rows, counter: IndexVar) -> tuple[Index, Index | None, Callable[[Stmt], Stmt]]:
+        if rows.anchor:
+            return self._due_after_jump(rows, rows.anchor, counter)
+        row = self._at(rows.new.start, self._position)
+        if rows.step == 1:
+            is_due = simplify(self._is_due(rows, row), self._inside)
+            return row, None, lambda stmt: branch(is_due, stmt)
+        count, row = rows.new.width, row + counter.index
+        is_due = self._is_due(rows, row)
+        return row, None, lambda stmt: For(counter, count, branch(is_due, stmt), annotations=_INTERLEAVING)
+
+    def _is_due(self, rows: Rows, row: Index) -> Expr:
+        return all_of([ge(row, self._at(rows.needed.start, self._first)), self._exists(rows, row)])
+
+    def _due_after_jump(
+        self, rows: Rows, anchor: Rows, counter: IndexVar
+    ) -> tuple[Index, None, Callable[[Stmt], Stmt]]:
+        """The rows of the window that the window before it did not hold, whichever way it has moved."""
+        now, before = self._position, self._position - 1
+        is_running, was_running = (
+            self._is_due(anchor, self._at(anchor.new.start, at)) for at in (now, before)
+        )
+        start, previous, first, stop = (IndexVar(name) for name in ("start", "previous", "first", "stop"))
+        here, there, width = start.index, previous.index, rows.live.width
+        went_on = ge(here, there)
+        lets = [
+            (start, self._at(rows.live.start, now)),
+            (previous, choice(was_running, self._at(rows.live.start, before), here - width)),
+            (first, maximum(choice(went_on, maximum(here, there + width), here), 0)),
+            (stop, choice(went_on, here + width, minimum(here + width, there))),
+        ]
+
+        def around(stmt: Stmt) -> Stmt:
+            count = minimum(stop.index, rows.extent) - first.index
+            stmt = For(counter, count, stmt, annotations=_INTERLEAVING)
+            for var, value in reversed(lets):
+                stmt = Let(var, value, stmt)
+            return branch(simplify(is_running, self._inside), stmt)
+
+        return first.index + counter.index, None, around

@@ -1,0 +1,170 @@
+"""Decides along which loops a chain is cut, and how finely, to keep what its nests share in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import prod
+
+from jittir.analysis.nests import inside_nest
+from jittir.arith.facts import Facts
+from jittir.cost.estimate import Estimate
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Load
+from jittir.ir.stmt import For, Store
+from jittir.ir.traverse import walk
+from jittir.options import Options
+from jittir.passes.compute_in_strips.chains import Chain, Nest, Producer
+from jittir.passes.compute_in_strips.sweeps import Sweep, follow
+from jittir.support.bits import ceil_power_of_two, floor_power_of_two
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """One loop of the sinks, cut into strips."""
+
+    sweep: Sweep
+    size: int | None
+    """Rows of the sinks in a strip. None for a single strip."""
+    is_rolling: bool
+    """Whether a strip advances a row at a time, rather than a whole stage at a time."""
+    is_independent: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    cuts: list[Cut]
+    producers: list[Producer]
+    nests: list[Nest]
+    """Those of the producers and the sinks, in their order in the program."""
+
+
+def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
+    """None if the chain is as well off with whole temporaries."""
+    machine, tuning = options.machine, options.tuning
+    typical, last = Estimate(facts), chain.sinks[0]
+    traffic = _traffic(chain, typical)
+    cached = machine.l2_bytes // 2
+
+    def saved(producers: Iterable[Producer]) -> int:
+        return sum(traffic[producer] for producer in producers)
+
+    if saved(chain.producers) <= cached:
+        return None
+    sweeps, least_rows, independent = {}, {}, {}
+    for level, loop in enumerate(last.loops):
+        independent[level] = all(sink.has_own_slices(sink.loops[level]) for sink in chain.sinks)
+        # Cutting the outermost loop keeps the order of its iterations, so that one may be a reduction.
+        if (independent[level] or level == 0) and typical.of(loop.stop) > 1:
+            least_rows[level] = _least_rows(last, loop, tuning.strip_run_bytes)
+            sweeps[level] = follow(chain, level, least_rows[level] == 1, facts)
+    most = max([saved(sweep.axes) for sweep in sweeps.values()], default=0)
+    if most <= cached:
+        return None
+
+    cuts: list[Cut] = []
+    producers, working_set = chain.producers, most
+    for level, sweep in sweeps.items():
+        kept = [
+            p for p in producers if p in sweep.axes and all(sweep.axes[p] != c.sweep.axes[p] for c in cuts)
+        ]
+        kept = _closed(kept, chain.sinks)
+        if (most - saved(kept)) * tuning.minor_loop_ratio > most:
+            continue
+        nests = [*chain.sinks, *[nest for producer in kept for nest in producer.nests]]
+        least = max(_least_rows(nest, sweep.loops[nest], tuning.strip_run_bytes) for nest in nests)
+        can_roll = least == 1 and not any(cut.is_rolling for cut in cuts)
+        must_roll = any(sweep.of(p).must_roll for p in kept)
+        if must_roll and not can_roll:
+            continue
+        extent = typical.of(sweep.extent)
+        row_bytes = max(working_set // extent, 1)
+        overlap = max(_overlap(sweep, producer, typical) for producer in kept)
+        # Neighbouring strips both compute the rows that they overlap in, so a strip has many more.
+        least = max(least, overlap * tuning.rows_per_overlap)
+        if can_roll and (overlap or must_roll):
+            size = _rolling_strip(sweep, max(least, tuning.min_rolling_rows), options.threads or 1)
+            cuts.append(Cut(sweep, size, True, independent[level]))
+            working_set = sum(
+                traffic[p] * typical.of(sweep.of(p).live.width) // max(typical.of(sweep.of(p).extent), 1)
+                for p in kept
+            )
+        else:
+            size = max(ceil_power_of_two(least), floor_power_of_two(max(machine.l1_bytes // row_bytes, 1)))
+            if size >= extent and not sweep.extent.terms:
+                continue
+            cuts.append(Cut(sweep, size, False, independent[level]))
+            working_set = row_bytes * (size + overlap)
+        producers = kept
+        if working_set <= cached:
+            break
+    if not cuts:
+        return None
+    nests = [nest for producer in producers for nest in producer.nests]
+    read = {reader for producer in producers for reader in producer.readers}
+    nests += [sink for sink in chain.sinks if sink in read or sink is last]
+    return Schedule(cuts, producers, sorted(nests, key=lambda nest: nest.position))
+
+
+def _closed(producers: list[Producer], sinks: list[Nest]) -> list[Producer]:
+    """Without those that have a reader which is left out."""
+    inside, kept = set(sinks), []
+    for producer in producers:
+        if inside.issuperset(producer.readers):
+            inside.update(producer.nests)
+            kept.append(producer)
+    return kept
+
+
+def _traffic(chain: Chain, typical: Estimate) -> dict[Producer, int]:
+    """The bytes of traffic that each producer can save: its own, and inputs that others read too."""
+
+    def size(buffer: Buffer) -> int:
+        return buffer.dtype.itemsize * prod(max(typical.of(extent), 1) for extent in buffer.shape)
+
+    def inputs(nests: Iterable[Nest]) -> set[Buffer]:
+        return {
+            load.buffer for nest in nests for loads in nest.loads.values() for load, _ in loads
+        } - produced
+
+    produced = {buffer for producer in chain.producers for buffer in producer.buffers}
+    seen, traffic = inputs(chain.sinks), {}
+    for producer in chain.producers:
+        own = inputs(producer.nests)
+        traffic[producer] = sum(map(size, [*producer.buffers, *(own & seen)]))
+        seen |= own
+    return traffic
+
+
+def _least_rows(nest: Nest, loop: For, run_bytes: int) -> int:
+    """How many iterations of `loop` must stay together for the accesses of `nest` to run along memory."""
+    typical = Estimate(inside_nest(nest.loops, nest.facts))
+    accesses = [node for node in walk(nest.stmt) if isinstance(node, Load | Store) and loop.var in node.free]
+    # A table with an element for each row is not walked by the other loops, so it sets no limit.
+    rank = max([len(access.indices) for access in accesses], default=0)
+    strides = []
+    for access in accesses:
+        others = [other for other in nest.loops if other is not loop and other.var in access.free]
+        if others or len(access.indices) == rank:
+            strides.append(abs(typical.stride(access.buffer.byte_offset(access.indices), loop.var)))
+    return -(-run_bytes // min(filter(None, strides), default=run_bytes))
+
+
+def _overlap(sweep: Sweep, producer: Producer, typical: Estimate) -> int:
+    """For how many rows of the sinks the needs of two neighbouring strips are the same."""
+    rows = sweep.of(producer)
+    return max((typical.of(rows.needed.width) - 1) // (rows.step or 1), 0)
+
+
+def _rolling_strip(sweep: Sweep, least: int, threads: int) -> int | None:
+    """Rolling rows need no more scratch in a taller strip, so there are strips only for the threads."""
+    if threads == 1:
+        return None
+    if (extent := sweep.extent.value) is None:
+        return least
+    count = (
+        max(extent // (least * threads), 1) * threads
+        if extent * 4 >= least * threads
+        else extent * 4 // least
+    )
+    return -(-extent // count) if count > 1 else None
