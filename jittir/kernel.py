@@ -20,9 +20,9 @@ from jittir.support.forking import lazy
 def compile(func: PrimFunc | str, /, **options: Any) -> Kernel:
     """Compile a function, or TVMScript text, to native code that is called on numpy arrays.
 
-    Options, True unless turned off: `fuse`, `hoist_layout`, `partition`, `partition_const_loops`, `hoist`,
-    `vectorize`, `llvm_opt`. False unless turned on: `fastmath`, `check_assumptions`. `target` names a
-    CPU or a triple, and is this machine by default.
+    Options, True unless turned off: `fuse`, `strips`, `hoist_layout`, `partition`, `partition_const_loops`,
+    `hoist`, `vectorize`, `llvm_opt`. False unless turned on: `fastmath`, `check_assumptions`. `target` names
+    a CPU or a triple, and is this machine by default.
     """
     chosen = Options().updated(**options)
     return Kernel(as_func(func), chosen)

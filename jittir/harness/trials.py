@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jittir.options import Options
 
-SWITCHES = ("partition", "hoist", "hoist_layout", "fuse", "vectorize")
+SWITCHES = ("partition", "hoist", "hoist_layout", "fuse", "strips", "vectorize")
 LOOP_SWITCHES = SWITCHES[:2]
 """LLVM does some of their work itself, so their rows are also measured without its optimiser."""
 

@@ -2,10 +2,15 @@
 
 import pytest
 
-from tests.support.fuzzing import check_pipeline, seeds
+from tests.support.fuzzing import check_chain, check_pipeline, seeds
 from tests.support.path_counts import PIPELINES
 
 
 @pytest.mark.parametrize("seed", seeds(PIPELINES))
 def test_a_pipeline_equals_numpy(seed, taken):
     check_pipeline(seed, taken)
+
+
+@pytest.mark.parametrize("seed", seeds(12))
+def test_a_chain_in_strips_equals_numpy(seed, taken):
+    check_chain(seed, taken)

@@ -42,7 +42,9 @@ def result():
 
 def test_rows(result):
     ladder = ["everything off", "partition alone", "hoist alone", "partition + hoist", "full pipeline"]
-    less = [f"without {name}" for name in ("partition", "hoist", "hoist_layout", "fuse", "vectorize")]
+    less = [
+        f"without {name}" for name in ("partition", "hoist", "hoist_layout", "fuse", "strips", "vectorize")
+    ]
     unoptimized = [f"{name}, LLVM off" for name in ladder + less[:2]]
     assert [row.label for row in result] == [*ladder, *less, "full pipeline again", *unoptimized]
     assert (result.traffic_bytes, result.output_elements) == (4 * 198, 100)

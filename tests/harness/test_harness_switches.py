@@ -126,6 +126,20 @@ def test_fuse():
     assert "twice" not in build(staged, "full pipeline").kernel.script()
 
 
+def test_strips():
+    func = jittir.parse(f"""
+@T.prim_func
+def f(A: T.Buffer(({N},), "float32"), B: T.Buffer((1998, {N}), "float32")):
+    P = T.alloc_buffer((2000, {N}), "float32")
+    for i, j in T.grid(2000, {N}):
+        P[i, j] = T.exp(A[j] * T.Cast("float32", i))
+    for i, j in T.grid(1998, {N}):
+        B[i, j] = P[i, j] + P[i + 1, j] + P[i + 2, j]
+""")
+    assert f"alloc_buffer((2000, {N})" in build(func, "without strips").kernel.script()
+    assert f"alloc_buffer((3, {N})" in build(func, "full pipeline").kernel.script()
+
+
 def test_hoist_layout():
     @jittir.compile
     @T.prim_func

@@ -2,6 +2,7 @@
 
 import os
 import random
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,11 +15,11 @@ from tests.support.memory import LAYOUTS, Fenced, guarded
 from tests.support.path_counts import PIPELINES
 from tests.support.programs import random_program
 from tests.support.settings import random_setting, running_under, shrunken
-from tests.support.stages import random_pipeline
+from tests.support.stages import CHAIN_KINDS, random_pipeline
 
 FIRST_SEED = int(os.environ.get("JITTIR_FUZZ_SEED", "0"))
 ROUNDS = int(os.environ.get("JITTIR_FUZZ_ROUNDS", "1"))
-SWITCHES = ["fuse", "partition", "hoist", "vectorize", "partition_const_loops", "llvm_opt"]
+SWITCHES = ["fuse", "partition", "hoist", "vectorize", "partition_const_loops", "llvm_opt", "strips"]
 
 
 def seeds(count):
@@ -89,6 +90,24 @@ def check_pipeline(seed, taken=None):
     dynamic, layout = rng.random() < 0.3, rng.choice([*LAYOUTS, *["flipped"] * 3, *[None] * 30])
     # Long symbolic pipelines take seconds to compile, so they are left to longer runs.
     pipeline = random_pipeline(seed, most_stages=2 if dynamic and seed < PIPELINES else 4)
+    _check_against_numpy(pipeline, setting, dynamic, layout, rng, taken)
+
+
+def check_chain(seed, taken=None):
+    """The same for chains whose stages are stored, under a cache so small that they go into strips."""
+    rng, setting = random.Random(f"chain {seed}"), random_setting(seed)
+    setting = replace(
+        setting,
+        machine=replace(setting.machine, l2_bytes=rng.choice([64, 2000, 8000])),
+        tuning=replace(
+            setting.tuning, max_recompute_cost=0, strip_run_bytes=rng.choice([1, 16, 16, 64, 512])
+        ),
+    )
+    pipeline = random_pipeline(seed, CHAIN_KINDS, most_stages=3 if seed < PIPELINES else 5, least_stages=2)
+    _check_against_numpy(pipeline, setting, rng.random() < 0.25, None, rng, taken)
+
+
+def _check_against_numpy(pipeline, setting, dynamic, layout, rng, taken):
     print(f"{pipeline.source}\nx: {pipeline.dtype}{pipeline.shape}, {dynamic = }, {layout = }")
     function = pipeline.function()
     with running_under(setting, taken):

@@ -8,6 +8,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
+from jittir.analysis.nests import INTERLEAVES
 from jittir.codegen.builder import Builder
 from jittir.codegen.handwritten.pool import POOL_SYMBOL
 from jittir.codegen.memory import MemoryEmitter
@@ -48,6 +49,10 @@ def _accumulates_vectors(stmt):
     return _is_vector_store(stmt) and not stmt.writes.isdisjoint(stmt.free)
 
 
+def _interleaves(stmt, suffix):
+    return isinstance(stmt, For) and stmt.annotations.get(INTERLEAVES) and stmt.var.name.endswith(suffix)
+
+
 def _vectors_of(width):
     return lambda stmt, machine: _stored_bytes(stmt) == machine.vector_bytes == width
 
@@ -62,6 +67,10 @@ STATEMENTS = {
     ),
     "vector reduction": lambda stmt, machine: _accumulates_vectors(stmt),
     "gather": lambda stmt, machine: isinstance(stmt, Store) and stmt.traits & Trait.WIDEN,
+    "strips": lambda stmt, machine: _interleaves(stmt, "_strip"),
+    "strips on threads": lambda stmt, machine: _interleaves(stmt, "_strip") and stmt.kind == "parallel",
+    "rolling rows": lambda stmt, machine: _interleaves(stmt, "_step"),
+    "rows from a table": lambda stmt, machine: isinstance(stmt, Let) and stmt.var.name == "previous",
     "streaming in a parallel loop": lambda stmt, machine: (
         isinstance(stmt, For) and stmt.kind == "parallel" and _streams(stmt)
     ),

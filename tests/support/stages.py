@@ -207,18 +207,35 @@ KINDS = {
 """With how often each is drawn."""
 
 
+def resample(rng, v, stages):
+    """Each row is made from a run of rows that starts where a table says. The table goes either way."""
+    name, taps = v.name, rng.randint(2, 4)
+    table = rng.choice(["i", "np.arange(70) * 2 // 3", "np.arange(70)[::-1] * 3 // 2"])
+    runs = f"windows({name} * 2, {taps}, 0)"
+    return f"r = {runs}; np.take(r, {table}, 0, mode='clip').max(-1)", v.bound * 2
+
+
+def periodic(rng, v, stages):
+    name, axis = v.name, rng.choice([0, 0, _long_axis(rng, v)])
+    return f"np.roll({name}, {rng.randint(1, 3)}, {axis}) + np.roll({name}, -1, {axis}) * 2", v.bound * 3
+
+
+CHAIN_KINDS = {stencil: 5, window: 3, filter_1d: 2, resample: 3, periodic: 3, reduction: 2, move: 1, join: 2}
+"""Those through which rows can be followed."""
+
+
 def random_shape(rng):
     rows, columns = rng.choice([5, 33, *LENGTHS[:5]]), rng.choice(LENGTHS)
     channels = rng.choice([2, 3, 3, 4])
     return rng.choice([(rows, columns)] * 4 + [(rows, columns, channels), (columns * 8 + rng.randint(0, 9),)])
 
 
-def random_pipeline(seed, kinds=KINDS, most_stages=4):
+def random_pipeline(seed, kinds=KINDS, most_stages=4, least_stages=1):
     rng = random.Random(seed)
     pipeline = Pipeline([], random_shape(rng), rng.choice(DTYPES), seed)
     x, w, i = pipeline.arguments()
     scope, stages = {**_scope(), "x": x, "w": w, "i": i}, [Stage("x", x, LARGEST_INPUT)]
-    count, unread = rng.randint(1, most_stages), []
+    count, unread = rng.randint(least_stages, most_stages), []
     while len(stages) <= count:
         [kind], name = rng.choices([*kinds], kinds.values()), f"v{len(stages)}"
         source = stages[-1] if rng.random() < 0.7 else rng.choice(stages)
