@@ -6,9 +6,11 @@ splits saturating float-to-integer conversions of vectors into scalars.
 
 from __future__ import annotations
 
+from jittir.codegen.shuffles import lanes_of
 from jittir.codegen.ssa import Value, llvm_type
 from jittir.codegen.target import Target
 from jittir.ir.dtype import FLOAT32, FLOAT64, INT32, INT64, DType
+from jittir.support.bits import ceil_power_of_two
 
 FLOAT16 = DType("float", 16)
 _UINT32 = DType("uint", 32)
@@ -23,6 +25,9 @@ def cast(value: Value, dtype: DType, target: Target) -> Value:
     source, dtype = value.dtype.scalar, dtype.scalar
     if source == dtype:
         return value
+    if (lanes := value.dtype.lanes).bit_count() > 1:
+        # LLVM's back end for AArch64 ends the process on some conversions of an odd number of lanes.
+        return lanes_of(cast(lanes_of(value, 0, ceil_power_of_two(lanes)), dtype, target), 0, lanes)
     if source == FLOAT16:
         return cast(_from_half(value, target), dtype, target)
     if dtype == FLOAT16:

@@ -13,6 +13,7 @@ from jittir.codegen.indices import Indices
 from jittir.codegen.numbering import Numbering
 from jittir.codegen.operations import Operations
 from jittir.codegen.overflow import OverflowCheck
+from jittir.codegen.permutes import permute
 from jittir.codegen.shuffles import shuffle
 from jittir.codegen.ssa import Value
 from jittir.errors import InternalError
@@ -29,6 +30,7 @@ from jittir.ir.expr import (
     Load,
     NonNegative,
     Or,
+    Permute,
     Reinterpret,
     Select,
     Shuffle,
@@ -98,6 +100,8 @@ class Expressions:
                 return self._operations.binary(op, x, y)
             case Shuffle(parts, picks):
                 return shuffle([self.value(part) for part in parts], picks)
+            case Permute(tables, chosen):
+                return permute([self.value(t) for t in tables], self.value(chosen), self._operations.target)
             case NonNegative(index):
                 return self.indices.is_nonnegative(index)
             case Unary(op, operand):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from jittir.codegen.shuffles import by_registers
 from jittir.codegen.ssa import Value
+from jittir.codegen.target import Target
+from jittir.ir.dtype import DType
 
 
 def divide(op: str, dividend: Value, divisor: Value) -> Value:
@@ -43,6 +46,38 @@ def shift_right(value: Value, count: Value) -> Value:
 
 def _within_width(count: Value) -> Value:
     return count.as_unsigned() < count.dtype.bits
+
+
+def multiply_high(x: Value, y: Value, target: Target) -> Value:
+    if _has_x86_vectors(x, target):
+        return _on_x86("pmulh.w" if x.dtype.kind == "int" else "pmulhu.w", x, y, target)
+    wide = x.dtype._replace(bits=32)
+    return (x.resized(wide) * y.resized(wide) >> 16).resized(x.dtype)
+
+
+def dot_halves(x: Value, y: Value, target: Target) -> Value:
+    if _has_x86_vectors(x, target):
+        return _on_x86("pmadd.wd", x, y, target)
+    return (x << 16 >> 16) * (y << 16 >> 16) + (x >> 16) * (y >> 16)
+
+
+def _has_x86_vectors(x: Value, target: Target) -> bool:
+    size = x.dtype.itemsize * x.dtype.lanes
+    return target.has("sse2") and size >= 16 and size.bit_count() == 1
+
+
+def _on_x86(name: str, x: Value, y: Value, target: Target) -> Value:
+    """An instruction on 16-bit lanes. LLVM finds it by itself only where it sees the operands extended."""
+    wide_name = name.replace("pmadd.wd", "pmaddw.d")
+    names = {16: f"sse2.{name}", 32: f"avx2.{name}", 64: f"avx512.{wide_name}.512"}
+
+    def apply(*operands: Value) -> Value:
+        dtype = operands[0].dtype
+        size = dtype.itemsize * dtype.lanes
+        halves = [operand.view(DType("int", 16, size // 2)) for operand in operands]
+        return x.builder.call_pure(dtype, f"llvm.x86.{names[size]}", *halves)
+
+    return by_registers(apply, [x.frozen(), y.frozen()], target.machine.vector_bytes)
 
 
 def power(base: Value, exponent: Value) -> Value:

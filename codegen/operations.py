@@ -88,6 +88,10 @@ class Operations:
                 return _libm(op, x, y)
             case "copysign":
                 return x.intrinsic(op, y)
+            case "mul_high":
+                return integers.multiply_high(x, y, self.target)
+            case "dot_halves":
+                return integers.dot_halves(x, y, self.target)
             case _:
                 assert_never(op)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jittir.codegen.ssa import Value
 
@@ -36,6 +36,28 @@ def shuffle(parts: Sequence[Value], picks: Sequence[int]) -> Value:
     starts |= {scalar.ref: length - width + k for k, scalar in enumerate(scalars)}
     mask = [starts[all_lanes[pick][0].ref] + all_lanes[pick][1] if pick >= 0 else -1 for pick in picks]
     return _pick_among([_padded(vector, width) for vector in vectors], mask)
+
+
+def lanes_of(vector: Value, start: int, count: int) -> Value:
+    """`count` neighbouring lanes. Past the end of the vector, they start over."""
+    lanes = vector.dtype.lanes
+    return (
+        vector
+        if (start, count) == (0, lanes)
+        else shuffle([vector], [(start + k) % lanes for k in range(count)])
+    )
+
+
+def concatenate(parts: Sequence[Value]) -> Value:
+    return parts[0] if len(parts) == 1 else shuffle(parts, range(sum(part.dtype.lanes for part in parts)))
+
+
+def by_registers(apply: Callable[..., Value], operands: Sequence[Value], register_bytes: int) -> Value:
+    """Applies an intrinsic to one register of the operands at a time. LLVM does not split them itself."""
+    dtype = operands[0].dtype
+    count = min(dtype.lanes, register_bytes // dtype.itemsize)
+    starts = range(0, dtype.lanes, count)
+    return concatenate([apply(*[lanes_of(each, start, count) for each in operands]) for start in starts])
 
 
 def extract(vector: Value, lane: int) -> Value:

@@ -13,12 +13,13 @@ from jittir.arith.elimination import Effort
 from jittir.arith.interval import ANYTHING, HUGE, Interval, Intervals
 from jittir.arith.prover import Refutation, split_condition
 from jittir.arith.witnesses import POINTS, Witnesses
+from jittir.ir.buffer import Buffer
 from jittir.ir.expr import And, Const, Expr, Likely, NonNegative, Or
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Atom, Index, IndexVar, Product, as_index
 from jittir.ir.logic import TRUE, all_of, ge, gt, le, lt, negate, nonnegative
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import For
+from jittir.ir.stmt import Allocate, For
 from jittir.ir.traverse import substitute, walk
 
 _Term = TypeVar("_Term", Index, Expr)
@@ -26,7 +27,7 @@ _Term = TypeVar("_Term", Index, Expr)
 
 @dataclass(slots=True, eq=False, repr=False)
 class Facts:
-    """Immutable, apart from its caches. It never records anything about memory, which may change.
+    """Immutable, apart from its caches. It records nothing about memory that may change.
 
     Every answer is "proved" or "unknown". Where the facts contradict each other, the code they
     describe never runs and anything may be proved.
@@ -79,6 +80,15 @@ class Facts:
             definitions = {**definitions, var: self.expanded(value)}
         return Facts(intervals, self._rows, self._clauses, definitions, self.loops, self.effort, self)
 
+    def allocated(self, allocation: Allocate) -> Facts:
+        """Inside the allocation of a constant table of integers, its least and greatest element are known."""
+        buffer, contents = allocation.buffer, allocation.contents
+        if not (isinstance(contents, bytes) and contents and buffer.dtype.is_integer):
+            return self
+        elements = np.frombuffer(contents, str(buffer.dtype))
+        intervals = Intervals({**self._intervals.known, buffer: (int(elements.min()), int(elements.max()))})
+        return Facts(intervals, self._rows, self._clauses, self._definitions, self.loops, self.effort, self)
+
     @property
     def conditions(self) -> int:
         """How many conditions led to these facts: a measure of how much they say."""
@@ -93,6 +103,9 @@ class Facts:
 
     def bounds(self, index: Index) -> Interval:
         return self._intervals.of(self.expanded(index))
+
+    def value_bounds(self, value: Expr) -> Interval:
+        return self._intervals.of_value(value)
 
     def proves(self, condition: Expr) -> bool:
         if isinstance(condition, Const):
@@ -181,7 +194,7 @@ class Facts:
         )
 
 
-def _tighten(known: dict[Atom, Interval], row: Index) -> None:
+def _tighten(known: dict[Atom | Buffer, Interval], row: Index) -> None:
     """Narrow the bounds of each atom in `row >= 0`, given the most that the other terms can add."""
     intervals = Intervals(known)
     tops = {atom: intervals.of_atom(atom)[k > 0] for atom, k in row.terms.items()}
@@ -198,7 +211,7 @@ def _tighten(known: dict[Atom, Interval], row: Index) -> None:
             _tighten_factors(known, atom, intervals)
 
 
-def _tighten_factors(known: dict[Atom, Interval], positive: Product, intervals: Intervals) -> None:
+def _tighten_factors(known: dict[Atom | Buffer, Interval], positive: Product, intervals: Intervals) -> None:
     if all(intervals.of_atom(factor)[0] >= 0 for factor in positive.factors):
         for factor in positive.factors:
             _tighten(known, as_index(factor) - 1)

@@ -1,11 +1,13 @@
-"""Constant bounds on indices. They settle most questions before the prover is asked."""
+"""Constant bounds on indices and integer values. They settle most questions before the prover is asked."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Final, TypeAlias, assert_never
 
-from jittir.ir.expr import NonNegative
+from jittir.arith.ranges import range_of
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Binary, Cast, Const, Expr, Load, NonNegative, Select, Unary
 from jittir.ir.index import (
     Atom,
     Checked,
@@ -28,11 +30,12 @@ ANYTHING: Final[Interval] = (-HUGE, HUGE)
 
 
 class Intervals:
-    """Bounds that follow from known bounds on some atoms."""
+    """Bounds that follow from known bounds on some atoms, and on the elements of constant buffers."""
 
-    def __init__(self, known: Mapping[Atom, Interval]) -> None:
+    def __init__(self, known: Mapping[Atom | Buffer, Interval]) -> None:
         self.known = known
         self._of_atom: dict[Atom, Interval] = {}
+        self._of_value: dict[Expr, Interval] = {}
 
     def of(self, index: Index) -> Interval:
         bounds = (index.constant, index.constant)
@@ -55,6 +58,37 @@ class Intervals:
                 self._by_definition(atom), self.known.get(atom, ANYTHING)
             )
         return bounds
+
+    def of_value(self, value: Expr) -> Interval:
+        """For a value of an integer or bool type."""
+        if (bounds := self._of_value.get(value)) is None:
+            least, greatest = value.dtype.limits
+            bounds = self._before_wrapping(value) or ANYTHING
+            bounds = bounds if least <= bounds[0] <= bounds[1] <= greatest else (least, greatest)
+            self._of_value[value] = bounds
+        return bounds
+
+    def _before_wrapping(self, value: Expr) -> Interval | None:
+        match value:
+            case Const(_, number):
+                return int(number), int(number)
+            case _ if not value.dtype.is_integer:
+                return None
+            case Load(buffer):
+                return self.known.get(buffer)
+            case Cast(_, Index() as index):
+                return self.of(index)
+            case Cast(_, source) if not isinstance(source, Index) and source.dtype.kind != "float":
+                return self.of_value(source)
+            case Unary(op, operand):
+                return range_of(op, self.of_value(operand), self.of_value(operand))
+            case Binary(op, left, right):
+                return range_of(op, self.of_value(left), self.of_value(right))
+            case Select(_, then, otherwise):
+                ends = (*self.of_value(then), *self.of_value(otherwise))
+                return min(ends), max(ends)
+            case _:
+                return None
 
     def _by_definition(self, atom: Atom) -> Interval:
         match atom:
@@ -81,7 +115,7 @@ class Intervals:
                 second = self._given(otherwise, margin and -1 - margin)
                 return min(first[0], second[0]), max(first[1], second[1])
             case Widen(value):
-                return value.dtype.limits
+                return self.of_value(value)
             case Checked(index, size):
                 return _intersect(self.of(index), (0, _plus(self.of(size), (1, 1), -1)[1]))
             case ToAlignment(buffer, _, boundary):

@@ -10,8 +10,9 @@ from jittir.ir.expr import And, Binary, Expr, Load, Or, Select
 from jittir.ir.index import Checked, Choice, FloorDiv, Index, IndexVar, Widen
 from jittir.ir.logic import all_of, in_range, ne, negate
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import Assert, Assume, Block, For, If, Let, Region, Seq, Stmt, Store, Sync
+from jittir.ir.stmt import Allocate, Assert, Assume, Block, For, If, Let, Region, Seq, Stmt, Store, Sync
 from jittir.ir.traverse import with_children
+from jittir.limits import MAX_LOADED_INDEX
 
 
 def children_in_scope(node: Node, facts: Facts) -> list[tuple[Node, Facts]]:
@@ -39,6 +40,8 @@ def children_in_scope(node: Node, facts: Facts) -> list[tuple[Node, Facts]]:
             return [*[(bound, facts) for bound in bounds], (node.body, facts.inside(node))]
         case Let(IndexVar() as var, Index() as value, body):
             return [(value, facts), (body, facts.let(var, value))]
+        case Allocate(buffer, body):
+            return [(buffer, facts), (body, facts.allocated(node))]
         case Block():
             inner = facts.assume(node.predicate)
             for axis in node.axes:
@@ -95,7 +98,7 @@ def may_trap(root: Node, facts: Facts) -> bool:
             case FloorDiv(_, divisor):
                 traps = not (known.is_positive(divisor) or known.proves(ne(divisor, 0)))
             case Widen(value):
-                traps = value.dtype.bits == 64
+                traps = max(map(abs, known.value_bounds(value))) > MAX_LOADED_INDEX
             case Binary():
                 traps = node.may_divide_by_zero
             case For():

@@ -8,6 +8,13 @@ from pathlib import Path
 CHUNK_BYTES = 16
 """Every target shuffles cheaply within this many bytes of a vector. Moving data further costs more."""
 
+_PERMUTES = {
+    1: (("avx512vbmi", 64), ("ssse3", CHUNK_BYTES), ("neon", CHUNK_BYTES)),
+    2: (("avx512bw", 64),),
+    4: (("avx512bw", 64), ("avx2", 32)),
+}
+"""By the size of an element: the features that can permute it, and across how many bytes."""
+
 
 @dataclass(frozen=True, slots=True)
 class Machine:
@@ -35,6 +42,11 @@ class Machine:
             return Machine(64, l2_bytes=1 << 20, vector_registers=32, features=enabled)
         registers = 32 if "neon" in enabled else 16
         return Machine(32 if "avx2" in enabled else 16, vector_registers=registers, features=enabled)
+
+    def permute_bytes(self, itemsize: int) -> int:
+        """The widest vector within which one instruction moves such elements by run-time picks, or 0."""
+        reaches = [reach for feature, reach in _PERMUTES.get(itemsize, ()) if feature in self.features]
+        return max(reaches, default=0)
 
     def with_host_caches(self, folder: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> Machine:
         """With the cache sizes that Linux reports, or unchanged where it reports none."""

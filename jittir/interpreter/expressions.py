@@ -29,6 +29,7 @@ from jittir.ir.expr import (
     Load,
     NonNegative,
     Or,
+    Permute,
     Reinterpret,
     Select,
     Shuffle,
@@ -163,6 +164,8 @@ class Evaluator:
                 return self._by_lane(lambda pick, a, b: a if pick else b, condition, then, otherwise)
             case Shuffle():
                 return self._shuffle(node)
+            case Permute():
+                return self._permute(node)
             case _:
                 assert_never(node)
 
@@ -193,6 +196,17 @@ class Evaluator:
             return picked if len(picked) > 1 else picked[0]
 
         return shuffle
+
+    def _permute(self, node: Permute) -> Thunk:
+        tables, picks = [self._thunk(table) for table in node.tables], self._thunk(node.picks)
+        junk = scalars.from_bytes(node.dtype, JUNK * node.dtype.itemsize)
+        group, length = node.dtype.lanes // len(tables), node.tables[0].dtype.lanes
+
+        def permute() -> Any:
+            rows = [table() for table in tables]
+            return [rows[k // group][at] if int(at) < length else junk for k, at in enumerate(picks())]
+
+        return permute
 
     def _load(self, node: Load) -> Thunk:
         buffer, locate = node.buffer, self._locate(node.buffer, node.indices, node.lanes)

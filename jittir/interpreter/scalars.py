@@ -99,6 +99,11 @@ def _power(base: int, exponent: int) -> int:
     return pow(base, -exponent, 1 << 64) if abs(base) == 1 else 0
 
 
+def _dot_halves(left: int, right: int) -> int:
+    half = DType("int", 16)
+    return half.wrap(left) * half.wrap(right) + (left >> 16) * (right >> 16)
+
+
 def _shift_count(count: int) -> int:
     """No type is wider than 64 bits, so that many shift everything out."""
     return count if 0 <= count < 64 else 64
@@ -147,6 +152,8 @@ _ON_INTEGERS: Mapping[BinaryOp, Callable[[int, int], int]] = MappingProxyType(
         "shl": lambda value, count: value << _shift_count(count),
         "shr": lambda value, count: value >> _shift_count(count),
         "pow": _power,
+        "mul_high": lambda left, right: left * right >> 16,
+        "dot_halves": _dot_halves,
     }
 )
 """Computed on Python's integers, which also raise ZeroDivisionError, and then wrapped."""

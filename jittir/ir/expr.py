@@ -26,7 +26,7 @@ UnaryOp = Literal[
 ]
 BinaryOp = Literal[
     "add", "sub", "mul", "div", "floordiv", "floormod", "truncdiv", "truncmod", "min", "max",
-    "and", "or", "xor", "shl", "shr", "pow", "atan2", "hypot", "copysign",
+    "and", "or", "xor", "shl", "shr", "pow", "atan2", "hypot", "copysign", "mul_high", "dot_halves",
 ]
 # fmt: on
 CompareOp = Literal["eq", "ne", "lt", "le", "gt", "ge"]
@@ -140,6 +140,8 @@ class Binary(_Derived):
     `div` is for floats. The other divisions raise ZeroDivisionError on integers and follow numpy on
     floats. `min` and `max` propagate NaN. A shift by a negative count, or by the width or more, shifts
     everything out. An integer `pow` with a negative exponent is the truncated reciprocal, 0 for base 0.
+    `mul_high` is the upper half of the product of two 16-bit integers. `dot_halves` reads each int32 as two
+    int16, and adds the product of the lower halves to that of the upper halves.
     """
 
     op: BinaryOp
@@ -259,6 +261,24 @@ class Shuffle(_Derived):
         return self.parts
 
 
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Permute(_Derived):
+    """A shuffle whose picks are known only at run time. A pick beyond its table gives any value.
+
+    The lanes are divided into one group for each of `tables`, and each lane picks from its group's table.
+    Tables and picks are unsigned integers of one width, and all the counts are powers of two.
+    """
+
+    tables: tuple[Expr, ...]
+    picks: Expr
+
+    def __post_init__(self) -> None:
+        self._typed(self.picks.dtype)
+
+    def children(self) -> Iterable[Node]:
+        return *self.tables, self.picks
+
+
 Expr: TypeAlias = (
     Var
     | Const
@@ -275,4 +295,5 @@ Expr: TypeAlias = (
     | Likely
     | Select
     | Shuffle
+    | Permute
 )

@@ -18,6 +18,7 @@ from jittir.ir.expr import (
     Load,
     NonNegative,
     Or,
+    Permute,
     Reinterpret,
     Select,
     Shuffle,
@@ -210,6 +211,8 @@ def _rebuild(node: Node, new: list[Any]) -> Node:
             return values.reinterpret(dtype, *new)
         case Shuffle(_, picks):
             return values.shuffle(new, picks)
+        case Permute():
+            return Permute(tuple(new[:-1]), new[-1])
         case Widen():
             return values.widen(new[0] if new[0].free else rewrite(new[0], fold))
         case Checked(_, _, label):

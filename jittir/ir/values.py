@@ -6,7 +6,7 @@ import math
 import struct
 from collections.abc import Sequence
 
-from jittir.ir.dtype import INT64, DType
+from jittir.ir.dtype import INT32, INT64, DType
 from jittir.ir.expr import (
     Binary,
     BinaryOp,
@@ -15,6 +15,7 @@ from jittir.ir.expr import (
     CompareOp,
     Const,
     Expr,
+    Permute,
     Reinterpret,
     Shuffle,
     Unary,
@@ -31,7 +32,7 @@ _OPERAND_KINDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("floordiv", "floormod", "truncdiv", "truncmod"), _NUMBERS),
     **dict.fromkeys(("min", "max", "eq", "ne", "lt", "le", "gt", "ge"), ("bool", *_NUMBERS)),
     **dict.fromkeys(("invert", "and", "or", "xor"), _BITS),
-    **dict.fromkeys(("shl", "shr", "popcount", "clz"), ("int", "uint")),
+    **dict.fromkeys(("shl", "shr", "popcount", "clz", "mul_high", "dot_halves"), ("int", "uint")),
 }
 """Every other operation takes floats."""
 
@@ -115,7 +116,8 @@ def compare(op: CompareOp, left: Expr, right: Expr) -> Expr:
 def _check_operands(op: str, left: Expr, right: Expr) -> None:
     if left.dtype != right.dtype:
         raise TypeError(f"{op} needs operands of one type, not {left.dtype} and {right.dtype}")
-    if left.dtype.kind not in _OPERAND_KINDS.get(op, ("float",)):
+    has_wrong_width = {"mul_high": left.dtype.bits != 16, "dot_halves": left.dtype.scalar != INT32}.get(op)
+    if has_wrong_width or left.dtype.kind not in _OPERAND_KINDS.get(op, ("float",)):
         raise TypeError(f"{op} is not defined for {left.dtype}")
 
 
@@ -128,6 +130,19 @@ def shuffle(parts: Sequence[Expr], picks: Sequence[int]) -> Expr:
     if len(parts) == 1 and len(picks) == lanes and all(pick in (-1, k) for k, pick in enumerate(picks)):
         return parts[0]
     return Shuffle(tuple(parts), tuple(picks))
+
+
+def permute(tables: Sequence[Expr], picks: Expr) -> Expr:
+    dtype = picks.dtype
+    types = {table.dtype for table in tables}
+    if dtype.kind != "uint" or [each.scalar for each in types] != [dtype.scalar]:
+        raise TypeError("a permute needs tables of one type, and picks of their unsigned element type")
+    counts = len(tables), tables[0].dtype.lanes, dtype.lanes
+    if any(count.bit_count() > 1 for count in counts) or min(counts[1], dtype.lanes // len(tables)) < 2:
+        raise TypeError("a permute needs a vector of picks for each table, and counts that are powers of two")
+    if counts[1] > 1 << dtype.bits:
+        raise TypeError(f"picks of type {dtype.scalar} cannot reach all {counts[1]} lanes of a table")
+    return Permute(tuple(tables), picks)
 
 
 def broadcast(value: Expr, lanes: int) -> Expr:

@@ -71,7 +71,7 @@ def _visit(stmt: Stmt, facts: Facts, tuning: Tuning) -> Stmt:
     named = map_in_scope(named, known, visit)
     for offset, name in reversed(names.items()):
         named = Let(name, as_index(Widen(offset)), named)
-    tests += [test for offset, limit in limits.items() for test in _is_small(offset, limit)]
+    tests += [test for offset, limit in limits.items() for test in _is_small(offset, limit, facts)]
     return branch(all_of(tests), named, stmt)
 
 
@@ -152,8 +152,8 @@ def _within(var: IndexVar, limit: int) -> Expr:
     return all_of([ge(var, -limit), le(var, limit)])
 
 
-def _is_small(value: Expr, limit: int) -> list[Expr]:
+def _is_small(value: Expr, limit: int, facts: Facts) -> list[Expr]:
     """Tests the value and not its index: converting a huge value raises, though the loop may never use it."""
-    low, high = value.dtype.limits
+    low, high = facts.value_bounds(value)
     tests = [compare("lt", value, const(value.dtype, limit))] if high >= limit else []
     return [*tests, compare("gt", value, const(value.dtype, -limit))] if low <= -limit else tests

@@ -68,7 +68,7 @@ class _Simplifier:
             case Let():
                 return self._let(stmt, facts)
             case Allocate(buffer, body, contents):
-                body = self.visit(body, facts)
+                body = self.visit(body, facts.allocated(stmt))
                 if not uses(body, buffer.storage):
                     return body
                 if contents == "zeros" and is_written_before_read(buffer, body, facts):

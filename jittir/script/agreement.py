@@ -7,10 +7,10 @@ where wrapping or rounding to it can be observed. Stored into uint8, `A[i] + 1` 
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from jittir.arith.ranges import range_of
 from jittir.ir import values
 from jittir.ir.dtype import DType
 from jittir.ir.expr import Binary, Cast, Const, Expr, Select, Shuffle, Unary, Var
@@ -143,40 +143,9 @@ class _Terms:
         return term
 
     def _operation(self, op: str, operands: list[_Term]) -> _Term:
-        return self._term((op, *operands), _range_of(op, operands[0], operands[-1]))
+        bounds = [(term.low, term.high) for term in operands]
+        return self._term((op, *operands), range_of(op, bounds[0], bounds[-1]) or _ANY)
 
 
 def _same_family(source: DType, target: DType) -> bool:
     return source.kind in ("bool", "int", "uint") if target.is_integer else source.kind == target.kind
-
-
-def _range_of(op: str, a: _Term, b: _Term) -> tuple[int, int]:
-    """The least and greatest result over unbounded integers. A unary operator has only `a`."""
-    magnitude = max(-a.low, a.high)
-    match op:
-        case "neg" | "invert":
-            return -a.high - (op == "invert"), -a.low - (op == "invert")
-        case "abs":
-            return 0, magnitude
-        case "add" | "sub" | "mul" | "min" | "max":
-            function = {"min": min, "max": max}.get(op) or getattr(operator, op)
-        case "floordiv" | "truncdiv" if b.low > 0 and (op == "floordiv" or a.low >= 0):
-            function = operator.floordiv
-        case "shl" | "shr" if 0 <= b.low <= b.high <= 64:
-            function = operator.lshift if op == "shl" else operator.rshift
-        case "floordiv" | "truncdiv" | "shr":
-            return (min(a.low, 0), max(a.high, 0)) if b.low >= 0 else (-magnitude, magnitude)
-        case "floormod" if b.low >= 0:
-            return 0, max(b.high - 1, 0)
-        case "floormod" | "truncmod":
-            largest = max(-b.low - 1, b.high - 1, 0)
-            return 0 if op == "truncmod" and a.low >= 0 else -largest, largest
-        case "and" if a.low >= 0 or b.low >= 0:
-            return 0, min(term.high for term in (a, b) if term.low >= 0)
-        case "and" | "or" | "xor":
-            limit = 1 << max(a.high, b.high, ~a.low, ~b.low).bit_length()
-            return 0 if min(a.low, b.low) >= 0 else -limit, limit - 1
-        case _:
-            return _ANY
-    corners = [function(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
-    return min(corners), max(corners)

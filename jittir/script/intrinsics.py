@@ -137,6 +137,10 @@ def _shuffle(parts: object, picks: object) -> Expr:
     return Shuffle(*written)
 
 
+def _permute(tables: object, picks: object) -> Expr:
+    return values.permute([to_value(table) for table in to_items(tables)], to_value(picks))
+
+
 def _divide(left: Operand, right: Operand) -> Operand:
     on_floats = "float" in (type_of(left).kind, type_of(right).kind)
     return operators.binary("div" if on_floats else "truncdiv", left, right)
@@ -233,6 +237,7 @@ _FUNCTIONS: Mapping[str, tuple[Sequence[int], Callable[..., Any]]] = MappingProx
         # These are jittir's own.
         "value": ((1,), to_value),
         "index": ((1,), lambda value: Exact(to_indices(value), INT64)),
+        "permute": ((2,), _permute),
         "checked": ((3,), _checked),
         "to_alignment": ((2,), _to_alignment),
     }

@@ -24,6 +24,7 @@ from jittir.ir.expr import (
     Load,
     NonNegative,
     Or,
+    Permute,
     Reinterpret,
     Select,
     Shuffle,
@@ -202,6 +203,8 @@ class ExpressionPrinter:
                 if _is_broadcast(node):
                     return call("T.Broadcast", self.doc(parts[0]), str(len(picks)))
                 return call("T.Shuffle", ["[", *commas([self.doc(p) for p in parts]), "]"], str(list(picks)))
+            case Permute(tables, chosen):
+                return call("T.permute", ["[", *commas([self.doc(t) for t in tables]), "]"], self.doc(chosen))
             case _:
                 assert_never(node)
 

@@ -10,7 +10,7 @@ from typing import ClassVar, NoReturn
 from jittir.errors import CompileError
 from jittir.ir.buffer import Buffer
 from jittir.ir.dtype import INT32, INT64
-from jittir.ir.expr import Binary, Const, Expr, Load, Shuffle, Unary, Var
+from jittir.ir.expr import Binary, Const, Expr, Load, Permute, Shuffle, Unary, Var
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Atom, Checked, Index, IndexVar, ToAlignment, Widen
 from jittir.ir.printer.doc import Doc, call, commas, text
@@ -82,6 +82,8 @@ class _TvmExpressions(ExpressionPrinter):
                 return call("T.Mod", self.doc(left), self.doc(right))
             case Binary("pow") if kind != "float":
                 _refuse("a power of integers")
+            case Binary("mul_high" | "dot_halves") | Permute():
+                _refuse("jittir's own vector instructions: print the function from before narrow_integers")
             case Shuffle(parts, picks) if -1 in picks:
                 return self.doc(Shuffle(parts, tuple([max(pick, 0) for pick in picks])))
         return super().value(node)
