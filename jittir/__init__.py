@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from jittir.ops import pad as pad
     from jittir.ops import pad_to as pad_to
     from jittir.ops import relayout as relayout
+    from jittir.ops import resize as resize
     from jittir.ops import tile as tile
     from jittir.ops import transform_layout as transform_layout
     from jittir.ops import untile as untile
@@ -45,7 +46,7 @@ else:
         "kernel": ("Kernel", "compile", "export"),
         "layout": ("hoist_layout",),
         "mlir": ("from_mlir",),
-        "ops": ("copy", "crop", "pad", "pad_to", "relayout", "tile", "transform_layout", "untile"),
+        "ops": ("copy", "crop", "pad", "pad_to", "relayout", "resize", "tile", "transform_layout", "untile"),
         "script": ("parse",),
         "tiling": ("Tiling", "crops", "pad_stack"),
     }

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from jittir.calling.axes import chosen_axes, listed
 from jittir.ir.index import ZERO, Index, as_index, ceil_div
 from jittir.ir.logic import all_of, in_range
+from jittir.ops.fills import channel_axis, fill_formula
 from jittir.ops.running import NO_FILL, operand, run
 from jittir.ops.sizes import by_axis, integer, one_of
 from jittir.trace.borders import MODES, pad_by_mode, pad_with_constants
@@ -53,7 +54,15 @@ def tile(
     sizes = by_axis("size", size, axes, x.ndim)
     blocks = {axis: int(integer("size", sizes[axis], least=1)) for axis in sizes}
     conversion = Conversion(_tiled(x.ndim, {}), _tiled(x.ndim, blocks), (), mode)
-    return run(_convert, x, conversion, (), fill if mode == "constant" else NO_FILL, out)
+    return run(
+        _convert,
+        x,
+        conversion,
+        (),
+        fill if mode == "constant" else NO_FILL,
+        out,
+        channel_axis(x.ndim, blocks),
+    )
 
 
 def untile(t: Any, shape: Any = None, *, axes: Any = None, out: Any = None) -> Any:
@@ -104,7 +113,8 @@ def relayout(
     given = {names.index(name): integer("sizes", size, least=0) for name, size in (sizes or {}).items()}
     _check_sizes("sizes", x, old, given, names)
     sized = tuple(sorted(axis for axis in given if _block(old, axis) > 1))
-    return run(_convert, x, Conversion(old, new, sized), [given[axis] for axis in sized], fill, out)
+    channels = names.index("C") - len(names) if "C" in names else -1
+    return run(_convert, x, Conversion(old, new, sized), [given[axis] for axis in sized], fill, out, channels)
 
 
 def _tiled(ndim: int, blocks: Mapping[int, int]) -> BlockedAxes:
@@ -164,11 +174,12 @@ def _convert(value: ArrayValue, conversion: Conversion, *operands: Any) -> Array
     blocks = [_block(target, axis) for axis in range(plain.ndim)]
     counts = [ceil_div(extent, block) for extent, block in zip(plain.shape, blocks, strict=True)]
     widths = [(ZERO, count * block - n) for count, block, n in zip(counts, blocks, plain.shape, strict=True)]
-    if any(after != ZERO for _, after in widths):
-        if mode == "constant":
-            plain = pad_with_constants(plain, widths, [(operands[-1].at(()),) * 2] * plain.ndim)
-        else:
-            plain = pad_by_mode(plain, widths, mode)
+    is_padded = any(after != ZERO for _, after in widths)
+    if is_padded and mode == "constant":
+        padded = tuple(count * block for count, block in zip(counts, blocks, strict=True))
+        plain = pad_with_constants(plain, widths, fill_formula(operands[-1], padded))
+    elif is_padded:
+        plain = pad_by_mode(plain, widths, mode)
 
     def origin(point: Point) -> list[Index]:
         indices = [ZERO] * len(blocks)

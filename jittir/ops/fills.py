@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from jittir.calling.arguments import Array
-from jittir.ir.logic import negate
+from jittir.ir.index import ZERO
+from jittir.ir.logic import eq, ge, negate
 from jittir.ir.stmt import Assert
 from jittir.trace import Size, Traced
 from jittir.trace.dtypes import NumpyType, is_number
-from jittir.trace.operands import as_type, as_value, fits
-from jittir.trace.program import ArrayValue, Program
+from jittir.trace.operands import as_type, as_value, fits, holds_traced
+from jittir.trace.program import ArrayValue, Formula, Program, Shape
 
 
 def exact_fill(fill: Any, dtype: NumpyType) -> Array:
@@ -56,6 +58,49 @@ def traced_fill(program: Program, fill: Any, dtype: NumpyType) -> ArrayValue:
     message = (f"argument fill: {dtype} cannot hold so large a value",)
     program.emit(Assert(negate(as_value(program, overflows).at(())), message, "ValueError"), may_raise=True)
     return held
+
+
+def channel_axis(ndim: int, named: Collection[int]) -> int:
+    """The last axis that an op does not name, as a negative number. A fill for each channel runs along it."""
+    return next((axis - ndim for axis in reversed(range(ndim)) if axis not in named), -1)
+
+
+def exact_fills(fill: Any, dtype: NumpyType, axis: int = -1) -> Array:
+    """`exact_fill` of one value, or of one for each channel, laid along `axis`, which is negative."""
+    if not _is_per_channel(fill, dtype):
+        return exact_fill(fill, dtype)
+    return np.array([exact_fill(each, dtype) for each in fill], dtype).reshape(-1, *[1] * (-1 - axis))
+
+
+def traced_fills(program: Program, fill: Any, dtype: NumpyType, axis: int = -1) -> ArrayValue:
+    """`exact_fills` in a trace."""
+    if not _is_per_channel(fill, dtype):
+        return traced_fill(program, fill, dtype)
+    if not holds_traced([fill]):
+        return program.constant(exact_fills(fill, dtype, axis))
+    channels = np.stack([Traced(traced_fill(program, each, dtype)) for each in fill])  # type: ignore[call-overload]
+    return as_value(program, channels.reshape(-1, *[1] * (-1 - axis)))
+
+
+def fill_formula(fills: ArrayValue, shape: Shape) -> Formula:
+    """The fill at each point of an array of `shape`."""
+    if not fills.ndim:
+        return lambda _: fills.at(())
+    guards, axis = fills.program.guards, -fills.ndim
+    if len(shape) < fills.ndim or not guards.holds(eq(fills.shape[0], shape[axis])):
+        raise ValueError(
+            f"argument fill: expected one value, or one for each channel along axis {axis} of "
+            f"{guards.show(shape)}, got shape {guards.show(fills.shape[:1])}"
+        )
+    for unit in fills.shape[1:]:
+        guards.holds(ge(unit, 1))
+    return lambda point: fills.at((point[axis], *[ZERO] * (fills.ndim - 1)))
+
+
+def _is_per_channel(fill: Any, dtype: NumpyType) -> bool:
+    """For a structured dtype, a tuple is one record."""
+    is_flat = isinstance(fill, list | tuple | np.ndarray) and getattr(fill, "ndim", 1) == 1
+    return dtype.names is None and is_flat and not any(isinstance(each, list | tuple) for each in fill)
 
 
 def _store(cell: Array, fill: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from jittir.calling.axes import is_several
 from jittir.ir.index import ZERO
 from jittir.ir.logic import all_of, ge
+from jittir.ops.fills import channel_axis, fill_formula
 from jittir.ops.running import NO_FILL, operand, run
 from jittir.ops.sizes import by_axis, integer, one_each, one_of
 from jittir.trace.borders import MODES, pad_by_mode, pad_with_constants
@@ -36,7 +37,7 @@ def pad_arguments(
 def bordered(value: ArrayValue, borders: PadSettings, *operands: Any) -> ArrayValue:
     """`operands` are two widths for each axis, then the fills: none, one for all, or two for each axis."""
     guards, count = value.program.guards, 2 * len(borders.axes)
-    given, fills = operands[:count], [fill.at(()) for fill in operands[count:]]
+    given, fills = operands[:count], operands[count:]
     widths = [(ZERO, ZERO)] * value.ndim
     for axis, before, after in zip(borders.axes, given[::2], given[1::2], strict=True):
         widths[axis] = before, after
@@ -45,7 +46,9 @@ def bordered(value: ArrayValue, borders: PadSettings, *operands: Any) -> ArrayVa
     guards.holds(all_of([ge(size, 0) for size in (extents if borders.may_crop else given)]))
     if borders.mode != "constant":
         return pad_by_mode(value, widths, borders.mode)
-    sides = fills * count if len(fills) == 1 else fills
+    if len(fills) == 1:
+        return pad_with_constants(value, widths, fill_formula(fills[0], tuple(extents)))
+    sides = [fill.at(()) for fill in fills]
     pairs = dict(zip(borders.axes, zip(sides[::2], sides[1::2], strict=True), strict=True))
     unused = value.at([ZERO] * value.ndim)
     return pad_with_constants(value, widths, [pairs.get(k, (unused, unused)) for k in range(value.ndim)])
@@ -83,7 +86,7 @@ def pad_to(
             raise ValueError(f"argument shape: axis {axis} has size {extent}, which is more than {size}")
         before = 0 if side == "start" else extra // 2 if side == "center" else extra
         widths[axis] = before, extra - before
-    return _resized(x, widths, mode, fill, out, may_crop=False)
+    return _with_widths(x, widths, mode, fill, out, may_crop=False)
 
 
 def crop(
@@ -104,10 +107,18 @@ def crop(
     for axis, given in starts.items():
         first, count = integer("start", given), integer("size", sizes[axis], least=0)
         widths[axis] = -first, first + count - x.shape[axis]
-    return _resized(x, widths, mode, fill, out, may_crop=True)
+    return _with_widths(x, widths, mode, fill, out, may_crop=True)
 
 
-def _resized(x: Any, widths: Mapping[int, Any], mode: str, fill: Any, out: Any, may_crop: bool) -> Any:
+def _with_widths(x: Any, widths: Mapping[int, Any], mode: str, fill: Any, out: Any, may_crop: bool) -> Any:
     one_of("mode", mode, MODES)
     borders, operands = pad_arguments(mode, [widths.get(axis, (0, 0)) for axis in range(x.ndim)], may_crop)
-    return run(bordered, x, borders, operands, fill if mode == "constant" else NO_FILL, out)
+    return run(
+        bordered,
+        x,
+        borders,
+        operands,
+        fill if mode == "constant" else NO_FILL,
+        out,
+        channel_axis(x.ndim, widths),
+    )

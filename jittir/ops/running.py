@@ -14,7 +14,7 @@ import numpy as np
 
 from jittir.calling.arguments import Array, as_array, as_output
 from jittir.dispatch import Jitted, jit
-from jittir.ops.fills import exact_fill, traced_fill
+from jittir.ops.fills import exact_fills, traced_fills
 from jittir.trace import Size, Traced, current_graph
 from jittir.trace.dtypes import NumpyType
 from jittir.trace.operands import as_traced, as_value
@@ -46,13 +46,18 @@ def is_plain_bytes(dtype: NumpyType) -> bool:
     return dtype.itemsize > 0 and not dtype.hasobject
 
 
-def run(op: Op, x: Any, settings: Hashable, operands: Sequence[Any], fill: Any, out: Any) -> Any:
-    """Applies `op` to `x`, which comes from `operand`. `fill` is its last operand, unless it is NO_FILL."""
+def run(
+    op: Op, x: Any, settings: Hashable, operands: Sequence[Any], fill: Any, out: Any, channels: int = -1
+) -> Any:
+    """Applies `op` to `x`, which comes from `operand`.
+
+    `fill` is its last operand, unless it is NO_FILL. Several values run along the axis `channels`.
+    """
     if isinstance(x, Traced):
-        fills = [] if fill is NO_FILL else [traced_fill(x.program, fill, x.dtype)]
+        fills = [] if fill is NO_FILL else [traced_fills(x.program, fill, x.dtype, channels)]
         return delivered(Traced(op(x.value, settings, *_lowered(x, operands), *fills)), out)
     if fill is not NO_FILL:
-        operands = [*operands, raw_scalar(exact_fill(fill, x.dtype))]
+        operands = [*operands, raw_scalar(exact_fills(fill, x.dtype, channels))]
     return launch(op, x, settings, operands, out)
 
 
@@ -88,7 +93,7 @@ def raw_type(itemsize: int) -> NumpyType:
 
 
 def raw_scalar(cell: Array) -> Any:
-    """An array without axes as a run-time argument: in a register, if it fits in one."""
+    """A fill as a run-time argument: in a register, if it is one value that fits in one."""
     raw = cell.view(raw_type(cell.itemsize))
     return raw[()] if raw.dtype.kind == "u" else raw
 

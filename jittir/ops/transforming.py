@@ -18,6 +18,7 @@ from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, as_index
 from jittir.ir.logic import TRUE, all_of, eq, ge, in_range, select
 from jittir.ir.values import widen
+from jittir.ops.fills import fill_formula
 from jittir.ops.running import operand, run
 from jittir.trace import Traced
 from jittir.trace.program import ArrayValue, Point, Shape
@@ -59,20 +60,24 @@ def _transform(value: ArrayValue, mapping: DigitMap, fill: ArrayValue) -> ArrayV
     shape = [total.bounds(value.shape)[1] + 1 for total in mapping]
     _is_invertible(mapping, value.shape, guards.holds)  # The caller has checked it. This records the guards.
 
+    filler = fill_formula(fill, tuple(shape))
+
     def formula(point: Point) -> Expr:
         source = preimage(mapping, value.shape, point, guards.holds)
         assert source is not None
         lands_here = [eq(total.at(source), index) for total, index in zip(mapping, point, strict=True)]
         exists = [in_range(index, extent) for index, extent in zip(source, value.shape, strict=True)]
-        return select(all_of(exists + lands_here), value.at(source), fill.at(()))
+        return select(all_of(exists + lands_here), value.at(source), filler(point))
 
     return value.program.stage("transform_layout", map(guards.for_shape, shape), value.dtype, formula)
 
 
 def _look_up(flat: ArrayValue, settings: None, table: ArrayValue, fill: ArrayValue) -> ArrayValue:
+    filler = fill_formula(fill, table.shape)
+
     def formula(point: Point) -> Expr:
         source = widen(table.at(point))
-        return select(in_range(source, flat.shape[0]), flat.at([source]), fill.at(()))
+        return select(in_range(source, flat.shape[0]), flat.at([source]), filler(point))
 
     return flat.program.stage("transform_layout", table.shape, flat.dtype, formula)
 

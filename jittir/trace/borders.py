@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index
 from jittir.ir.logic import TRUE, all_of, choice, ge, in_range, le, lt, maximum, minimum, select
-from jittir.trace.program import ArrayValue, Point
+from jittir.trace.program import ArrayValue, Formula, Point
 
 INDEX_MODES = ("edge", "reflect", "symmetric", "wrap")
 """The modes of `np.pad` that repeat elements of the array."""
@@ -63,15 +63,16 @@ class Border(NamedTuple):
 
 
 def pad_with_constants(
-    value: ArrayValue, widths: Sequence[tuple[Index, Index]], fills: Sequence[tuple[Expr, Expr]]
+    value: ArrayValue, widths: Sequence[tuple[Index, Index]], fills: Sequence[tuple[Expr, Expr]] | Formula
 ) -> ArrayValue:
-    """A negative width crops. In a corner, the later axis wins."""
+    """A negative width crops. `fills` is a formula, or a pair for each axis, the later winning corners."""
 
     def formula(point: Point) -> Expr:
         inside = [index - before for index, (before, _) in zip(point, widths, strict=True)]
+        pairs = [(fills(point),) * 2] * value.ndim if callable(fills) else fills
         sides: list[tuple[Expr, Expr]] = []
         for index, extent, (before, after), (low, high) in zip(
-            inside, value.shape, widths, fills, strict=True
+            inside, value.shape, widths, pairs, strict=True
         ):
             sides += [(ge(index, 0), low)] * (before != ZERO) + [(lt(index, extent), high)] * (after != ZERO)
         element = value.at(inside)

@@ -1,0 +1,171 @@
+"""The filters, and jittir's own resize, which applies them in floating point."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from jittir.ir.dtype import FLOAT32, FLOAT64, INT32, DType
+from jittir.ir.index import ZERO, Index
+from jittir.ir.logic import all_of, le
+from jittir.ir.values import const
+from jittir.ops.resampling.arithmetic import Number, double
+from jittir.ops.resampling.separable import (
+    Span,
+    Taps,
+    element,
+    picked,
+    rounded,
+    stage,
+    summed,
+    tap_windows,
+    weighted_sum,
+)
+from jittir.trace.dtypes import ir_type
+from jittir.trace.movement import replaced
+from jittir.trace.program import ArrayValue, Point, Program
+
+_MAX_FLOAT32_SHRINK = 1024
+"""Shrinking by more than this sums so many taps that float32 would lose the last bit of a uint8."""
+_LEAST_AREA = 2.0**-20
+"""A narrower footprint, in source pixels, could round to no overlap with any of them."""
+
+
+class Filter(NamedTuple):
+    """Both functions take the scale, and measure in source pixels from the centre of an output."""
+
+    reach: Callable[[Number], Number]
+    """The distance beyond which every weight is 0."""
+    weight: Callable[[Number, Number], Number]
+    """The weight at a signed distance within that reach, before it is normalised."""
+    spare_taps: int = 0
+    """A filter that is not 0 at its reach needs one, for when rounding takes in a pixel at each end."""
+
+
+def stretched(kernel: Callable[[Number], Number], radius: float, antialias: bool = True) -> Filter:
+    """An interpolation kernel as a filter. With `antialias`, shrinking widens it by the scale."""
+
+    def stretch(scale: Number) -> Number:
+        return scale.max(1) if antialias else scale.like(1)
+
+    return Filter(lambda scale: stretch(scale) * radius, lambda x, scale: kernel(x * (1 / stretch(scale))))
+
+
+def _triangle(x: Number) -> Number:
+    return (1 - abs(x)).max(0)
+
+
+def _catmull_rom(x: Number) -> Number:
+    """Keys' cubic with a = -0.5."""
+    x = abs(x)
+    inner = (x * 1.5 - 2.5) * x * x + 1
+    outer = (((x - 5) * x + 8) * x - 4) * -0.5
+    return inner.where(x < 1, outer.where(x < 2, 0))
+
+
+def sinc(x: Number) -> Number:
+    angle = x * math.pi
+    return (angle.sin() / angle).where(x.differs_from(0), 1)
+
+
+def _lanczos(x: Number) -> Number:
+    # sin(pi * k) is not quite 0, which would let a NaN spread when nothing is resized.
+    at_whole_numbers = x.like(1).where(x.equals(0), 0)
+    return (sinc(x) * sinc(x / 3)).where(abs(x) < 3, 0).where(x.differs_from(x.rint()), at_whole_numbers)
+
+
+def _half_footprint(scale: Number) -> Number:
+    return scale.max(_LEAST_AREA) * 0.5
+
+
+def _overlap(x: Number, scale: Number) -> Number:
+    """How much of the pixel at `x` lies under the output."""
+    return (_half_footprint(scale) + 0.5 - abs(x)).clamp(0, scale.clamp(_LEAST_AREA, 1))
+
+
+KERNELS = {"linear": (_triangle, 1), "cubic": (_catmull_rom, 2), "lanczos": (_lanczos, 3)}
+"""Each with its radius."""
+AREA = Filter(lambda scale: _half_footprint(scale) + 0.5, _overlap)
+
+
+def normalised_taps(
+    program: Program, span: Span, chosen: Filter, dtype: DType, quantised: Callable[[Number], Number]
+) -> Taps:
+    """The weights of the pixels that exist, divided by their sum in float64 and then `quantised`."""
+    reach = chosen.reach(span.scale)
+
+    def lowest(i: Index) -> Number:
+        return (span.centre(i) - reach + 0.5).floor()
+
+    first, count = tap_windows(program, span, reach * 2 + chosen.spare_taps, lowest)
+
+    def raw_weight(i: Index, k: Index) -> Number:
+        pixel = element(first, i).to(FLOAT64) + double(span.origin) + double(k)
+        is_reached = all_of([pixel >= lowest(i), pixel < (span.centre(i) + reach + 0.5).floor()])
+        return chosen.weight(pixel - span.centre(i) + 0.5, span.scale).where(is_reached, 0)
+
+    raw = stage(program, "filter", (span.size, count), FLOAT64, raw_weight)
+    total = summed(program, "filter_sum", [span.size], count, double(ZERO), lambda i, k: element(raw, *i, k))
+
+    def weight(i: Index, k: Index) -> Number:
+        return quantised(element(raw, i, k) / element(total, i).where(element(total, i).differs_from(0), 1))
+
+    return Taps(span.axis, first, stage(program, "weights", raw.shape, dtype, weight))
+
+
+def nearest(value: ArrayValue, spans: Sequence[Span]) -> ArrayValue:
+    return picked(value, {span.axis: _under_centres(value.program, span) for span in spans})
+
+
+def _under_centres(program: Program, span: Span) -> ArrayValue:
+    """`(2 * i + 1) * n // (2 * m)`. The division is correctly rounded, so whole numbers come out exact."""
+
+    def position(i: Index) -> Number:
+        return span.position((span.start + double(2 * i + 1) * span.length / double(2 * span.size)).floor())
+
+    return stage(program, "centre", [span.size], INT32, position)
+
+
+def needs_float64(value: ArrayValue, sizes: Mapping[int, Index]) -> bool:
+    """Whether the sums of a resize to `sizes` are to be kept in float64."""
+    is_moderate = all_of([le(value.shape[axis], size * _MAX_FLOAT32_SHRINK) for axis, size in sizes.items()])
+    return value.dtype.itemsize == 8 or not value.program.guards.prefers(is_moderate)
+
+
+def filtered(value: ArrayValue, spans: Sequence[Span], chosen: Filter, in_float64: bool) -> ArrayValue:
+    """Outer axes go first: their passes read whole vectors, and leave less for the innermost to gather."""
+    dtype, zero = value.dtype, Number(const(FLOAT64 if in_float64 else FLOAT32, 0))
+    for span in sorted(spans, key=lambda span: span.axis):
+        taps = normalised_taps(value.program, span, chosen, zero.expr.dtype, lambda weight: weight)
+        if dtype.itemsize == 1:
+            value = weighted_sum(value, taps, zero, lambda pixel, weight, _: pixel * weight)
+        else:
+            value = _sum_of_differences(value, span, taps, zero, may_be_nan=dtype.kind == "f")
+    return rounded(value, dtype)
+
+
+def _sum_of_differences(
+    value: ArrayValue, span: Span, taps: Taps, zero: Number, may_be_nan: bool
+) -> ArrayValue:
+    """A pass that weighs each pixel's difference from the one under the centre.
+
+    Rounded weights do not add up to exactly 1, so a plain sum would not keep a constant image constant.
+    """
+    dtype, centres = zero.expr.dtype, _under_centres(value.program, span)
+
+    def base(*point: Index) -> Number:
+        pixel = element(value, *replaced(point, span.axis, element(centres, point[span.axis]).index)).to(
+            dtype
+        )
+        return pixel.where(abs(pixel) < math.inf, 0) if may_be_nan else pixel
+
+    def product(pixel: Number, weight: Number, point: Point) -> Number:
+        term = (pixel - base(*point)) * weight
+        # 0 times NaN is NaN, which would spread to outputs whose filter does not reach it.
+        return term.where(weight.differs_from(0), 0) if may_be_nan else term
+
+    total = weighted_sum(value, taps, zero, product)
+    return stage(
+        value.program, "resample", total.shape, ir_type(total.dtype), lambda *p: base(*p) + element(total, *p)
+    )

@@ -1,0 +1,88 @@
+"""Pillow's arithmetic for `Image.resize`: 22-bit weights, and a uint8 image between the two passes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jittir.ir.dtype import FLOAT32, FLOAT64, INT32
+from jittir.ir.expr import Expr
+from jittir.ir.index import ZERO, Index, IndexVar
+from jittir.ir.logic import all_of, gt
+from jittir.ir.stmt import For
+from jittir.ir.values import const
+from jittir.ops.resampling.arithmetic import Number
+from jittir.ops.resampling.filters import KERNELS, Filter, normalised_taps, sinc, stretched
+from jittir.ops.resampling.separable import Span, element, picked, stage, weighted_sum
+from jittir.trace.dtypes import ir_type
+from jittir.trace.program import ArrayValue, Program, store
+
+_WEIGHT_BITS = 22
+
+
+def _box(x: Number) -> Number:
+    return x.like(1).where(all_of([x > -0.5, x <= 0.5]), 0)
+
+
+def _hamming(x: Number) -> Number:
+    # Pillow's two coefficients are float32 constants.
+    window = (x * math.pi).cos() * float(np.float32(0.46)) + float(np.float32(0.54))
+    return (sinc(x) * window).where(abs(x) < 1, 0).where(x.differs_from(0), 1)
+
+
+FILTERS = {
+    **{name: stretched(*kernel) for name, kernel in KERNELS.items()},
+    "area": stretched(_box, 0.5)._replace(spare_taps=1),
+    "hamming": stretched(_hamming, 1),
+}
+
+
+def bounds(start: Number, stop: Number) -> tuple[Number, Number]:
+    """The start and length of a box, which Pillow holds in float32."""
+    start, stop = start.to(FLOAT32), stop.to(FLOAT32)
+    return start.to(FLOAT64), (stop - start).to(FLOAT64)
+
+
+def goes_down_first(source: Sequence[Index], target: Sequence[Index]) -> Expr:
+    """Whether Pillow 13 makes the vertical pass first: the height loses over twice what the width does."""
+    rows_lost, columns_lost = source[0] - target[0], source[1] - target[1]
+    return all_of([gt(rows_lost, 0), gt(rows_lost, 2 * columns_lost)])
+
+
+def filtered(value: ArrayValue, spans: Sequence[Span], chosen: Filter) -> ArrayValue:
+    """A pass for each of `spans`, in their order."""
+    for span in spans:
+        value = _fixed_point_pass(value, span, chosen)
+    return value
+
+
+def _fixed_point_pass(value: ArrayValue, span: Span, chosen: Filter) -> ArrayValue:
+    def quantised(weight: Number) -> Number:
+        return weight * (1 << _WEIGHT_BITS) + weight.like(-0.5).where(weight < 0, 0.5)
+
+    taps = normalised_taps(value.program, span, chosen, INT32, quantised)
+    half = Number(const(INT32, 1 << (_WEIGHT_BITS - 1)))
+    total = weighted_sum(value, taps, half, lambda pixel, weight, _: pixel * weight)
+
+    def pixel(*point: Index) -> Number:
+        return (element(total, *point) >> _WEIGHT_BITS).clamp(0, 255)
+
+    return stage(value.program, "round", total.shape, ir_type(value.dtype), pixel)
+
+
+def nearest(value: ArrayValue, spans: Sequence[Span]) -> ArrayValue:
+    return picked(value, {span.axis: _stepped_positions(value.program, span) for span in spans})
+
+
+def _stepped_positions(program: Program, span: Span) -> ArrayValue:
+    """Pillow adds the scale once for each pixel, and the rounding of that sum decides ties."""
+    centres = stage(program, "centre", [span.size], FLOAT64, lambda _: span.centre(ZERO))
+    i = IndexVar("i")
+    program.emit(
+        For(i, span.size - 1, store(centres, [i.index + 1], (element(centres, i.index) + span.scale).expr))
+    )
+    return stage(
+        program, "position", [span.size], INT32, lambda i: span.position(element(centres, i).floor())
+    )

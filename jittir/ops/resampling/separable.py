@@ -1,0 +1,135 @@
+"""Resampling one axis at a time, through tables.
+
+Each output index has a first source index and a row of weights. The tables are stages like any other,
+computed from the sizes at run time, so one kernel serves every size.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jittir.ir.dtype import INT32, DType
+from jittir.ir.index import ONE, Index
+from jittir.ir.logic import maximum, minimum
+from jittir.ir.stmt import Stmt
+from jittir.ops.resampling.arithmetic import Number, double
+from jittir.trace.dtypes import NumpyType, ir_type
+from jittir.trace.movement import replaced
+from jittir.trace.program import ArrayValue, Point, Program, block, store
+
+
+class Span(NamedTuple):
+    """One axis of a resize. Coordinates are the source's, in which pixel `j` lies between `j` and `j + 1`."""
+
+    axis: int
+    size: Index
+    """The extent of the result."""
+    start: Number
+    length: Number
+    """With `start`, the part that is resized."""
+    origin: Index
+    extent: Index
+    """The array at hand holds `extent` pixels of the source, from `origin` on. No others are read."""
+
+    @property
+    def scale(self) -> Number:
+        """Source pixels for each pixel of the result."""
+        return self.length / double(self.size)
+
+    def centre(self, index: Index) -> Number:
+        return self.start + (double(index) + 0.5) * self.scale
+
+    def position(self, pixel: Number) -> Number:
+        """The index in the array at hand that is nearest to a pixel of the source."""
+        return (pixel - double(self.origin)).clamp(0, double(self.extent - 1)).to(INT32)
+
+
+class Taps(NamedTuple):
+    """Output `i` is the sum over `k` of `weights[i, k]` times the input at `first[i] + k`."""
+
+    axis: int
+    first: ArrayValue
+    weights: ArrayValue
+
+
+def element(array: ArrayValue, *point: Index) -> Number:
+    return Number(array.at(point))
+
+
+def stage(
+    program: Program, name: str, shape: Sequence[Index], dtype: DType, formula: Callable[..., Number]
+) -> ArrayValue:
+    """An array of `formula(*point)`, converted to `dtype`."""
+    return program.stage(name, shape, np.dtype(str(dtype)), lambda point: formula(*point).to(dtype).expr)
+
+
+def summed(
+    program: Program,
+    name: str,
+    shape: Sequence[Index],
+    count: Index,
+    initial: Number,
+    term: Callable[[Point, Index], Number],
+) -> ArrayValue:
+    """At each point, `initial` plus `term(point, k)` for each `k` below `count`, added in order."""
+    total = program.temporary(name, shape, np.dtype(str(initial.expr.dtype)))
+
+    def update(point: Point) -> Stmt:
+        return store(total, point[:-1], (element(total, *point[:-1]) + term(point[:-1], point[-1])).expr)
+
+    def init(point: Point) -> Stmt:
+        return store(total, point[:-1], initial.expr)
+
+    program.emit(block(name, (*shape, count), update, [len(shape)], init))
+    return total
+
+
+def tap_windows(
+    program: Program, span: Span, width: Number, lowest: Callable[[Index], Number]
+) -> tuple[ArrayValue, Index]:
+    """The table of first indices and the number of taps, for a filter that reads `width` pixels at most.
+
+    `lowest(i)` is the first pixel that output `i` needs. At the rim the taps slide inwards, so that every
+    output has as many and none needs a test. The extra ones are to get weight 0.
+    """
+    count = minimum(maximum(width.ceil().to(INT32).index, ONE), span.extent)
+    sliding = span._replace(extent=span.extent - count + 1)
+    return stage(program, "first_tap", [span.size], INT32, lambda i: sliding.position(lowest(i))), count
+
+
+def weighted_sum(
+    value: ArrayValue, taps: Taps, initial: Number, product: Callable[[Number, Number, Point], Number]
+) -> ArrayValue:
+    """One pass along `taps.axis`. `product` takes a pixel and its weight, and the point of the result."""
+    axis, (size, count) = taps.axis, taps.weights.shape
+
+    def term(point: Point, k: Index) -> Number:
+        source = replaced(point, axis, element(taps.first, point[axis]).index + k)
+        pixel = element(value, *source).to(initial.expr.dtype)
+        return product(pixel, element(taps.weights, point[axis], k), point)
+
+    return summed(value.program, "resample", replaced(value.shape, axis, size), count, initial, term)
+
+
+def picked(value: ArrayValue, tables: dict[int, ArrayValue]) -> ArrayValue:
+    """Along each axis in `tables`, the elements at the indices that its table lists."""
+    shape = [tables[axis].shape[0] if axis in tables else extent for axis, extent in enumerate(value.shape)]
+
+    def origin(point: Point) -> list[Index]:
+        return [element(tables[axis], i).index if axis in tables else i for axis, i in enumerate(point)]
+
+    return value.moved("nearest", shape, origin)
+
+
+def rounded(value: ArrayValue, dtype: NumpyType) -> ArrayValue:
+    """Floats as `dtype`. An integer is the nearest one that the type holds, with halves going to even."""
+    target = ir_type(dtype)
+
+    def formula(*point: Index) -> Number:
+        number = element(value, *point)
+        return number.rint().to(INT32).clamp(*target.limits) if target.is_integer else number
+
+    return value if value.dtype == dtype else stage(value.program, "round", value.shape, target, formula)
