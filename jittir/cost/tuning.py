@@ -30,6 +30,8 @@ class Tuning:
     # Fusion.
     max_recompute_cost: int = 20
     """What inlining a stage may add to an iteration of its reader: about a store and a load from memory."""
+    cached_store_cost: int = 4
+    """Of storing an element of a stage that strips keep in the cache, with its share of one more loop."""
     heavy_reuse: int = 64
     """Reads of each element from which a stage is stored, since it is small and so stays in the cache."""
     trivial_cost: int = 2

@@ -99,9 +99,7 @@ def check_chain(seed, taken=None):
     setting = replace(
         setting,
         machine=replace(setting.machine, l2_bytes=rng.choice([64, 2000, 8000])),
-        tuning=replace(
-            setting.tuning, max_recompute_cost=0, strip_run_bytes=rng.choice([1, 16, 16, 64, 512])
-        ),
+        tuning=replace(setting.tuning, cached_store_cost=0, strip_run_bytes=rng.choice([1, 16, 16, 64, 512])),
     )
     pipeline = random_pipeline(seed, CHAIN_KINDS, most_stages=3 if seed < PIPELINES else 5, least_stages=2)
     _check_against_numpy(pipeline, setting, rng.random() < 0.25, None, rng, taken)

@@ -175,7 +175,7 @@ class _RollingRows(_Tiles):
         if rows.anchor:
             return self._due_after_jump(rows, rows.anchor, counter)
         row = self._at(rows.new.start, self._position)
-        if rows.step == 1:
+        if rows.new.width == ONE:
             is_due = simplify(self._is_due(rows, row), self._inside)
             return row, None, lambda stmt: branch(is_due, stmt)
         count, row = rows.new.width, row + counter.index

@@ -82,7 +82,8 @@ def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
         overlap = max(_overlap(sweep, producer, typical) for producer in kept)
         # Neighbouring strips both compute the rows that they overlap in, so a strip has many more.
         least = max(least, overlap * tuning.rows_per_overlap)
-        if can_roll and (overlap or must_roll):
+        skips_rows = any(rows.new.width.value != rows.step for rows in map(sweep.of, kept))
+        if can_roll and (overlap or must_roll or skips_rows):
             size = _rolling_strip(sweep, max(least, tuning.min_rolling_rows), options.threads or 1)
             cuts.append(Cut(sweep, size, True, independent[level]))
             working_set = sum(

@@ -11,7 +11,7 @@ from functools import reduce
 from jittir.analysis.bounds import Reach, Window, reach_of
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
-from jittir.ir.index import ONE, Index, IndexVar
+from jittir.ir.index import Index, IndexVar
 from jittir.ir.stmt import For
 from jittir.passes.compute_in_strips.chains import Chain, Nest, Producer
 
@@ -42,8 +42,11 @@ class Rows:
     @property
     def new(self) -> Window:
         """Those that an advance may have to compute."""
-        live = self.live
-        return Window(live.base, live.high - self.step + 1, live.high) if self.step else live
+        if self.step is None:
+            return self.live
+        # A stride that is longer than the window passes over some rows.
+        count = min(self.step, max(self.needed.width.value or self.step, 1))
+        return Window(self.needed.base, self.needed.high - count + 1, self.needed.high)
 
 
 @dataclass
@@ -133,10 +136,7 @@ def _all_of(demands: list[Rows], facts: Facts) -> Rows | None:
     if any((rows.needed.base, rows.anchor) != (first.needed.base, first.anchor) for rows in demands):
         return None
     needed = reduce(lambda a, b: a.joined(b, facts), [rows.needed for rows in demands])
-    windows = [rows.live for rows in demands]
-    if first.step:
-        windows.append(Window(needed.base, needed.high - first.step + ONE, needed.high))
-    live = reduce(lambda a, b: a.joined(b, facts), windows)
-    is_periodic = any(rows.is_periodic for rows in demands)
-    is_checked = any(rows.is_checked for rows in demands)
-    return Rows(first.extent, needed, live, first.step, first.anchor, is_periodic, is_checked)
+    live = reduce(lambda a, b: a.joined(b, facts), [rows.live for rows in demands])
+    is_periodic, is_checked = any(d.is_periodic for d in demands), any(d.is_checked for d in demands)
+    rows = Rows(first.extent, needed, live, first.step, first.anchor, is_periodic, is_checked)
+    return replace(rows, live=live.joined(rows.new, facts))

@@ -22,7 +22,6 @@ from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_trap, walk_in_scope
 from jittir.cost.estimate import Estimate
 from jittir.cost.operations import ARITHMETIC, cost_of
-from jittir.cost.tuning import Tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
@@ -32,6 +31,7 @@ from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, Store
 from jittir.ir.traverse import loads_of, map_children, map_substatements, walk, walk_statements
 from jittir.limits import MAX_FUSED_DEPTH, MAX_FUSED_INDEX_COMPLEXITY, MAX_FUSED_REPEATS, MAX_FUSED_SITES
 from jittir.options import Options
+from jittir.passes.fuse.recompute import Read, RecomputeCosts
 
 
 def fuse(func: PrimFunc, options: Options) -> PrimFunc:
@@ -43,7 +43,7 @@ def fuse(func: PrimFunc, options: Options) -> PrimFunc:
         for position, (_, known) in enumerate(children_in_scope(Seq(tuple(statements)), facts)):
             if _has_scopes(statements[position]):
                 statements[position] = map_in_scope(statements[position], known, visit)
-        return _Fusion(allocations, statements, facts, options.tuning, notes).result()
+        return _Fusion(allocations, statements, facts, options, notes).result()
 
     return func.with_body(visit(_without_data_assumptions(func.body), Facts.at_entry(func)), notes)
 
@@ -80,10 +80,10 @@ class _Fusion:
         allocations: list[Allocate],
         statements: list[Stmt],
         facts: Facts,
-        tuning: Tuning,
+        options: Options,
         notes: list[str],
     ) -> None:
-        self._tuning = tuning
+        self._tuning = options.tuning
         self._outer_loops = len(facts.loops)
         self._allocations = allocations
         self._notes = notes
@@ -95,19 +95,19 @@ class _Fusion:
             for stage, stmt in zip(self._stages, statements, strict=True)
         ]
         self._facts = [known for _, known in children_in_scope(Seq(tuple(self._statements)), facts)]
+        self._costs = RecomputeCosts(self._statements, self._stages, options)
         self._sites: dict[Name, list[_Site]] = {storage: [] for storage in self._temporaries}
         self._may_fail: set[Name] = set()
         self._inlined: dict[Load, Expr] = {}
         self._expanded: dict[Node, Any] = {}
 
     def result(self) -> Stmt:
-        costs = self._upstream_costs()
         kept: list[Stmt] = []
         gone: set[Name] = set()
         for position in reversed(range(len(self._statements))):
             stmt, stage = self._statements[position], self._stages[position]
             self._check_reads(position)
-            if stage and self._is_inlinable(stage, position) and self._pays(stage, costs[position]):
+            if stage and self._is_inlinable(stage, position) and self._pays(stage):
                 gone.add(stage.buffer.storage)
                 for site in self._sites[stage.buffer.storage]:
                     value = self._inlined.get(site.load) or stage.at(site.load.indices)
@@ -163,7 +163,7 @@ class _Fusion:
             return self._keep(stage, "computing it may raise an error")
         return True
 
-    def _pays(self, stage: Stage, upstream_cost: int) -> bool:
+    def _pays(self, stage: Stage) -> bool:
         sites = self._sites[stage.buffer.storage]
         if not sites:
             return True
@@ -195,11 +195,11 @@ class _Fusion:
             if is_reread and stage.value.traits & Trait.LOAD:
                 return self._keep(stage, "a reduction reads it many times over")
             return True
-        recomputed = (sum(trips) - size) * upstream_cost
-        is_heavily_reused = max(trips) >= self._tuning.heavy_reuse * size
-        if recomputed > self._tuning.max_recompute_cost * max(trips) or (
-            is_heavily_reused and upstream_cost > self._tuning.trivial_cost
-        ):
+        reads = [
+            Read(site.load, site.facts, self._loops_of(site), self._statements[site.position])
+            for site in distinct
+        ]
+        if self._costs.favour_storing(stage, reads):
             return self._keep(stage, "recomputing it would cost more")
         return True
 
@@ -235,19 +235,6 @@ class _Fusion:
     def _keep(self, stage: Stage, reason: str) -> bool:
         self._notes.append(f"{stage.buffer.name} is not fused: {reason}")
         return False
-
-    def _upstream_costs(self) -> list[int]:
-        """The work for one element of each stage, if everything before it were inlined."""
-        by_storage: dict[Name, int] = {}
-        costs = []
-        for stage in self._stages:
-            cost = 0
-            if stage:
-                loads = loads_of(stage.value)
-                inputs = sum(by_storage.get(load.buffer.storage, 0) for load in loads)
-                cost = by_storage[stage.buffer.storage] = min(cost_of(stage.value, ARITHMETIC) + inputs, 1000)
-            costs.append(cost)
-        return costs
 
     def _expand(self, node: Node) -> Any:
         if node.free.isdisjoint(self._temporaries):
