@@ -6,6 +6,9 @@ MAX_DEPTH = 2000
 MAX_TRACED_OPERATIONS = 1500
 """Array operations in one jitted function. Each one's result is a level of `MAX_DEPTH`."""
 
+MAX_SORTED_ELEMENTS = 49
+"""Elements in a traced sort or median. A network for more takes too long to compile. A 7x7 window fits."""
+
 MAX_LOADED_INDEX = 2**40
 """A 64-bit value of larger magnitude raises IndexError when it is used as an index or loop bound."""
 

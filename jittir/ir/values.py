@@ -6,7 +6,7 @@ import math
 import struct
 from collections.abc import Sequence
 
-from jittir.ir.dtype import INT32, INT64, DType
+from jittir.ir.dtype import FLOAT64, INT32, INT64, DType
 from jittir.ir.expr import (
     Binary,
     BinaryOp,
@@ -71,7 +71,16 @@ def cast(dtype: DType, value: Expr | Index) -> Expr:
         raise TypeError(f"cannot cast {value.dtype} to {dtype}")
     if isinstance(value, Const) and (value.dtype.kind != "float" or dtype.kind == "float"):
         return const(dtype, value.value)
+    if isinstance(value, Cast) and value.dtype == FLOAT64 and _survives_float64(value.value.dtype, dtype):
+        return cast(dtype, value.value)
     return Cast(dtype, value)
+
+
+def _survives_float64(source: DType, target: DType) -> bool:
+    """Whether a cast through float64, as after `np.median`, changes no integer on its way to `target`."""
+    if not (source.is_integer and source.bits <= 32 and target.is_integer):
+        return False
+    return target.limits[0] <= source.limits[0] and source.limits[1] <= target.limits[1]
 
 
 def widen(value: Expr | Index) -> Index:

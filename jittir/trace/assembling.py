@@ -1,23 +1,18 @@
-"""numpy's functions that make a larger array: joining, padding and filling."""
+"""numpy's functions that make a larger array: joining and filling."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from jittir.ir.expr import Expr
-from jittir.ir.index import Index
-from jittir.ir.logic import ge
-from jittir.trace import borders, movement
+from jittir.trace import movement
 from jittir.trace.array import Traced
-from jittir.trace.dtypes import scalar_constant
 from jittir.trace.elementwise import delivered_whole
 from jittir.trace.operands import (
     all_traced,
-    as_assigned,
     as_type,
     as_value,
     common_type,
@@ -25,9 +20,8 @@ from jittir.trace.operands import (
     stretched,
 )
 from jittir.trace.ordering import astype, in_order, ravel
-from jittir.trace.refusals import refusal
 from jittir.trace.shaping import at_least, expand_dims
-from jittir.trace.size import Size, as_extent, as_extents
+from jittir.trace.size import as_extents
 
 
 def concatenate(
@@ -152,70 +146,3 @@ def filled_by(
 ) -> Traced:
     """`np.zeros` or `np.ones`, with `like=`."""
     return full(like, shape, make((), dtype), order=order)
-
-
-def pad(array: Traced, pad_width: Any, mode: Any = "constant", **keywords: Any) -> Traced:
-    if mode not in ("constant", "empty", *borders.INDEX_MODES):
-        if not callable(mode):
-            np.pad([0], 0, mode)
-        raise refusal(f"np.pad with mode {mode!r} cannot be traced", "pad outside the jitted function")
-    allowed = {"constant": {"constant_values"}, "reflect": {"reflect_type"}, "symmetric": {"reflect_type"}}
-    if unsupported := keywords.keys() - allowed.get(mode, set()):
-        raise ValueError(f"unsupported keyword arguments for mode '{mode}': {unsupported}")
-    if keywords.get("reflect_type", "even") == "odd":
-        raise refusal("reflect_type='odd' cannot be traced", "pad outside the jitted function")
-    widths = pad_widths(array, pad_width)
-    if mode in borders.INDEX_MODES:
-        return Traced(borders.pad_by_mode(array.value, widths, mode))
-    values = keywords.get("constant_values", np.zeros((), array.dtype) if mode == "empty" else 0)
-    return Traced(borders.pad_with_constants(array.value, widths, _fills(array, values)))
-
-
-def pad_widths(array: Traced, pad_width: Any) -> list[tuple[Index, Index]]:
-    if isinstance(pad_width, dict):
-        by_axis = {normalize_axis_index(axis, array.ndim): width for axis, width in pad_width.items()}
-        pad_width = [_pairs(by_axis.get(axis, 0), 1)[0] for axis in range(array.ndim)]
-    leaves: list[Any] = []
-    _positions(pad_width, leaves)
-    kinds = [np.dtype(int) if type(leaf) is Size else getattr(leaf, "dtype", type(leaf)) for leaf in leaves]
-    if not kinds or np.result_type(*kinds).kind != "i":
-        raise TypeError("`pad_width` must be of integral type.")
-    pairs = _pairs(pad_width, array.ndim)
-    widths = [(as_extent(before), as_extent(after)) for before, after in pairs]
-    if not all(array.program.guards.holds(ge(width, 0)) for pair in widths for width in pair):
-        raise ValueError("index can't contain negative values")
-    return widths
-
-
-def _fills(array: Traced, values: Any) -> list[tuple[Expr, Expr]]:
-    leaves: list[Any] = []
-    _positions(values, leaves)
-    if any(isinstance(leaf, Traced | Size) for leaf in leaves):
-        pairs = _pairs(values, array.ndim)
-        return [(_fill(array, before), _fill(array, after)) for before, after in pairs]
-    # How numpy casts a fill depends on how it is spelled, so pad one real element and read the result.
-    fills: list[tuple[Expr, Expr]] = []
-    for axis in range(array.ndim if len(leaves) > 1 else min(array.ndim, 1)):
-        widths = [(int(k == axis),) * 2 for k in range(array.ndim)]
-        probe = np.pad(np.zeros((1,) * array.ndim, array.dtype), widths, constant_values=values).reshape(3)
-        fills.append((scalar_constant(probe[:1]), scalar_constant(probe[2:])))
-    return fills if len(leaves) > 1 else fills * array.ndim
-
-
-def _fill(array: Traced, value: Any) -> Expr:
-    return as_assigned(array.program, value, array.dtype).at(())
-
-
-def _pairs(given: Any, ndim: int) -> list[Sequence[Any]]:
-    """A scalar, a pair or a pair for each axis, as a pair for each axis."""
-    leaves: list[Any] = []
-    positions = np.array(_positions(given, leaves), np.intp)
-    return [[leaves[k] for k in pair] for pair in np.broadcast_to(positions, (ndim, 2))]
-
-
-def _positions(given: Any, leaves: list[Any]) -> Any:
-    """`given` with each scalar replaced by its position in `leaves`, which numpy can then broadcast."""
-    if isinstance(given, list | tuple | range) or (isinstance(given, np.ndarray) and given.ndim):
-        return [_positions(item, leaves) for item in given]
-    leaves.append(given[()] if isinstance(given, np.ndarray) else given)
-    return len(leaves) - 1

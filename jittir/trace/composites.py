@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from jittir.trace.operands import (
 )
 from jittir.trace.refusals import refusal
 from jittir.trace.scalars import is_python_number
+from jittir.trace.size import as_extents, as_size
 
 
 def rollaxis(a: Traced, axis: int, start: int = 0) -> Traced:
@@ -147,3 +150,22 @@ def result_type(*operands: Any) -> np.dtype[Any]:
     are_values = [isinstance(x, np.ndarray | np.generic | int | float | complex) for x in operands]
     pairs = zip(operands, are_values, strict=True)
     return common_type(program, [x if is_value else np.empty((), x) for x, is_value in pairs])
+
+
+def resize(a: Any, new_shape: Any) -> Any:
+    movement.require_nonnegative(a.program, extents := as_extents(new_shape))
+    shape = [as_size(a.program, extent) for extent in extents]
+    if a.size == 0:
+        return np.zeros_like(a, shape=shape)
+    count = math.prod(shape)
+    return np.tile(a.ravel(), -(-count // a.size))[:count].reshape(shape)
+
+
+def array_equal(a1: Any, a2: Any) -> Any:
+    a1, a2 = all_traced([a1, a2])
+    return a1.shape == a2.shape and bool((a1 == a2).all())
+
+
+def polyval(p: Any, x: Any) -> Any:
+    p, x = all_traced([p, x])
+    return reduce(lambda total, coefficient: total * x + coefficient, p, np.zeros_like(x))

@@ -18,7 +18,10 @@ from typing import Any, TypeAlias, TypeVar
 Form: TypeAlias = Callable[..., Any]
 _F = TypeVar("_F", bound=Form)
 
-_PROVIDERS = (("numpy", "jittir.trace.functions"),)
+_PROVIDERS = (
+    ("numpy", "jittir.trace.functions"),
+    ("scipy.ndimage", "jittir.libraries.ndimage"),
+)
 """A library, and a module that registers forms for it. The module is imported once the library has been."""
 
 _forms: dict[int, tuple[object, Form]] = {}

@@ -17,10 +17,14 @@ from jittir.trace import (
     elementwise,
     indexing,
     ordering,
+    padding,
     products,
     ranges,
+    ranks,
+    scans,
     selections,
     shaping,
+    signals,
     statistics,
 )
 from jittir.trace.array import Traced
@@ -116,7 +120,7 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
         np.einsum: products.einsum,
         np.kron: products.kron,
         np.block: assembling.block,
-        np.pad: assembling.pad,
+        np.pad: padding.pad,
         np.concatenate: assembling.concatenate,
         np.stack: assembling.stack,
         np.hstack: assembling.hstack,
@@ -142,6 +146,31 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
         np.mean: statistics.mean,
         np.var: statistics.var,
         np.std: statistics.std,
+        np.nanvar: statistics.nanvar,
+        np.nanstd: lambda *args, **keywords: np.sqrt(np.nanvar(*args, **keywords)),
+        np.cumsum: partial(scans.cumulative, np.add),
+        np.cumprod: partial(scans.cumulative, np.multiply),
+        np.nancumsum: partial(scans.nan_cumulative, np.add),
+        np.nancumprod: partial(scans.nan_cumulative, np.multiply),
+        np.cumulative_sum: partial(scans.standard_cumulative, np.add),
+        np.cumulative_prod: partial(scans.standard_cumulative, np.multiply),
+        np.sort: ranks.sort,
+        np.median: ranks.median,
+        np.quantile: partial(ranks.quantile_by, np.quantile, 1),
+        np.percentile: partial(ranks.quantile_by, np.percentile, 100),
+        np.convolve: signals.convolve,
+        np.correlate: signals.correlate,
+        np.interp: signals.interp,
+        np.searchsorted: signals.searchsorted,
+        np.digitize: signals.digitize,
+        np.diag: selections.diag,
+        np.trace: selections.trace,
+        np.insert: selections.insert,
+        np.isin: selections.isin,
+        np.resize: composites.resize,
+        np.polyval: composites.polyval,
+        np.array_equal: composites.array_equal,
+        np.allclose: lambda *args, **keywords: bool(np.isclose(*args, **keywords).all()),
     }
 )
 
@@ -174,8 +203,8 @@ _FROM_NUMBERS: Mapping[object, Callable[..., Any]] = MappingProxyType(
 
 _TAKE_MORE_THAN_AN_ARRAY = frozenset(
     getattr(np, name)
-    for name in "block clip column_stack concatenate can_cast dstack einsum hstack isclose ix_ linspace "  # noqa: SIM905
-    "result_type select stack vstack where".split()
+    for name in "block clip column_stack concatenate can_cast convolve correlate dstack einsum "  # noqa: SIM905
+    "hstack isclose ix_ linspace result_type searchsorted select stack vstack where".split()
 )
 """Their first argument is a sequence of arrays, a text, or a Python scalar that adapts to the others."""
 
@@ -209,6 +238,8 @@ def apply_ufunc(
         result = _call(name, elementwise.call_ufunc, (program, ufunc, inputs), keywords)
     elif method == "outer":
         result = _call(f"{name}.outer", products.outer_by, (ufunc, *inputs), keywords)
+    elif method == "accumulate":
+        result = _call(f"{name}.accumulate", scans.accumulate, (ufunc, *inputs), keywords)
     elif method == "reduce":
         result = _call(f"{name}.reduce", statistics.reduce_by, (ufunc, *inputs), {"axis": 0, **keywords})
     else:

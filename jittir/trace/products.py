@@ -123,11 +123,22 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, optimize: Any = 
     if not arrow:
         output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
     labels, kept = list(map(_labels, terms, spare)), _labels(output, max(spare))
-    if any(len(set(own)) < len(own) for own in labels):
-        raise refusal("np.einsum with a repeated subscript cannot be traced", "use np.diagonal")
+    for k, own in enumerate(labels):
+        if len(distinct := list(dict.fromkeys(own))) < len(own):
+            arrays[k], labels[k] = _diagonal(arrays[k], own, distinct), distinct
     if len(arrays) == 1 and len(kept) == arrays[0].ndim and kept and out is None:
         return arrays[0].transpose([labels[0].index(label) for label in kept])
     return _contracted(arrays, labels, kept, out)
+
+
+def _diagonal(array: Traced, own: Labels, distinct: Labels) -> Traced:
+    """The elements whose indices are equal along axes with the same label."""
+    if any(extent != array.shape[own.index(label)] for label, extent in zip(own, array.shape, strict=True)):
+        raise ValueError(f"axes with the same subscript differ in length in {array}")
+    shape = [array.value.shape[own.index(label)] for label in distinct]
+    return array.view_by(
+        lambda whole: whole.moved("diagonal", shape, lambda point: [point[distinct.index(k)] for k in own])
+    )
 
 
 def _labels(term: str, spare: int) -> Labels:

@@ -15,8 +15,12 @@ from jittir.ir.values import cast
 from jittir.trace import movement, shaping
 from jittir.trace.array import Traced
 from jittir.trace.elementwise import delivered_whole
-from jittir.trace.operands import all_traced, as_traced, as_type, common_type, program_of
+from jittir.trace.operands import all_traced, as_traced, as_type, common_type, program_of, stretched
 from jittir.trace.program import ArrayValue, Point
+from jittir.trace.refusals import refusal
+
+_FEW_TESTS = 32
+"""With more values than this, `np.isin` is faster by sorting than by comparing each pair."""
 
 
 def _positions(a: Traced, axis: int) -> Any:
@@ -109,3 +113,38 @@ def first_extreme_by(
     candidates = np.where(is_extreme, _positions(a, axis).astype(kind), beyond)
     first = candidates.min(axis, keepdims=keepdims).astype(np.intp)
     return delivered_whole((first.reshape((1,) * rank) if is_flat and keepdims else first).value, out)
+
+
+def diag(v: Any, k: int = 0) -> Any:
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    line = np.pad(v, (max(k, 0), max(-k, 0)))
+    square = np.broadcast_to(line, line.shape * 2)
+    return np.where(_positions(square, 1) - _positions(square, 0) == k, square, np.zeros((), v.dtype))
+
+
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+
+
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    if not isinstance(obj, int | np.integer) or isinstance(obj, bool):
+        raise refusal("np.insert is traced for one position", "use np.concatenate")
+    arr = as_traced(program := program_of([arr, obj, values]), arr)
+    arr, axis = (arr.ravel(), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
+    if not -arr.shape[axis] <= obj <= arr.shape[axis]:
+        raise IndexError(f"index {obj} is out of bounds for axis {axis} with size {arr.shape[axis]}")
+    new = Traced(as_type(program, values, arr.dtype))
+    new = shaping.moveaxis(new[(*[None] * (arr.ndim - new.ndim), ...)], 0, axis)
+    slab = stretched(new.value, movement.replaced(arr.value.shape, axis, new.value.shape[axis]))
+    before, after = (arr[(*[slice(None)] * axis, part)].value for part in (slice(obj), slice(obj, None)))
+    return Traced(movement.concatenate([before, slab, after], axis))
+
+
+def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+    element, tests = all_traced([element, test_elements])
+    if tests.size > _FEW_TESTS:
+        raise refusal(f"np.isin is traced for up to {_FEW_TESTS} values", "index a table of bools")
+    return ((element[..., None] == tests.ravel()).any(-1) ^ invert)[...]

@@ -21,7 +21,7 @@ from jittir.trace.refusals import refusal
 from jittir.trace.shaping import as_axes, expand_dims, moveaxis, reduced_axes
 from jittir.trace.size import as_size
 
-_REDUCTIONS: Mapping[np.ufunc, Reduction] = {
+REDUCTIONS: Mapping[np.ufunc, Reduction] = {
     np.add: "add",
     np.multiply: "mul",
     np.minimum: "min",
@@ -41,17 +41,13 @@ def reduce_by(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    if ufunc not in _REDUCTIONS:
+    if ufunc not in REDUCTIONS:
         raise refusal(f"np.{ufunc.__name__}.reduce cannot be traced", "use sum, prod, min, max, any or all")
     dtype = _number(ufunc.reduce(np.zeros(1, _number(a.dtype)), dtype=dtype).dtype)
-    program, value, axes, op = a.program, a.value, reduced_axes(axis, a.ndim), _REDUCTIONS[ufunc]
-    if where is not True:
-        if ufunc.identity is None and initial is None:
-            raise ValueError(f"{ufunc.__name__} has no identity, so a where mask needs 'initial'")
-        mask = movement.broadcast_to(as_mask(program, where), value.shape)
-        others = program.uniform((), dtype, neutral(op, dtype))
-        value = mapped("where", [mask, movement.astype(value, dtype), others], dtype, select)
-    result = reduce(value, op, axes, dtype, may_be_empty=initial is not None)
+    program, value, axes, op = a.program, a.value, reduced_axes(axis, a.ndim), REDUCTIONS[ufunc]
+    if where is not True and ufunc.identity is None and initial is None:
+        raise ValueError(f"{ufunc.__name__} has no identity, so a where mask needs 'initial'")
+    result = reduce(_masked(value, where, op, dtype), op, axes, dtype, may_be_empty=initial is not None)
     if initial is not None:
         result = ufunc(Traced(as_type(program, initial, dtype)), Traced(result)).value
     return _finished(result, dtype, axes, keepdims, out)
@@ -61,27 +57,59 @@ def extreme_by(ufunc: np.ufunc, a: Traced, axis: Any = None, *options: Any, **ke
     return reduce_by(ufunc, a, axis, None, *options, **keywords)
 
 
-def mean(a: Traced, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def mean(
+    a: Traced,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
     axes = as_axes(axis, a.ndim)
     dtype = _number(np.mean(np.zeros(1, _number(a.dtype)), dtype=dtype).dtype)
-    total = Traced(reduce(a.value, "add", axes, dtype))
-    count = as_size(a.program, product(a.value.shape[axis] for axis in axes))
-    return _finished(_divided(total, count), dtype, axes, keepdims, out)
+    total = Traced(reduce(_masked(a.value, where, "add", dtype), "add", axes, dtype))
+    return _finished(_divided(total, _count(a, axes, where)), dtype, axes, keepdims, out)
 
 
 def var(
-    a: Traced, axis: Any = None, dtype: Any = None, out: Any = None, ddof: int = 0, keepdims: bool = False
+    a: Traced,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: int = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Any:
-    deviation = a - mean(a, axis, dtype, keepdims=True)
-    total = reduce_by(np.add, deviation * deviation, axis, dtype, keepdims=keepdims)
-    count = as_size(a.program, product(a.value.shape[k] for k in as_axes(axis, a.ndim)))
-    return delivered_whole(movement.astype(_divided(total, max(count - ddof, 0)), total.dtype), out)
+    deviation = a - mean(a, axis, dtype, keepdims=True, where=where)
+    total = reduce_by(np.add, deviation * deviation, axis, dtype, keepdims=keepdims, where=where)
+    count = _count(a, as_axes(axis, a.ndim), where, keepdims) - ddof
+    count = max(count, 0) if where is True else np.maximum(count, 0)
+    return delivered_whole(movement.astype(_divided(total, count), total.dtype), out)
 
 
 def std(
-    a: Traced, axis: Any = None, dtype: Any = None, out: Any = None, ddof: int = 0, keepdims: bool = False
+    a: Traced, axis: Any = None, dtype: Any = None, out: Any = None, *options: Any, **keywords: Any
 ) -> Any:
-    return np.sqrt(var(a, axis, dtype, None, ddof, keepdims), out=out)
+    return np.sqrt(var(a, axis, dtype, None, *options, **keywords), out=out)
+
+
+def _masked(value: ArrayValue, where: Any, op: Reduction, dtype: np.dtype[Any]) -> ArrayValue:
+    """With the neutral element wherever `where` is false."""
+    if where is True:
+        return value
+    mask = movement.broadcast_to(as_mask(value.program, where), value.shape)
+    others = value.program.uniform((), dtype, neutral(op, dtype))
+    return mapped("where", [mask, movement.astype(value, dtype), others], dtype, select)
+
+
+def _count(a: Traced, axes: tuple[int, ...], where: Any, keepdims: bool = False) -> Any:
+    if where is True:
+        return as_size(a.program, product(a.value.shape[axis] for axis in axes))
+    return Traced(movement.broadcast_to(as_mask(a.program, where), a.value.shape)).sum(
+        axes, keepdims=keepdims
+    )
 
 
 def _divided(total: Traced, count: Any) -> ArrayValue:
@@ -155,6 +183,10 @@ def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
         return a.mean(axis, keepdims=keepdims)
     total = nansum(a, axis, keepdims=keepdims)
     return (total / count_nonzero(a == a, axis, keepdims=keepdims)).astype(total.dtype)
+
+
+def nanvar(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return var(a, axis, keepdims=keepdims, where=a == a)
 
 
 def nan_extreme_by(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:

@@ -36,14 +36,14 @@ x[0] = 1; x  |  x += 1; x  |  x.T[0] = 1; x  |  x.reshape(-1)[0] = 1; x  |  np.a
 x.fill(0); x
 y = x + 1; y.shape = (12,); y
 y = x + 1; y.flat = 0; y
-y = np.tile(x, (3, 3)); y @ y.T  |  np.einsum("ii", x[:, :3])  |  np.sort(x)  |  x.argsort()
-x.cumsum()  |  np.median(x)  |  np.fft.fft(x)
+y = np.tile(x, (3, 3)); y @ y.T  |  np.sort(np.tile(x, 99))  |  x.argsort()
+np.median(np.tile(x, 9))  |  np.fft.fft(x)
 np.linalg.norm(x, 2)  |  np.gcd(i, 2)
-np.add.accumulate(x)  |  np.subtract.reduce(x)  |  np.add(x, 1, where=x > 0)
-x.mean(where=x > 0)  |  np.reciprocal(i)
+np.subtract.accumulate(x)  |  np.subtract.reduce(x)  |  np.add(x, 1, where=x > 0)
+np.reciprocal(i)
 x.strides  |  x.flags  |  x.tobytes()  |  x.view('u1')  |  x * 1j  |  x.astype(complex)
 x.astype(str)  |  x.astype(object)  |  x == None
-np.pad(x, 1, 'mean')  |  np.pad(x, 1, 'linear_ramp')  |  np.pad(x, 1, 'reflect', reflect_type='odd')
+np.pad(x, 9, 'reflect', reflect_type='odd')
 np.pad(x, 1, print)
 windows(x + 1, 2, 0, writeable=True)  |  np.lib.stride_tricks.as_strided(x)  |  x + np.ma.ones(4)
 np.ma.ones(4) + x  |  x.view('i2,i2')['f0']
@@ -60,19 +60,19 @@ def test_refused_at_the_users_line(source):
 
 def test_the_message_shows_the_innermost_line_of_the_user():
     def helper(x):
-        return np.sort(x)
+        return np.argsort(x)
 
     with pytest.raises(jittir.TraceError) as caught:
         strict(lambda x: helper(x + 1))(ramp(3))
-    assert str(caught.value).startswith(f"{__file__}:{helper.__code__.co_firstlineno + 1}: np.sort")
-    assert str(caught.value).endswith("return np.sort(x)")
+    assert str(caught.value).startswith(f"{__file__}:{helper.__code__.co_firstlineno + 1}: np.argsort")
+    assert str(caught.value).endswith("return np.argsort(x)")
 
 
 def test_a_refusal_spells_the_function_and_gives_advice_of_its_own():
     with pytest.raises(jittir.TraceError, match=r"np\.fft\.fft cannot"):
         strict(lambda x: np.fft.fft(x))(ramp(3))
-    with pytest.raises(jittir.TraceError, match="sliding_window_view"):
-        strict(lambda x: np.convolve(x, [1, 2]))(ramp(3))
+    with pytest.raises(jittir.TraceError, match=r"np\.select"):
+        strict(lambda x: np.choose(x > 0, [1, 2]))(ramp(3))
 
 
 def test_a_long_loop_is_refused_as_it_passes_the_limit():
@@ -101,16 +101,16 @@ def test_the_longest_function_allowed_is_not_too_deep():
 def test_a_handler_cannot_turn_a_refusal_into_another_answer():
     def forgiving(x):
         with contextlib.suppress(Exception):
-            x = np.sort(x)
+            x = np.argsort(x)
         return x
 
-    with pytest.raises(jittir.TraceError, match=r"np\.sort"):
+    with pytest.raises(jittir.TraceError, match=r"np\.argsort"):
         strict(forgiving)(ramp(3))
 
 
 def test_a_traced_array_is_of_no_use_afterwards():
     with pytest.raises(jittir.TraceError) as caught:
-        strict(lambda x: (y := x + 1, np.sort(y)))(ramp(3))
+        strict(lambda x: (y := x + 1, np.argsort(y)))(ramp(3))
     leaked = next(entry.locals["y"] for entry in caught.traceback if "y" in entry.locals)
     with pytest.raises(jittir.TraceError, match="outlived"):
         leaked + 1

@@ -1,0 +1,82 @@
+"""Running sums, products, minima and maxima along an axis. Terms are taken in numpy's order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from jittir.ir.buffer import new_buffer
+from jittir.ir.index import IndexVar
+from jittir.ir.stmt import Allocate, Stmt, loop_nest, seq
+from jittir.ir.values import const
+from jittir.trace import movement
+from jittir.trace.array import Traced
+from jittir.trace.dtypes import ir_type
+from jittir.trace.elementwise import delivered_whole, require_numbers
+from jittir.trace.program import ArrayValue, Point, block, store
+from jittir.trace.reductions import neutral
+from jittir.trace.refusals import not_traced
+from jittir.trace.statistics import REDUCTIONS
+from jittir.trace.ufuncs import ELEMENTWISE
+
+
+def scan(value: ArrayValue, ufunc: np.ufunc, axis: int) -> ArrayValue:
+    """Carries the last result in scratch, so that the loop never reads what it stores.
+
+    Along the last axis the carry is a register. Along another it is a row, and the loop over it vectorizes.
+    """
+    program, shape, dtype = value.program, value.shape, value.dtype
+    result = program.temporary("scan", shape, dtype)
+    carry = ArrayValue(
+        program, shape[axis + 1 :], dtype, new_buffer("carry", ir_type(dtype), shape[axis + 1 :])
+    )
+    # Adding a term to 0.0 would turn -0.0 into 0.0.
+    is_float_sum = ufunc is np.add and dtype.kind == "f"
+    start = const(ir_type(dtype), -0.0) if is_float_sum else neutral(REDUCTIONS[ufunc], dtype)
+
+    def line(outer: Point) -> Stmt:
+        first, steps = ([IndexVar(f"k{k}") for k in range(axis, value.ndim)] for _ in range(2))
+        clear = store(carry, [var.index for var in first[1:]], start)
+        point = (*outer, *[var.index for var in steps])
+        inner = point[axis + 1 :]
+        update = store(carry, inner, ELEMENTWISE[ufunc.__name__](carry.at(inner), value.at(point)))
+        advance = loop_nest(steps, shape[axis:], seq([update, store(result, point, carry.at(inner))]))
+        return Allocate(carry.buffer, seq([loop_nest(first[1:], carry.shape, clear), advance]), "unset")
+
+    program.emit(block("scan", shape[:axis], line))
+    return result
+
+
+def accumulate(ufunc: np.ufunc, array: Traced, axis: Any = 0, dtype: Any = None, out: Any = None) -> Traced:
+    if ufunc not in REDUCTIONS:
+        raise not_traced(f"np.{ufunc.__name__}.accumulate")
+    require_numbers("a running total", [array.dtype])
+    if dtype is None and out is not None:
+        dtype = (out[0] if isinstance(out, tuple) else out).dtype
+    # numpy checks the axis, and chooses the dtype.
+    dtype = ufunc.accumulate(np.zeros((1,) * array.ndim, array.dtype), axis, dtype).dtype
+    require_numbers("a running total", [dtype])
+    axis = normalize_axis_index(axis or 0, array.ndim)
+    return delivered_whole(scan(movement.astype(array.value, dtype), ufunc, axis), out)
+
+
+def cumulative(ufunc: np.ufunc, a: Traced, axis: Any = None, dtype: Any = None, out: Any = None) -> Traced:
+    """`np.cumsum` or `np.cumprod`."""
+    return accumulate(ufunc, a.ravel() if axis is None or not a.ndim else a, axis or 0, dtype, out)
+
+
+def nan_cumulative(ufunc: np.ufunc, a: Any, *args: Any, **keywords: Any) -> Traced:
+    return cumulative(ufunc, np.where(np.isnan(a), a.dtype.type(ufunc.identity), a), *args, **keywords)  # type: ignore[arg-type]
+
+
+def standard_cumulative(
+    ufunc: np.ufunc, x: Traced, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+) -> Any:
+    """`np.cumulative_sum` or `np.cumulative_prod`."""
+    if axis is None and x.ndim > 1:
+        raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+    result: Any = cumulative(ufunc, x, axis, dtype)
+    widths = [(int(k == (axis or 0) % result.ndim), 0) for k in range(result.ndim)]
+    return np.pad(result, widths, constant_values=ufunc.identity) if include_initial else result
