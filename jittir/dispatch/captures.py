@@ -17,7 +17,7 @@ import numpy as np
 from jittir.calling.arguments import as_array
 from jittir.dispatch.bytecode import Path, Step, Variable, reads_of
 from jittir.dispatch.libraries import Libraries
-from jittir.dispatch.values import Identity, is_array, is_number, token
+from jittir.dispatch.values import Identity, Wrapper, is_array, is_number, token
 from jittir.dispatch.watches import ABSENT, Watches
 from jittir.errors import TraceError
 from jittir.trace import Size, Traced
@@ -34,17 +34,6 @@ class Slot(NamedTuple):
 
     kind: Literal["global", "cell", "item", "part", "attribute"]
     key: Any
-
-
-class Wrapper:
-    """A callable that stands for its `__wrapped__`."""
-
-    __slots__ = ()
-    __wrapped__: Any
-
-    def _around(self, function: Any) -> Any:
-        """The same wrapper around another function."""
-        raise NotImplementedError
 
 
 class Captures:

@@ -149,7 +149,9 @@ def _variables(func: PrimFunc) -> list[IndexVar]:
 def _capture_guards(watches: Watches) -> Iterator[Guard]:
     if watches.others:
         raise UnsupportedError("a captured value takes Python to check")
-    places: list[tuple[Item | Cell, Any]] = [(Cell(cell), value) for cell, value in watches.cells.values()]
+    places: list[tuple[Item | Cell, Any]] = [
+        (Cell(Constant(cell)), value) for cell, value in watches.cells.values()
+    ]
     places += [(Item(holder, key), value) for holder, key, value in watches.entries.values()]
     for place, value in places:
         yield Missing(place) if value is ABSENT else Same(place, value)

@@ -7,9 +7,9 @@ from functools import partial, update_wrapper
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
-from jittir.dispatch.captures import Wrapper
 from jittir.dispatch.dispatcher import Dispatcher, Settings
 from jittir.dispatch.outputs import prepare
+from jittir.dispatch.values import Wrapper
 from jittir.ir.func import PrimFunc
 from jittir.kernel import Kernel
 from jittir.options import Options

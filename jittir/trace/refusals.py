@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType, MappingProxyType
@@ -14,6 +14,7 @@ from jittir.errors import TraceError
 _LIBRARIES = ("jittir", "numpy", "einops")
 
 _refusals: ContextVar[list[TraceError] | None] = ContextVar("refusals", default=None)
+_locate: ContextVar[Callable[[], tuple[str, int] | None] | None] = ContextVar("locate", default=None)
 
 _WINDOWS = "use np.lib.stride_tricks.sliding_window_view"
 _FILTER = f"{_WINDOWS} on the padded array, then `windows @ weights`"
@@ -62,15 +63,34 @@ def refusals_are_final() -> Iterator[None]:
         raise made[-1]
 
 
-def refusal(what: str, instead: str, kind: type[TraceError] = TraceError) -> TraceError:
-    """An error that says `what` is wrong and what to do `instead`, at the user's innermost line."""
-    message = f"{what}; {instead}"
+@contextmanager
+def refusals_at(locate: Callable[[], tuple[str, int] | None]) -> Iterator[None]:
+    """For code that has no frames on Python's stack: `locate` gives its current file and line."""
+    token = _locate.set(locate)
+    try:
+        yield
+    finally:
+        _locate.reset(token)
+
+
+def user_line() -> tuple[str, int, str] | None:
+    """The file, the number and the text of the user's innermost line."""
+    if (locate := _locate.get()) and (place := locate()):
+        return *place, linecache.getline(*place).strip()
     frame: FrameType | None = sys._getframe(1)
     while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
-    if frame:
-        file, line = frame.f_code.co_filename, frame.f_lineno
-        source = linecache.getline(file, line, frame.f_globals).strip()
+    if frame is None:
+        return None
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    return file, line, linecache.getline(file, line, frame.f_globals).strip()
+
+
+def refusal(what: str, instead: str, kind: type[TraceError] = TraceError) -> TraceError:
+    """An error that says `what` is wrong and what to do `instead`, at the user's innermost line."""
+    message = f"{what}; {instead}"
+    if location := user_line():
+        file, line, source = location
         message = f"{file}:{line}: {message}" + (f"\n    {source}" if source else "")
     error = kind(message)
     if (made := _refusals.get()) is not None:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
-from types import CellType
+from types import CellType, FunctionType, MemberDescriptorType
 from typing import Any, Final
 
 import numpy as np
@@ -49,6 +49,10 @@ _NUMPY_SLOTS = (
     ("PyArray_SetBaseObject", 282),
 )
 _METH_FASTCALL_KEYWORDS = 0x80 | 0x2
+_MEMBER_DEFINITION = 40
+"""The offset of the PyMemberDef in the descriptor of a slot."""
+_OBJECT_MEMBERS = (6, 16)
+"""T_OBJECT and T_OBJECT_EX."""
 
 
 @cache
@@ -104,6 +108,30 @@ def _values_are_as_assumed() -> bool:
     )
 
 
+def field_offset(kind: type, key: str | int) -> int | None:
+    """Where objects of a type keep the reference for an attribute, or a tuple that for an item."""
+    if isinstance(key, int):
+        return FieldOffset.TUPLE_ITEMS + 8 * key
+    if not is_as_assumed():
+        return None
+    if kind is FunctionType and key in ("__code__", "__defaults__", "__kwdefaults__"):
+        return _function_offset(key)
+    descriptor = next((vars(base)[key] for base in kind.__mro__ if key in vars(base)), None)
+    if type(descriptor) is not MemberDescriptorType or not issubclass(kind, descriptor.__objclass__):
+        return None
+    _, member_type, offset = _read(_read(id(descriptor) + _MEMBER_DEFINITION), "Pin")
+    return offset if member_type in _OBJECT_MEMBERS else None
+
+
+def _function_offset(name: str) -> int | None:
+    """These fields move between versions, so they are found in a sample."""
+
+    def sample(first: int = 0, *, second: int = 0) -> None: ...
+
+    offsets, wanted = range(0, FunctionType.__basicsize__, 8), id(getattr(sample, name))
+    return next((offset for offset in offsets if _read(id(sample) + offset) == wanted), None)
+
+
 def _python_function(name: str, result: Any, *parameters: Any) -> Any:
     """A prototype of our own, since those on `ctypes.pythonapi` are shared with every other library."""
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
@@ -126,7 +154,7 @@ def api_addresses(names: Iterable[str]) -> dict[str, int]:
     return {
         name: _numpy_function(slots[name]) if name in slots else address_of(getattr(ctypes.pythonapi, name))
         for name in names
-        if name.startswith("Py")
+        if name.startswith(("Py", "_Py"))
     }
 
 

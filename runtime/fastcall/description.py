@@ -13,8 +13,8 @@ compiled in, is
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from dataclasses import dataclass
-from types import CellType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -56,7 +56,31 @@ class InstanceDict:
 class Cell:
     """What a closure cell holds at the time of the call."""
 
-    cell: CellType
+    cell: Source
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Field:
+    """A reference inside an object, at an `abi.field_offset`. An earlier guard must fix the object's type."""
+
+    owner: Source
+    offset: int
+    is_none_if_unset: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ClassAttribute:
+    """What a class or the first of its bases holds under an interned name, before any descriptor has run."""
+
+    owner: Source
+    name: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ContextValue:
+    """The value of a context variable in the calling thread, or its default."""
+
+    variable: ContextVar[Any]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -74,7 +98,10 @@ class Constant:
     value: object
 
 
-Source: TypeAlias = Argument | Item | InstanceDict | Cell | Element | Constant
+Lookup: TypeAlias = Item | Cell | Field | ClassAttribute | ContextValue
+"""A source that may hold nothing."""
+
+Source: TypeAlias = Argument | InstanceDict | Element | Constant | Lookup
 """Where an object comes from. A missing key or an empty cell is a mismatch."""
 
 
@@ -100,7 +127,7 @@ class Equal:
 class Missing:
     """The key is still absent or the cell still empty, as when no global shadows a builtin."""
 
-    source: Item | Cell
+    source: Source
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -117,7 +144,25 @@ class HasKeys:
     keys: tuple[object, ...]
 
 
-Guard: TypeAlias = Same | Equal | Missing | HasType | HasKeys
+@dataclass(frozen=True, slots=True, eq=False)
+class HasLength:
+    """A tuple or list of exactly this type."""
+
+    source: Source
+    length: int
+    kind: type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Identical:
+    """Whether two sources hold the same object is as expected."""
+
+    left: Source
+    right: Source
+    expected: bool
+
+
+Guard: TypeAlias = Same | Equal | Missing | HasType | HasKeys | HasLength | Identical
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -175,5 +220,7 @@ class EntrySpec:
     """On sizes and integer parameters. A false one is a mismatch, found before anything is allocated."""
     flips: bool = False
     """Whether to decline arrays with `strides.flipped_axes`, for which the fallback has faster variants."""
+    declined_errors: tuple[str, ...] | None = ()
+    """The kernel's errors, by name, that are mismatches, so that the fallback sees them. None means all."""
     writes_foreign_memory: bool = False
     """Whether to accept outputs that may be memory maps. Testing those for overlap takes much more code."""

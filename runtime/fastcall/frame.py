@@ -23,6 +23,8 @@ class EntryFrame:
         self._self, self.arguments = builder.register(POINTER, "self"), builder.register(POINTER, "args")
         self.count, self.keywords = builder.register(INT64, "nargs"), builder.register(POINTER, "kwnames")
         self.objects: list[object] = [fallback]
+        self.fetched: dict[object, Value] = {}
+        """The object at each source that has been read, and at each source and type that was checked."""
         self._mismatch = builder.block("mismatch")
         self._pending: Value | None = None
 

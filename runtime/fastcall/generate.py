@@ -211,9 +211,12 @@ class _Generator:
             self._return(answer)
         frame.call_void("Py_DecRef", answer)
         with frame.when(answer.eq(frame.known(True))):
-            for value in self._owned:
-                frame.call_void("Py_DecRef", value)
-            frame.decline()
+            self._decline()
+
+    def _decline(self) -> None:
+        for value in self._owned:
+            self._frame.call_void("Py_DecRef", value)
+        self._frame.decline()
 
     def _require_no_denser(self, buffer: Buffer, chain: tuple[int, ...]) -> None:
         """Decline an array with more dense axes than `chain`: it fits, but a faster variant exists."""
@@ -259,13 +262,20 @@ class _Generator:
         with frame.when(long):
             frame.call_void("PyEval_RestoreThread", frame.load(POINTER, thread))
         with frame.when(code.ne(0)):
-            report = (
-                frame.known(fail),
-                frame.text("LL"),
-                code.resized(INT64),
-                details.convert("ptrtoint", INT64),
-            )
-            self._return(frame.call_variadic("PyObject_CallFunction", 2, *report))
+            self._fail(code, details, fail)
+
+    def _fail(self, code: Value, details: Value, fail: Callable[[int, int], object]) -> None:
+        frame, errors = self._frame, self._spec.declined_errors
+        if errors is None:
+            self._decline()
+            return
+        if tests := [
+            code.eq(k) for k, each in enumerate(self._spec.entry.failures, 1) if each.error in errors
+        ]:
+            with frame.when(reduce(or_, tests)):
+                self._decline()
+        report = frame.known(fail), frame.text("LL"), code.resized(INT64), details.convert("ptrtoint", INT64)
+        self._return(frame.call_variadic("PyObject_CallFunction", 2, *report))
 
     def _result(self, result: Result) -> Value:
         """A new reference, or null with an exception set."""

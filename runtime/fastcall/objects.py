@@ -13,12 +13,17 @@ from jittir.runtime.fastcall.abi import FieldOffset
 from jittir.runtime.fastcall.description import (
     Argument,
     Cell,
+    ClassAttribute,
     Constant,
+    ContextValue,
     Element,
     Equal,
+    Field,
     Guard,
     HasKeys,
+    HasLength,
     HasType,
+    Identical,
     InstanceDict,
     Item,
     Missing,
@@ -34,7 +39,13 @@ _MAX_COMPARED = 128
 
 
 def fetch(frame: EntryFrame, source: Source) -> Value:
-    """A borrowed reference."""
+    """A borrowed reference. Each source is read once, however many guards lead through it."""
+    if source not in frame.fetched:
+        frame.fetched[source] = _fetch(frame, source)
+    return frame.fetched[source]
+
+
+def _fetch(frame: EntryFrame, source: Source) -> Value:
     match source:
         case Argument(position):
             return frame.load(POINTER, frame.arguments, 8 * position)
@@ -52,33 +63,52 @@ def fetch(frame: EntryFrame, source: Source) -> Value:
                 frame.builder.terminate(f"ret {found}")
             frame.call_void("Py_DecRef", found)  # The instance keeps it alive.
             return found
-        case Item() | Cell():
-            found = _look_up(frame, source)
-            frame.require(found.ne(frame.null))
-            frame.settle()
+    found = _look_up(frame, source)
+    frame.require(found.ne(frame.null))
+    frame.settle()
+    return found
+
+
+def _look_up(frame: EntryFrame, source: Source) -> Value:
+    """Like `fetch`, but null if the source holds nothing."""
+    match source:
+        case Item(mapping, key):
+            if isinstance(mapping, dict) and type(mapping) is not dict:
+                raise UnsupportedError("only a plain dict is read natively")
+            table = frame.known(mapping) if isinstance(mapping, dict) else _of_type(frame, mapping, dict)
+            # Looking up a string raises nothing, so it can skip saving and restoring the error state.
+            get = "PyDict_GetItemWithError" if type(key) is str else "PyDict_GetItem"
+            return frame.call(POINTER, get, table, frame.known(key))
+        case Cell(cell):
+            return frame.load(POINTER, _checked(frame, cell), FieldOffset.VALUE)
+        case Field(owner, offset, is_none_if_unset):
+            found = frame.load(POINTER, _checked(frame, owner), offset)
+            return found.eq(frame.null).select(frame.known(None), found) if is_none_if_unset else found
+        case ClassAttribute(owner, name):
+            return frame.call(POINTER, "_PyType_Lookup", _checked(frame, owner), frame.known(name))
+        case ContextValue(variable):
+            slot = frame.builder.stack_slot(8, 8, "value")
+            frame.call(INT32, "PyContextVar_Get", frame.known(variable), frame.null, slot)
+            found = frame.load(POINTER, slot)
+            frame.call_void("Py_DecRef", found)  # The context keeps it alive.
             return found
-        case _:
-            assert_never(source)
+    return fetch(frame, source)
 
 
-def _look_up(frame: EntryFrame, source: Item | Cell) -> Value:
-    if isinstance(source, Cell):
-        return frame.load(POINTER, frame.known(source.cell), FieldOffset.VALUE)
-    if isinstance(source.mapping, Source):
-        mapping = _of_type(frame, source.mapping, dict)
-    elif type(source.mapping) is dict:
-        mapping = frame.known(source.mapping)
-    else:
-        raise UnsupportedError("only a plain dict is read natively")
-    # Looking up a string raises nothing, so it can skip saving and restoring the error state.
-    get = "PyDict_GetItemWithError" if type(source.key) is str else "PyDict_GetItem"
-    return frame.call(POINTER, get, mapping, frame.known(source.key))
+def _checked(frame: EntryFrame, source: Source) -> Value:
+    """An object that may be looked into, since the guards so far have passed."""
+    value = fetch(frame, source)
+    if not isinstance(source, Constant):
+        frame.settle()
+    return value
 
 
 def _of_type(frame: EntryFrame, source: Source, kind: type) -> Value:
-    frame.require_type(value := fetch(frame, source), kind)
-    frame.settle()
-    return value
+    if (source, kind) not in frame.fetched:
+        frame.require_type(value := fetch(frame, source), kind)
+        frame.settle()
+        frame.fetched[source, kind] = value
+    return frame.fetched[source, kind]
 
 
 def _require_keys(frame: EntryFrame, mapping: Value, keys: tuple[object, ...]) -> None:
@@ -106,8 +136,7 @@ def _items(frame: EntryFrame, sequence: Value, kind: type, length: int) -> Value
 def require_guard(frame: EntryFrame, guard: Guard) -> None:
     match guard:
         case Same(source, expected):
-            found = _look_up(frame, source) if isinstance(source, Item | Cell) else fetch(frame, source)
-            frame.require(found.eq(frame.known(expected)))
+            frame.require(_look_up(frame, source).eq(frame.known(expected)))
         case Equal(source, expected):
             require_equal(frame, fetch(frame, source), expected)
         case Missing(source):
@@ -116,6 +145,10 @@ def require_guard(frame: EntryFrame, guard: Guard) -> None:
             _of_type(frame, source, kind)
         case HasKeys(source, keys):
             _require_keys(frame, _of_type(frame, source, dict), keys)
+        case HasLength(source, length, kind):
+            _items(frame, fetch(frame, source), kind, length)
+        case Identical(left, right, expected):
+            frame.require(fetch(frame, left).compare("eq" if expected else "ne", fetch(frame, right)))
         case _:
             assert_never(guard)
 

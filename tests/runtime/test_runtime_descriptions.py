@@ -1,8 +1,9 @@
 """What a description can ask of a native entry beyond a kernel's own calling convention."""
 
 import sys
+from contextvars import ContextVar
 from functools import cache
-from types import CellType
+from types import CellType, FunctionType
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from jittir.ir.logic import any_of, eq, gt
 from jittir.options import Options
 from jittir.runtime.fastcall import description as fc
 from jittir.runtime.fastcall import native_entry
+from jittir.runtime.fastcall.abi import field_offset
 from tests.support.kernels import filled, function
 
 SCALE = function(
@@ -99,7 +101,11 @@ def test_static_arguments(expected, equal, others):
 
 def test_guards_on_dicts_and_cells():
     scope, cell = {"np": np}, CellType(len)
-    guards = fc.Same(fc.Item(scope, "np"), np), fc.Missing(fc.Item(scope, "abs")), fc.Same(fc.Cell(cell), len)
+    guards = (
+        fc.Same(fc.Item(scope, "np"), np),
+        fc.Missing(fc.Item(scope, "abs")),
+        fc.Same(fc.Cell(fc.Constant(cell)), len),
+    )
     call = entry(guards=guards)
     for changed in {}, {"np": sys}, {"np": np, "abs": None}, {"np": np}:
         scope.clear()
@@ -111,9 +117,48 @@ def test_guards_on_dicts_and_cells():
     assert call(X) is DECLINED
 
 
+def test_guards_on_slots_classes_and_the_fields_of_functions():
+    class Base:
+        __slots__ = ("gain",)
+
+    class Settings(Base):
+        __slots__ = ()
+
+    def helper(k=1): ...
+
+    settings, given = Settings(), fc.Argument(1)
+    settings.gain = 2
+    defaults = fc.Field(fc.Constant(helper), field_offset(FunctionType, "__defaults__"), True)
+    call = entry(
+        2,
+        guards=(
+            fc.HasType(given, Settings),
+            fc.Equal(fc.Field(given, field_offset(Settings, "gain")), 2),
+            fc.Missing(fc.ClassAttribute(fc.Constant(Settings), "mode")),
+            fc.HasLength(defaults, 1, tuple),
+        ),
+    )
+    assert call(X, settings) is not DECLINED
+    assert call(X, Settings()) is call(X, Base()) is call(X, 2) is DECLINED
+    Base.mode = "edge"
+    assert call(X, settings) is DECLINED
+    del Base.mode
+    for helper.__defaults__ in None, (1, 2), (5,):
+        assert (call(X, settings) is DECLINED) == (helper.__defaults__ != (5,))
+
+
+def test_guards_on_context_variables_and_identity():
+    variable = ContextVar("variable", default=len)
+    apart = fc.Identical(fc.Argument(0), fc.Argument(1), False)
+    call = entry(2, guards=(fc.Same(fc.ContextValue(variable), len), apart))
+    assert call(X, None) is not DECLINED and call(X, X) is DECLINED
+    variable.set(abs)
+    assert call(X, None) is DECLINED
+
+
 def test_arguments_from_dicts_and_cells_are_read_at_each_call():
     scope, cell = {"x": X}, CellType(2)
-    fetched = fc.GivenArray(fc.Item(scope, "x"), INT64), fc.GivenScalar(fc.Cell(cell), int)
+    fetched = fc.GivenArray(fc.Item(scope, "x"), INT64), fc.GivenScalar(fc.Cell(fc.Constant(cell)), int)
     call, count = entry(0, parameters=(*fetched, NEW, NEW)), sys.getrefcount(X)
     np.testing.assert_array_equal(call(), X * 2)
     assert sys.getrefcount(X) == count
