@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,25 +17,29 @@ from jittir.calling.arguments import Array
 from jittir.dispatch import jit
 from jittir.trace.refusals import refusal
 
+Cases: TypeAlias = Callable[[], Iterable[Sequence[Any]]]
+
 _verdicts: dict[str, bool] = {}
 
 
-def require_agreement(
-    name: str,
-    real: Callable[..., Any],
-    form: Callable[..., Any],
-    cases: Callable[[], Iterable[Sequence[Any]]],
-    tolerance: float = 0,
-) -> None:
-    """Raises a refusal unless `form(*case)`, compiled, gives `real(*case)` for each of `cases()`.
+def agrees(
+    name: str, real: Callable[..., Any], form: Callable[..., Any], cases: Cases, tolerance: float = 0
+) -> bool:
+    """Whether `form(*case)`, compiled, gives `real(*case)` for each of `cases()`.
 
     `name` identifies the variant, in the user's terms. Arrays and numbers reach `form` as stand-ins, so cases
     that differ only in sizes share a kernel. Floats may differ by `tolerance` times the largest magnitude.
     """
     if name not in _verdicts:
         # In an empty context the trace in progress is out of sight, so `form` runs instead of joining it.
-        _verdicts[name] = Context().run(_agrees, real, form, cases, tolerance)
-    if not _verdicts[name]:
+        _verdicts[name] = Context().run(_compare, real, form, cases, tolerance)
+    return _verdicts[name]
+
+
+def require_agreement(
+    name: str, real: Callable[..., Any], form: Callable[..., Any], cases: Cases, tolerance: float = 0
+) -> None:
+    if not agrees(name, real, form, cases, tolerance):
         raise refusal(
             f"the installed version of {name} gives other values than jittir's form of it",
             "call it outside the jitted function",
@@ -47,12 +51,7 @@ def noise(*shape: int, dtype: Any = np.uint8) -> Array:
     return np.random.default_rng(shape).integers(0, 256, shape).astype(dtype)
 
 
-def _agrees(
-    real: Callable[..., Any],
-    form: Callable[..., Any],
-    cases: Callable[[], Iterable[Sequence[Any]]],
-    tolerance: float,
-) -> bool:
+def _compare(real: Callable[..., Any], form: Callable[..., Any], cases: Cases, tolerance: float) -> bool:
     # No option changes a result, and without these two the kernel compiles several times as fast.
     compiled = jit(form, dynamic=True, strict=True, vectorize=False, partition=False)
     for case in cases():

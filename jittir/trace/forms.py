@@ -21,6 +21,8 @@ _F = TypeVar("_F", bound=Form)
 _PROVIDERS = (
     ("numpy", "jittir.trace.functions"),
     ("scipy.ndimage", "jittir.libraries.ndimage"),
+    ("cv2", "jittir.libraries.opencv"),
+    ("PIL.Image", "jittir.libraries.pillow"),
 )
 """A library, and a module that registers forms for it. The module is imported once the library has been."""
 
