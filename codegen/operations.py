@@ -6,9 +6,10 @@ import math
 from dataclasses import dataclass
 from typing import assert_never
 
-from jittir.codegen import elementary, integers
+from jittir.codegen import integers
 from jittir.codegen.casts import FLOAT16, cast
-from jittir.codegen.shuffles import extract, gather
+from jittir.codegen.elementary import FUNCTIONS
+from jittir.codegen.elementary.rare import libm
 from jittir.codegen.ssa import Value
 from jittir.codegen.target import Target
 from jittir.ir.dtype import BOOL, FLOAT32
@@ -83,9 +84,9 @@ class Operations:
             case "shr":
                 return integers.shift_right(x, y)
             case "pow":
-                return _libm(op, x, y) if is_float else integers.power(x, y)
+                return FUNCTIONS[op](x, y) if is_float else integers.power(x, y)
             case "atan2" | "hypot":
-                return _libm(op, x, y)
+                return FUNCTIONS[op](x, y)
             case "copysign":
                 return x.intrinsic(op, y)
             case "mul_high":
@@ -118,41 +119,15 @@ def _unary(op: UnaryOp, x: Value) -> Value:
             return abs(x) < math.inf
         case "rsqrt":
             return 1 / x.intrinsic("sqrt")
-        case "exp":
-            return elementary.exp(x)
-        case "exp2":
-            return elementary.exp2(x)
-        case "log":
-            return elementary.log(x)
-        case "log2":
-            return elementary.log2(x)
-        case "sigmoid":
-            return elementary.sigmoid(x)
-        case "tanh":
-            return elementary.tanh(x)
-        case "exp10":
-            # Not every libm has exp10.
-            return _libm("pow", x.like(10), x)
-        case "expm1" | "log10" | "log1p" | "erf" | "sin" | "cos" | "tan" | "asin" | "acos" | "atan":
-            return _libm(op, x)
-        case "sinh" | "cosh" | "asinh" | "acosh" | "atanh":
-            return _libm(op, x)
         case _:
-            assert_never(op)
-
-
-def _libm(name: str, *operands: Value) -> Value:
-    builder, dtype = operands[0].builder, operands[0].dtype
-    name += "f" if dtype.bits == 32 else ""
-    lanes = [[extract(operand.frozen(), lane) for operand in operands] for lane in range(dtype.lanes)]
-    return gather([builder.call_pure(dtype.scalar, name, *arguments) for arguments in lanes])
+            return FUNCTIONS[op](x)
 
 
 def _divide_floats(op: BinaryOp, x: Value, y: Value) -> Value:
     """Python's `divmod`, which numpy follows: the quotient is made to agree with the exact remainder."""
     if op == "truncdiv":
         return (x / y).intrinsic("trunc")
-    remainder = _libm("fmod", x, y)
+    remainder = libm("fmod", x, y)
     if op == "truncmod":
         return remainder
     zero = x.like(0)
