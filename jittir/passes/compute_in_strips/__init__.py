@@ -64,7 +64,7 @@ def _interleaved(
         if plan := chain and schedule(chain, nest.facts, options):
             taken.update(plan.nests)
             notes.append(_describe(plan))
-        results.append(emit(plan, nest.facts) if plan else nest.stmt)
+        results.append(emit(plan, nest.facts, options) if plan else nest.stmt)
     return unflatten(allocations, reversed(results)) if taken else None
 
 

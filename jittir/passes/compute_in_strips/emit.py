@@ -4,27 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from math import gcd
 
 from jittir.analysis.dependence import INDEPENDENT
-from jittir.analysis.nests import INTERLEAVES, perfect_nest, rebuild_nest
+from jittir.analysis.nests import INTERLEAVES, rebuild_nest
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
-from jittir.ir.index import ONE, ZERO, Checked, Index, IndexVar, as_index, ceil_div
+from jittir.ir.index import ONE, ZERO, Checked, Index, IndexVar, as_index, ceil_div, product
 from jittir.ir.logic import all_of, choice, ge, in_range, likely, lt, maximum, minimum
 from jittir.ir.node import Node
 from jittir.ir.stmt import NO_ATTRIBUTES, Allocate, For, Let, Stmt, Store, branch, seq
 from jittir.ir.traverse import rewrite, substitute
-from jittir.passes.compute_in_strips.chains import Nest
+from jittir.options import Options
+from jittir.passes.compute_in_strips.chains import Nest, Producer
 from jittir.passes.compute_in_strips.schedule import Cut, Schedule
+from jittir.passes.compute_in_strips.siblings import grouped
 from jittir.passes.compute_in_strips.sweeps import Rows
 
 _INTERLEAVING = NO_ATTRIBUTES.set(INTERLEAVES, True)
 
 
-def emit(plan: Schedule, facts: Facts) -> Stmt:
+def emit(plan: Schedule, facts: Facts, options: Options) -> Stmt:
     axes: list[_Tiles] = []
     for cut in plan.cuts:
         axes.append((_RollingRows if cut.is_rolling else _Tiles)(cut, plan, facts))
@@ -34,9 +37,12 @@ def emit(plan: Schedule, facts: Facts) -> Stmt:
         shape = list(producer.shape)
         for axis in axes:
             shape[axis.sweep.axes[producer]] = axis.capacity(axis.sweep.of(producer))
+        shape = _with_aligned_rows(shape, producer, plan, options.machine.line_bytes)
         scratch |= {buffer: replace(buffer, shape=tuple(shape)) for buffer in producer.buffers}
 
-    body = seq([_restricted(nest, plan, axes, scratch) for nest in plan.nests])
+    owners = {buffer: producer for producer in plan.producers for buffer in producer.buffers}
+    groups = grouped(plan, options.tuning.max_joined_stages)
+    body = seq([_restricted(group, axes, owners, scratch) for group in groups])
     for axis in axes:
         body = axis.advancing(body)
     for buffer in scratch.values():
@@ -46,32 +52,65 @@ def emit(plan: Schedule, facts: Facts) -> Stmt:
     return body
 
 
-def _restricted(nest: Nest, plan: Schedule, axes: list[_Tiles], scratch: dict[Buffer, Buffer]) -> Stmt:
-    """`nest` for only the rows that are due, reading and writing scratch."""
-    owners = {
-        buffer: producer for producer in plan.producers for buffer in producer.buffers if buffer in scratch
-    }
-    # In a periodic stage, the row that is due may lie outside the buffer, and stands for one inside.
-    due = {axis: IndexVar(axis.sweep.loops[nest].var.name) for axis in axes}
+def _with_aligned_rows(
+    shape: list[Index], producer: Producer, plan: Schedule, line_bytes: int
+) -> list[Index]:
+    """`shape`, with rows padded to whole cache lines, so that a vector of each row is aligned if one is."""
+    axis = max(cut.sweep.axes[producer] for cut in plan.cuts) + 1
+    if axis == len(shape) or shape[axis - 1] == ONE:
+        return shape
+    item_bytes = producer.buffers[0].dtype.itemsize * (product(shape[axis + 1 :]).value or line_bytes)
+    multiple = line_bytes // gcd(line_bytes, item_bytes)
+    padded = ceil_div(shape[axis], multiple) * multiple
+    if padded == shape[axis] or 0 < (shape[axis].value or 0) < 8 * multiple:
+        return shape
+    # An access past the end of a row has to raise, and would now land in the padding.
+    reads = [
+        read
+        for nest in (*producer.nests, *producer.readers)
+        for buffer in producer.buffers
+        for read in nest.loads.get(buffer.storage, ())
+    ]
+    if all(nest.loop_over(axis) for nest in producer.nests) and all(
+        known.proves(lt(load.indices[axis], shape[axis])) for load, known in reads
+    ):
+        return [*shape[:axis], padded, *shape[axis + 1 :]]
+    return shape
 
-    def in_scratch(node: Node) -> Node | None:
+
+def _restricted(
+    group: list[Nest], axes: list[_Tiles], owners: dict[Buffer, Producer], scratch: dict[Buffer, Buffer]
+) -> Stmt:
+    """One nest for all of `group`, over only the rows that are due, which reads and writes scratch."""
+    nest = group[0]
+    # In a periodic stage, the row that is due may lie outside the buffer, and stands for one inside.
+    due = {axis: IndexVar("due") for axis in axes}
+
+    def in_scratch(member: Nest, node: Node) -> Node | None:
         if not isinstance(node, Load | Store) or (producer := owners.get(node.buffer)) is None:
             return None
         indices = list(node.indices)
         for axis in axes:
             sweep, at = axis.sweep, axis.sweep.axes[producer]
-            index, var = indices[at], sweep.loops[nest].var
-            if reach := sweep.reaches.get((nest, node.buffer)):
+            index, var = indices[at], sweep.loops[member].var
+            if reach := sweep.reaches.get((member, node.buffer)):
                 if index in reach.unproved:
                     # Scratch has a place for any row, so it cannot tell that one is out of range.
                     index = as_index(Checked(index, producer.shape[at], f"axis {at} of {node.buffer.name}"))
                 index = reach.unwrapped.get(index, index)
-            is_per_row = index.free <= nest.stmt.free | var.free
+            is_per_row = index.free <= member.stmt.free | var.free
             indices[at] = axis.place(index + due[axis].index - var.index, sweep.of(producer), is_per_row)
         return replace(node, buffer=scratch[node.buffer], indices=tuple(indices))
 
-    loops, body = perfect_nest(nest.stmt)
-    body = rewrite(body, in_scratch)
+    def body_of(member: Nest) -> Stmt:
+        renamed = {
+            old.var: new.var.index
+            for old, new in zip(member.loops, nest.loops, strict=True)
+            if old is not new
+        }
+        return substitute(rewrite(member.loops[-1].body, partial(in_scratch, member)), renamed)
+
+    loops, body = nest.loops, seq(map(body_of, group))
     around: list[Callable[[Stmt], Stmt]] = []
     for axis in axes:
         loop, rows = axis.sweep.loops[nest], axis.sweep.rows[nest]

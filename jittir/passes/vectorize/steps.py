@@ -1,6 +1,6 @@
 """Covers the range of a loop with steps, each of which does several iterations as vectors.
 
-The stores of a long row can start on a cache line boundary, to align them or to stream them past the cache.
+The steps of a long row can start on a cache line boundary, to align them or to stream stores past the cache.
 Either splits the row into a head up to the first boundary, whole lines, and a tail. Either takes the loop as
 it would otherwise be (`ordinary`), and keeps it for the sizes at which the split does not pay.
 """
@@ -10,15 +10,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from jittir.analysis.nests import step_along
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.cost.estimate import Estimate
 from jittir.cost.operations import ARITHMETIC, cost_of
+from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load, Shuffle
 from jittir.ir.index import ONE, ZERO, Index, IndexVar, ToAlignment, as_index, ceil_div, coefficient_of
 from jittir.ir.logic import FALSE, all_of, ge, maximum, minimum, negate
-from jittir.ir.stmt import PASS, For, Let, Stmt, Store, branch, seq
-from jittir.ir.traverse import substitute
+from jittir.ir.node import Trait
+from jittir.ir.stmt import PASS, For, Let, Stmt, Store, branch, seq, statements_of
+from jittir.ir.traverse import loads_of, substitute
 from jittir.options import Options
 
 
@@ -99,8 +102,8 @@ def aligned_if_long(steps: Steps, ordinary: Stmt, facts: Facts) -> Stmt:
 
     The first and the last step overlap the aligned ones, so nothing in the loop may accumulate.
     """
-    store, extent, factor = _forward_store(steps), steps.loop.stop, steps.factor
-    if store is None or factor * store.buffer.dtype.itemsize != steps.options.machine.line_bytes:
+    access, extent, factor = _access_to_align(steps), steps.loop.stop, steps.factor
+    if access is None:
         return ordinary
     pays = simplify(ge(extent, steps.options.tuning.long_row_vectors * factor), facts)
     if pays == FALSE:
@@ -108,7 +111,26 @@ def aligned_if_long(steps: Steps, ordinary: Stmt, facts: Facts) -> Stmt:
     head = IndexVar("first_line")
     lines = steps.repeated(head.index, (extent - head.index - 1) // factor)
     row = seq([steps.at(ZERO), lines, steps.at(extent - factor)])
-    return branch(pays, Let(head, _iterations_to_line(steps, store), row), ordinary)
+    return branch(pays, Let(head, _iterations_to_line(steps, access), row), ordinary)
+
+
+def _access_to_align(steps: Steps) -> Load | Store | None:
+    """The access whose alignment spares the most vectors a second cache line. A store counts as two.
+
+    The rows of one buffer are taken to start at the same place in a line.
+    """
+    var, line_bytes = steps.loop.var, steps.options.machine.line_bytes
+    stores = [store for store in statements_of(steps.tile) if isinstance(store, Store)]
+    if len(stores) < len(statements_of(steps.tile)) or any(step_along(store, var) != 1 for store in stores):
+        return None
+    if any(steps.factor * store.buffer.dtype.itemsize != line_bytes for store in stores):
+        return None
+    loads = [load for load in loads_of(steps.tile) if load.lanes * load.dtype.itemsize == line_bytes]
+    alike: dict[tuple[Buffer, int], list[Load | Store]] = {}
+    for access in (*stores, *stores, *loads):
+        if step_along(access, var) == 1 and not any(i.traits & Trait.MAY_FAIL for i in access.indices):
+            alike.setdefault((access.buffer, access.indices[-1].constant % steps.factor), []).append(access)
+    return max(alike.values(), key=len)[0] if alike else None
 
 
 def streamed_if_large(steps: Steps, ordinary: Stmt, facts: Facts) -> Stmt:
@@ -151,6 +173,6 @@ def _forward_store(steps: Steps) -> Store | None:
     return None
 
 
-def _iterations_to_line(steps: Steps, store: Store) -> Index:
-    first = tuple(substitute(index, {steps.loop.var: ZERO}) for index in store.indices)
-    return as_index(ToAlignment(store.buffer, first, steps.options.machine.line_bytes))
+def _iterations_to_line(steps: Steps, access: Load | Store) -> Index:
+    first = tuple(substitute(index, {steps.loop.var: ZERO}) for index in access.indices)
+    return as_index(ToAlignment(access.buffer, first, steps.options.machine.line_bytes))
