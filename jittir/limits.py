@@ -6,6 +6,12 @@ MAX_DEPTH = 2000
 MAX_TRACED_OPERATIONS = 1500
 """Array operations in one jitted function. Each one's result is a level of `MAX_DEPTH`."""
 
+MAX_EVALUATED_INSTRUCTIONS = 2_000_000
+"""Bytecode instructions in one trace. More would take too many seconds to evaluate."""
+
+MAX_EVALUATED_DEPTH = 100
+"""Python calls inside one another in a trace."""
+
 MAX_SORTED_ELEMENTS = 49
 """Elements in a traced sort or median. A network for more takes too long to compile. A 7x7 window fits."""
 

@@ -1,0 +1,427 @@
+"""Decides how a call is made. In order of preference, it is
+
+modelled      if the answer would give a stand-in or a shadow away, as that of `isinstance` would (`models`)
+traced        through the table of traced forms, or numpy's dispatch to a stand-in
+just made     if it is known to be pure, and its arguments are plain data
+evaluated     if it is written in Python
+a host step   if it cannot run code of the user's, which might read or write anything
+refused
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import _lru_cache_wrapper, partial
+from types import FunctionType, MethodType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jittir.dispatch.evaluator import attributes, containers, kinds, models, objects
+from jittir.dispatch.evaluator.reads import ABSENT, constant_key
+from jittir.dispatch.values import Wrapper, token
+from jittir.errors import TraceError
+from jittir.trace import Size
+from jittir.trace.forms import form_of
+from jittir.trace.host import name_of
+from jittir.trace.refusals import refusal
+
+if TYPE_CHECKING:
+    from jittir.dispatch.evaluator.evaluation import Evaluation
+
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_COMPARING = (operator.eq, operator.ne, operator.contains, set, frozenset, str, repr, format)
+"""These may be given functions and modules, since they do not call them."""
+_TEXT = (str, repr, ascii, format, hash)
+
+
+def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    kind = type(callee)
+    if (result := models.call(run, callee, args, kwargs)) is not NotImplemented:
+        return result
+    if kind is Callback or (kind is MethodType and _is_our_own(callee.__self__)):
+        return callee(*args, **kwargs)
+    if kind is MethodType:
+        if kinds.is_stand_in(callee.__self__):
+            return call_pure(run, callee.__func__, (callee.__self__, *args), kwargs)
+        if kinds.varies(callee) and kinds.is_installed(kinds.package_of(kinds.module_of(callee))):
+            return _call_method_of_opaque(run, callee, args, kwargs)
+        return run.call(callee.__func__, callee.__self__, *args, **kwargs)
+    if kind is partial:
+        function, first, keywords = (run.heap.field(callee, name) for name in ("func", "args", "keywords"))
+        return run.call(function, *first, *args, **{**run.heap.fill(keywords), **kwargs})
+    if issubclass(kind, Wrapper):
+        return _call_jitted(run, callee, args, kwargs)
+    if kind is _lru_cache_wrapper:
+        return _call_cached(run, callee, args, kwargs)
+    if kind in kinds.UNBOUND_BUILTINS and args:
+        if kinds.is_stand_in(args[0]):
+            return run.call(attributes.get(run, args[0], callee.__name__), *args[1:], **kwargs)
+        return run.call(callee.__get__(args[0], type(args[0])), *args[1:], **kwargs)
+    if kind in kinds.BOUND_BUILTINS and not isinstance(callee.__self__, ModuleType | type | None):
+        if kinds.is_container(callee.__self__) or isinstance(
+            callee.__self__, (tuple, *kinds.FROZEN_MAPPINGS)
+        ):
+            return containers.call_method(run, callee, args, kwargs)
+        return _call_method_of_opaque(run, callee, args, kwargs)
+    if kinds.is_stand_in(callee):
+        return call_pure(run, callee, args, kwargs, may_step=False)
+    if kind is FunctionType:
+        return _call_function(run, callee, args, kwargs)
+    if kinds.is_user_object(callee) and (method := objects.special(run, callee, "__call__")):
+        return run.call(method, callee, *args, **kwargs)
+    if (kinds.is_pure(callee) and not run.is_opaque(callee)) or kinds.is_seeding(callee, args, kwargs):
+        return call_pure(run, callee, args, kwargs)
+    if issubclass(kind, type) and not kinds.is_builtin_class(callee) and not kinds.varies(callee):
+        return _instantiate(run, callee, args, kwargs)
+    return _call_unknown(run, callee, args, kwargs)
+
+
+def _is_our_own(value: Any) -> bool:
+    """Whether it is one of the evaluator's objects, such as a generator."""
+    return kinds.is_within(type(value).__module__, (__package__,))
+
+
+@dataclass(slots=True)
+class Survey:
+    """What some arguments hold, at any depth."""
+
+    stand_ins: bool = False
+    code: bool = False
+    """Functions, classes or modules that are not known to be pure."""
+    opaque: Any = None
+    """An object from outside whose state only C code can see."""
+    instance: Any = None
+    """An object whose class is written in Python."""
+    made: Any = None
+    """An object made in this call whose state only C code can see."""
+
+
+def survey(run: Evaluation, values: Iterable[Any]) -> Survey:
+    """Also fills every shadow in the values, since C code is about to look at them."""
+    found, pending, seen = Survey(), list(values), set()
+    for value in pending:
+        kind = type(value)
+        if id(value) in seen or token(value) is not None:
+            continue
+        seen.add(id(value))
+        run.use(value)
+        if kind is Callback:
+            found.code = True
+        elif kinds.is_stand_in(value):
+            found.stand_ins |= (
+                kinds.is_symbolic(value) or value.__class__ is not kind or hasattr(value, "program")
+            )
+        elif kind is slice:
+            pending += [value.start, value.stop, value.step]
+        elif kinds.is_container(value) or issubclass(
+            kind, (tuple, frozenset, *_VIEWS, *kinds.FROZEN_MAPPINGS)
+        ):
+            if any(objects.special(run, value, f"__{name}__") for name in ("getitem", "iter", "len", "eq")):
+                found.instance = value
+            elif isinstance(run.heap.fill(value), Mapping):
+                pending += [*value, *value.values()]
+            else:
+                pending += value
+        elif kind is MethodType:
+            found.code |= not kinds.is_pure(value)
+            pending.append(value.__self__)
+        elif kinds.is_user_object(value):
+            found.instance = value
+        elif run.is_opaque(value) and not issubclass(kind, (ModuleType, FunctionType, partial, Wrapper)):
+            found.opaque = value
+        elif callable(value) or kind is ModuleType:
+            run.heap.pin(value)
+            found.code |= not kinds.is_pure(value)
+        elif kinds.has_hidden_state(value):
+            found.made = value
+    return found
+
+
+class Callback:
+    """A function of the user's in the hands of C code or of jittir. Calling it evaluates it."""
+
+    def __init__(self, run: Evaluation, function: Any) -> None:
+        self._run, self.__wrapped__ = run, function
+        self.__name__ = getattr(function, "__name__", "function")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = self._run.call(self.__wrapped__, *args, **kwargs)
+        found = survey(self._run, [result])
+        if (found.instance or found.opaque) is not None and not self._run.is_real:
+            raise refusal(f"{self.__name__} gives an object to code that cannot be followed", "use a loop")
+        return result
+
+
+def concrete(run: Evaluation, value: Any) -> Any:
+    """`value` with real numbers for the stand-ins of numbers in it. The trace then holds only for those."""
+    kind = type(value)
+    if kind is Size:
+        return int(value)
+    if kinds.is_symbolic_number(value):
+        return run.value_of(value)
+    if kind is slice:
+        return slice(*concrete(run, (value.start, value.stop, value.step)))
+    if kind in (tuple, list, dict) and constant_key(value) is None and survey(run, [value]).stand_ins:
+        items = [concrete(run, item) for item in (value.values() if kind is dict else value)]
+        return dict(zip(value, items, strict=True)) if kind is dict else kind(items)
+    return value
+
+
+def call_pure(
+    run: Evaluation,
+    callee: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    may_step: bool = True,
+    also: Any = None,
+) -> Any:
+    """Calls what looks only at its arguments and at `also`. It gets stand-ins, if it takes them."""
+    args = [_prepared(run, callee, each) for each in args]
+    kwargs = {name: _prepared(run, callee, each) for name, each in kwargs.items()}
+    everything = [also, *args, *kwargs.values()]
+    found = survey(run, [each for each in everything if type(each) is not Callback])
+    has_callback = any(type(each) is Callback for each in everything)
+    if run.is_real:
+        return callee(*args, **kwargs)
+    if found.instance is not None or found.opaque is not None or (found.code and not _only_compares(callee)):
+        if not may_step:
+            raise _too_opaque(callee, found)
+        return _call_unknown(run, callee, args, kwargs)
+    is_text = _makes_text(callee, args)
+    if is_text and found.stand_ins:
+        args, kwargs = concrete(run, args), concrete(run, kwargs)
+        found = survey(run, [*args, kwargs])
+    try:
+        if (form := form_of(callee)) and (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
+            return result
+        if not found.stand_ins:
+            return (run.traced if has_callback else run.vouched)(callee, *args, **kwargs)
+        if is_text:
+            raise refusal(
+                "the text of a traced array is not known until the kernel runs", "format it outside"
+            )
+        if type(callee) is FunctionType and kinds.package_of(kinds.module_of(callee)) not in (
+            "jittir",
+            "einops",
+        ):
+            return _evaluate_library(run, callee, args, kwargs, is_pure=True)
+        return _with_stand_ins(run, callee, args, kwargs)
+    except TraceError as error:
+        if not may_step or has_callback or kinds.package_of(kinds.module_of(callee)) == "jittir":
+            raise
+        return run.instead_of(error, callee, args, kwargs)
+
+
+def _with_stand_ins(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    try:
+        return run.traced(callee, *args, **kwargs)
+    except TypeError as error:
+        # C code may insist on a real number, or on one that can be hashed.
+        if isinstance(error, TraceError) or any(isinstance(each, np.ndarray) for each in args):
+            raise
+        real_args, real_kwargs = concrete(run, list(args)), concrete(run, dict(kwargs))
+        is_real = not survey(run, [real_args, real_kwargs]).stand_ins
+        return (run.vouched if is_real else run.traced)(callee, *real_args, **real_kwargs)
+
+
+def _prepared(run: Evaluation, callee: Any, argument: Any) -> Any:
+    """An argument in a form that `survey` can see through."""
+    kind = type(argument)
+    if token(argument) is not None or kinds.is_symbolic(argument):
+        return argument
+    if issubclass(kind, Iterator) and not run.is_opaque(argument) and not kinds.is_user_object(argument):
+        is_lazy_stand_in = kinds.package_of(kind.__module__) == "jittir" and not _is_our_own(argument)
+        if kinds.package_of(kinds.module_of(callee)) != "numpy" or not is_lazy_stand_in:
+            run.use(argument)
+            return list(argument)
+    is_function = issubclass(kind, (FunctionType, MethodType, partial, Wrapper, *kinds.BOUND_BUILTINS))
+    if is_function and not _only_compares(callee):
+        is_trusted = kinds.is_immutable(argument) and kinds.is_pure(argument)
+        return (
+            argument
+            if is_trusted and kinds.module_of(callee) not in ("builtins", "_functools")
+            else Callback(run, argument)
+        )
+    return argument
+
+
+def _only_compares(callee: Any) -> bool:
+    return any(callee is each for each in _COMPARING)
+
+
+def _makes_text(callee: Any, args: Sequence[Any]) -> bool:
+    is_formatting = callee in (operator.mod, operator.imod) and isinstance(args[0], str | bytes)
+    is_exception = isinstance(callee, type) and issubclass(callee, BaseException)
+    is_method = type(callee) in kinds.BOUND_BUILTINS and isinstance(callee.__self__, str)
+    return is_formatting or is_exception or is_method or any(callee is each for each in _TEXT)
+
+
+def _too_opaque(callee: Any, found: Survey) -> TraceError:
+    culprit = next((each for each in (found.instance, found.opaque, found.made) if each is not None), None)
+    what = "a function" if culprit is None else f"a {type(culprit).__name__}"
+    return refusal(
+        f"what {name_of(callee)} does with {what} cannot be followed", "pass it arrays and numbers"
+    )
+
+
+def _call_unknown(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """A host step, unless a traced form takes the call."""
+    if run.is_real:
+        return run.host_step(callee, args, kwargs, is_pure=False)
+    found, reason = survey(run, [*args, *kwargs.values()]), None
+    if found.instance is not None and kinds.is_installed(kinds.package_of(type(found.instance).__module__)):
+        run.hand_over([*args, *kwargs.values()])
+    elif found.instance is not None or found.made is not None or found.code:
+        raise _too_opaque(callee, found)
+    elif found.opaque is None and (form := form_of(callee)):
+        try:
+            if (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
+                return result
+        except TraceError as error:
+            reason = run.unless_final(error)
+    if not callable(callee):
+        raise run.vouch(TypeError(f"{callee.__class__.__name__!r} object is not callable"))
+    owner = getattr(callee, "__self__", None)
+    if kinds.needs_its_caller(callee) or any(
+        map(kinds.may_run_user_code, [callee, owner, *args, *kwargs.values()])
+    ):
+        raise refusal(f"{name_of(callee)} may read or change anything", "call it outside the jitted function")
+    run.heap.pin(callee)
+    has_state = found.opaque is not None or found.instance is not None or run.is_opaque(owner)
+    return run.host_step(
+        callee, args, kwargs, is_pure=False, reason=reason, varies=has_state or kinds.varies(callee)
+    )
+
+
+def _call_method_of_opaque(
+    run: Evaluation, method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    owner = method.__self__
+    if run.heap.outsider(method) is None and not run.is_opaque(owner) and not kinds.is_user_object(owner):
+        if kinds.is_pure_method(method):
+            return call_pure(run, method, args, kwargs, may_step=False, also=owner)
+    elif kinds.is_immutable(method) and kinds.is_pure_method(method):
+        return call_pure(run, method, args, kwargs)
+    if kinds.is_user_object(owner):
+        run.hand_over([owner])
+    elif not (run.is_real or run.heap.outsider(method) or run.is_opaque(owner) or type(owner) is np.ndarray):
+        raise refusal(f"{name_of(method)} cannot be traced", "call it outside the jitted function")
+    return _call_unknown(run, method, args, kwargs)
+
+
+def _call_function(
+    run: Evaluation, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    module = kinds.module_of(function)
+    package = kinds.package_of(module)
+    if kinds.is_pure(function) or kinds.is_seeding(function, args, kwargs):
+        return call_pure(run, function, args, kwargs)
+    is_library = kinds.is_installed(package) and package != run.home
+    if form_of(function) or (is_library and kinds.varies(function)):
+        return _call_unknown(run, function, args, kwargs)
+    if is_library and kinds.is_plain_data([*args, *kwargs.values()]) and not function.__closure__:
+        return _evaluate_library(run, function, args, kwargs, is_pure=False)
+    if is_library and kinds.is_plain_data([*args, *kwargs.values()]) and kinds.wraps_library(function):
+        return _evaluate_library(run, function, args, kwargs, is_pure=False)
+    return run.evaluate(function, args, kwargs)
+
+
+def _evaluate_library(
+    run: Evaluation, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any], is_pure: bool
+) -> Any:
+    """Evaluates a library's function like any other. If that fails, it is a host step in the next trace."""
+    site = (function.__code__, *run.site())
+    if run.is_in_library:
+        return run.evaluate(function, args, kwargs)
+    if reason := run.memory.host_calls.get(site):
+        found = survey(run, [*args, *kwargs.values()])
+        if found.code or any(each is not None for each in (found.instance, found.opaque, found.made)):
+            raise _too_opaque(function, found)
+        run.heap.pin(function)
+        return run.host_step(function, args, kwargs, is_pure=is_pure, reason=TraceError(reason))
+    with run.in_library(site):
+        return run.evaluate(function, args, kwargs)
+
+
+def _instantiate(run: Evaluation, kind: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    heap = run.heap
+    if type(method := heap.class_attribute(type(kind), "__call__")) is FunctionType:
+        return run.call(method, kind, *args, **kwargs)
+    new = attributes.get(run, kind, "__new__")
+    is_known = type(new) is FunctionType or new in (object.__new__, dict.__new__, tuple.__new__)
+    if not is_known and not issubclass(kind, BaseException):
+        return _call_unknown(run, kind, args, kwargs)
+    if heap.class_attribute(kind, "__del__") is not ABSENT and not run.is_real:
+        raise refusal(f"a {kind.__name__} has a finalizer, which would run in a trace", "make it outside")
+    instance = run.call(new, kind, *args, **kwargs) if new is not object.__new__ else object.__new__(kind)
+    initialize = heap.class_attribute(kind, "__init__")
+    if initialize is object.__init__ and new is object.__new__ and (args or kwargs):
+        raise TypeError(f"{kind.__name__}() takes no arguments")
+    if issubclass(type(instance), kind) and initialize is not object.__init__:
+        run.call(initialize, instance, *args, **kwargs)
+    return instance
+
+
+def _call_jitted(run: Evaluation, jitted: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    function = run.heap.item(run.heap.instance_dict(jitted), "__wrapped__")
+    if run.is_real or not hasattr(type(jitted), "compilations"):
+        return (
+            run.call(function, *args, **kwargs)
+            if "out" not in kwargs or not run.is_real
+            else jitted(*args, **kwargs)
+        )
+    rest = dict(kwargs)
+    out = None if jitted._dispatcher.has_own_out else rest.pop("out", None)
+    survey(run, [out])
+    return run.hooks.inline(Callback(run, function), args, rest, out)
+
+
+def _call_cached(run: Evaluation, cached: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """What a cache holds for constant arguments is a place like any other, and is looked up in each call."""
+    outsider, key = (
+        run.heap.outsider(cached),
+        (concrete(run, tuple(args)), concrete(run, tuple(kwargs.items()))),
+    )
+    if run.is_real:
+        return cached(*args, **kwargs)
+    if outsider is None or constant_key(key) is None or cached.cache_parameters()["maxsize"] == 0:
+        raise refusal(
+            f"the cache of {name_of(cached)} cannot be guarded for these arguments", "pass constants"
+        )
+    source = outsider.source.then("cached", (*key, constant_key(key)))
+    return run.heap.read(source, run.outside_trace(cached, *key[0], **dict(key[1])))
+
+
+def bind(
+    run: Evaluation, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[Any]:
+    """The values of a function's parameters, in the order of its variables. Defaults are read if used."""
+    code = function.__code__
+    count, names = code.co_argcount, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    values, extra = [*args[:count], *[ABSENT] * (len(names) - min(count, len(args)))], {}
+    is_valid = len(args) <= count or bool(code.co_flags & inspect.CO_VARARGS)
+    for name, value in kwargs.items():
+        if name in names[code.co_posonlyargcount :]:
+            is_valid &= values[names.index(name)] is ABSENT
+            values[names.index(name)] = value
+        else:
+            is_valid &= bool(code.co_flags & inspect.CO_VARKEYWORDS)
+            extra[name] = value
+    for position, name in enumerate(names):
+        if values[position] is ABSENT and position < count:
+            values[position] = run.heap.default(function, position - count)
+        elif (
+            values[position] is ABSENT
+            and (defaults := run.heap.field(function, "__kwdefaults__")) is not None
+        ):
+            values[position] = run.heap.item(defaults, name)
+    if not is_valid or any(value is ABSENT for value in values):
+        inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
+        raise TypeError(f"{function.__name__}() got the wrong arguments")
+    values += [tuple(args[count:])] if code.co_flags & inspect.CO_VARARGS else []
+    return values + ([extra] if code.co_flags & inspect.CO_VARKEYWORDS else [])

@@ -1,0 +1,368 @@
+"""One run of a function for a trace, and what jit remembers from one run to the next."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from types import CodeType, FunctionType
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from jittir.dispatch.evaluator import calls, kinds, loops
+from jittir.dispatch.evaluator.frame import Frame
+from jittir.dispatch.evaluator.heap import Heap
+from jittir.dispatch.evaluator.instructions import NEWEST_VERSION, VERSION, decode
+from jittir.dispatch.evaluator.outcome import Outcome
+from jittir.dispatch.evaluator.reads import Found, Source, raises_on_float_errors
+from jittir.dispatch.values import is_number, token
+from jittir.errors import TraceError
+from jittir.limits import MAX_EVALUATED_DEPTH, MAX_EVALUATED_INSTRUCTIONS
+from jittir.support.stack import deep_recursion
+from jittir.trace.forms import load_forms
+from jittir.trace.host import name_of
+from jittir.trace.refusals import ValueNeeded, refusal, refusals_are_final, refusals_at, user_line
+
+_E = TypeVar("_E", bound=BaseException)
+_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+
+
+class Retrace(Exception):
+    """The function should be traced again: `Memory` has learned how to do it better."""
+
+
+@dataclass(slots=True)
+class Memory:
+    numbers: dict[Source, Hashable] = field(default_factory=dict)
+    """The value of each captured number, or None once it has changed."""
+    host_calls: dict[Hashable, str] = field(default_factory=dict)
+    """The calls of library functions that could not be traced, and why not."""
+    loops: dict[Hashable, loops.Plan] = field(default_factory=dict)
+
+
+class Hooks(Protocol):
+    """What the dispatcher does for an evaluation."""
+
+    def capture(self, source: Source, name: str, value: Any) -> Any:
+        """The stand-in for a captured array or changing number, or the value if it is to be a constant."""
+
+    def host_step(
+        self,
+        callee: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        *,
+        is_pure: bool,
+        reason: TraceError | None,
+        varies: bool,
+    ) -> Any: ...
+
+    def value_of(self, stand_in: Any) -> Any: ...
+
+    def inline(
+        self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: Any
+    ) -> Any:
+        """Makes the call of a jitted function that is inside this one."""
+
+
+class Evaluation:
+    """`args` and `kwargs` are the real ones. With `arrays_only`, a tensor is given numpy's methods."""
+
+    is_real = False
+    """Whether this is a replay, in which there are no stand-ins and every effect happens at once."""
+
+    def __init__(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        hooks: Hooks,
+        memory: Memory,
+        arrays_only: bool = False,
+    ) -> None:
+        self.hooks, self.memory = hooks, memory
+        self.heap = Heap(lambda *leaf: hooks.capture(*leaf), memory.numbers)
+        self.reads = self.heap.reads
+        self.home = kinds.package_of(getattr(function, "__module__", None))
+        """The package of the jitted function, which counts as the user's own even if it is installed."""
+        self.frames: list[Frame] = []
+        self.generators: list[Frame] = []
+        self.loops: list[loops.OpenLoop] = []
+        self.kept_loops: list[Hashable] = []
+        self.settings: list[Any] = []
+        """The contexts such as `np.errstate` that are entered now."""
+        self.handled: BaseException | None = None
+        self.foreign: dict[int, type] = {}
+        """The real type behind each stand-in for an array that is not numpy's."""
+        self.is_in_library = False
+        self.line: tuple[str, int, str] | None = None
+        """The user's innermost line where the run ended or failed."""
+        self._failure: BaseException | None = None
+        self._function, self._args, self._kwargs, self._arrays_only = function, args, kwargs, arrays_only
+        self._vouched: dict[int, BaseException] = {}
+        self._from_steps: dict[int, Any] = {}
+        self._instructions = 0
+
+    def run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Calls the function with these arguments, which have stand-ins in the places of the real leaves."""
+        load_forms()
+        is_ours = kinds.package_of(kinds.module_of(self._function)) == "jittir"
+        if (
+            is_ours
+            and type(self._function) is FunctionType
+            and kinds.is_plain_data([*args, *kwargs.values()])
+        ):
+            return self._function(*args, **kwargs)
+        try:
+            return copy_context().run(self._run, args, kwargs)
+        except Exception as error:
+            if not isinstance(error, Retrace | ValueNeeded) and loops.give_up(self, error):
+                raise Retrace from None
+            raise
+
+    @deep_recursion()
+    def _run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        with refusals_at(self._line):
+            try:
+                function, args, kwargs = self._enter(args, kwargs)
+                returned = self.call(function, *args, **kwargs)
+            finally:
+                while self.settings:
+                    self.settings.pop().__exit__(None, None, None)
+            if any(not frame.is_finished and frame.is_protected() for frame in self.generators):
+                raise refusal("a generator is left inside a `try` or `with`", "run it to its end")
+            return returned
+
+    def _enter(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:
+        heap, root = self.heap, Source(None, "function")
+        if heap.read(Source(None, "errstate"), raises_on_float_errors()):
+            raise refusal(
+                "np.errstate asks for errors that compiled code does not raise", "test with np.isfinite"
+            )
+        self.reads.names[root] = getattr(self._function, "__name__", "self")
+        function = heap.read(root, self._function)
+        code = getattr(self._function, "__code__", None)
+        names = dict(enumerate(code.co_varnames[: code.co_argcount] if isinstance(code, CodeType) else ()))
+        given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+        real: dict[Any, Any] = {**dict(enumerate(self._args)), **self._kwargs}
+        sources = {key: Source(None, "argument", key) for key in given}
+        for key, source in sources.items():
+            self.reads.names[source] = key if isinstance(key, str) else names.get(key, f"args[{key}]")
+            self._assume(source, real[key], given[key])
+        seen = {key: heap.read(source, real[key]) for key, source in sources.items()}
+        return function, [seen[k] for k in range(len(args))], {name: seen[name] for name in kwargs}
+
+    def _assume(self, source: Source, real: Any, given: Any, is_in_dict: bool = False) -> None:
+        """Enters the leaves and constants of an argument, which the dispatcher's own key tells apart."""
+        if kinds.is_symbolic(given) or type(given) is np.ndarray:
+            self.heap.assume(source, real, given)
+            if type(real) not in (np.ndarray, np.memmap) and not is_number(real) and not self._arrays_only:
+                self._note_foreign(real, given)
+        elif is_number(real) or (token(real) is not None and not is_in_dict):
+            self.heap.assume(source, real, given)
+        elif given is not real and isinstance(given, dict | list | tuple):
+            pairs = given.items() if isinstance(given, dict) else enumerate(given)
+            for key, item in pairs:
+                step = source.then("item" if isinstance(given, dict) else "element", key)
+                self._assume(step, real[key], item, isinstance(given, dict))
+
+    def _note_foreign(self, real: Any, given: Any) -> None:
+        if isinstance(real, np.ndarray):
+            raise refusal(f"the meaning of a {type(real).__name__} would be lost", "pass np.asarray of it")
+        if kinds.is_symbolic(given):
+            self.foreign[id(given)] = type(real)
+
+    def outcome(self, returned: Any, placeholder: Callable[[Any], Any]) -> Outcome:
+        try:
+            return Outcome(self.heap, returned, placeholder)
+        except TraceError as error:
+            if loops.give_up(self, error):
+                raise Retrace from None
+            raise
+
+    @property
+    def found(self) -> Found:
+        """What `reads.check` gives for the call that was traced."""
+        return [self.heap.real[source] for source in self.reads.kept]
+
+    # Frames
+
+    def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.call(self, callee, args, kwargs)
+
+    def evaluate(self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        code = self.heap.field(function, "__code__")
+        if obstacle := _obstacle(code):
+            if self.is_real:
+                return function(*args, **kwargs)
+            raise refusal(f"{code.co_name} uses {obstacle}, which cannot be traced", "move that outside")
+        return Frame(self, function, calls.bind(self, function, args, kwargs)).resume()
+
+    @contextmanager
+    def running(self, frame: Frame) -> Iterator[None]:
+        if len(self.frames) >= MAX_EVALUATED_DEPTH and not self.is_real:
+            raise refusal(f"calls are nested more than {MAX_EVALUATED_DEPTH} deep", "use a loop")
+        self.frames.append(frame)
+        try:
+            yield
+            loops.leave(frame)
+            self.line = user_line() if len(self.frames) == 1 else self.line
+        except BaseException as error:
+            if error is not self._failure:
+                self._failure, self.line = error, user_line()
+            raise
+        finally:
+            self.frames.pop()
+
+    def count_instruction(self) -> None:
+        self._instructions += 1
+        if self._instructions > MAX_EVALUATED_INSTRUCTIONS and not self.is_real:
+            raise refusal("the function runs too much Python to be traced", "work on whole arrays")
+
+    def site(self) -> tuple[Hashable, ...]:
+        """Names the instruction that is being executed."""
+        return (self.frames[-1].code, self.frames[-1].position) if self.frames else ()
+
+    def _line(self) -> tuple[str, int] | None:
+        """The innermost line of the user's own."""
+        packages = [(kinds.package_of(kinds.module_of(frame.function)), frame) for frame in self.frames]
+        own = [
+            frame for package, frame in packages if package == self.home or not kinds.is_installed(package)
+        ]
+        if frames := own or self.frames[:1]:
+            return frames[-1].code.co_filename, frames[-1].line
+        code = getattr(self._function, "__code__", None)
+        return (code.co_filename, code.co_firstlineno) if isinstance(code, CodeType) else None
+
+    def use(self, value: Any) -> None:
+        """Notes that an object is looked at, which the loops that are open need to know."""
+        for loop in self.loops:
+            loop.use(value)
+
+    # Exceptions
+
+    def vouch(self, error: _E) -> _E:
+        """Marks an exception as one that the plain function would meet too, so that it may be handled."""
+        self._vouched[id(error)] = error
+        return error
+
+    def vouched(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Makes a call that involves no stand-in."""
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            if not isinstance(error, TraceError | Retrace | Warning | RecursionError | MemoryError):
+                self.vouch(error)
+            raise
+
+    def may_catch(self, error: BaseException, is_protected: bool) -> bool:
+        """Any other exception may be due to a stand-in, or to data. It ends the trace, past all handlers."""
+        if self.is_real or id(error) in self._vouched:
+            return True
+        if is_protected and isinstance(error, Exception) and not isinstance(error, TraceError | Retrace):
+            what = f"a handler may catch this {type(error).__name__}: {error}"
+            raise refusal(what, "test for the case before it arises") from error
+        return False
+
+    def traced(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Makes a call that may involve stand-ins. A refusal counts even if the callee swallows it."""
+        with refusals_are_final():
+            return function(*args, **kwargs)
+
+    def refuse_if_foreign(self, value: Any, name: str) -> None:
+        if self.foreign and (kind := self.foreign.get(id(value))) and hasattr(kind, name):
+            raise refusal(
+                f"{kind.__name__}.{name} need not mean what numpy's does", "convert it with np.asarray first"
+            )
+
+    # Host steps
+
+    def is_handed_over(self, value: Any) -> bool:
+        return id(value) in self._from_steps
+
+    def is_opaque(self, value: Any) -> bool:
+        """Whether it is from outside, and has state that only C code can see."""
+        if id(value) not in self._from_steps and self.heap.outsider(value) is None:
+            return False
+        return kinds.has_hidden_state(value) or id(value) in self._from_steps
+
+    def unless_final(self, error: TraceError) -> TraceError:
+        """A refusal that a host step may answer. Those that ask for another trace are raised."""
+        if isinstance(error, ValueNeeded) or loops.asks_to_unroll(error):
+            raise error
+        return error
+
+    def instead_of(
+        self, error: TraceError, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        """The host step for a pure call that could not be traced."""
+        return self.host_step(callee, args, kwargs, is_pure=True, reason=self.unless_final(error))
+
+    def host_step(
+        self,
+        callee: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        *,
+        is_pure: bool,
+        reason: TraceError | None = None,
+        varies: bool = False,
+    ) -> Any:
+        if self.loops or (self.is_in_library and not is_pure):
+            raise reason or refusal(f"{name_of(callee)} cannot be traced", "call it outside")
+        if not is_pure and self.heap.has_written_to_libraries():
+            raise refusal(
+                f"{name_of(callee)} might read a setting that was just assigned", "assign it outside"
+            )
+        result = self.hooks.host_step(callee, args, kwargs, is_pure=is_pure, reason=reason, varies=varies)
+        if not kinds.is_plain_data([result]) and not isinstance(result, dict):
+            self._from_steps[id(result)] = result
+        return result
+
+    def value_of(self, stand_in: Any, reason: TraceError | None = None) -> Any:
+        if self.loops:
+            raise reason or refusal("Python needs a value inside a loop", "use np.where")
+        self.unless_final(reason) if reason else None
+        return self.hooks.value_of(stand_in)
+
+    def hand_over(self, values: Iterable[Any]) -> None:
+        """Lets a host step have objects of a library. It may change them, so from now on they are opaque."""
+        for value in filter(kinds.is_user_object, values) if not self.is_real else ():
+            is_library = kinds.is_installed(kinds.package_of(type(value).__module__))
+            if not (is_library and self.heap.outsider(value)) or self.heap.writes():
+                raise refusal(
+                    f"what happens to this {type(value).__name__} cannot be followed", "pass arrays"
+                )
+            self.heap.pin(value)
+            self._from_steps[id(value)] = value
+
+    @contextmanager
+    def in_library(self, site: Hashable) -> Iterator[None]:
+        self.is_in_library = True
+        try:
+            yield
+        except TraceError as error:
+            if self.loops or self.is_real:
+                raise
+            self.memory.host_calls[site] = str(self.unless_final(error))
+            raise Retrace from None
+        finally:
+            self.is_in_library = False
+
+    @staticmethod
+    def outside_trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return Context().run(partial(function, *args, **kwargs))
+
+
+@lru_cache(maxsize=1024)
+def _obstacle(code: CodeType) -> str | None:
+    if VERSION > NEWEST_VERSION:
+        return f"the bytecode of Python {VERSION[0]}.{VERSION[1]}"
+    if code.co_flags & _ASYNCHRONOUS:
+        return "async"
+    unknown = next((each.name for each in decode(code) if not hasattr(Frame, each.name)), None)
+    return unknown and {"LOAD_BUILD_CLASS": "a class statement"}.get(unknown, f"the instruction {unknown}")

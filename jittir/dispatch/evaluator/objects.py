@@ -1,0 +1,186 @@
+"""Operators, subscripts, truth and iteration. A special method that is written in Python is evaluated."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from itertools import count
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jittir.dispatch.evaluator import calls, containers, kinds
+from jittir.dispatch.values import token
+from jittir.errors import TraceError
+from jittir.trace.operands import as_traced, stand_in_among
+from jittir.trace.refusals import ValueNeeded, refusal
+
+if TYPE_CHECKING:
+    from jittir.dispatch.evaluator.evaluation import Evaluation
+
+_ARITHMETIC = {
+    **{"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow"},
+    **{"@": "matmul", "&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift"},
+}
+_OPERATORS = {
+    **{symbol: (name, f"r{name}") for symbol, name in _ARITHMETIC.items()},
+    **{f"{symbol}=": (f"i{name}", name, f"r{name}") for symbol, name in _ARITHMETIC.items()},
+    **{"<": ("lt", "gt"), "<=": ("le", "ge"), "==": ("eq", "eq")},
+    **{">": ("gt", "lt"), ">=": ("ge", "le"), "!=": ("ne", "ne")},
+}
+"""The methods to try: those of the left operand, then one of the right."""
+_NUMBERS = (int, float, bool)
+
+
+def special(run: Evaluation, owner: Any, name: str) -> Any:
+    """A special method of the object's class if it is written in Python, and else None."""
+    kind = type(owner)
+    if kinds.is_builtin_class(kind) or kinds.is_stand_in(owner):
+        return None
+    method = run.heap.class_attribute(kind, name)
+    return method if type(method) is FunctionType else None
+
+
+def binary(run: Evaluation, symbol: str, left: Any, right: Any) -> Any:
+    *forward, backward = names = [f"__{name}__" for name in _OPERATORS[symbol]]
+    function = getattr(operator, names[0])
+    if type(left) in _NUMBERS and type(right) in _NUMBERS:
+        return run.vouched(function, left, right)
+    run.refuse_if_foreign(left, forward[-1])
+    run.refuse_if_foreign(right, backward)
+    attempts = [(left, name, right) for name in forward]
+    is_subclass = type(right) is not type(left) and issubclass(type(right), type(left))
+    if not isinstance(left, np.ndarray | np.generic):  # numpy would look inside the other operand.
+        attempts.insert(len(forward) - 1 if is_subclass else len(forward), (right, backward, left))
+    for owner, name, other in attempts:
+        if (method := special(run, owner, name)) and (
+            result := run.call(method, owner, other)
+        ) is not NotImplemented:
+            return result
+    if symbol == "!=" and (special(run, left, "__eq__") or special(run, right, "__eq__")):
+        return not truth(run, binary(run, "==", left, right))
+    if symbol in ("==", "!=") and _compare_by_identity(left, right):
+        return run.heap.are_identical(left, right) == (symbol == "==")
+    if (result := containers.combine(run, symbol, function, left, right)) is not NotImplemented:
+        return result
+    return calls.call_pure(run, function, _with_traced_arrays(run, left, right), {}, may_step=len(names) == 2)
+
+
+def _compare_by_identity(*operands: Any) -> bool:
+    """Whether one is an object of the user's, whose `__eq__` has been tried, and neither is an array."""
+    is_object = [
+        type(x) is FunctionType or (kinds.is_python_object(x) and not kinds.is_stand_in(x)) for x in operands
+    ]
+    is_value = [kinds.is_immutable(x) or type(x).__name__ == "SimpleNamespace" for x in operands]
+    has_array = any(isinstance(x, np.ndarray | np.generic) for x in operands)
+    return not has_array and any(a and not b for a, b in zip(is_object, is_value, strict=True))
+
+
+def _with_traced_arrays(run: Evaluation, left: Any, right: Any) -> list[Any]:
+    """numpy looks for stand-ins neither in a subscript nor inside a tuple, so a real array becomes one."""
+    operands = [left, right]
+    for k, (array, other) in enumerate([(left, right), (right, left)]):
+        if type(array) is np.ndarray and type(other) in (tuple, list):
+            calls.survey(run, [other])
+            if (found := stand_in_among([other])) is not None:
+                operands[k] = as_traced(found.program, array)
+    return operands
+
+
+def unary(run: Evaluation, function: Callable[..., Any], operand: Any, *more: Any) -> Any:
+    name = f"__{function.__name__}__"
+    run.refuse_if_foreign(operand, name)
+    if method := special(run, operand, name):
+        return run.call(method, operand, *more)
+    return calls.call_pure(run, function, (operand, *more), {})
+
+
+def subscript(run: Evaluation, action: str, owner: Any, key: Any, *value: Any) -> Any:
+    """`action` is getitem, setitem or delitem."""
+    name = f"__{action}__"
+    run.refuse_if_foreign(owner, name)
+    if method := special(run, owner, name):
+        return run.call(method, owner, key, *value)
+    is_container = kinds.is_container(owner) or issubclass(type(owner), (tuple, *kinds.FROZEN_MAPPINGS))
+    if is_container and hasattr(type(owner), name):
+        return containers.call_method(run, getattr(owner, name), (key, *value), {})
+    if (
+        type(owner) is np.ndarray
+        and not value
+        and (found := stand_in_among([run.heap.fill(key)])) is not None
+    ):
+        owner = as_traced(found.program, owner)
+    return calls.call_pure(
+        run, getattr(operator, action), (owner, key, *value), {}, may_step=action == "getitem"
+    )
+
+
+def truth(run: Evaluation, value: Any) -> bool:
+    if value is None or type(value) in _NUMBERS:
+        return bool(value)
+    if kinds.is_stand_in(value):
+        try:
+            return bool(run.traced(bool, value))
+        except TraceError as error:
+            if isinstance(error, ValueNeeded) or not kinds.is_symbolic(value):
+                raise
+            return bool(run.value_of(value, error))
+    if method := special(run, value, "__bool__") or special(run, value, "__len__"):
+        return truth(run, run.call(method, value))
+    if kinds.is_container(value):
+        return containers.length(run, value) > 0
+    if run.is_opaque(value) and (hasattr(type(value), "__bool__") or hasattr(type(value), "__len__")):
+        return truth(run, run.host_step(bool, (value,), {}, is_pure=False, varies=True))
+    return bool(run.vouched(bool, value))
+
+
+def are_identical(run: Evaluation, left: Any, right: Any) -> bool:
+    has_number = left is not right and any(map(kinds.is_symbolic_number, (left, right)))
+    if has_number and left.__class__ is right.__class__:
+        return calls.concrete(run, left) is calls.concrete(run, right)
+    return run.heap.are_identical(left, right)
+
+
+def contains(run: Evaluation, owner: Any, item: Any) -> bool:
+    if method := special(run, owner, "__contains__"):
+        return truth(run, run.call(method, owner, item))
+    if isinstance(owner, (dict, set, frozenset, *kinds.FROZEN_MAPPINGS)):
+        return bool(containers.call_method(run, owner.__contains__, (item,), {}))
+    if kinds.is_container(owner) or issubclass(type(owner), tuple) or kinds.is_user_object(owner):
+        return any(
+            run.heap.are_identical(each, item) or truth(run, binary(run, "==", each, item))
+            for each in iterate(run, owner)
+        )
+    return truth(run, calls.call_pure(run, operator.contains, (owner, item), {}))
+
+
+def iterate(run: Evaluation, value: Any) -> Iterator[Any]:
+    """An iterator that C code may use."""
+    run.refuse_if_foreign(value, "__iter__")
+    if method := special(run, value, "__iter__"):
+        value = run.call(method, value)
+        if special(run, value, "__next__"):
+            return _until(run, StopIteration, lambda _: run.call(next, value))
+    elif special(run, value, "__getitem__") and not hasattr(type(value), "__iter__"):
+        return _until(run, IndexError, lambda position: subscript(run, "getitem", value, position))
+    if run.is_opaque(value) and hasattr(type(value), "__iter__"):
+        raise refusal(
+            f"iterating over a {type(value).__name__} from outside the call cannot be traced", "pass a list"
+        )
+    run.use(value)
+    if not hasattr(value.__class__, "__iter__") and not hasattr(value.__class__, "__getitem__"):
+        raise run.vouch(TypeError(f"{value.__class__.__name__!r} object is not iterable"))
+    iterator: Iterator[Any] = (run.vouched if token(value) else run.traced)(iter, run.heap.fill(value))
+    return iterator
+
+
+def _until(run: Evaluation, end: type[Exception], item: Callable[[int], Any]) -> Iterator[Any]:
+    for position in count():
+        try:
+            value = item(position)
+        except end as error:
+            if run.may_catch(error, is_protected=True):
+                return
+            raise
+        yield value

@@ -1,0 +1,165 @@
+"""What a traced call leaves behind: writes to outside objects, and a result. Each later call makes both anew.
+
+They are recorded as templates. A template has a hole for each value that a kernel computes, the place of each
+object that came from outside, and the class and contents of each object that the function made.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import MemberDescriptorType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jittir.dispatch.evaluator import kinds, reads
+from jittir.dispatch.evaluator.heap import Heap
+from jittir.dispatch.evaluator.reads import ABSENT, Found
+from jittir.dispatch.values import token
+from jittir.trace.refusals import refusal
+
+
+class _Hole(NamedTuple):
+    placeholder: Any
+    is_shared: bool
+    """Whether it is stored somewhere, in which case every use of it must be the same object."""
+
+
+class _Outside(NamedTuple):
+    position: int
+
+
+@dataclass(slots=True, eq=False)
+class _Made:
+    kind: Any
+    items: list[Any] = field(default_factory=list)
+    """For a mapping, its keys and values in turn."""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    options: tuple[Any, ...] = ()
+    """For the constructor of a deque or a defaultdict."""
+
+
+class Outcome:
+    def __init__(self, heap: Heap, returned: Any, placeholder: Callable[[Any], Any]) -> None:
+        recorder, writes = _Recorder(heap, placeholder), heap.writes()
+        heap.guard_written_apart(writes)
+        self._writes = [
+            (heap.reads.keep(source), how, key, recorder.template(value, is_stored=True))
+            for source, how, key, value in writes
+        ]
+        self._result = recorder.template(returned, is_stored=False)
+        self.is_plain = not writes and recorder.is_tree
+        """Whether nothing is written, and the result is a tree of new tuples, lists and dicts."""
+        self.tree = self.finish((), lambda placeholder: placeholder) if self.is_plain else None
+        """Such a result, with the placeholders in it."""
+
+    def finish(self, found: Found, fill: Callable[[Any], Any]) -> Any:
+        """Makes the writes, and gives the result. `fill` gives the real value for a placeholder."""
+        made: dict[int, Any] = {}
+        for position, how, key, template in self._writes:
+            target, value = found[position], _build(template, found, fill, made)
+            if how == "field":
+                Heap.apply_field(target, key, value)
+            elif how in ("set", "delete"):
+                base = OrderedDict if isinstance(target, OrderedDict) else dict
+                base.__setitem__(target, key, value) if how == "set" else base.__delitem__(target, key)
+            else:
+                if how == "replace":
+                    target.clear()
+                target.update(value) if type(target) is set else target.extend(value)
+        return _build(self._result, found, fill, made)
+
+
+class _Recorder:
+    def __init__(self, heap: Heap, placeholder: Callable[[Any], Any]) -> None:
+        self._heap, self._placeholder = heap, placeholder
+        self._templates: dict[int, tuple[Any, Any]] = {}
+        self.is_tree = True
+
+    def template(self, value: Any, is_stored: bool) -> Any:
+        kind, outsider = type(value), self._heap.outsider(value)
+        is_computed = kinds.is_symbolic(value) or kind is np.ndarray
+        if token(value) is not None or (kinds.is_immutable(value) and not is_computed):
+            return value
+        # An input that is stored stays that very array. One that is returned is copied, like any result.
+        if outsider and (is_stored or not is_computed):
+            self.is_tree = False
+            return _Outside(self._heap.reads.keep(outsider.source))
+        if id(value) in self._templates:
+            self.is_tree &= kind is tuple
+            return self._templates[id(value)][1]
+        if is_computed:
+            hole = _Hole(self._placeholder(value), is_stored)
+            if is_stored:
+                self._templates[id(value)] = value, hole
+            return hole
+        made = _Made(kind)
+        self._templates[id(value)] = value, made
+        self.is_tree &= kind in (tuple, list, dict, OrderedDict) or hasattr(kind, "_make")
+        items, attributes, options = _parts(value)
+        made.items = [self.template(item, is_stored) for item in items]
+        made.attributes = {name: self.template(part, is_stored) for name, part in attributes.items()}
+        made.options = tuple([self.template(option, is_stored) for option in options])
+        return made
+
+
+def _parts(value: Any) -> tuple[list[Any], dict[str, Any], tuple[Any, ...]]:
+    kind = type(value)
+    if kind is slice:
+        return [value.start, value.stop, value.step], {}, ()
+    if kind is MethodType:
+        return [value.__func__, value.__self__], {}, ()
+    attributes = dict(getattr(value, "__dict__", {}))
+    if issubclass(kind, dict):
+        items = [part for pair in kinds.container_base(value).items(value) for part in pair]
+        return items, attributes, (value.default_factory,) if issubclass(kind, defaultdict) else ()
+    if kind in (list, set, frozenset, deque) or issubclass(kind, tuple):
+        return list(value), attributes, ((), value.maxlen) if kind is deque else ()
+    if kinds.is_stand_in(value) or not kinds.is_python_object(value):
+        raise refusal(
+            "a jitted function returns and stores arrays and numbers, alone or in tuples, lists, dicts and "
+            f"simple objects; got a {value.__class__.__name__}",
+            "make it outside the jitted function",
+        )
+    slots = [
+        n for base in kind.__mro__ for n, each in vars(base).items() if type(each) is MemberDescriptorType
+    ]
+    fields = {name: reads.field(value, name) for name in slots if name != "__dict__"}
+    return [], attributes | {name: part for name, part in fields.items() if part is not ABSENT}, ()
+
+
+def _build(template: Any, found: Found, fill: Callable[[Any], Any], made: dict[int, Any]) -> Any:
+    form = type(template)
+    if form is _Outside:
+        return found[template.position]
+    if form is not _Hole and form is not _Made:
+        return template
+    if id(template) in made:
+        return made[id(template)]
+    if form is _Hole:
+        return made.setdefault(id(template), fill(template.placeholder))
+    kind = template.kind
+    if issubclass(kind, tuple | frozenset | slice | MethodType):
+        items = [_build(item, found, fill, made) for item in template.items]
+        if issubclass(kind, tuple):
+            return made.setdefault(id(template), tuple.__new__(kind, items))
+        return kind(items) if kind is frozenset else kind(*items)
+    # The object is known before its contents are, since those may lead back to it.
+    base = next(base for base in kind.__mro__ if kinds.is_builtin_class(base))
+    value = made[id(template)] = base.__new__(kind)
+    if template.options:
+        base.__init__(value, *[_build(option, found, fill, made) for option in template.options])
+    items = [_build(item, found, fill, made) for item in template.items]
+    if issubclass(kind, dict):
+        for key, item in zip(items[::2], items[1::2], strict=True):
+            base.__setitem__(value, key, item)
+    elif items:
+        value.update(items) if kind is set else value.extend(items)
+    for name, part in template.attributes.items():
+        if type(reads.class_attribute(kind, name)) is MemberDescriptorType:
+            object.__setattr__(value, name, _build(part, found, fill, made))
+        else:
+            vars(value)[name] = _build(part, found, fill, made)
+    return value
