@@ -111,6 +111,16 @@ class Tuning:
     optimize_straight_loops: bool = False
     """LLVM's optimiser adds about 40% to LLVM's time, and makes loops without branches no faster."""
 
+    # Gathers.
+    min_rows_for_a_plan: int = 4
+    """Planning the permutes of a row takes about as long as gathering two rows element by element."""
+    max_window_registers: int = 4
+    """Registers that one group of lanes may pick from. Each is a load, and a permute or half of one."""
+    max_window_ratio: int = 8
+    """Elements in a window for each that is used. Beyond this, the time goes to fetching the input."""
+    min_work_per_gather: int = 2
+    """Arithmetic for each gathered value that repays inserting the values into a vector one by one."""
+
     # Threads.
     cycles_per_thread: int = 100_000
     """The least work that repays waking a thread, which takes tens of microseconds."""

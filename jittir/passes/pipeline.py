@@ -23,6 +23,7 @@ from jittir.passes.hoist_layout import hoist_layout
 from jittir.passes.mark_likely import mark_likely
 from jittir.passes.merge_loops import merge_loops
 from jittir.passes.name_offsets import name_offsets
+from jittir.passes.narrow_integers import narrow_integers
 from jittir.passes.normalize import normalize
 from jittir.passes.parallelize import parallelize
 from jittir.passes.partition import partition
@@ -95,6 +96,7 @@ PIPELINE = (
     Pass(mark_likely, lambda options: options.partition),
     Pass(partition, lambda options: options.partition, (*_LOOPS, mark_likely)),
     Pass(remove_likely),
+    Pass(narrow_integers, lambda options: options.vectorize, (*_LOOPS, remove_likely)),
     Pass(hoist, lambda options: options.hoist, (*_LOOPS, remove_likely)),
     Pass(check_bounds, needs=(*_LOOPS, remove_likely)),
     Pass(merge_loops, needs=_LOOPS),

@@ -25,11 +25,17 @@ from jittir.ir.stmt import For, Stmt, Store
 from jittir.ir.traverse import loads_of, walk_statements
 from jittir.options import Options
 from jittir.passes.vectorize.loops import pack_tile, unroll_factor, vector_loop
-from jittir.passes.vectorize.tile import NotVectorizable, cells_of
+from jittir.passes.vectorize.pack import Packer
+from jittir.passes.vectorize.resampling import PlannedLoop, planned_loop
+from jittir.passes.vectorize.tile import Addresses, NotVectorizable, cells_of
 
 
 def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
     notes: list[str] = []
+    outside: list[Facts] = []
+    """What holds just outside each of the loops that are being visited."""
+    plans: list[PlannedLoop] = []
+    """Those whose loop of rows is still being visited."""
 
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
         if isinstance(stmt, Store) or not stmt.writes:
@@ -37,9 +43,28 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
         if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
             with suppress(NotVectorizable):
-                return pack_tile(cells, None, {}, facts, _tile_vector_bytes(options))
+                return pack_tile(
+                    cells, Packer(Addresses(None), {}, facts, _tile_vector_bytes(options), options)
+                )
         if not isinstance(stmt, For):
             return map_in_scope(stmt, facts, visit)
+        may_plan = stmt.annotations.get(INDEPENDENT) and not (
+            options.overlapping or stmt.traits & Trait.VECTOR
+        )
+        plan = planned_loop(stmt, facts, outside, options) if may_plan else None
+        outside.append(facts)
+        result = visit_loop(stmt, facts)
+        outside.pop()
+        while own := [each for each in plans if each.rows is stmt]:
+            plans.remove(own[0])
+            result = own[0].prepared(result)
+        if plan is None:
+            return result
+        plans.append(plan)
+        notes.append(f"loop {stmt.var.name} gathers by permutes, as planned before loop {plan.rows.var.name}")
+        return plan.planned(result)
+
+    def visit_loop(stmt: For, facts: Facts) -> Stmt:
         try:
             return vectorized(stmt, facts)
         except NotVectorizable as obstacle:

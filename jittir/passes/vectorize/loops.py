@@ -4,30 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from math import gcd
 
+from jittir.analysis.dependence import INDEPENDENT
 from jittir.analysis.nests import is_dense_along, step_along
 from jittir.arith.facts import Facts
 from jittir.cost.machine import CHUNK_BYTES
 from jittir.cost.tuning import Tuning
 from jittir.ir.expr import Expr, Var
-from jittir.ir.index import ZERO, IndexVar
+from jittir.ir.index import ZERO, Index, IndexVar
 from jittir.ir.logic import ge
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Assert, For, If, Let, Seq, Stmt, Store, branch, seq
-from jittir.ir.traverse import loads_of, map_substatements, walk_statements
+from jittir.ir.traverse import loads_of, map_substatements, substitute, walk_statements
 from jittir.limits import MAX_STEP_CELLS
 from jittir.options import Options
+from jittir.passes.vectorize.gathers import GatherPlan
 from jittir.passes.vectorize.pack import Packer
 from jittir.passes.vectorize.steps import Steps, aligned_if_long, streamed_if_large
-from jittir.passes.vectorize.tile import Addresses, Cell, NotVectorizable, cells_of, runs_of
+from jittir.passes.vectorize.tile import Addresses, Cell, NotVectorizable, Point, cells_of, runs_of
 from jittir.support.bits import floor_power_of_two
 
 
-def pack_tile(
-    cells: list[Cell], moving: IndexVar | None, vectors: Mapping[Var, Var], facts: Facts, vector_bytes: int
-) -> Stmt:
-    addresses = Addresses(moving)
+def pack_tile(cells: list[Cell], packer: Packer) -> Stmt:
+    addresses, vectors = packer.addresses, packer.vectors
     stores = dict(cells)
     if not all(addresses.is_regular(store, frozenset((*point, *vectors))) for store, point in stores.items()):
         raise NotVectorizable("it scatters to indices that are not linear")
@@ -42,7 +43,7 @@ def pack_tile(
     if 2 * len(runs) > len(cells):
         raise NotVectorizable("its stores are not next to each other")
     may_overlap = all(store.writes.isdisjoint(store.free) for store in stores)
-    return Packer(addresses, vectors, facts, vector_bytes).stores(runs, may_overlap)
+    return packer.stores(runs, may_overlap)
 
 
 def unroll_factor(loop: For, vector_bytes: int, tuning: Tuning) -> int:
@@ -82,15 +83,18 @@ def vector_loop(loop: For, factor: int, facts: Facts, vector_bytes: int, options
     inside = facts.inside(loop)
 
     def steps_of(count: int) -> Steps:
-        return Steps(loop, _widened(loop.body, loop.var, count, {}, inside, vector_bytes), count, options)
+        return Steps(
+            loop, Widener(loop.var, count, inside, vector_bytes, options).of(loop.body), count, options
+        )
 
     steps = steps_of(factor)
     if loop.writes.isdisjoint(loop.free):
         # A row may be shorter than a vector of 16 or more lanes, yet too long for scalar code.
         has_short_rows = factor >= 16 and steps.is_light and not facts.proves(ge(loop.stop, factor))
-        ordinary = steps.overlapping(
-            facts, [steps_of(factor // 2), steps_of(factor // 4)] if has_short_rows else ()
-        )
+        narrower_steps: list[Steps] = []
+        with suppress(NotVectorizable):
+            narrower_steps = [steps_of(factor // 2), steps_of(factor // 4)] if has_short_rows else []
+        ordinary = steps.overlapping(facts, narrower_steps)
         aligned = aligned_if_long(steps, ordinary, facts)
         is_one_vector = (
             isinstance(steps.tile, Store) and factor * steps.tile.buffer.dtype.itemsize == vector_bytes
@@ -107,41 +111,86 @@ def vector_loop(loop: For, factor: int, facts: Facts, vector_bytes: int, options
     return whole if facts.proves(ge(loop.stop, 0)) else branch(ge(loop.stop, 0), whole)
 
 
-def _widened(
-    stmt: Stmt, var: IndexVar, factor: int, vectors: Mapping[Var, Var], facts: Facts, vector_bytes: int
-) -> Stmt:
-    """What `stmt` does for `var`, `var + 1`, and so on, `factor` times."""
+def widest_itemsize(stmt: Stmt) -> int:
+    """Of the values that `stmt` computes and stores. Those within indices do not count."""
+    widest, seen = 1, set()
+    pending: list[Node] = [inner.value for inner in walk_statements(stmt) if isinstance(inner, Store | Let)]
+    while pending:
+        if isinstance(node := pending.pop(), Expr) and node not in seen:
+            seen.add(node)
+            widest = max(widest, node.dtype.itemsize)
+            pending += node.children()
+    return widest
 
-    def varies(node: Node) -> bool:
-        return var in node.free or not node.free.isdisjoint(vectors)
 
-    def widened(inner: Stmt) -> Stmt:
-        return _widened(inner, var, factor, vectors, facts, vector_bytes)
+@dataclass(frozen=True, slots=True)
+class Widener:
+    """Makes what a statement does for `var`, `var + 1`, and so on, `factor` times."""
 
-    if cells := cells_of(stmt):
-        unrolled: list[Cell] = [(store, {**point, var: k}) for k in range(factor) for store, point in cells]
-        try:
-            return pack_tile(unrolled, var, vectors, facts, vector_bytes)
-        except NotVectorizable:
-            if not isinstance(stmt, Seq):
-                raise
-    match stmt:
-        case Seq():
-            return map_substatements(stmt, widened)
-        case For(_, bound) | If(bound) | Let(_, bound) if not varies(bound):
-            return map_substatements(stmt, widened)
-        case Assert() if not varies(stmt):
-            return stmt
-        case Let(Var() as scalar, value, body) if isinstance(value, Expr):
-            packer = Packer(Addresses(var), vectors, facts, vector_bytes)
-            vector = Var(scalar.name, scalar.dtype.with_lanes(factor))
-            body = _widened(body, var, factor, {**vectors, scalar: vector}, facts, vector_bytes)
-            return Let(vector, packer.value(value, [{var: k} for k in range(factor)]), body)
-        case If():
-            raise NotVectorizable("a condition that differs between lanes guards a statement")
-        case Assert():
-            raise NotVectorizable("each iteration has a check of its own")
-        case Store():
-            raise NotVectorizable(f"there are no vectors of {stmt.buffer.name}")
-        case _:
-            raise NotVectorizable("its iterations do not run in step")
+    var: IndexVar
+    factor: int
+    facts: Facts
+    vector_bytes: int
+    options: Options
+    plan: GatherPlan | None = None
+    vectors: Mapping[Var, Var] = field(default_factory=dict)
+    """For each let-bound scalar that varies, the vector of its values."""
+    channels: tuple[Point, ...] = ({},)
+    """The values of the short loops around the statement that are unrolled into the lanes."""
+
+    def of(self, stmt: Stmt) -> Stmt:
+        var, factor = self.var, self.factor
+        if cells := cells_of(stmt):
+            steps = [{**channel, var: k} for k in range(factor) for channel in self.channels]
+            try:
+                return pack_tile(
+                    [(store, {**point, **step}) for step in steps for store, point in cells], self._packer()
+                )
+            except NotVectorizable:
+                if not isinstance(stmt, Seq):
+                    raise
+        match stmt:
+            case Seq():
+                return map_substatements(stmt, self.of)
+            case For() if self._holds_channels(stmt):
+                values = range(stmt.stop.constant)
+                channels = tuple({**channel, stmt.var: k} for channel in self.channels for k in values)
+                return replace(self, channels=channels).of(stmt.body)
+            case For(_, bound) | If(bound) | Let(_, bound) if not self._varies(bound):
+                return map_substatements(stmt, self.of)
+            case Assert() if not self._varies(stmt):
+                return stmt
+            case Let(name, value, body) if len(self.channels) > 1 or isinstance(value, Index):
+                if value.traits & Trait.TRAP or not value.free.isdisjoint(body.writes):
+                    raise NotVectorizable("its iterations do not run in step")
+                return self.of(substitute(body, {name: value}))
+            case Let(Var() as scalar, value, body) if isinstance(value, Expr):
+                vector = Var(scalar.name, scalar.dtype.with_lanes(factor))
+                body = replace(self, vectors={**self.vectors, scalar: vector}).of(body)
+                return Let(vector, self._packer().value(value, [{var: k} for k in range(factor)]), body)
+            case If():
+                raise NotVectorizable("a condition that differs between lanes guards a statement")
+            case Assert():
+                raise NotVectorizable("each iteration has a check of its own")
+            case Store():
+                raise NotVectorizable(f"there are no vectors of {stmt.buffer.name}")
+            case _:
+                raise NotVectorizable("its iterations do not run in step")
+
+    def _packer(self) -> Packer:
+        return Packer(
+            Addresses(self.var), self.vectors, self.facts, self.vector_bytes, self.options, self.plan
+        )
+
+    def _varies(self, node: Node) -> bool:
+        return not node.free.isdisjoint((self.var, *self.vectors, *self.channels[0]))
+
+    def _holds_channels(self, loop: For) -> bool:
+        """Whether `loop` is short, and fills the gaps that the vectorized loop leaves between its stores."""
+        stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
+        count = (loop.stop.value or 0) * len(self.channels)
+        return (
+            bool(loop.annotations.get(INDEPENDENT))
+            and 1 < count <= self.options.tuning.short_axis
+            and any(step_along(store, self.var) in (count, -count) for store in stores)
+        )

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from jittir.analysis.nests import step_along
 from jittir.arith.facts import Facts
+from jittir.arith.scope import in_bounds
 from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.dtype import INT32, INT64, DType
 from jittir.ir.expr import (
@@ -25,19 +26,34 @@ from jittir.ir.expr import (
     Unary,
     Var,
 )
-from jittir.ir.index import Choice, Index, IndexVar
-from jittir.ir.node import Name, Trait
+from jittir.ir.index import Choice, Index, IndexVar, Widen
+from jittir.ir.logic import in_range
+from jittir.ir.node import NOTHING, Name, Trait
 from jittir.ir.stmt import Stmt, Store, seq
-from jittir.ir.traverse import loads_of, map_children, substitute, walk
-from jittir.ir.values import binary, broadcast, cast, compare, concatenate, const, reinterpret, shuffle
+from jittir.ir.traverse import loads_of, map_children, replace_nodes, substitute, walk
+from jittir.ir.values import (
+    binary,
+    broadcast,
+    cast,
+    compare,
+    concatenate,
+    const,
+    permute,
+    reinterpret,
+    shuffle,
+)
+from jittir.options import Options
+from jittir.passes.vectorize.gathers import GatherPlan
 from jittir.passes.vectorize.shuffles import Computed, Wanted, plan
 from jittir.passes.vectorize.tile import Addresses, Cell, NotVectorizable, Point, Run, is_vector_type
-from jittir.support.bits import floor_power_of_two
+from jittir.support.bits import ceil_power_of_two, floor_power_of_two
 
 Lanes: TypeAlias = Sequence[Point | None]
 """A point for each lane, or None where any value will do."""
 
 _Guards: TypeAlias = tuple[tuple[Expr, bool], ...]
+
+_NARROW_UNSIGNED = DType("uint", 8), DType("uint", 16)
 
 
 class Packer:
@@ -47,12 +63,22 @@ class Packer:
     """
 
     def __init__(
-        self, addresses: Addresses, vectors: Mapping[Var, Var], facts: Facts, vector_bytes: int
+        self,
+        addresses: Addresses,
+        vectors: Mapping[Var, Var],
+        facts: Facts,
+        vector_bytes: int,
+        options: Options,
+        gathers: GatherPlan | None = None,
     ) -> None:
-        self._addresses = addresses
-        self._vectors = vectors
-        self._facts = facts
+        self.options = options
+        self.gathers = gathers
+        self.addresses = addresses
+        self.vectors = vectors
+        self.facts = facts
         self._vector_bytes = vector_bytes
+        self.has_work_for_gathers = False
+        """Whether there is enough arithmetic to repay assembling vectors from single loads."""
         self._wanted: dict[tuple[_Guards, DType], dict[Wanted, Var]] = {}
 
     def stores(self, runs: list[Run], may_overlap: bool) -> Stmt:
@@ -64,7 +90,12 @@ class Packer:
             )
         ]
         wanted = [cells for *_, cells in pieces]
-        moving = self._addresses.moving
+        moving = self.addresses.moving
+        if moving is not None:
+            distinct = dict(cell for cells in wanted for cell in cells)
+            self.has_work_for_gathers = all(
+                _repays_gathers(store, moving, self.options) for store in distinct
+            )
         if may_overlap and moving is not None and _is_cheaper_in_streams(wanted, moving):
             values = self._from_streams(wanted, moving)
         else:
@@ -102,7 +133,7 @@ class Packer:
         )
 
     def _load(self, load: Load, lanes: Lanes, guards: _Guards) -> Expr:
-        found = iter(self._addresses.of(load, [point for point in lanes if point is not None]))
+        found = iter(self.addresses.of(load, [point for point in lanes if point is not None]))
         wanted = tuple([None if point is None else next(found) for point in lanes])
         known = self._wanted.setdefault((guards, load.dtype), {})
         return known.get(wanted) or known.setdefault(wanted, Var("loaded", load.dtype.with_lanes(len(lanes))))
@@ -123,11 +154,11 @@ class _Widening:
         self._packer = packer
         self._lanes = lanes
         self._guards = guards
-        self._at = packer._addresses.at_point
+        self._at = packer.addresses.at_point
         self._points = [point for point in lanes if point is not None]
         self._first = first = self._points[0]
         differing = [var for var, k in first.items() if any(point[var] != k for point in self._points)]
-        self._varying: frozenset[Name] = frozenset((*differing, *packer._vectors))
+        self._varying: frozenset[Name] = frozenset((*differing, *packer.vectors))
         self._done: dict[Expr, Expr] = {}
 
     def of(self, expr: Expr) -> Expr:
@@ -139,19 +170,23 @@ class _Widening:
         count = len(self._lanes)
         if self._varying.isdisjoint(expr.free):
             return broadcast(self._at(expr, self._first), count)
+        if self._packer.gathers and expr.traits & (Trait.WIDEN | Trait.DIVISION):
+            guards = NOTHING.union(*[test.free for test, _ in self._guards])
+            if gathered := self._packer.gathers.gathered(expr, self._lanes, guards):
+                return gathered
+            if isinstance(expr, Cast) and expr.dtype.kind == "float" and expr.value.dtype in _NARROW_UNSIGNED:
+                return cast(expr.dtype.with_lanes(count), self.of(cast(INT32, expr.value)))
         match expr:
             case Load():
-                if not self._packer._addresses.is_regular(expr, self._varying):
-                    raise NotVectorizable(
-                        f"it gathers from {expr.buffer.name} at indices that are not linear"
-                    )
                 if not is_vector_type(expr.buffer):
                     raise NotVectorizable(f"there are no vectors of {expr.dtype}")
+                if not self._packer.addresses.is_regular(expr, self._varying):
+                    return self._looked_up(expr) or self._loaded_one_by_one(expr)
                 return self._packer._load(expr, self._lanes, self._guards)
             case Var():
-                moving = self._packer._addresses.moving
+                moving = self._packer.addresses.moving
                 picks = [-1 if point is None or moving is None else point[moving] for point in self._lanes]
-                return shuffle([self._packer._vectors[expr]], picks)
+                return shuffle([self._packer.vectors[expr]], picks)
             case Cast(dtype, Index() as index):
                 return self._of_index(index, dtype)
             case Cast(dtype, value) if not isinstance(value, Index):
@@ -177,6 +212,52 @@ class _Widening:
             case _:
                 raise NotVectorizable("it already holds vectors")
 
+    def _looked_up(self, load: Load) -> Expr | None:
+        """A permute of the whole table, if the key has so few values that this beats a load for each lane."""
+        packer, count, itemsize = self._packer, len(self._lanes), load.dtype.itemsize
+        keys = [
+            a
+            for index in load.indices
+            for a in index.terms
+            if isinstance(a, Widen) and not self._varying.isdisjoint(a.free)
+        ]
+        reach = packer.options.machine.permute_bytes(itemsize) // itemsize
+        if (
+            len(keys) != 1
+            or load.traits & Trait.TRAP
+            or load.dtype.kind == "bool"
+            or count.bit_count() > 1
+            or count < 2
+        ):
+            return None
+        low, high = packer.facts.value_bounds(keys[0].value)
+        length, entry = ceil_power_of_two(max(high - low + 1, 2)), IndexVar("entry")
+        lanes_at_once = packer.options.machine.vector_bytes // itemsize
+        if length > min(reach * min(lanes_at_once, count), 1 << load.dtype.bits):
+            return None
+        element = replace_nodes(load, {keys[0]: entry.index + low})
+        if not self._varying.isdisjoint(element.free):
+            return None
+        element = self._at(element, self._first)
+        if not packer.facts.assume(in_range(entry.index, high - low + 1)).proves(in_bounds(element)):
+            return None
+        entries = [{entry: k} if k <= high - low else None for k in range(length)]
+        unit = DType("uint", load.dtype.bits)
+        table = reinterpret(unit.with_lanes(length), packer._load(element, entries, self._guards))
+        picks = cast(unit.with_lanes(count), self.of(keys[0].value))
+        picks = binary("sub", picks, const(picks.dtype, low)) if low else picks
+        return reinterpret(load.dtype.with_lanes(count), permute([table], picks))
+
+    def _loaded_one_by_one(self, load: Load) -> Expr:
+        """Gather instructions are no faster than this on most CPUs, and several times slower on some."""
+        packer = self._packer
+        is_plain = load.traits & (Trait.WIDEN | Trait.TRAP) == Trait.WIDEN and load.free.isdisjoint(
+            packer.vectors
+        )
+        if not (is_plain and packer.has_work_for_gathers):
+            raise NotVectorizable(f"it gathers from {load.buffer.name} at indices that are not linear")
+        return packer._load(load, self._lanes, self._guards)
+
     def _of_select(self, select: Select) -> Expr:
         test, sides = select.condition, ((True, select.then), (False, select.otherwise))
         if self._varying.isdisjoint(test.free):
@@ -186,7 +267,7 @@ class _Widening:
             return Select(
                 test, *[self._for_lanes(self._lanes, (test, outcome)).of(side) for outcome, side in sides]
             )
-        if test.free <= self._first.keys() - {self._packer._addresses.moving}:
+        if test.free <= self._first.keys() - {self._packer.addresses.moving}:
             outcomes = [None if point is None else self._at(test, point) for point in self._lanes]
             if all(outcome is None or isinstance(outcome, Const) for outcome in outcomes):
                 parts = []
@@ -224,8 +305,16 @@ class _Widening:
         return cast(dtype.with_lanes(count), binary("add", broadcast(cast(exact, base), count), steps))
 
     def _narrowest(self, index: Index) -> DType:
-        low, high = self._packer._facts.bounds(index)
+        low, high = self._packer.facts.bounds(index)
         return INT32 if INT32.limits[0] <= low and high <= INT32.limits[1] else INT64
+
+
+def _repays_gathers(store: Store, moving: IndexVar, options: Options) -> bool:
+    if not store.traits & Trait.WIDEN:
+        return False
+    gathers = [load for load in loads_of(store.value) if step_along(load, moving) is None]
+    work = cost_of(store.value, ARITHMETIC) - sum(cost_of(load, ARITHMETIC) for load in gathers)
+    return work >= len(gathers) * options.tuning.min_work_per_gather
 
 
 def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
@@ -235,6 +324,8 @@ def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
     if not are_interleaved or len({store.buffer.dtype for store in shares}) > 1:
         return False
     if any(_has_absent_streams(*cell, moving) for cell in dict(wanted[0]).items()):
+        return True
+    if any(_looks_up_a_row(store, point, moving) for store, point in dict(wanted[0]).items()):
         return True
     # In store order, each vector runs the arithmetic of every store and keeps only some lanes of each.
     costs = {store: cost_of(store.value, ARITHMETIC) for store in shares}
@@ -246,6 +337,20 @@ def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
     return bool(streamed) and all(
         step_along(load, moving) == 1 and load.dtype.bits > store.buffer.dtype.bits
         for store, load in streamed
+    )
+
+
+def _looks_up_a_row(store: Store, point: Point, moving: IndexVar) -> bool:
+    """Whether each stream has its own column of a table with byte keys, as the colours of a palette have."""
+    channels = point.keys() - {moving}
+    return any(
+        isinstance(atom, Widen)
+        and moving in atom.free
+        and atom.value.dtype.bits == 8
+        and not channels.isdisjoint(index.terms)
+        for load in (loads_of(store.value) if store.traits & Trait.WIDEN else ())
+        for index in load.indices
+        for atom in index.terms
     )
 
 
