@@ -3,8 +3,11 @@
 MAX_DEPTH = 2000
 """Nodes on the longest path from a function to a leaf."""
 
-MAX_TRACED_OPERATIONS = 1500
-"""Array operations in one jitted function. Each one's result is a level of `MAX_DEPTH`."""
+MAX_TRACED_OPERATIONS = 20_000
+"""Array operations in one jitted function. Those in a loop that stays a loop count once."""
+
+MAX_NESTED_TEMPORARIES = 1500
+"""Temporaries of a trace that are allocated around one statement. Each is a level of `MAX_DEPTH`."""
 
 MAX_EVALUATED_INSTRUCTIONS = 2_000_000
 """Bytecode instructions in one trace. More would take too many seconds to evaluate."""
@@ -51,6 +54,15 @@ MAX_OPTIMIZED_BLOCK = 6000
 """Instructions without a branch. LLVM takes quadratic time to schedule them, so more are not optimised."""
 
 # Budgets of single passes. Past one, a pass leaves the code as it is: correct, but perhaps slower.
+
+MAX_FUSED_STORES = 6
+"""Assignments to parts of one array that are traced as choices, so that they fuse. More update its memory."""
+
+MAX_UNROLLED_TURNS = 4
+"""Turns of a Python loop that is unrolled without an attempt to keep it. Such turns fuse into one pass."""
+
+MAX_UNWRITTEN_BOXES = 32
+"""Pieces into which stores may cut a buffer before the test whether they cover it gives up."""
 
 MAX_FUSED_SITES = 256
 """Places that one stage may be inlined into."""

@@ -21,8 +21,9 @@ from jittir.trace.movement import astype
 from jittir.trace.program import ArrayValue, Program, Shape
 from jittir.trace.refusals import not_traced, refusal, value_needed
 from jittir.trace.size import Size, as_size
+from jittir.trace.stores import Combine, Memory, Region
 from jittir.trace.strides import LazyStrides, StridedValue, dense_strides
-from jittir.trace.views import Retype, Subscript, ViewStep
+from jittir.trace.views import Retype, Subscript, Transpose, ViewStep
 
 _SAME_AS_FUNCTIONS = frozenset(
     "all any argmax argmin cumprod cumsum diagonal dot max mean min prod ravel repeat round squeeze std sum "  # noqa: SIM905
@@ -39,8 +40,8 @@ def _ops(name: str) -> ModuleType:
 class Traced(NDArrayOperatorsMixin):
     """A mutable array during a trace.
 
-    It holds an immutable `ArrayValue`, which a write replaces. A view passes its writes on to its parent,
-    and derives its own value again when the parent's has changed.
+    Each read gives an immutable `ArrayValue`. A view writes to the `Memory` of the array that it is a view
+    of, and derives its own value again when that has changed.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Traced(NDArrayOperatorsMixin):
         parameter: int | None = None,
         is_scalar: bool = False,
         strides: LazyStrides | None = None,
+        is_writable: bool = False,
     ) -> None:
         self._value = astype(value, in_native_order(value.dtype)) if is_scalar else value
         self.program: Program = value.program
@@ -56,15 +58,24 @@ class Traced(NDArrayOperatorsMixin):
         """Its position among the parameters, if it is an input."""
         self.is_scalar = is_scalar
         """Whether it stands for a numpy scalar, which `+=` replaces and never changes."""
+        is_input = parameter is not None
+        self.memory = Memory(
+            self._value, is_scalar or (is_input and not is_writable), is_input and is_writable
+        )
+        """Unused while it is a view."""
         self.lazy_strides = strides or LazyStrides(lambda: dense_strides(value, range(value.ndim)))
         self.parent: Traced | None = None
         self.step: ViewStep | None = None
         """How a writable view is taken from its parent."""
         self.is_view: Callable[[], bool] | None = None
         """Set while it is undecided whether numpy made a view or a copy. Only a write forces the question."""
+        self.is_writeable_in_numpy = False
+        """Whether numpy allows writes to this view although it has no `step`."""
         self._derive: Callable[[ArrayValue], ArrayValue] | None = None
+        self._slice_of: tuple[Traced, Region] | None = None
+        """For slices and transposes of slices and transposes: the first array, and the part of it."""
         self._derived_from: ArrayValue | None = None
-        self._writes_seen = self.program.write_count
+        self._epoch = self.program.epoch
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -75,11 +86,18 @@ class Traced(NDArrayOperatorsMixin):
     def value(self) -> ArrayValue:
         if not self.program.is_open:
             raise refusal("a traced array has outlived its trace", "return it instead of storing it")
-        if self.parent is not None and self._derive and self._writes_seen != self.program.write_count:
+        if self.parent is not None and self._derive and self._epoch != self.program.epoch:
             if (whole := self.parent.value) is not self._derived_from and self._shares_with_parent():
-                self._value, self._derived_from = self._derive(whole), whole
-            self._writes_seen = self.program.write_count
-        return self._value
+                self._value, self._derived_from = self._from_parent(whole), whole
+            self._epoch = self.program.epoch
+        return self.memory.read() if self.parent is None else self._value
+
+    def _from_parent(self, whole: ArrayValue) -> ArrayValue:
+        assert self._derive
+        if self._slice_of and self._slice_of[0] is not self.parent and self.base_array.memory.storage:
+            # Going through the parent would keep a copy of all of it whenever the array is written next.
+            return self._slice_of[1].of(self._slice_of[0].value)
+        return self._derive(whole)
 
     @property
     def base_array(self) -> Traced:
@@ -118,21 +136,79 @@ class Traced(NDArrayOperatorsMixin):
         view = Traced(part, strides=strides or LazyStrides(strides_of_view, [self.lazy_strides]))
         view.parent, view.is_view, view._derive, view._derived_from = self, is_view, derive, whole
         view.step = step if isinstance(step, ViewStep) else None
+        if isinstance(step, Subscript | Transpose) and is_view is None:
+            first, region = self._slice_of or (self, Region.all_of(whole))
+            view._slice_of = first, region.through(derive)
+            if first is not self and self.base_array.memory.storage:
+                view._value = view._from_parent(whole)
         return view
 
     def write(self, value: ArrayValue) -> None:
         """Replaces every element."""
-        if self.parameter is not None:
+        views = self._views_to_write()
+        # Views that show all of their parent pass the whole write on.
+        while views and (step := views[0].step) and (parent := views[0].parent) is not None:
+            if isinstance(step, Subscript) and not step.is_whole(parent._value.shape):
+                break
+            value = value if isinstance(step, Subscript) else step.written(parent._value, value)
+            views.pop(0)
+
+        def as_choice() -> ArrayValue:
+            whole = value
+            for view in views:
+                assert view.step and view.parent is not None
+                whole = view.step.written(view.parent.value, whole)
+            return whole
+
+        if not views:
+            self.base_array.memory.replace(value)
+            return
+        base, region = views[0].placement()
+        base.memory.update(region, Retype(base.dtype).of(value), as_choice=as_choice)
+
+    def scatter(
+        self,
+        pick: Callable[[ArrayValue], ArrayValue],
+        part: Callable[[Shape], ArrayValue],
+        combine: Combine | None = None,
+    ) -> None:
+        """Stores, in C order, to the elements that `pick` would gather. `part` is told their shape."""
+        self._views_to_write()
+        base, region = self.placement()
+        if base.dtype != self.dtype:
+            raise refusal("a scatter into a view of another dtype cannot be traced", "scatter into a copy")
+        region = region.through(pick)
+        base.memory.update(region, part(region.shape), combine)
+
+    def placement(self) -> tuple[Traced, Region]:
+        """The array that owns the memory, and the part of it that this one shows."""
+        views = self._views()
+        base = self.base_array
+        region = Region.all_of(base._value)
+        for view in reversed(views):
+            if view._derive and not isinstance(view.step, Retype):
+                region = region.through(view._derive)
+        return base, region
+
+    def _views(self) -> list[Traced]:
+        """This array and its parents, as long as they are views."""
+        views, array = [], self
+        while array._shares_with_parent() and array.parent is not None:
+            views.append(array)
+            array = array.parent
+        return views
+
+    def _views_to_write(self) -> list[Traced]:
+        views = self._views()
+        if any(view.step is None and not view.is_writeable_in_numpy for view in views):
+            raise ValueError("assignment destination is read-only")
+        if any(view.step is None for view in views):
+            raise refusal("a write through as_strided cannot be traced", "assign to slices")
+        if self.base_array.parameter is not None and not self.base_array.memory.is_argument:
             raise refusal(
                 "a jitted function cannot write to its input", "write x = x + 1, or copy the array first"
             )
-        if self.parent is not None and self._shares_with_parent():
-            if self.step is None:
-                raise ValueError("assignment destination is read-only")
-            self.parent.write(self.step.written(self.parent.value, value))
-            self._derived_from = self.parent.value
-        self._value = value
-        self.program.write_count += 1
+        return views
 
     def _shares_with_parent(self) -> bool:
         """Decides an undecided view. One that proves to be a copy loses its parent."""
@@ -164,6 +240,14 @@ class Traced(NDArrayOperatorsMixin):
     @property
     def nbytes(self) -> Any:
         return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[Size | int, ...]:
+        return tuple(as_size(self.program, stride) for stride in _ops("strided").strides_of(self))
+
+    @property
+    def flags(self) -> Any:
+        return _ops("strided").Flags(self)
 
     @property
     def device(self) -> str:
@@ -273,10 +357,12 @@ class Traced(NDArrayOperatorsMixin):
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
-        return iter([self[k] for k in range(len(self))])
+        return (self[k] for k in range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
         result = _ops("indexing").get_item(self, key)
+        if type(result) is not Traced:
+            return result
         return _ops("ordering").with_numpy_strides(result, operator.getitem, (self, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -323,11 +409,11 @@ class Traced(NDArrayOperatorsMixin):
         instead: str = "use np.where in place of a branch, and x.astype(...) in place of a conversion",
     ) -> NoReturn:
         """If only scalar arguments are involved, the error asks for a new trace with those as constants."""
-        if self._comes_from_an_array():
+        if self.comes_from_an_array():
             raise refusal(what, instead)
         raise value_needed(frozenset(name.name for name in self.program.inputs_of(self.value)))
 
-    def _comes_from_an_array(self) -> bool:
+    def comes_from_an_array(self) -> bool:
         return any(isinstance(name, Storage) for name in self.program.inputs_of(self.value))
 
     def real_value(self) -> Any:
@@ -368,6 +454,6 @@ class Traced(NDArrayOperatorsMixin):
         return format(self.real_value(), spec) if self.is_scalar else repr(self)
 
     def __repr__(self) -> str:
-        if self.is_scalar and self.program.is_open and not self._comes_from_an_array():
+        if self.is_scalar and self.program.is_open and not self.comes_from_an_array():
             self._refuse_value()  # The result may depend on this text, as in f"{n!r}".
         return f"<traced {self.dtype}{list(self.program.guards.show(self._value.shape))}>"

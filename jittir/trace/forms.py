@@ -23,6 +23,9 @@ _PROVIDERS = (
     ("scipy.ndimage", "jittir.libraries.ndimage"),
     ("cv2", "jittir.libraries.opencv"),
     ("PIL.Image", "jittir.libraries.pillow"),
+    ("numpy", "jittir.trace.canvases"),
+    ("numpy", "jittir.trace.sequences"),
+    ("numpy", "jittir.trace.strided"),
 )
 """A library, and a module that registers forms for it. The module is imported once the library has been."""
 

@@ -242,6 +242,8 @@ def apply_ufunc(
         result = _call(f"{name}.accumulate", scans.accumulate, (ufunc, *inputs), keywords)
     elif method == "reduce":
         result = _call(f"{name}.reduce", statistics.reduce_by, (ufunc, *inputs), {"axis": 0, **keywords})
+    elif method == "at":
+        return _call(f"{name}.at", indexing.update_at, (ufunc, *inputs), keywords)
     else:
         raise not_traced(f"{name}.{method}")
     return ordering.with_numpy_strides(result, getattr(ufunc, method), inputs, keywords)

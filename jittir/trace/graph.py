@@ -16,15 +16,16 @@ from jittir.ir.expr import Expr, Var
 from jittir.ir.func import Param, PrimFunc
 from jittir.ir.index import IndexVar, as_index
 from jittir.ir.logic import TRUE
-from jittir.ir.stmt import Assert, Stmt
-from jittir.ir.traverse import replace_nodes, substitute
+from jittir.ir.stmt import Assert
+from jittir.ir.traverse import substitute
 from jittir.ir.values import cast
 from jittir.support.stack import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.guards import as_bindings
+from jittir.trace.lowering import lowered, speculates
 from jittir.trace.operands import as_value
-from jittir.trace.program import ArrayValue, Program, Shape, block, store
+from jittir.trace.program import ArrayValue, Program, Shape
 from jittir.trace.refusals import refusals_are_final
 from jittir.trace.scalars import NumpyInteger, PythonFloat
 from jittir.trace.size import Size
@@ -73,6 +74,10 @@ class Trace:
     """Conditions on sizes and on `strides`. Most traces have none."""
     strides: Mapping[IndexVar, tuple[int, int]]
     """The position of the parameter, and the axis, for each variable that is a stride in bytes."""
+    written: tuple[int, ...] = ()
+    """The positions of the parameters that the kernel updates in place."""
+    speculates: bool = False
+    """Whether the kernel may give up with an AssertionError. It has then written to no argument."""
 
     def holds(self, values: Mapping[IndexVar, int]) -> bool:
         bindings = as_bindings(values)
@@ -121,7 +126,12 @@ class Graph:
         return NumpyInteger(self.program, example.dtype, var.index)
 
     def array(
-        self, name: str, shape: Sequence[Size | int], dtype: Any, strides: Sequence[int] | None = None
+        self,
+        name: str,
+        shape: Sequence[Size | int],
+        dtype: Any,
+        strides: Sequence[int] | None = None,
+        writable: bool = False,
     ) -> Traced:
         """An array parameter. `strides` are those of the example; without them it is C-contiguous."""
         extents = [extent.index if type(extent) is Size else as_index(int(extent)) for extent in shape]
@@ -136,7 +146,9 @@ class Graph:
             return tuple(var.index for var in variables)
 
         value = ArrayValue(self.program, buffer.shape, dtype, buffer)
-        return Traced(value, position, strides=LazyStrides(symbolic_strides) if strides else None)
+        return Traced(
+            value, position, strides=LazyStrides(symbolic_strides) if strides else None, is_writable=writable
+        )
 
     def scalar(self, name: str, example: float | np.generic) -> Traced:
         """A parameter of the type of `example`: a Python float, or a numpy scalar."""
@@ -168,24 +180,32 @@ class Graph:
         are_fortran = tuple(map(is_fortran_result, outputs))
         names = _unused_names([param.name for param in self._params], len(values))
         buffers = [new_buffer(name, ir_type(v.dtype), v.shape) for name, v in zip(names, values, strict=True)]
-        statements = program.live_statements(
-            [name for value in values for name in value.at(value.shape).free]
-        )
-        # Outputs are written last, after every check.
-        for position, (buffer, value) in enumerate(zip(buffers, values, strict=True)):
-            is_needed_again = any(other.source is value.source for other in values[position + 1 :])
-            statements = _with_output(buffer, value, statements, is_needed_again)
         guards = (*program.guards.conditions, *dict.fromkeys(program.guards.preferences))
         message = (f"{name} was traced for other sizes than these",)
-        checks: list[Stmt] = [Assert(guard, message, "ValueError") for guard in program.guards.conditions]
-        func = PrimFunc(
-            name, (*self._params, *buffers), program.allocated(checks + statements), tuple(self._symbols)
+        checks = [Assert(guard, message, "ValueError") for guard in program.guards.conditions]
+        body = lowered(program, list(zip(buffers, values, strict=True)), checks)
+        func = PrimFunc(name, (*self._params, *buffers), body, tuple(self._symbols))
+        written = tuple(
+            k for k, p in enumerate(self._params) if isinstance(p, Buffer) and p.storage in program.arguments
         )
-        views = tuple(_as_view(output) for output in outputs)
+        views = tuple(
+            view if view and view.position not in written else None for view in map(_as_view, outputs)
+        )
         are_scalars = tuple(not isinstance(output, np.ndarray) for output in outputs)
         program.is_open = False
         dtypes, stride_guards = tuple(value.dtype for value in values), tuple(program.guards.on_strides)
-        return Trace(func, dtypes, guards, views, are_scalars, are_fortran, stride_guards, self._strides)
+        return Trace(
+            func,
+            dtypes,
+            guards,
+            views,
+            are_scalars,
+            are_fortran,
+            stride_guards,
+            self._strides,
+            written,
+            speculates(program.scope.entries),
+        )
 
 
 def is_fortran_result(output: Any) -> bool:
@@ -201,22 +221,6 @@ def _unused_names(taken: list[str], count: int) -> list[str]:
     while any(name.rstrip("0123456789") == stem for name in taken):
         stem += "_"
     return [stem] if count == 1 else [f"{stem}{k}" for k in range(count)]
-
-
-def _with_output(
-    output: Buffer, value: ArrayValue, statements: list[Stmt], is_needed_again: bool
-) -> list[Stmt]:
-    """`statements`, changed to compute `value` straight into `output` or, failing that, to copy it there."""
-    source = value.source
-    if isinstance(source, Buffer) and value.program.is_computed(source) and not is_needed_again:
-        writers = [stmt for stmt in statements if source.storage in stmt.writes]
-        others = [stmt for stmt in statements if source.storage not in stmt.writes]
-        # An inlined kernel may raise half way, or rely on a temporary starting as zeros.
-        are_stages = writers and not any(value.program.may_raise(stmt) for stmt in writers)
-        if are_stages and not any(source.storage in stmt.free for stmt in others):
-            return others + [replace_nodes(stmt, {source: output}) for stmt in writers]
-    target = ArrayValue(value.program, value.shape, value.dtype, output)
-    return [*statements, block("copy", value.shape, lambda point: store(target, point, value.at(point)))]
 
 
 def _as_view(output: Any) -> View | None:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from jittir.trace import movement
+from jittir.ir.expr import Expr
+from jittir.limits import MAX_FUSED_STORES
+from jittir.trace import masks, movement
 from jittir.trace.array import Traced
-from jittir.trace.elementwise import delivered, delivered_whole, where
+from jittir.trace.dtypes import converted
+from jittir.trace.elementwise import delivered, delivered_whole, require_numbers
 from jittir.trace.gather import gather
 from jittir.trace.operands import (
     as_assigned,
@@ -22,16 +26,17 @@ from jittir.trace.operands import (
     stretched,
 )
 from jittir.trace.program import ArrayValue
-from jittir.trace.refusals import refusal
+from jittir.trace.refusals import not_traced, refusal
 from jittir.trace.size import Size
+from jittir.trace.ufuncs import ELEMENTWISE
 from jittir.trace.views import subscript_of
 
 _ALL = slice(None)
-_MAX_ASSIGNED_INDICES = 16
-"""Each index of `x[indices] = v` becomes a stage of its own."""
 
 
 def get_item(array: Traced, key: Any) -> Traced:
+    if array.program.reads_bounds and _has_traced_mask(key) and (found := masks.selected(array, key)):
+        return masks.Masked(Traced(found[0].value), found[1])
     given = _items(array, key)
     items = _for_every_axis(given, array.ndim)
     if not any(map(_is_array, items)):
@@ -41,8 +46,17 @@ def get_item(array: Traced, key: Any) -> Traced:
         # A 0-d array as an index selects what an integer would, but gives a copy.
         parts = key if isinstance(key, tuple) else (key,)
         return view.copy() if any(isinstance(part, np.ndarray) for part in parts) else view
-    basic = subscript_of(array.value, [_ALL if _is_array(item) else item for item in items])
-    return delivered(gather(basic.of(array.value), *_indexed_axes(given, items)))
+    return delivered(_gathered(array.value, given, items))
+
+
+def _gathered(value: ArrayValue, given: list[Any], items: list[Any]) -> ArrayValue:
+    basic = subscript_of(value, [_ALL if _is_array(item) else item for item in items])
+    return gather(basic.of(value), *_indexed_axes(given, items))
+
+
+def _has_traced_mask(key: Any) -> bool:
+    parts = key if isinstance(key, tuple) else (key,)
+    return any(isinstance(part, Traced) and part.dtype == bool for part in parts)
 
 
 def _indexed_axes(given: list[Any], items: list[Any]) -> tuple[dict[int, ArrayValue], int]:
@@ -61,42 +75,73 @@ def set_item(array: Traced, key: Any, new: Any) -> None:
     program = array.program
     if array.is_scalar:
         raise TypeError("a numpy scalar does not support item assignment")
-    if isinstance(key, np.ndarray) and key.dtype == bool and key.shape == array.shape[: key.ndim]:
-        value = as_type(program, new, array.dtype)
-        if value.ndim <= array.ndim - key.ndim:
-            value = stretched(value, array.value.shape[key.ndim :])
-            mask = as_traced(program, key)[(..., *[None] * (array.ndim - key.ndim))]
-            array.write(movement.astype(where(mask, Traced(value), array).value, array.dtype))
-            return
+    found = masks.selected(array, key)
+    if found and (_has_traced_mask(key) or np.ndim(new) <= found[1].trailing):
+        masks.assign(*found, new)
+        return
     given = _items(array, key)
     items = _for_every_axis(given, array.ndim)
-    if any(map(_is_array, items)):
-        _set_one_by_one(array, key, new, _indexed_axes(given, items)[1])
-        return
-    target = subscript_of(array.value, items)
-    if isinstance(new, Traced) and new.parent is array and new.step == target and array.parameter is None:
-        return  # `x[key] += y` has written through the view, and now assigns it to itself.
-    value = stretched(as_assigned(program, new, array.dtype), target.shape)
-    array.write(target.written(array.value, value))
+    if not any(map(_is_array, items)):
+        target = subscript_of(array.value, items)
+        # `x[key] += y` has written through the view, and now assigns it to itself.
+        is_same = isinstance(new, Traced) and new.parent is array and new.step == target
+        if not (is_same and array.program.scope in array.base_array.memory.written_in):
+            value = stretched(as_assigned(program, new, array.dtype), target.shape)
+            array.view_by(target).write(value)
+    elif not _set_one_by_one(array, key, new, _indexed_axes(given, items)[1]):
+        value = as_assigned(program, new, array.dtype)
+        array.scatter(lambda whole: _gathered(whole, given, items), partial(stretched, value))
 
 
-def _set_one_by_one(array: Traced, key: Any, new: Any, position: int) -> None:
-    """A few constant indices, such as `x[..., [0, 2]]`, as that many assignments."""
+def _set_one_by_one(array: Traced, key: Any, new: Any, position: int) -> bool:
+    """Takes a few constant indices, such as `x[..., [0, 2]]`, as that many assignments, since those fuse."""
     parts = [_item(part) for part in (key if isinstance(key, tuple) else (key,))]
     arrays = {k: part for k, part in enumerate(parts) if isinstance(part, np.ndarray | list | tuple)}
     are_constant = all(type(part) is np.ndarray and not _is_mask(part) for part in arrays.values())
-    if not are_constant or np.broadcast(*arrays.values()).size > _MAX_ASSIGNED_INDICES:
-        raise refusal(
-            f"assigning through an index array is traced only for up to {_MAX_ASSIGNED_INDICES} constants",
-            "assign to slices, or use np.where",
-        )
+    if not are_constant or array.base_array.parameter is not None:
+        return False
     shape = get_item(array, key).value.shape
-    values = Traced(stretched(as_assigned(array.program, new, array.dtype), shape))
     indices = np.broadcast_arrays(*arrays.values())
+    if indices[0].size > MAX_FUSED_STORES:
+        return False
+    values = Traced(stretched(as_assigned(array.program, new, array.dtype), shape))
     for point in np.ndindex(indices[0].shape):
         chosen = {k: int(each[point]) for k, each in zip(arrays, indices, strict=True)}
         single = tuple([chosen.get(k, part) for k, part in enumerate(parts)])
         set_item(array, single, values[(*[_ALL] * position, *point, ...)])
+    return True
+
+
+def update_at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+    """`ufunc.at`. Unlike `a[indices] += b`, it applies a repeated index once for each time that it occurs."""
+    name = ufunc.__name__
+    if (
+        not isinstance(a, Traced)
+        or name not in ELEMENTWISE
+        or ufunc is np.power
+        or (b is None) != (ufunc.nin == 1)
+    ):
+        raise not_traced(f"this call of np.{name}.at")
+    if a.is_scalar:
+        raise TypeError("first operand must be array")
+    operand = as_value(a.program, np.zeros((), a.dtype) if b is None else b)
+    *loop, result = ufunc.resolve_dtypes((*(a.dtype, operand.dtype)[: ufunc.nin], None))
+    require_numbers(f"np.{name}.at", [*loop, result])
+    given = _items(a, indices)
+    items = _for_every_axis(given, a.ndim)
+
+    def pick(whole: ArrayValue) -> ArrayValue:
+        return (
+            _gathered(whole, given, items)
+            if any(map(_is_array, items))
+            else subscript_of(whole, items).of(whole)
+        )
+
+    def combine(old: Expr, new: Expr) -> Expr:
+        operands = map(converted, (old, new), (a.dtype, operand.dtype), loop)
+        return converted(ELEMENTWISE[name](*operands), result, a.dtype)
+
+    a.scatter(pick, partial(movement.broadcast_to, operand), combine)
 
 
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Traced:

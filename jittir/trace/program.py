@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,23 +12,26 @@ import numpy as np
 from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
-from jittir.ir.node import Name
+from jittir.ir.node import Name, Node
 from jittir.ir.stmt import (
     IN_BOUNDS,
     NO_ATTRIBUTES,
+    PASS,
     Allocate,
     Assert,
     Axis,
     Block,
+    For,
+    Let,
     Stmt,
     Store,
     loop_nest,
-    seq,
 )
+from jittir.ir.traverse import substitute
 from jittir.limits import MAX_TRACED_OPERATIONS
 from jittir.trace.dtypes import NumpyType, ir_type, scalar_constant
-from jittir.trace.guards import Guards
 from jittir.trace.refusals import refusal
+from jittir.trace.scopes import Entry, Scope, ScopedGuards
 
 Shape: TypeAlias = tuple[Index, ...]
 Point: TypeAlias = tuple[Index, ...]
@@ -69,31 +73,100 @@ class ArrayValue:
 
 class Program:
     def __init__(self) -> None:
-        self.guards = Guards()
+        self.guards = ScopedGuards()
         self.is_open = True
-        self.write_count = 0
-        """Writes to arrays so far. A view need not look at its parent while this is unchanged."""
-        self._statements: list[Stmt] = []
-        self._checks: set[Stmt] = set()
+        self.reads_bounds = False
+        """Whether the kernel itself may read slice bounds and masks, so that shapes in it depend on data."""
+        self.epoch = 0
+        """Counts writes and changes of scope. A view need not look at its parent while this is unchanged."""
+        self.mutable: set[Name] = set()
+        """The storage that statements update in place."""
+        self.arguments: set[Name] = set()
+        """The storage of the parameters that have been written."""
+        self.scalars: dict[Buffer, Expr] = {}
+        """The formula of each stage without axes."""
         self._temporaries: dict[Buffer, bytes | None] = {}
+        self._homes: dict[Name, Scope] = {}
+        """The loop in which a temporary or a variable lives, if it lives in one."""
 
-    def temporary(self, name: str, shape: Iterable[Index], dtype: NumpyType) -> ArrayValue:
-        """A new buffer of zeros, for statements that are emitted later to fill."""
+    @property
+    def scope(self) -> Scope:
+        return self.guards.scope
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        """Goes back to a scope around the current one. What is emitted there precedes the open loops."""
+        current, self.guards.scope = self.scope, scope
+        self.epoch += 1
+        try:
+            yield
+        finally:
+            self.guards.scope = current
+            self.epoch += 1
+
+    def open_loop(self, count: Index, key: Hashable) -> Scope:
+        self.require_in_scope(count)
+        scope = self.guards.open(count, key)
+        self._homes[scope.var] = scope
+        self.epoch += 1
+        return scope
+
+    def close_loop(self) -> None:
+        scope = self.scope
+        assert scope.parent is not None
+        scope.is_open, self.guards.scope = False, scope.parent
+        self.epoch += 1
+        scope.parent.entries.append(Entry(For(scope.var, scope.count, PASS), body=scope.entries))
+
+    def let(self, name: str, value: Index, typical: Index, known: Callable[[Index], Expr]) -> Index:
+        """A variable for an integer that depends on data. `known` must be true of it whatever the data."""
+        value = substitute(value, self.guards.loaded)
+        for scope in self.scope.chain():
+            if value in scope.lets:
+                return scope.lets[value]
+        var = IndexVar(name)
+        self.require_in_scope(value)
+        self.scope.entries.append(Entry(Let(var, value, PASS), is_binding=True))
+        self.scope.lets[value], self.guards.loaded[var], self._homes[var] = var.index, value, self.scope
+        self.guards.declare_local(var, typical, known(var.index))
+        return var.index
+
+    def temporary(
+        self, name: str, shape: Iterable[Index], dtype: NumpyType, contents: bytes | None = None
+    ) -> ArrayValue:
+        """A new buffer of zeros, for statements that are emitted later to fill, or else a constant."""
         if len(self._temporaries) >= MAX_TRACED_OPERATIONS:
             raise refusal(
                 f"a jitted function may do at most {MAX_TRACED_OPERATIONS} array operations, "
-                "and every slice in every turn of a Python loop counts",
+                "and every slice in every turn of an unrolled loop counts",
                 "work on a whole axis at once (reshape, sliding_window_view, sum), or jit the body of the "
                 "loop and call it from Python",
             )
         buffer = new_buffer(name, ir_type(dtype), shape)
-        self._temporaries[buffer] = None
+        self._temporaries[buffer] = contents
+        home = self.scope if contents is None else list(self.scope.chain())[-1]
+        if home.parent is not None:
+            self._homes[buffer.storage] = home
+        home.entries.append(Entry(Allocate(buffer, PASS, contents or "zeros"), is_binding=True))
         return ArrayValue(self, buffer.shape, dtype, buffer)
+
+    def copy(self, name: str, value: ArrayValue, is_mutable: bool = False) -> ArrayValue:
+        """A buffer of its own for what `value` holds now. It costs nothing unless either is written later."""
+        result = self.temporary(name, value.shape, value.dtype)
+        self.add(entry := copy_entry(result.buffer, value))
+        if is_mutable:
+            entry.fills = result.buffer
+            self.mutable.add(result.buffer.storage)
+        return result
 
     def stage(self, name: str, shape: Iterable[Index], dtype: NumpyType, formula: Formula) -> ArrayValue:
         """A new array whose element at each point is `formula(point)`."""
         result = self.temporary(name, shape, dtype)
-        self.emit(block(name, result.shape, lambda point: store(result, point, formula(point))))
+        if not result.ndim:
+            element = self.scalars[result.buffer] = formula(())
+            self.emit(block(name, (), lambda _: store(result, (), element)))
+        else:
+            self.emit(block(name, result.shape, lambda point: store(result, point, formula(point))))
         return result
 
     def uniform(self, shape: Iterable[Index], dtype: NumpyType, element: Expr) -> ArrayValue:
@@ -106,50 +179,88 @@ class Program:
         first = data[: dtype.itemsize] or bytes(dtype.itemsize)
         if data == first * array.size:
             return self.uniform(shape, dtype, scalar_constant(np.frombuffer(first, dtype)))
-        result = self.temporary("constant", shape, dtype)
-        self._temporaries[result.buffer] = data
-        return result
+        return self.temporary("constant", shape, dtype, data)
 
     def emit(self, stmt: Stmt, may_raise: bool = False) -> None:
         """Appends a statement. One that may raise is kept even if nothing reads what it writes."""
-        self._statements.append(stmt)
-        if may_raise:
-            self._checks.add(stmt)
+        self.add(Entry(stmt, "check" if may_raise else "stage"))
+
+    def add(self, entry: Entry) -> None:
+        self.require_in_scope(entry.stmt)
+        self.scope.entries.append(entry)
+
+    def require_in_scope(self, node: Node) -> None:
+        for name in node.free if self._homes else ():
+            if (home := self._homes.get(name)) and not home.is_open:
+                raise home.unroll("a value from its body is used after it")
 
     def require(self, name: str, shape: Sequence[Index], check: Callable[[Point], Assert]) -> None:
         """Make a check at every point of `shape`, before any output is written."""
         self.emit(block(name, shape, check), may_raise=True)
 
-    def live_statements(self, needed: Iterable[Name]) -> list[Stmt]:
-        """The statements that may raise or that contribute to the storage in `needed`, in order."""
-        live, kept = set(needed), []
-        for stmt in reversed(self._statements):
-            if stmt in self._checks or not live.isdisjoint(stmt.writes):
-                kept.append(stmt)
-                live |= stmt.free
-        return kept[::-1]
+    def statements_for(self, needed: Iterable[Name]) -> list[Stmt] | None:
+        """The statements that compute the storage in `needed`, or None if a loop or a let takes part."""
+        entries = live_entries(self._entries(), live := set(needed), ())
+        stages = [entry for entry in entries if not (entry.is_binding and isinstance(entry.stmt, Allocate))]
+        if any(entry.body is not None or entry.is_binding for entry in stages):
+            return None
+        for scope in self.scope.chain():
+            scope.constants |= live
+        return [entry.stmt for entry in stages]
 
     def inputs_of(self, value: ArrayValue) -> frozenset[Name]:
         """The parameters and sizes that `value` is computed from."""
-        live = set(value.at([ZERO] * value.ndim).free)
-        for stmt in reversed(self._statements):
-            if not live.isdisjoint(stmt.writes):
-                live |= stmt.free
+        live_entries(self._entries(), live := set(value.at([ZERO] * value.ndim).free), ())
         return frozenset(live - {buffer.storage for buffer in self._temporaries})
 
-    def may_raise(self, stmt: Stmt) -> bool:
-        return stmt in self._checks
+    def contents(self, buffer: Buffer) -> bytes | None:
+        """The bytes of a constant."""
+        return self._temporaries.get(buffer)
 
     def is_computed(self, buffer: Buffer) -> bool:
         return self._temporaries.get(buffer, b"") is None
 
-    def allocated(self, statements: list[Stmt]) -> Stmt:
-        """`statements`, inside the allocations of the temporaries that they use."""
-        body = seq(statements)
-        for buffer, contents in reversed(self._temporaries.items()):
-            if buffer.storage in body.free or buffer.storage in body.writes:
-                body = Allocate(buffer, body, "zeros" if contents is None else contents)
-        return body
+    def _entries(self) -> list[Entry]:
+        return [entry for scope in reversed(list(self.scope.chain())) for entry in scope.entries]
+
+
+def live_entries(
+    entries: list[Entry], live: set[Name], roles: Collection[str] = ("check", "speculation")
+) -> list[Entry]:
+    """Those that have one of `roles` or contribute to what is in `live`, which gains all that they read."""
+    kept = []
+    for entry in reversed(entries):
+        stmt = entry.stmt
+        if entry.body is not None:
+            # A turn reads what the one before it wrote, so go round until nothing more is live.
+            known, body = -1, entry.body
+            while known != len(live):
+                known, body = len(live), live_entries(entry.body, live, roles)
+            entry = replace(entry, body=body)
+            is_live = bool(body)
+        elif entry.is_binding:
+            assert isinstance(stmt, Let | Allocate)
+            is_live = (stmt.var if isinstance(stmt, Let) else stmt.buffer.storage) in live
+        else:
+            is_live = entry.role in roles or not live.isdisjoint(stmt.writes)
+        if is_live:
+            kept.append(entry)
+            live.update(stmt.free, stmt.writes)
+    return kept[::-1]
+
+
+def reads_of(entry: Entry) -> frozenset[Name]:
+    return entry.stmt.free.union(*map(reads_of, entry.body or ()))
+
+
+def writes_of(entry: Entry) -> frozenset[Name]:
+    return entry.stmt.writes.union(*map(writes_of, entry.body or ()))
+
+
+def copy_entry(target: Buffer, value: ArrayValue) -> Entry:
+    stmt = block("copy", value.shape, lambda point: Store(target, point, value.at(point)))
+    is_whole = isinstance(value.source, Buffer) and value.source.shape == target.shape
+    return Entry(stmt, copies=(target, value.buffer) if is_whole else None)
 
 
 def store(target: ArrayValue, point: Sequence[Index], element: Expr) -> Store:

@@ -28,7 +28,6 @@ _INSTEAD = MappingProxyType(
         **dict.fromkeys(("packbits", "unpackbits"), _BITS),
         **dict.fromkeys(("digitize", "searchsorted"), "use (x[..., None] >= edges).sum(-1)"),
         **dict.fromkeys(("apply_along_axis", "apply_over_axes"), "work on the whole array, with axis="),
-        "strides": f"{_WINDOWS} in place of as_strided",
         "flat": "use x.ravel()",
         "byteswap": "use x.astype(x.dtype.newbyteorder())",
         "insert": "use np.concatenate",
@@ -45,6 +44,16 @@ class ValueNeeded(TraceError):
     """The function needs the values of scalar arguments. It can be traced with `names` as constants."""
 
     names: frozenset[str] = frozenset()
+
+
+class Unroll(TraceError):
+    """The loop that `key` names cannot be one loop of the kernel. A new trace can unroll it."""
+
+    key: object = None
+
+
+class HostValuesNeeded(TraceError):
+    """Python needs a shape that depends on data. A new trace can read that data on the host."""
 
 
 @contextmanager
@@ -102,6 +111,10 @@ def not_traced(name: str) -> TraceError:
     """For a function, method or attribute, named as the user would spell it."""
     instead = _INSTEAD.get(name.rpartition(".")[2], "compute it outside the jitted function, and pass it in")
     return refusal(f"{name} cannot be traced", instead)
+
+
+def host_values_needed() -> TraceError:
+    return refusal("a shape depends on the values in an array", "pass them as integers", HostValuesNeeded)
 
 
 def value_needed(names: frozenset[str]) -> ValueNeeded:

@@ -32,6 +32,10 @@ class LazyStrides:
         self.asks_fortran: bool = asks_fortran or any(source.asks_fortran for source in sources)
         """Whether an explicit `order="F"` has a part in them."""
 
+    @property
+    def is_known(self) -> bool:
+        return self._known is not None
+
     def get(self) -> Shape:
         # A chain of sources can be as long as the trace, which is too deep for recursion.
         pending = [self]

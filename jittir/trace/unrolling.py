@@ -52,7 +52,7 @@ def elements(value: ArrayValue) -> list[Expr] | None:
     run, written = _Run(program), _written.setdefault(program, {})
     found: dict[Stmt, dict[Name, _Cells]] = {}
     try:
-        if (statements := _statements_for(program, value.at(value.shape).free)) is None:
+        if (statements := program.statements_for(value.at(value.shape).free)) is None:
             return None
         for stmt in statements:
             if stmt not in written:
@@ -66,12 +66,6 @@ def elements(value: ArrayValue) -> list[Expr] | None:
         program.guards.pin(index)
     written.update(found)
     return result
-
-
-def _statements_for(program: Program, needed: frozenset[Name]) -> list[Stmt] | None:
-    if hasattr(program, "statements_for"):
-        return program.statements_for(needed)  # type: ignore[no-any-return]
-    return [stmt for stmt in program.live_statements(needed) if stmt.writes]
 
 
 class _Run:
@@ -134,7 +128,7 @@ class _Run:
         # A read that is out of range is on the side of a select that is not taken.
         shape = self._program.guards.show(buffer.shape)
         is_inside = all(0 <= index < extent for index, extent in zip(point, shape, strict=True))
-        if is_inside and (contents := self._program._temporaries.get(buffer)):
+        if is_inside and (contents := self._program.contents(buffer)):
             array = np.frombuffer(contents, numpy_dtype(buffer.dtype)).reshape(shape)
             return scalar_constant(array[(*point, ...)])
         return const(node.dtype, 0)

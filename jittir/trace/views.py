@@ -8,19 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index, ceil_div, product
-from jittir.ir.logic import all_of, eq, ge, in_range, le, lt, select
+from jittir.ir.logic import all_of, choice, eq, ge, in_range, le, lt, select
+from jittir.ir.node import Trait
 from jittir.ir.values import reinterpret
 from jittir.limits import MAX_LOADED_INDEX
+from jittir.trace.bounds import bound
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.gather import checked_position
 from jittir.trace.guards import Guards
-from jittir.trace.program import ArrayValue, Point, Shape
+from jittir.trace.program import ArrayValue, Point, Program, Shape
+from jittir.trace.scopes import ScopedGuards
 from jittir.trace.size import as_extent
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -56,9 +60,10 @@ class Subscript:
                     indices.append(item.start + index * item.step if isinstance(item, Range) else index)
             return indices
 
-        if self.items == tuple(Range(ZERO, extent, 1) for extent in whole.shape):
-            return whole
-        return whole.moved("slice", self.shape, origin)
+        return whole if self.is_whole(whole.shape) else whole.moved("slice", self.shape, origin)
+
+    def is_whole(self, shape: Shape) -> bool:
+        return self.items == tuple(Range(ZERO, extent, 1) for extent in shape)
 
     def written(self, whole: ArrayValue, part: ArrayValue) -> ArrayValue:
         def formula(point: Point) -> Expr:
@@ -224,21 +229,41 @@ def subscript_of(value: ArrayValue, key: Sequence[Any]) -> Subscript:
             continue
         axis, extent = next(axes)
         if isinstance(item, slice):
-            items.append(_range(item, extent, guards))
+            items.append(_range(value.program, item, extent))
             continue
         if isinstance(item, ArrayValue):
             items.append(checked_position(item, extent, axis))
             continue
         index = as_extent(item)
-        position = index + extent if guards.holds(lt(index, 0)) else index
+        position = _from_start(guards, index, extent)
         if not guards.holds(in_range(position, extent)):
             shown, size = guards.show((index, extent))
             raise IndexError(f"index {shown} is out of bounds for axis {axis} with size {size}")
         items.append(position)
-    return Subscript(tuple(items), any(isinstance(item, ArrayValue) for item in key))
+    indices = [
+        part for item in items for part in ((item.start, item.count) if isinstance(item, Range) else [item])
+    ]
+    depends_on_data = any(
+        index and (index.traits & Trait.LOAD or guards.is_loaded(index)) for index in indices
+    )
+    return Subscript(tuple(items), depends_on_data)
 
 
-def _range(item: slice, extent: Index, guards: Guards) -> Range:
+def _from_start(guards: ScopedGuards, index: Index, extent: Index) -> Index:
+    return _chosen(guards, lt(index, 0), lambda: index + extent, lambda: index)
+
+
+def _chosen(
+    guards: ScopedGuards, condition: Expr, then: Callable[[], Index], otherwise: Callable[[], Index]
+) -> Index:
+    """A choice that a guard makes, or else the kernel: in each turn of a loop, or for each loaded integer."""
+    if (outcome := guards.decide(condition)) is None:
+        return choice(condition, then(), otherwise())
+    return then() if outcome else otherwise()
+
+
+def _range(program: Program, item: slice, extent: Index) -> Range:
+    guards = program.guards
     step = 1 if item.step is None else guards.pin(as_extent(item.step))
     if step == 0:
         raise ValueError("slice step cannot be zero")
@@ -246,15 +271,25 @@ def _range(item: slice, extent: Index, guards: Guards) -> Range:
         step = MAX_LOADED_INDEX if step > 0 else -MAX_LOADED_INDEX  # Picks the same, and fits 64 bits.
     least, most = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
 
-    def end(given: Any, default: Index) -> Index:
-        if given is None:
+    def clipped(index: Index | None, default: Index) -> Index:
+        if index is None:
             return default
-        index = as_extent(given)
-        if guards.holds(lt(index, 0)):
-            return index + extent if guards.holds(ge(index + extent, least)) else least
-        return index if guards.holds(le(index, most)) else most
+        from_end, from_start = (
+            partial(guards.maximum, index + extent, least),
+            partial(guards.minimum, index, most),
+        )
+        return _chosen(guards, lt(index, 0), from_end, from_start)
 
-    start, stop = end(item.start, least if step > 0 else most), end(item.stop, most if step > 0 else least)
-    distance = stop - start if step > 0 else start - stop
-    count = guards.for_shape(ceil_div(distance, abs(step))) if guards.holds(ge(distance, 0)) else ZERO
+    first, last = (None if given is None else bound(program, given) for given in (item.start, item.stop))
+    if first and last and step > 0 and guards.is_loaded(first) and not guards.is_loaded(last - first):
+        # A window of one size at a loaded position, as in `y : y + 32`, nearly always lies inside the array.
+        guards.speculate(all_of([ge(first, 0), le(first, extent), ge(last, 0), le(last, extent)]))
+    start, stop = clipped(first, least if step > 0 else most), clipped(last, most if step > 0 else least)
+    distance = guards.maximum(stop - start if step > 0 else start - stop, ZERO)
+    count = guards.for_shape(ceil_div(distance, abs(step)))
+    if guards.is_loaded(count):
+        # With a variable for each, later proofs see two plain numbers, and not the clamps behind them.
+        start = program.let("start", start, ZERO, lambda var: all_of([ge(var, least), le(var, most)]))
+        room = extent - start if step > 0 else start + 1
+        count = program.let("count", count, extent, lambda var: all_of([ge(var, 0), le(var, room)]))
     return Range(start, count, 1 if count.value in (0, 1) else step)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jittir
-from jittir.limits import MAX_DEPTH, MAX_TRACED_OPERATIONS
+from jittir.limits import MAX_DEPTH
 from tests.support.jitted import ramp
 from tests.trace.numpy_oracle import cases, function_of
 
@@ -30,7 +30,7 @@ np.ones(3).clip(0, 1, out=x[0, :3] + 1)
 math.sqrt(x.max())  |  round(x.max())
 f'{x.max():.1f}'  |  x[: i[0]]  |  x.reshape(i[0], -1)  |  np.pad(x, i[0])  |  np.roll(x, i[0])
 x.repeat(i, 0)  |  np.split(x, i)
-x[x > 0]  |  x[True]  |  np.where(x > 0)  |  np.nonzero(x)  |  y = x.copy(); y[i] = 0; y
+x[x > 0]  |  x[True]  |  np.where(x > 0)  |  np.nonzero(x)
 y = x.copy(); y[y > 3] += 1; y
 x[0] = 1; x  |  x += 1; x  |  x.T[0] = 1; x  |  x.reshape(-1)[0] = 1; x  |  np.add(x, 1, out=x)
 x.fill(0); x
@@ -41,7 +41,7 @@ np.median(np.tile(x, 9))  |  np.fft.fft(x)
 np.linalg.norm(x, 2)  |  np.gcd(i, 2)
 np.subtract.accumulate(x)  |  np.subtract.reduce(x)  |  np.add(x, 1, where=x > 0)
 np.reciprocal(i)
-x.strides  |  x.flags  |  x.tobytes()  |  x.view('u1')  |  x * 1j  |  x.astype(complex)
+x.flags.writeable  |  x.tobytes()  |  x.view('u1')  |  x * 1j  |  x.astype(complex)
 x.astype(str)  |  x.astype(object)  |  x == None
 np.pad(x, 9, 'reflect', reflect_type='odd')
 np.pad(x, 1, print)
@@ -75,27 +75,29 @@ def test_a_refusal_spells_the_function_and_gives_advice_of_its_own():
         strict(lambda x: np.choose(x > 0, [1, 2]))(ramp(3))
 
 
-def test_a_long_loop_is_refused_as_it_passes_the_limit():
+def test_a_long_loop_is_refused_as_it_passes_the_limit(monkeypatch):
+    monkeypatch.setattr("jittir.trace.program.MAX_TRACED_OPERATIONS", 100)
+
     def unrolled(x):
-        for turn in range(10 * MAX_TRACED_OPERATIONS):
+        for turn in range(1000):
             x = x + 1
             print(turn, file=log)
         return x
 
     log = io.StringIO()
-    with pytest.raises(jittir.TraceError, match=rf"at most {MAX_TRACED_OPERATIONS} array(?s:.*)x = x \+ 1"):
+    with pytest.raises(jittir.TraceError, match=r"at most 100 array(?s:.*)x = x \+ 1"):
         strict(unrolled)(ramp(3))
-    assert log.getvalue().split()[-1] == str(MAX_TRACED_OPERATIONS - 1)
+    assert log.getvalue().split()[-1] == "99"
 
 
-def test_the_longest_function_allowed_is_not_too_deep():
+def test_a_function_may_have_more_operations_than_the_ir_has_levels():
     def unrolled(x):
-        for _ in range(MAX_TRACED_OPERATIONS):
+        for _ in range(MAX_DEPTH + 1):
             x = x + 1
         return x
 
-    func = strict(unrolled, dynamic=True)._lowering(np.zeros((1,) * 4)).func
-    assert MAX_TRACED_OPERATIONS <= func.body.depth < MAX_DEPTH
+    func = strict(unrolled, dynamic=True)._lowering(np.zeros(1)).func
+    assert func.body.depth < MAX_DEPTH
 
 
 def test_a_handler_cannot_turn_a_refusal_into_another_answer():

@@ -1,0 +1,54 @@
+"""Removes a loop variable from a condition by finding the iteration in which it comes closest to failing."""
+
+from __future__ import annotations
+
+from jittir.arith.facts import Facts
+from jittir.ir.expr import And, Expr, NonNegative, Or
+from jittir.ir.index import ZERO, Atom, Choice, FloorDiv, Index, IndexVar, as_index, coefficient_of
+from jittir.ir.logic import FALSE, all_of, any_of, extremum, ge, nonnegative
+from jittir.ir.traverse import substitute
+
+
+def for_every(condition: Expr, var: IndexVar, count: Index, facts: Facts) -> Expr:
+    """A condition without `var` from which `condition` follows for every `var` in `range(count)`."""
+    if var not in condition.free:
+        return condition
+    if isinstance(condition, And | Or):
+        parts = [for_every(operand, var, count, facts) for operand in condition.operands]
+        return all_of(parts) if isinstance(condition, And) else any_of(parts)
+    if not isinstance(condition, NonNegative):
+        return FALSE
+    index = condition.index
+    first, last = (substitute(condition, {var: end}) for end in (ZERO, count - 1))
+    if sign := direction(index, var, facts):
+        return first if sign > 0 else last
+    if coefficient_of(index, var) is not None:
+        return all_of([first, last])
+    for atom, k in index.terms.items():
+        if isinstance(atom, Choice) and var in atom.free:
+            rest = index.plus(as_index(atom), -k)
+            sides = [nonnegative(rest.plus(side, k)) for side in (atom.then, atom.otherwise)]
+            is_either_enough = extremum(atom) == ("max" if k > 0 else "min")
+            return for_every(any_of(sides) if is_either_enough else all_of(sides), var, count, facts)
+    return FALSE
+
+
+def direction(index: Index, var: IndexVar, facts: Facts) -> int:
+    """1 if `index` never falls as `var` grows, -1 if it never rises, and 0 if neither is known."""
+    signs = {
+        _direction_of(atom, var, facts) * (1 if k > 0 else -1)
+        for atom, k in index.terms.items()
+        if var in atom.free
+    }
+    return signs.pop() if len(signs) == 1 else 0
+
+
+def _direction_of(atom: Atom, var: IndexVar, facts: Facts) -> int:
+    if (slope := coefficient_of(as_index(atom), var)) is not None:
+        return int(facts.proves(ge(slope, 0)))
+    if isinstance(atom, FloorDiv) and var not in atom.divisor.free and facts.is_positive(atom.divisor):
+        return direction(atom.dividend, var, facts)
+    if isinstance(atom, Choice) and extremum(atom):
+        signs = {direction(side, var, facts) for side in (atom.then, atom.otherwise) if var in side.free}
+        return signs.pop() if len(signs) == 1 else 0
+    return 0

@@ -1,0 +1,62 @@
+"""Slice bounds that the kernel reads from an array, such as the corners of a box."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jittir.ir.expr import Binary, Cast, Const, Expr, Load
+from jittir.ir.index import ZERO, Index, as_index
+from jittir.ir.logic import all_of, ge, le
+from jittir.ir.values import compare, const, widen
+from jittir.trace.program import Program
+from jittir.trace.size import as_extent
+
+_MAX_BOUND = 1 << 31
+"""A loaded bound is taken to be smaller than this, so that sums of a few are exact."""
+
+
+def bound(program: Program, given: Any) -> Index:
+    """One end of a slice. If it depends on data, it is a sum of variables that the kernel loads."""
+    is_scalar = isinstance(given, np.integer) and hasattr(given, "comes_from_an_array")
+    if program.reads_bounds and is_scalar and given.comes_from_an_array():
+        return _exact(program, given.value.at(()))
+    return as_extent(given)
+
+
+def _exact(program: Program, number: Expr) -> Index:
+    """Seeing through sums shows that `y : y + 32` is 32 long, whatever `y` is."""
+    match number:
+        case Load(buffer, ()) if buffer in program.scalars:
+            return _exact(program, program.scalars[buffer])
+        case Const() if abs(number.value) <= _MAX_BOUND:
+            return as_index(int(number.value))
+        case Cast(_, Index() as index):
+            pass
+        case Cast(_, Load() as narrow) if narrow.dtype.is_integer:
+            index = _exact(program, narrow)
+        case Binary("add" | "sub" as op, left, right):
+            index = _exact(program, left).plus(_exact(program, right), 1 if op == "add" else -1)
+        case _:
+            return _loaded(program, number)
+    low, high = number.dtype.limits
+    if not program.guards.is_loaded(index):
+        return (
+            index
+            if program.guards.holds(all_of([ge(index, low), le(index, high)]))
+            else _loaded(program, number)
+        )
+    program.guards.speculate(all_of([ge(index, low), le(index, high)]))
+    return index
+
+
+def _loaded(program: Program, number: Expr) -> Index:
+    low, high = max(number.dtype.limits[0], -_MAX_BOUND), min(number.dtype.limits[1], _MAX_BOUND)
+    if (low, high) != number.dtype.limits:
+        ends = [
+            compare("ge", number, const(number.dtype, low)),
+            compare("le", number, const(number.dtype, high)),
+        ]
+        program.guards.speculate(all_of(ends))
+    return program.let("bound", widen(number), ZERO, lambda var: all_of([ge(var, low), le(var, high)]))

@@ -1,0 +1,250 @@
+"""A Python loop as one loop of the kernel: its body is traced once, with a symbolic index.
+
+Arrays that the body updates in place need nothing here. A variable that it binds anew is *carried* in storage
+from turn to turn, and what it appends to a list is *collected* along a new first axis. Both are copies, where
+Python would hold references. Wherever a write could show the difference, the loop asks to be unrolled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from jittir.ir.index import ZERO, Index, as_index
+from jittir.ir.logic import ge, gt
+from jittir.ir.traverse import substitute
+from jittir.limits import MAX_UNROLLED_TURNS
+from jittir.trace.array import Traced
+from jittir.trace.operands import as_value
+from jittir.trace.program import ArrayValue, Program, Shape, block, store
+from jittir.trace.scalars import PythonFloat, is_python_number
+from jittir.trace.scopes import Scope
+from jittir.trace.size import Size, as_size
+from jittir.trace.stores import Memory
+from jittir.trace.strides import LazyStrides, dense_strides, long_axes
+from jittir.trace.views import Reshape
+
+
+def open_loop(program: Program, count: Size | int, key: Hashable) -> Loop | None:
+    """Opens a scope for `count` turns. None if there are no turns, or so few that unrolling is better."""
+    guards = program.guards
+    turns = guards.for_shape(count.index if type(count) is Size else as_index(int(count)))
+    if not turns.terms and turns.constant <= MAX_UNROLLED_TURNS:
+        return None
+    has_turns = guards.decide(ge(turns, 1))
+    return None if has_turns is False else Loop(program, turns, key, bool(has_turns))
+
+
+@dataclass(slots=True, eq=False)
+class _Carried:
+    initial: Traced
+    storage: ArrayValue
+    inside: Traced
+    new: Traced | None = None
+    result: Traced | None = None
+
+
+class Loop:
+    def __init__(self, program: Program, count: Index, key: Hashable, has_turns: bool) -> None:
+        self._program, self._has_turns = program, has_turns
+        self._outer, self._scope = program.scope, program.open_loop(count, key)
+        self._carried: list[_Carried] = []
+        self._collected: list[Memory] = []
+        self.index = Size(program, self._scope.var.index)
+
+    def carry(self, initial: Any) -> Traced:
+        """Before the body: what a variable that the body binds anew holds as a turn begins."""
+        program = self._program
+        with program.inside(self._outer):
+            if type(initial) is float:
+                initial = PythonFloat(program, as_value(program, initial).at(()))
+            elif isinstance(initial, np.generic) and not isinstance(initial, Traced):
+                initial = Traced(as_value(program, initial), is_scalar=True)
+            elif not isinstance(initial, Traced):
+                raise self._scope.unroll(f"it hands a {initial.__class__.__name__} from turn to turn")
+            storage = program.copy("carried", initial.value, is_mutable=True)
+        inside = _like(initial, program.copy("read", storage))
+        if not inside.is_scalar:
+            inside.lazy_strides = LazyStrides(initial.lazy_strides.get, [initial.lazy_strides])
+        self._carried.append(_Carried(initial, storage, inside))
+        return inside
+
+    def carry_out(self, inside: Traced, new: Any) -> None:
+        """After the body: what the variable holds as a turn ends."""
+        carried, guards = self._find(inside), self._program.guards
+        if not isinstance(new, Traced) or _kind(new) != _kind(inside):
+            raise self._scope.unroll("a variable changes its type")
+        value, storage = new.value, carried.storage
+        if not all(map(guards.agree, value.shape, storage.shape)):
+            raise self._scope.unroll("a variable changes its shape")
+        self._program.emit(
+            block("carry", storage.shape, lambda point: store(storage, point, value.at(point)))
+        )
+        self._scope.updated.add(storage.buffer.storage)
+        carried.new = new
+
+    def result(self, inside: Traced) -> Traced:
+        """After `close`: what the variable holds when the loop is over."""
+        result = self._find(inside).result
+        assert result is not None
+        return result
+
+    def last(self, integer: Size | int) -> Size | int:
+        """After `close`: an integer of the body, as it is in the last turn."""
+        if type(integer) is not Size or not self._has_turns:
+            return integer
+        return as_size(self._program, substitute(integer.index, {self._scope.var: self._scope.count - 1}))
+
+    def collect(self, item: Any) -> Collected:
+        """After the body: the list that gets `item` in each turn, or all of an inner loop's list."""
+        program, scope, is_list = self._program, self._scope, type(item) is Collected
+        array = item.stacked if is_list else item
+        if not isinstance(array, Traced) or is_python_number(array):
+            raise scope.unroll("it makes a list of other things than arrays")
+        value = array.value
+        for extent in value.shape:
+            if scope.var in extent.free or program.guards.is_loaded(extent):
+                raise program.guards.unknown(extent, "the arrays in its list differ in shape")
+        self._collected += [] if array.is_scalar or is_list else [array.base_array.memory]
+        with program.inside(self._outer):
+            stack = program.temporary(
+                "stack", (program.guards.maximum(scope.count, ZERO), *value.shape), value.dtype
+            )
+        at = scope.var.index
+        program.emit(block("stack", value.shape, lambda point: store(stack, (at, *point), value.at(point))))
+        return Collected(stack, scope, item)
+
+    def close(self) -> None:
+        scope = self._scope
+        assert self._program.scope is scope
+        if scope.constants & scope.updated:
+            raise scope.unroll("Python needs the values in an array that it writes")
+        arrays = [each for each in self._carried if not each.inside.is_scalar]
+        for each in arrays:
+            assert each.new is not None
+            if (
+                each.inside.lazy_strides.is_known
+                and each.new.strided().strides != each.inside.strided().strides
+            ):
+                raise scope.unroll("a variable changes its memory order")
+        owns_memory = self._check_aliases(arrays)
+        self._program.close_loop()
+        for each in self._carried:
+            assert each.new is not None
+            each.result = _like(each.new, self._program.copy("read", each.storage))
+            if not each.result.is_scalar:
+                each.result.lazy_strides = each.new.lazy_strides
+                each.result.memory.frozen_by = None if owns_memory else scope
+
+    def _check_aliases(self, arrays: list[_Carried]) -> bool:
+        """Makes sure that no write can tell a copy from a reference. Whether the results may be written."""
+        scope = self._scope
+        initials = [each.initial.base_array.memory for each in arrays]
+        insides = [each.inside.memory for each in arrays]
+        news = [each.new.base_array.memory for each in arrays if each.new is not None]
+        outer = [memory for memory in news + self._collected if memory.home is not scope]
+        are_apart = len(set(news)) == len(news) and not set(news) & {*outer, *self._collected}
+        are_apart &= all(each.new is not None and each.new.parent is None for each in arrays)
+        if any(scope in memory.written_in for memory in initials):
+            raise scope.unroll("it writes to an array that also goes by another name")
+        if any(scope in memory.written_in for memory in insides):
+            # The first turn writes to the initial arrays, so those must not be looked at again.
+            is_seen = any(m.is_argument or m.frozen_by or scope in m.read_in for m in initials)
+            is_own = all(each.initial.parent is None and each.initial.parameter is None for each in arrays)
+            is_own &= len(set(initials)) == len(initials) and all(m.home is self._outer for m in initials)
+            if (
+                is_seen
+                or not (is_own and are_apart and self._has_turns)
+                or set(insides) & set(self._collected)
+            ):
+                raise scope.unroll("it writes to an array that also goes by another name")
+            for memory in initials:
+                memory.taken_by = scope
+        elif not self._has_turns or set(insides) & {*news, *self._collected}:
+            outer, are_apart = outer + initials, False
+        for memory in outer:
+            if any(each in memory.written_in and each is not memory.home for each in scope.chain()):
+                raise scope.unroll("it keeps a view of an array that is written in a loop")
+            memory.frozen_by = scope
+        return are_apart
+
+    def _find(self, inside: Traced) -> _Carried:
+        return next(each for each in self._carried if each.inside is inside)
+
+
+def _kind(array: Traced) -> tuple[object, ...]:
+    return array.__class__, array.dtype, array.ndim
+
+
+def _like(prototype: Traced, value: ArrayValue) -> Traced:
+    if isinstance(prototype, PythonFloat):
+        return PythonFloat(value.program, value.at(()))
+    return Traced(value, is_scalar=prototype.is_scalar)
+
+
+class Collected:
+    """The stand-in for a list that a loop has filled. It cannot be changed."""
+
+    def __init__(self, stack: ArrayValue, loop: Scope, item: Traced | Collected) -> None:
+        self.program, self._stack, self._loop = stack.program, stack, loop
+        self._is_nested = isinstance(item, Collected)
+        self._item: Traced = item._item if isinstance(item, Collected) else item
+        self._stacked: dict[Scope, Traced] = {}
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return list
+
+    @property
+    def stacked(self) -> Traced:
+        """All the items along a first axis."""
+        if (scope := self.program.scope) not in self._stacked:
+            stack = self._stack
+            if self._is_nested:
+                stack = Reshape((stack.shape[0] * stack.shape[1], *stack.shape[2:])).of(stack)
+            self._stacked[scope] = Traced(stack, strides=LazyStrides(self._refuse))
+            self._stacked[scope].memory.frozen_by = self._loop
+        return self._stacked[scope]
+
+    def joined(self, value: ArrayValue) -> Traced:
+        """`value` as numpy makes it from the items: in C order if they are, and else in another."""
+
+        def strides() -> Shape:
+            return dense_strides(value, range(value.ndim)) if self._is_in_c_order() else self._refuse()
+
+        return Traced(value, strides=LazyStrides(strides))
+
+    def _is_in_c_order(self) -> bool:
+        item, guards = self._item.strided(), self.program.guards
+        strides = [ZERO, *[item.strides[axis] for axis in reversed(long_axes(item))]]
+        return all(guards.holds(gt(outer, inner)) for inner, outer in pairwise(strides))
+
+    def __len__(self) -> int:
+        return len(self.stacked)
+
+    def __bool__(self) -> bool:
+        return bool(self.stacked.shape[0])
+
+    def __getitem__(self, position: Any) -> Any:
+        if not isinstance(position, int):
+            self._refuse()
+        return self.stacked[position] if self._item.is_scalar else self.stacked[position, ...]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def _refuse(self, *_: object) -> Any:
+        raise self._loop.unroll("its list is used as more than a stack of arrays")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(list, name):
+            raise AttributeError(f"'list' object has no attribute {name!r}")
+        return self._refuse()
+
+    __add__ = __radd__ = __mul__ = __rmul__ = __setitem__ = __delitem__ = __contains__ = _refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __repr__ = _refuse
+    __hash__ = None  # type: ignore[assignment]

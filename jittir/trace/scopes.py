@@ -1,0 +1,216 @@
+"""The scopes of a trace, which are the function and the loops in it, and guards on their variables.
+
+A guard is tested before the kernel runs, so it cannot name a loop index or an integer that the kernel loads.
+A condition on a loop index has to hold in every turn, and becomes a guard on the first or the last one. A
+condition on a loaded integer is speculated: the kernel tests it, and gives up if it is false.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Literal
+
+from jittir.arith.facts import Facts
+from jittir.arith.monotonic import for_every
+from jittir.arith.simplifier import simplify
+from jittir.errors import TraceError
+from jittir.ir.buffer import Buffer
+from jittir.ir.expr import Expr
+from jittir.ir.index import ONE, ZERO, Index, IndexVar, as_index
+from jittir.ir.logic import TRUE, all_of, eq, ge, in_range, maximum, minimum, negate
+from jittir.ir.node import Name, Node
+from jittir.ir.stmt import Assert, Stmt
+from jittir.ir.traverse import substitute
+from jittir.trace.guards import Guards
+from jittir.trace.refusals import Unroll, host_values_needed, refusal
+
+_MISSPECULATED = ("a slice whose bounds come from an array is empty or does not fit",)
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One step of a scope."""
+
+    stmt: Stmt
+    role: Literal["stage", "check", "speculation"] = "stage"
+    """A stage is dropped if nothing reads what it writes. The other two may raise, and always stay."""
+    copies: tuple[Buffer, Buffer] | None = None
+    """The target and the source, if all that it does is copy a whole buffer."""
+    body: list[Entry] | None = None
+    """For a loop of the user's, whose `stmt` is only the header."""
+    fills: Buffer | None = None
+    """The mutable array that gets its first contents here."""
+    is_binding: bool = False
+    """Whether it is a let or an allocation that covers all that follows it in the scope."""
+
+
+@dataclass(slots=True, eq=False)
+class Scope:
+    parent: Scope | None = None
+    key: Hashable = None
+    """What names a loop to whoever opened it. None for the function itself."""
+    var: IndexVar = field(default_factory=lambda: IndexVar("turn"))
+    count: Index = ONE
+    entries: list[Entry] = field(default_factory=list)
+    known: list[Expr] = field(default_factory=list)
+    """What holds in here of the variables that only the kernel knows."""
+    lets: dict[Index, Index] = field(default_factory=dict)
+    """The variable for each loaded integer."""
+    constants: set[Name] = field(default_factory=set)
+    """Storage whose contents Python has been told, and which therefore must be the same in every turn."""
+    updated: set[Name] = field(default_factory=set)
+    """The storage from outside that it writes."""
+    is_open: bool = True
+
+    def chain(self) -> Iterator[Scope]:
+        """This scope and those around it, innermost first."""
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+    def unroll(self, reason: object) -> TraceError:
+        error = refusal(f"a loop cannot stay a loop: {reason}", "it has to be unrolled", Unroll)
+        assert isinstance(error, Unroll)
+        error.key = self.key
+        return error
+
+
+class ScopedGuards(Guards):
+    def __init__(self) -> None:
+        super().__init__()
+        self.scope = Scope()
+        self.loaded: dict[IndexVar, Index] = {}
+        """For each loaded integer, how the kernel computes it."""
+        self._owners: dict[Name, Scope] = {}
+        self._typical: dict[IndexVar, Index] = {}
+        """For each variable that only the kernel knows, a likely value in terms of the sizes."""
+
+    def declare_local(self, var: IndexVar, typical: Index, known: Expr) -> None:
+        self._owners[var] = self.scope
+        self._typical[var] = substitute(typical, self._typical)
+        self._examples[var] = as_index(self.example(self._typical[var]))
+        self.scope.known.append(known)
+
+    def varies(self, node: Node) -> bool:
+        """Whether it depends on a loop index or a loaded integer."""
+        return bool(self._owners) and not node.free.isdisjoint(self._owners)
+
+    def is_stride(self, var: IndexVar) -> bool:
+        return var in self._strides
+
+    def is_loaded(self, node: Node) -> bool:
+        return bool(self.loaded) and not node.free.isdisjoint(self.loaded)
+
+    @property
+    def facts(self) -> Facts:
+        """All that is known in the current scope."""
+        facts = self._facts
+        for scope in reversed(list(self.scope.chain())):
+            for condition in scope.known:
+                facts = facts.assume(condition)
+        return facts
+
+    def holds(self, condition: Expr) -> bool:
+        if (outcome := self.decide(condition)) is not None:
+            return outcome
+        if not self.is_loaded(condition):
+            raise self.unknown(condition, "its turns take different paths")
+        outcome = substitute(condition, self._examples) == TRUE
+        self.speculate(condition if outcome else negate(condition))
+        return outcome
+
+    def decide(self, condition: Expr) -> bool | None:
+        """Like `holds`, but None if only the kernel can tell."""
+        if not self.varies(condition):
+            return super().holds(condition)
+        self._require_open(condition)
+        if (outcome := self.facts.decide(condition)) is not None or self.is_loaded(condition):
+            return outcome
+        outcome = substitute(condition, self._examples) == TRUE
+        return outcome if self._guard_every_turn(condition if outcome else negate(condition)) else None
+
+    def speculate(self, condition: Expr) -> None:
+        if not self.facts.proves(condition):
+            self.scope.entries.append(Entry(Assert(condition, _MISSPECULATED), "speculation"))
+            self.scope.known.append(condition)
+
+    def minimum(self, left: Index, right: Index) -> Index:
+        """One of the two with a guard, or else a choice that the kernel makes."""
+        is_left = self.decide(ge(right, left))
+        return minimum(left, right) if is_left is None else left if is_left else right
+
+    def maximum(self, left: Index, right: Index) -> Index:
+        is_left = self.decide(ge(left, right))
+        return maximum(left, right) if is_left is None else left if is_left else right
+
+    def agree(self, left: Index, right: Index | int) -> bool:
+        right = as_index(right)
+        if not self.varies(same := eq(left, right)):
+            return super().agree(left, right)
+        if not self.is_loaded(same):
+            return self.example(left - right) == 0 and self.decide(same) is True
+        if ONE in (left, right):
+            return self.facts.proves(same)
+        self.speculate(same)
+        return True
+
+    def prefers(self, condition: Expr) -> bool:
+        return super().prefers(substitute(condition, self._typical))
+
+    def is_within(self, index: Index, limit: int) -> bool:
+        if not self.varies(index):
+            return super().is_within(index, limit)
+        self._require_open(index)
+        first = last = index
+        for scope in self.scope.chain():
+            first, last = substitute(first, {scope.var: ZERO}), substitute(last, {scope.var: scope.count - 1})
+        return all(self.is_within(substitute(end, self._typical), limit) for end in (first, last))
+
+    def pin(self, index: Index) -> int:
+        if self.varies(index) and not self.facts.proves(eq(index, self.example(index))):
+            raise self.unknown(index, "Python needs the value of its index")
+        return self.example(index) if self.varies(index) else super().pin(index)
+
+    def for_shape(self, index: Index) -> Index:
+        index = super().for_shape(index)
+        if not self.varies(index):
+            return index
+        self._require_open(index)
+        return simplify(index, self.facts)
+
+    def unknown(self, node: Node, reason: str) -> TraceError:
+        """The error for something that Python must know about `node`, which varies."""
+        if self.is_loaded(node):
+            return host_values_needed()
+        self._require_open(node)
+        return next(scope for scope in self.scope.chain() if scope.var in node.free).unroll(reason)
+
+    def _require_open(self, node: Node) -> None:
+        for name in node.free:
+            if (owner := self._owners.get(name)) and not owner.is_open:
+                raise owner.unroll("a number from its body is used after it")
+
+    def _guard_every_turn(self, condition: Expr) -> bool:
+        """Records guards on the sizes from which `condition` follows, if it finds some that hold."""
+        sufficient, facts = condition, self.facts
+        for scope in self.scope.chain():
+            sufficient = for_every(sufficient, scope.var, scope.count, facts)
+        if self.is_loaded(sufficient) or substitute(sufficient, self._examples) != TRUE:
+            # Slices of two arrays are often clipped alike only because the arrays are equally large.
+            sizes = [var for var in self._examples if var in condition.free and var not in self._owners]
+            pairs = [(a, b) for a, b in combinations(sizes, 2) if self._examples[a] == self._examples[b]]
+            sufficient = all_of([eq(a, b) for a, b in pairs])
+            merged = substitute(condition, {b: a.index for a, b in reversed(pairs)})
+            if not pairs or not facts.assume(sufficient).proves(merged):
+                return False
+        super().holds(sufficient)
+        self.scope.known.append(condition)
+        return True
+
+    def open(self, count: Index, key: Hashable) -> Scope:
+        self.scope = scope = Scope(self.scope, key, count=count)
+        self.declare_local(scope.var, count // 2, in_range(scope.var.index, count))
+        return scope
