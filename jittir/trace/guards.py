@@ -63,6 +63,9 @@ class Guards:
     def at_example(self, term: _Term) -> _Term:
         return substitute(term, self._examples)
 
+    def variable_named(self, name: str) -> IndexVar | None:
+        return next((var for var in self._examples if var.name == name), None)
+
     def example(self, index: Index) -> int:
         """The value in the traced call. Nothing is recorded, so what is decided by it needs a guard."""
         return substitute(index, self._examples).constant

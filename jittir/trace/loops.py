@@ -50,7 +50,8 @@ class _Carried:
 
 class Loop:
     def __init__(self, program: Program, count: Index, key: Hashable, has_turns: bool) -> None:
-        self._program, self._has_turns = program, has_turns
+        self._program, self.has_turns = program, has_turns
+        self.turns = count if has_turns else program.guards.maximum(count, ZERO)
         self._outer, self._scope = program.scope, program.open_loop(count, key)
         self._carried: list[_Carried] = []
         self._collected: list[Memory] = []
@@ -95,7 +96,7 @@ class Loop:
 
     def last(self, integer: Size | int) -> Size | int:
         """After `close`: an integer of the body, as it is in the last turn."""
-        if type(integer) is not Size or not self._has_turns:
+        if type(integer) is not Size or not self.has_turns:
             return integer
         return as_size(self._program, substitute(integer.index, {self._scope.var: self._scope.count - 1}))
 
@@ -158,13 +159,13 @@ class Loop:
             is_own &= len(set(initials)) == len(initials) and all(m.home is self._outer for m in initials)
             if (
                 is_seen
-                or not (is_own and are_apart and self._has_turns)
+                or not (is_own and are_apart and self.has_turns)
                 or set(insides) & set(self._collected)
             ):
                 raise scope.unroll("it writes to an array that also goes by another name")
             for memory in initials:
                 memory.taken_by = scope
-        elif not self._has_turns or set(insides) & {*news, *self._collected}:
+        elif not self.has_turns or set(insides) & {*news, *self._collected}:
             outer, are_apart = outer + initials, False
         for memory in outer:
             if any(each in memory.written_in and each is not memory.home for each in scope.chain()):

@@ -25,7 +25,15 @@ from jittir.limits import MAX_EVALUATED_DEPTH, MAX_EVALUATED_INSTRUCTIONS
 from jittir.support.stack import deep_recursion
 from jittir.trace.forms import load_forms
 from jittir.trace.host import name_of
-from jittir.trace.refusals import ValueNeeded, refusal, refusals_are_final, refusals_at, user_line
+from jittir.trace.refusals import (
+    HostValuesNeeded,
+    Unroll,
+    ValueNeeded,
+    refusal,
+    refusals_are_final,
+    refusals_at,
+    user_line,
+)
 
 _E = TypeVar("_E", bound=BaseException)
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
@@ -92,7 +100,8 @@ class Evaluation:
         self.frames: list[Frame] = []
         self.generators: list[Frame] = []
         self.loops: list[loops.OpenLoop] = []
-        self.kept_loops: list[Hashable] = []
+        self.collecting: list[Hashable] = []
+        """The loops whose lists have been replaced by stand-ins."""
         self.settings: list[Any] = []
         """The contexts such as `np.errstate` that are entered now."""
         self.handled: BaseException | None = None
@@ -117,11 +126,19 @@ class Evaluation:
             and kinds.is_plain_data([*args, *kwargs.values()])
         ):
             return self._function(*args, **kwargs)
-        try:
+        with self._replanning():
             return copy_context().run(self._run, args, kwargs)
+
+    @contextmanager
+    def _replanning(self) -> Iterator[None]:
+        try:
+            yield
+        except (Retrace, ValueNeeded, HostValuesNeeded):
+            raise
         except Exception as error:
-            if not isinstance(error, Retrace | ValueNeeded) and loops.give_up(self, error):
+            if loops.replan(self, error):
                 raise Retrace from None
+            loops.settle(self, has_failed=True)
             raise
 
     @deep_recursion()
@@ -177,12 +194,10 @@ class Evaluation:
             self.foreign[id(given)] = type(real)
 
     def outcome(self, returned: Any, placeholder: Callable[[Any], Any]) -> Outcome:
-        try:
-            return Outcome(self.heap, returned, placeholder)
-        except TraceError as error:
-            if loops.give_up(self, error):
-                raise Retrace from None
-            raise
+        with self._replanning():
+            outcome = Outcome(self.heap, returned, placeholder)
+        loops.settle(self, has_failed=False)
+        return outcome
 
     @property
     def found(self) -> Found:
@@ -292,7 +307,7 @@ class Evaluation:
 
     def unless_final(self, error: TraceError) -> TraceError:
         """A refusal that a host step may answer. Those that ask for another trace are raised."""
-        if isinstance(error, ValueNeeded) or loops.asks_to_unroll(error):
+        if isinstance(error, ValueNeeded | HostValuesNeeded | Unroll):
             raise error
         return error
 
@@ -312,7 +327,7 @@ class Evaluation:
         reason: TraceError | None = None,
         varies: bool = False,
     ) -> Any:
-        if self.loops or (self.is_in_library and not is_pure):
+        if not is_pure and (self.loops or self.is_in_library):
             raise reason or refusal(f"{name_of(callee)} cannot be traced", "call it outside")
         if not is_pure and self.heap.has_written_to_libraries():
             raise refusal(
@@ -324,9 +339,8 @@ class Evaluation:
         return result
 
     def value_of(self, stand_in: Any, reason: TraceError | None = None) -> Any:
-        if self.loops:
-            raise reason or refusal("Python needs a value inside a loop", "use np.where")
-        self.unless_final(reason) if reason else None
+        if reason:
+            self.unless_final(reason)
         return self.hooks.value_of(stand_in)
 
     def hand_over(self, values: Iterable[Any]) -> None:

@@ -50,10 +50,12 @@ class Handler(NamedTuple):
 class Deferred:
     """What a variable holds when loading it has consequences, as in and after a loop of the kernel."""
 
-    __slots__ = ("load",)
+    __slots__ = ("holds", "load")
 
-    def __init__(self, load: Callable[[], Any]) -> None:
+    def __init__(self, load: Callable[[], Any], holds: Any) -> None:
         self.load = load
+        self.holds = holds
+        """The objects that loading it may lead to."""
 
 
 @lru_cache(maxsize=1024)

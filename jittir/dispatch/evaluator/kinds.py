@@ -119,6 +119,10 @@ def is_symbolic_number(value: Any) -> bool:
     return type(value) is Size or (issubclass(type(value), Traced) and value.is_scalar)
 
 
+def is_numpy_number(value: object) -> bool:
+    return issubclass(type(value), np.number | np.bool_)
+
+
 def is_container(value: object) -> bool:
     return type(value) in CONTAINERS or issubclass(type(value), dict)
 

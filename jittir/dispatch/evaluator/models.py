@@ -27,6 +27,7 @@ from jittir.dispatch.evaluator.instructions import Deferred
 from jittir.dispatch.evaluator.reads import ABSENT
 from jittir.trace import Size
 from jittir.trace.forms import form_of
+from jittir.trace.loops import Collected
 from jittir.trace.refusals import refusal
 
 if TYPE_CHECKING:
@@ -170,7 +171,7 @@ def _iterating(function: Callable[..., Any]) -> Callable[..., Any]:
     def model(run: Evaluation, *args: Any, **kwargs: Any) -> Any:
         args = tuple([iterable(run, each) for each in args])
         kwargs = {name: iterable(run, each) for name, each in kwargs.items()}
-        if function is list and args and type(args[0]).__name__ == "Collected":
+        if function is list and args and type(args[0]) is Collected:
             return args[0]
         form = None if run.is_real else form_of(function)
         if form and (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
