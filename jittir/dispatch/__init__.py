@@ -1,9 +1,11 @@
-"""`jit`: from a call of a numpy function to the kernel that answers it.
+"""`jit`: from a call of a numpy function to the kernels that answer it.
 
-dispatcher       takes a call through the steps below
+dispatcher       takes a call through the steps below, or runs it plain; `causes` says why, `storms` when
 trees, values    take the arguments apart into a key and the leaves: the arrays and numbers
-captures         finds what else the function reads; `rebinding` replaces that by stand-ins for a trace
-traces           finds a trace that is valid for these sizes; `generality` and `tracing` make a new one
+traces           finds a `specialization` that holds for the call, by guards that `formulas` compiles
+generality       makes a new one, as general as the `history` of the calls suggests
+recording        is one attempt at that: the `evaluator` runs the function on the stand-ins for its `leaves`
+steps, operands  make the host steps between kernels, each once in a call
 outputs          checks `out=`, and puts the result together
 describing       specifies a native entry, with which calls that repeat skip all of this
 """

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from jittir.dispatch.outputs import Finished
-from jittir.dispatch.specialization import CompiledTrace, Output
+from jittir.calling.signature import Call
+from jittir.dispatch.specialization import CompiledTrace, Existing, Output, Request, Run
 from jittir.dispatch.trees import Role
 from jittir.dispatch.values import RUN_TIME_INTEGERS
-from jittir.dispatch.watches import ABSENT, Watches
-from jittir.ir.expr import Expr
+from jittir.driver.family import Route
+from jittir.ir.expr import Expr, Var
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import IndexVar
 from jittir.ir.logic import all_of, eq, gt, lt, negate
@@ -20,24 +20,36 @@ from jittir.ir.traverse import substitute
 from jittir.runtime.fastcall.description import (
     Argument,
     AsScalar,
-    Cell,
     Constant,
     Element,
     EntrySpec,
     Equal,
     Guard,
+    HasKeys,
     Item,
-    Missing,
     Result,
     Same,
     Source,
     UnsupportedError,
 )
 
-_MAX_GUARDS = 128
+_MAX_GUARDS = 256
 
 _Given: TypeAlias = dict[int, tuple[Source, object]]
 """By position among the kernel's parameters: where an argument is found, and what it was."""
+
+
+class Finished(NamedTuple):
+    """A whole call that has run without copies or views, so that a native entry could do the same."""
+
+    request: Request
+    run: Run
+    keywords: Mapping[str, Any]
+    """As the caller wrote them, `out` included."""
+    bound: Call
+    route: Route
+    siblings: Sequence[CompiledTrace]
+    is_strict: bool
 
 
 def describe(call: Finished) -> EntrySpec | None:
@@ -50,70 +62,79 @@ def describe(call: Finished) -> EntrySpec | None:
 
 class _Describer:
     def __init__(self, call: Finished) -> None:
-        self._call = call
-        self._specialization = call.plan.specialization
+        assert call.run.trace.launch is not None
+        self._call, self._trace, self._launch = call, call.run.trace, call.run.trace.launch
         self._guards: list[Guard] = []
         self._sources: list[Source] = []
         """Where the entry finds each leaf."""
 
     def description(self) -> EntrySpec | None:
-        call, specialization = self._call, self._specialization
-        arguments, captures = call.request.arguments, call.request.captures
-        if specialization.unseen or specialization.written or specialization.inputs != specialization.traced:
-            raise UnsupportedError("the call has arrays that are not simply the kernel's")
+        call, trace, launch = self._call, self._trace, self._launch
+        arguments, values = call.request.arguments, call.run.values
         positional = len(arguments.args)
-        places = {name: Argument(positional + k) for k, name in enumerate(call.keywords)}
-        sources = [*map(Argument, range(positional)), *[places[name] for name in arguments.kwargs]]
-        values = [*arguments.args, *arguments.kwargs.values()]
-        for source, key, value in zip(sources, arguments.keys, values, strict=True):
-            self._match(source, key, value)
-        self._sources += map(Constant, captures.leaves)
-        for leaf in specialization.pinned:
-            if call.request.is_array(leaf):
+        places: dict[Any, Source] = {
+            key: Argument(k) for k, key in enumerate([*range(positional), *call.keywords])
+        }
+        out = None if "out" in arguments.kwargs else places.get("out")
+        if not trace.outcome.is_plain or (out and not trace.takes_out):
+            raise UnsupportedError("the call has effects or results that are not simply the kernel's")
+        named = [*enumerate(arguments.args), *arguments.kwargs.items()]
+        for (name, value), key in zip(named, arguments.keys, strict=True):
+            self._match(places[name], key, value)
+        guards, sources = trace.reads.native(call.request.function, places.__getitem__)
+        self._guards += guards
+        self._sources += sources
+        for slot in trace.pinned:
+            if slot in trace.arrays:
                 raise UnsupportedError("the contents of an array are a guard")
-            self._guards.append(Equal(self._sources[leaf], call.request.leaves[leaf]))
-        given = {**self._inputs(), **self._outputs(None if "out" in arguments.kwargs else places.get("out"))}
-        trace, first_output = specialization.trace, len(specialization.inputs)
-        if any(asked and k not in given for k, asked in enumerate(trace.are_fortran, first_output)):
+            self._guards.append(Equal(self._sources[slot], values[slot]))
+        passed = [*arguments.sources, *values[len(arguments.sources) :]]
+        given = {
+            k: (self._sources[slot], passed[slot]) for k, slot in enumerate(launch.inputs)
+        } | self._outputs(out)
+        if any(
+            asked and k not in given for k, asked in enumerate(launch.trace.are_fortran, len(launch.inputs))
+        ):
             raise UnsupportedError("a new result is in Fortran order")
         arrays = [value for _, value in given.values() if isinstance(value, np.ndarray)]
-        if trace.stride_guards and not all(array.flags.c_contiguous for array in arrays):
+        if launch.trace.stride_guards and not all(array.flags.c_contiguous for array in arrays):
             raise UnsupportedError("the strides of an array are a guard")
-        self._guards += _capture_guards(captures.watches)
-        if len(self._guards) > _MAX_GUARDS:
+        if len(self._guards) > _MAX_GUARDS or launch.func is not launch.trace.func:
             raise UnsupportedError("there is too much to check")
         # The kernel may have been built for an equal trace, which has variables of its own.
-        pairs = zip(_variables(specialization.func), _variables(call.kernel._func), strict=True)
-        renaming = {own: shared.index for own, shared in pairs}
-        return call.kernel._family.describe(
+        assert launch.kernel is not None
+        pairs = zip(_variables(launch.func), _variables(launch.kernel._func), strict=True)
+        renaming: Any = {
+            own: shared.index if isinstance(shared, IndexVar) else shared for own, shared in pairs
+        }
+        gives_up = ("AssertionError",) if launch.trace.speculates else ()
+        return launch.kernel._family.describe(
             call.route,
             call.bound,
             given,
             positional=positional,
             keywords=tuple(call.keywords),
-            result=self._result(specialization.result, given),
+            result=self._result(trace.outcome.tree, given),
             guards=tuple(self._guards),
-            conditions=[substitute(each, renaming) for each in _conditions(specialization, call)],
+            conditions=[substitute(each, renaming) for each in self._conditions()],
+            declined_errors=gives_up if call.is_strict or launch.written else None,
         )
 
     def _match(self, source: Source, key: Any, value: Any) -> None:
         role = key[0]
         if role is Role.LEAF:
             self._sources.append(source)
-        elif role is Role.OBJECT:
-            self._guards.append(Same(source, value))
         elif role is Role.BRANCH and isinstance(value, dict):
-            raise UnsupportedError("an argument is a dict")
+            if type(value) is not dict or not all(type(label) in (str, int) for label in value):
+                raise UnsupportedError("looking up a key could run Python code")
+            self._guards.append(HasKeys(source, tuple(value)))
+            for part, (label, item) in zip(key[2], value.items(), strict=True):
+                self._match(Item(source, label), part, item)
         elif role is Role.BRANCH and value:
             for position, (part, item) in enumerate(zip(key[2], value, strict=True)):
                 self._match(Element(source, position, len(value), type(value)), part, item)
-        else:
+        elif role is not Role.OBJECT:
             self._guards.append(Equal(source, value))
-
-    def _inputs(self) -> _Given:
-        request = self._call.request
-        values = request.arguments.sources + request.captures.leaves
-        return {k: (self._sources[leaf], values[leaf]) for k, leaf in enumerate(self._specialization.inputs)}
 
     def _outputs(self, place: Source | None) -> _Given:
         if place is None:
@@ -123,60 +144,49 @@ class _Describer:
         if isinstance(out, tuple) and out:
             outs = [(Element(place, k, len(out), type(out)), each) for k, each in enumerate(out)]
         self._guards += [Same(source, None) for source, value in outs if value is None]
-        first = len(self._specialization.inputs)
+        first = len(self._launch.inputs)
         return {first + k: each for k, each in enumerate(outs) if each[1] is not None}
 
     def _result(self, template: Any, given: _Given) -> Result:
-        if type(template) is Output:
-            position = len(self._specialization.inputs) + template.position
+        kind = type(template)
+        if kind is Existing:
+            return self._launch.inputs.index(template.slot)
+        if kind is Output:
+            position: int = len(self._launch.inputs) + template.position
             if template.form == "array" or position in given:
                 return position
             if template.form == "numpy scalar":
                 return AsScalar(position)
             raise UnsupportedError("a result is a Python number")
-        if type(template) is tuple or type(template) is list:
+        if kind is tuple or kind is list:
             parts = [self._result(part, given) for part in template]
-            return parts if type(template) is list else tuple(parts)
+            return parts if kind is list else tuple(parts)
+        if kind is dict:
+            return {key: self._result(part, given) for key, part in template.items()}
         if isinstance(template, tuple | dict):
-            raise UnsupportedError("a result is a dict or a named tuple")
+            raise UnsupportedError("a result is a named tuple or an ordered dict")
         return Constant(template)
 
+    def _conditions(self) -> Iterator[Expr]:
+        trace, values = self._trace, self._call.run.values
+        yield from self._launch.trace.guards
+        yield from self._launch.trace.stride_guards_if_contiguous()
+        own = {place: name.index for name, place in trace.variables.items() if isinstance(name, IndexVar)}
+        for (slot, _), index in own.items():
+            if type(values[slot]) is int:
+                yield all_of([gt(index, -RUN_TIME_INTEGERS), lt(index, RUN_TIME_INTEGERS)])
+        # Decline the sizes that have a trace of their own, whose code is faster.
+        for other in self._call.siblings if trace.is_symbolic else ():
+            if other.is_symbolic or len(other.parts) > 1 or other.is_stale or other.pinned != trace.pinned:
+                continue
+            places = {name: place for name, place in other.variables.items() if isinstance(name, IndexVar)}
+            is_alike = len(other.captured) == len(trace.captured) and own.keys() >= set(places.values())
+            if is_alike and other.launch and trace.fixed.items() <= other.fixed.items():
+                renaming = {name: own[place] for name, place in places.items()}
+                sizes = [eq(own[place], size) for place, size in other.fixed.items() if place in own]
+                guards = [substitute(guard, renaming) for guard in other.launch.trace.guards]
+                yield negate(all_of([*sizes, *guards]))
 
-def _variables(func: PrimFunc) -> list[IndexVar]:
-    return [*[param for param in func.params if isinstance(param, IndexVar)], *func.sizes]
 
-
-def _capture_guards(watches: Watches) -> Iterator[Guard]:
-    if watches.others:
-        raise UnsupportedError("a captured value takes Python to check")
-    places: list[tuple[Item | Cell, Any]] = [
-        (Cell(Constant(cell)), value) for cell, value in watches.cells.values()
-    ]
-    places += [(Item(holder, key), value) for holder, key, value in watches.entries.values()]
-    for place, value in places:
-        yield Missing(place) if value is ABSENT else Same(place, value)
-    for holder, items in watches.lists.values():
-        if not items:
-            yield Equal(Constant(holder), [])
-        for position, item in enumerate(items):
-            yield Same(Element(Constant(holder), position, len(items), list), item)
-
-
-def _conditions(specialization: CompiledTrace, call: Finished) -> Iterator[Expr]:
-    yield from specialization.trace.guards
-    yield from specialization.trace.stride_guards_if_contiguous()
-    variables = specialization.variables
-    for variable, (leaf, _) in variables.items():
-        if type(call.request.leaves[leaf]) is int:
-            yield all_of([gt(variable, -RUN_TIME_INTEGERS), lt(variable, RUN_TIME_INTEGERS)])
-    if not specialization.symbolic:
-        return
-    # Decline the sizes that have a trace of their own, whose code is faster.
-    for other in call.siblings:
-        if other.symbolic or other.pinned != specialization.pinned or other.unseen:
-            continue
-        if all(other.fixed.get(place) == size for place, size in specialization.fixed.items()):
-            own = {place: variable.index for variable, place in variables.items()}
-            renaming = {variable: own[place] for variable, place in other.variables.items()}
-            sizes = [eq(own[place], size) for place, size in other.fixed.items() if place in own]
-            yield negate(all_of([*sizes, *[substitute(guard, renaming) for guard in other.trace.guards]]))
+def _variables(func: PrimFunc) -> list[IndexVar | Var]:
+    return [*[param for param in func.params if isinstance(param, IndexVar | Var)], *func.sizes]

@@ -1,4 +1,4 @@
-"""The Python path of a call: take it apart, find or make its specialization, and run that."""
+"""The Python path of a call: take it apart, find or make its trace, and run that, or else run it plain."""
 
 from __future__ import annotations
 
@@ -8,21 +8,26 @@ import threading
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from jittir.dispatch.captures import Captures
-from jittir.dispatch.generality import specialize
-from jittir.dispatch.outputs import Finished, assemble, prepare, views
+from jittir.dispatch.causes import Cause, case_of, cause_of, kernel_gave_up
+from jittir.dispatch.evaluator import Memory, replay
+from jittir.dispatch.generality import Attempt, specialize
+from jittir.dispatch.history import VALUE
+from jittir.dispatch.outputs import Prepared, assemble, deliver, inline, prepare, require_writable
+from jittir.dispatch.recording import Task, argument_leaves
 from jittir.dispatch.shipping import Shipment, unpack
-from jittir.dispatch.specialization import CompiledTrace, Plan, Request
-from jittir.dispatch.traces import Traces
-from jittir.dispatch.tracing import deliver, inline
+from jittir.dispatch.specialization import CompiledTrace, Launch, Miss, Request, Run
+from jittir.dispatch.steps import Journal
+from jittir.dispatch.storms import BRANCH_COST, Budget
+from jittir.dispatch.traces import Refusal, Traces
 from jittir.dispatch.trees import Arguments
 from jittir.driver.chain import EntryChain
-from jittir.errors import CompileError, FallbackWarning, InternalError
+from jittir.errors import CompileError, InternalError, TraceError
 from jittir.kernel import Kernel
 from jittir.options import Options
 from jittir.support.tables import BoundedTable
@@ -30,6 +35,17 @@ from jittir.trace import current_graph
 
 _MAX_ENTRIES = 16
 """Native entries for one function: more than for a kernel, since each serves only one trace."""
+
+_LONG_STREAK = 16
+_SKIPS = 7
+"""After a long streak of plain calls, the traces are searched in only one call of so many."""
+_SKIPS_AFTER_REPLAY = 63
+"""The same, if the searches make steps. Finishing such a call as plain Python is slow."""
+_ITEMS_PER_SKIP = 8
+"""Taking long lists and dicts apart is slow too, so a plain call skips that in later calls."""
+
+_TRACED_ERRORS = 8
+"""After so many calls in a row that raise an exception of the user's, only one in so many is traced."""
 
 
 class Settings(NamedTuple):
@@ -39,6 +55,15 @@ class Settings(NamedTuple):
     dynamic: bool | None
     copy: bool | None
     strict: bool = False
+
+
+class _Plain(NamedTuple):
+    """The decision to run a call as plain Python."""
+
+    cause: Callable[[], Cause] | None
+    """None if the user has been told before."""
+    refusal: Refusal | None = None
+    """To remember, unless the plain function raises as well."""
 
 
 class Dispatcher:
@@ -53,138 +78,273 @@ class Dispatcher:
         self.kinds: BoundedTable[Hashable, Traces] = BoundedTable(256)
         self.shipped: Shipment | None = None
         """The traces that came in a pickle."""
+        self.causes: dict[tuple[str, int, str], Cause] = {}
+        """Those that the user has been warned of."""
         self._chain = EntryChain(owner, _MAX_ENTRIES)
-        self._captures: BoundedTable[tuple[int, ...], Captures] = BoundedTable(64)
+        self._memory = Memory()
+        self._budgets: BoundedTable[Hashable, Budget] = BoundedTable(256)
+        self.last_key: Hashable = None
+        self._skips = self._errors = 0
         self._kernels: WeakValueDictionary[int, Kernel] = WeakValueDictionary()
         self._locks: dict[int, threading.RLock] = {}
 
-    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, /, *args: Any, **keywords: Any) -> Any:
         """Where the chain of native entries ends."""
-        arguments, out = self.arguments(args, kwargs)
-        if arguments.traced or current_graph() is not None:
-            return inline(self.name, self.function, args, arguments.kwargs, out)
-        try:
-            request = self.request(arguments)
-            traces = self.traces_for(request)
-            plan = self.plan(traces, request)
-        except Exception as error:
-            if self.settings.strict:
-                raise
-            plan, cause = None, str(error)
-        if plan is None:
-            result = deliver(self.function(*args, **arguments.kwargs), out)
-            warnings.warn(f"{self.name} runs as plain Python: {cause}", FallbackWarning, stacklevel=2)
-            return result
-        specialization = plan.specialization
-        may_view = self.settings.copy is None and out is None and any(specialization.trace.views)
-        shared = views(plan, request) if may_view else []
-        if shared and not specialization.written and all(view is not None for view in shared):
-            return assemble(specialization.result, shared, [None] * len(shared))
-        values, results, given, copied = prepare(plan, request, out)
-        kernel = specialization.kernel or self.kernel(specialization)
-        form = _form_of(plan, request, kwargs)
-        if copied or shared or not self._chain.might_take(form):
-            kernel(*values)
-        else:
-            # Calling `kernel` would give it a native entry of its own, which ours would make useless.
-            bound = kernel._family.bind(values, {})
-            route = kernel._family.run(bound)
-            if route is not None and self._chain.count(
-                form, (route, kernel._family.writes_foreign_memory(bound))
-            ):
-                self._add_entry(
-                    form, Finished(plan, request, kwargs, kernel, bound, route, traces.specializations)
-                )
-        for position, view in enumerate(shared):
-            if view is not None and given[position] is None:
-                results[position] = view
-        return assemble(specialization.result, results, given)
+        kwargs, out = self.without_out(keywords)
+        if current_graph() is not None:
+            return inline(self.function, args, kwargs, out)
+        if self._skips > 0:
+            self._skips -= 1
+            return deliver(self.function(*args, **kwargs), out)
+        journal, traces, found = Journal(), None, self._find_arguments(args, kwargs)
+        if type(found) is Arguments:
+            if found.traced:
+                return inline(self.function, args, kwargs, out)
+            traces = self.kinds.get(found.key)
+            if traces and traces.skips > 0:
+                traces.skips -= 1
+                return deliver(self.function(*args, **kwargs), out)
+            request = Request(self.function, found, journal, self.kernel)
+            run = self._find_run(request, traces)
+            outcome = self._finish(request, run, keywords, out) if type(run) is Run else run
+            if type(outcome) is not _Plain:
+                if traces:
+                    traces.plain_calls = 0
+                return outcome
+            self._skips = found.count // _ITEMS_PER_SKIP if found.count > 4 * _ITEMS_PER_SKIP else 0
+            traces, found = self.kinds.get(found.key), outcome
+        assert type(found) is _Plain
+        return deliver(self._run_plain(found, traces, journal, args, kwargs), out)
 
-    def arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Arguments, Any]:
-        """The function's arguments, and what was given for jit's `out`."""
-        if "out" not in kwargs or self.has_own_out:
-            return Arguments(args, kwargs, self.parameters), None
-        rest = dict(kwargs)
-        out = rest.pop("out")
-        return Arguments(args, rest, self.parameters), out
+    def without_out(self, keywords: Mapping[str, Any]) -> tuple[Mapping[str, Any], Any]:
+        """The function's keyword arguments, and what was given for jit's `out`."""
+        if "out" not in keywords or self.has_own_out:
+            return keywords, None
+        rest = dict(keywords)
+        return rest, rest.pop("out")
 
-    def request(self, arguments: Arguments) -> Request:
-        objects = tuple(arguments.objects)
-        captures = self._captures.get(objects)
-        if captures is None or not captures.watches.hold():
-            captures = Captures([(self.name, self.function), *arguments.objects.values()], captures)
-            self._captures.remember(objects, captures)
-        return Request(self.function, arguments, captures, arguments.leaves + captures.leaves)
+    def whole(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Arguments, Run]:
+        """A call as one kernel that is ready to run, or else an error."""
+        arguments = Arguments(args, kwargs, self.parameters)
+        request = Request(self.function, arguments, Journal(), self.kernel)
+        with self.lock():
+            traces = self.traces_for(arguments)
+            for trace in traces.specializations:
+                if trace.has_kernel_form and type(run := trace.enter(request)) is Run:
+                    return arguments, run
+            attempt = self.trace(request, traces, is_whole=True, frees_items=False)
+            is_for_calls = self.settings.strict or not attempt.recording.makes_assumptions
+            return arguments, self._accept(attempt, request, traces if is_for_calls else None)
 
-    def traces_for(self, request: Request) -> Traces:
-        kinds = [(leaf.dtype, leaf.ndim) for leaf in request.captures.leaves if type(leaf) is np.ndarray]
-        key = request.arguments.key, request.captures.key, *kinds
-        if (traces := self.kinds.get(key)) is not None:
+    def traces_for(self, arguments: Arguments) -> Traces:
+        if (traces := self.kinds.get(arguments.key)) is not None:
             return traces
-        with self._lock():
-            traces = self.kinds.get(key) or (self.shipped and unpack(self.shipped, key))
-            return self.kinds.remember(key, traces or Traces(self.settings.dynamic))
+        traces = self.shipped and unpack(self.shipped, arguments.key)
+        return self.kinds.remember(arguments.key, traces or Traces(self.settings.dynamic))
 
-    def plan(self, traces: Traces, request: Request) -> Plan:
-        if plan := traces.find(request):
-            return plan
-        with self._lock():
-            return traces.find(request) or self._extend(traces, request)
-
-    def kernel(self, specialization: CompiledTrace) -> Kernel:
+    def kernel(self, launch: Launch) -> Kernel:
         """Traces that come out the same, as when a captured value made no difference, share a kernel."""
-        with self._lock():
-            if specialization.kernel is None:
-                func = specialization.func
+        with self.lock():
+            if launch.failure:
+                raise copy(launch.failure)
+            if launch.kernel is None:
+                func = launch.func
                 kernel = self._kernels.get(hash(func))
                 if kernel is None or kernel._func != func:
-                    kernel = self._kernels[hash(func)] = Kernel(func, self.settings.options)
+                    try:
+                        kernel = self._kernels[hash(func)] = Kernel(func, self.settings.options)
+                    except (CompileError, InternalError) as error:
+                        launch.failure = copy(error)  # Without the traceback, which holds the arguments.
+                        raise
                     self.compilations += 1
-                specialization.kernel = kernel
-            return specialization.kernel
+                launch.kernel = kernel
+            return launch.kernel
 
-    def _add_entry(self, form: Hashable, call: Finished) -> None:
-        from jittir.dispatch.describing import describe  # It loads the generator of entries.
-
-        watches = call.request.captures.watches
-        self._chain.add(form, call.kernel._family, lambda: describe(call), self.call, watches.hold)
-
-    def _extend(self, traces: Traces, request: Request) -> Plan:
-        symbolic = traces.symbolic_for(request)
-        specialization = specialize(request, symbolic)
-        if specialization.symbolic and self.settings.copy:
+    def trace(self, request: Request, traces: Traces, is_whole: bool, frees_items: bool = True) -> Attempt:
+        leaves = argument_leaves(request.arguments)
+        task = Task(request, traces.history.next(leaves), self._memory, is_whole, {})
+        items = frozenset((slot, VALUE) for slot in request.arguments.items if not frees_items)
+        attempt = specialize(task, items)
+        trace = attempt.outcome
+        if isinstance(trace, CompiledTrace) and trace.is_symbolic and trace.launch and self.settings.copy:
             try:
-                self.kernel(specialization)
+                self.kernel(trace.launch)
             except (CompileError, InternalError) as error:
                 # Symbolic sizes can take a program past the compiler's limits, or into a bug.
                 if isinstance(error, InternalError):
                     message = (
                         f"{self.name} is compiled for each shape, after a bug in jittir: {error.message}"
                     )
-                    warnings.warn(message, RuntimeWarning, stacklevel=4)
-                specialization = specialize(request, frozenset())
-        plan = specialization.plan(request.sizes)
-        if plan is None:
-            raise InternalError(
-                "a trace does not hold for the sizes it was made from", str(specialization.func)
-            )
-        traces.add(specialization, request.sizes, symbolic)
-        return plan
+                    warnings.warn(message, RuntimeWarning, stacklevel=5)
+                sizes = {freedom for freedom in attempt.recording.leaves.granted if freedom[1] != VALUE}
+                return specialize(task, attempt.generality.without | sizes)
+        return attempt
 
-    def _lock(self) -> threading.RLock:
+    def _find_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments | _Plain:
+        try:
+            return Arguments(args, kwargs, self.parameters)
+        except (TypeError, ValueError, RecursionError) as error:  # Such as a masked array, or one on a GPU.
+            if self.settings.strict:
+                raise
+            return self._because(TraceError(str(error)))
+
+    def _find_run(self, request: Request, traces: Traces | None) -> Run | _Plain:
+        try:
+            misses: list[Miss] = []
+            run = traces.find(request, misses) if traces else None
+            if run is None:
+                return self._extend(request, traces, misses)
+            if run.trace.debt:
+                self.budget(request.arguments).refund(run.trace.debt)
+                run.trace.debt = 0
+            return run
+        except Exception as error:
+            if self.settings.strict:
+                raise
+            return self._because(error, kernel_gave_up)
+
+    def _extend(self, request: Request, traces: Traces | None, misses: Sequence[Miss]) -> Run | _Plain:
+        """Traces a call that no trace holds for, if that is likely to succeed and to pay."""
+        arguments, is_strict = request.arguments, self.settings.strict
+        budget, cost = self.budget(arguments), 1.0
+        if not is_strict:
+            if traces and traces.refusal_for(request):
+                return _Plain(None)
+            if self._errors > _TRACED_ERRORS and self._errors % _TRACED_ERRORS:
+                return _Plain(None)
+            case = case_of(request, misses, self.last_key, self.parameters)
+            if not (budget.has_room() or budget.allows(case.key)):
+                if traces and not budget.is_new:
+                    traces.plain_calls = 0
+                return _Plain(case.describe if budget.is_untold else None)
+            cost = BRANCH_COST if case.is_branch else cost
+        with self.lock():
+            traces, before = self.traces_for(arguments), self.compilations
+            tried = {miss.trace for miss in misses}
+            # Another thread or a pickle may have brought the trace.
+            if not tried.issuperset(traces.specializations) and (run := traces.find(request, [])):
+                return run
+            attempt = self.trace(request, traces, is_strict)
+            if isinstance(error := attempt.outcome, Exception) and not is_strict:
+                recording = attempt.recording
+                cause = cause_of(error, self.function, recording.last_line)
+                shapes = None if recording.steps else arguments.shapes()
+                return _Plain(lambda: cause, Refusal(cause, recording.evaluation.reads, shapes))
+            run = self._accept(attempt, request, traces)
+            run.trace.debt = cost * max(self.compilations - before, 1)
+            budget.spend(run.trace.debt)
+            self.last_key = arguments.key
+            return run
+
+    def _accept(self, attempt: Attempt, request: Request, traces: Traces | None) -> Run:
+        if isinstance(trace := attempt.outcome, Exception):
+            raise trace
+        run = trace.follow(request, attempt.recording.evaluation.found)
+        if type(run) is not Run:
+            raise InternalError("a trace does not hold for the call that it was made from")
+        if traces:
+            traces.history = attempt.recording.history
+            traces.add(trace)
+        return run
+
+    def _finish(self, request: Request, run: Run, keywords: Mapping[str, Any], out: object) -> Any:
+        """Runs the last kernel. Gives the call's result, or else the decision to run it plain after all."""
+        trace, arguments, launch = run.trace, request.arguments, run.trace.launch
+        if launch is None:
+            return deliver(assemble(run, arguments, (), ()), out)
+        may_view = self.settings.copy is None and out is None and any(trace.views)
+        shared = [view and view(run.values) for view in trace.views] if may_view else []
+        if shared and not launch.written and all(view is not None for view in shared):
+            return assemble(run, arguments, shared, [None] * len(shared))
+        prepared, has_started = prepare(run, out if trace.takes_out else None), False
+        try:
+            if launch.written:
+                require_writable(run)
+            kernel = launch.kernel or self.kernel(launch)
+            has_started = True
+            if len(trace.parts) > 1 or prepared.copied or shared:
+                kernel(*prepared.arguments)
+            else:
+                self._run_and_count(kernel, request, run, keywords, prepared)
+        except Exception as error:
+            has_given_up = launch.trace.speculates and isinstance(error, AssertionError)
+            has_run = has_started and not (has_given_up or isinstance(error, CompileError | InternalError))
+            if has_given_up and self.settings.strict:
+                raise TraceError(f"{self.name} cannot run as one kernel here: {error}") from None
+            if self.settings.strict or (has_run and launch.written):
+                raise
+            # The plain function raises numpy's own error, or has a handler for it.
+            return self._because(error, kernel_gave_up)
+        for position, view in enumerate(shared):
+            if view is not None:
+                prepared.results[position] = view
+        result = assemble(run, arguments, prepared.results, prepared.given)
+        return result if trace.takes_out else deliver(result, out)
+
+    def _run_and_count(
+        self, kernel: Kernel, request: Request, run: Run, keywords: Mapping[str, Any], prepared: Prepared
+    ) -> None:
+        """Runs a whole call, and gives it a native entry once its form repeats."""
+        form, family = _form_of(run.trace, request.arguments, keywords), kernel._family
+        if not self._chain.might_take(form):
+            kernel(*prepared.arguments)
+            return
+        # Calling `kernel` would give it a native entry of its own, which ours would make useless.
+        bound = family.bind(prepared.arguments, {})
+        route = family.run(bound)
+        if route is not None and self._chain.count(form, (route, family.writes_foreign_memory(bound))):
+            from jittir.dispatch.describing import Finished, describe  # It loads the generator of entries.
+
+            traces, trace = self.kinds.get(request.arguments.key), run.trace
+            siblings = traces.specializations if traces else ()
+            call = Finished(request, run, keywords, bound, route, siblings, self.settings.strict)
+            with suppress(
+                *() if self.settings.strict else (InternalError,)
+            ):  # The call itself has succeeded.
+                self._chain.add(form, family, lambda: describe(call), self.call, lambda: not trace.is_stale)
+
+    def _because(self, error: Exception, word: Callable[..., Cause] = cause_of) -> _Plain:
+        cause = word(error, self.function)
+        return _Plain(lambda: cause)
+
+    def _run_plain(
+        self, plain: _Plain, traces: Traces | None, journal: Journal, args: Any, kwargs: Mapping[str, Any]
+    ) -> Any:
+        self._errors += 1
+        if journal.taken:
+            result = replay(self.function, args, kwargs, journal.taken)
+        else:
+            result = self.function(*args, **kwargs)
+        # Only now is it clear that the fault was not the function's own.
+        self._errors = 0
+        if plain.cause and (cause := plain.cause())[:3] not in self.causes:
+            cause.warn(self.name)
+            self.causes[cause[:3]] = cause
+        if traces:
+            if plain.refusal:
+                traces.refuse(plain.refusal)
+            traces.plain_calls += 1
+            if traces.plain_calls > _LONG_STREAK:
+                traces.skips = _SKIPS_AFTER_REPLAY if journal.taken else _SKIPS
+        return result
+
+    def budget(self, arguments: Arguments) -> Budget:
+        key = tuple([(leaf.dtype, leaf.ndim) for leaf in arguments.leaves[:4] if type(leaf) is np.ndarray])
+        return self._budgets.get(key) or self._budgets.remember(key, Budget())
+
+    def lock(self) -> threading.RLock:
         # Each process has its own lock, since one that is held during a fork stays held in the child.
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
 
-def _form_of(plan: Plan, request: Request, keywords: Mapping[str, Any]) -> Hashable:
+def _form_of(trace: CompiledTrace, arguments: Arguments, keywords: Mapping[str, Any]) -> Hashable:
     """Equal for calls that one native entry could take, given the same strides. It keeps nothing alive."""
     out = keywords.get("out")
     return (
-        id(plan.specialization),
-        request.captures.identity,
+        id(trace),
         tuple(keywords),
         tuple(map(type, out)) if type(out) is tuple else type(out),
-        *map(type, request.arguments.sources),
+        *map(type, arguments.sources),
     )
 
 

@@ -92,8 +92,15 @@ class Jitted(Wrapper):
     def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
         """The kernel for these arguments. It takes the inputs, then captured arrays, then the outputs."""
         dispatcher = self._dispatcher
-        request = dispatcher.request(dispatcher.arguments(args, kwargs)[0])
-        return dispatcher.kernel(dispatcher.plan(dispatcher.traces_for(request), request).specialization)
+        launch = dispatcher.whole(args, dispatcher.without_out(kwargs)[0])[1].trace.launch
+        assert launch is not None
+        return dispatcher.kernel(launch)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """How a call with these arguments runs, and why. It has none of the call's effects."""
+        from jittir.dispatch.explaining import explain
+
+        return explain(self._dispatcher, args, self._dispatcher.without_out(kwargs)[0])
 
     def bench(
         self,
@@ -132,17 +139,13 @@ class Jitted(Wrapper):
     def __repr__(self) -> str:
         return f"<jittir.jit {getattr(self, '__qualname__', self._dispatcher.name)}>"
 
-    def _around(self, function: Any) -> Jitted:
-        return Jitted(function, self._dispatcher.settings)
-
     def _lowering(self, /, *args: Any, **kwargs: Any) -> Lowering:
         """For tools that compile or time a call themselves."""
         dispatcher = self._dispatcher
-        arguments, out = dispatcher.arguments(args, kwargs)
-        request = dispatcher.request(arguments)
-        plan = dispatcher.plan(dispatcher.traces_for(request), request)
-        launch = prepare(plan, request, out)
-        return Lowering(plan.specialization.func, dispatcher.settings.options, launch.arguments)
+        rest, out = dispatcher.without_out(kwargs)
+        run = dispatcher.whole(args, rest)[1]
+        assert run.trace.launch is not None
+        return Lowering(run.trace.launch.func, dispatcher.settings.options, prepare(run, out).arguments)
 
 
 class _Method(Wrapper):
@@ -161,6 +164,9 @@ class _Method(Wrapper):
     def bench(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.__wrapped__.bench(self.__wrapped__.__self__, *args, **kwargs)
 
+    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__.explain(self.__wrapped__.__self__, *args, **kwargs)
+
     def __getattr__(self, name: str) -> Any:
         if name in ("__wrapped__", "__deepcopy__"):
             raise AttributeError(name)
@@ -174,6 +180,3 @@ class _Method(Wrapper):
 
     def __reduce__(self) -> tuple[object, ...]:
         return getattr, (self.__self__, self.__name__)
-
-    def _around(self, function: Any) -> Any:
-        return function

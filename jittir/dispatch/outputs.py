@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jittir.calling.arguments import Array, as_output, one_for_each_result
-from jittir.calling.overlap import may_overlap
-from jittir.calling.signature import Call
-from jittir.dispatch.specialization import CompiledTrace, Output, Plan, Request
-from jittir.dispatch.trees import map_leaves
-from jittir.driver.family import Route
-from jittir.kernel import Kernel
+from jittir.calling.overlap import may_overlap, may_overlap_itself
+from jittir.dispatch.specialization import Existing, Output, Run
+from jittir.dispatch.trees import Arguments, map_leaves
+from jittir.errors import TraceError
 from jittir.runtime.allocation import dense_copy, new_array
+from jittir.trace import Traced
+from jittir.trace.graph import is_fortran_result
+from jittir.trace.scalars import is_python_number
 
 
-class Launch(NamedTuple):
-    """A call of a kernel that has passed every check."""
+class Prepared(NamedTuple):
+    """A call of the last kernel that has passed every check."""
 
     arguments: list[Any]
     results: list[Any]
@@ -30,30 +31,17 @@ class Launch(NamedTuple):
     """Whether an input overlapped an output, and was copied."""
 
 
-class Finished(NamedTuple):
-    """A call that has run without copies or views, so that a native entry could do the same."""
-
-    plan: Plan
-    request: Request
-    keywords: Mapping[str, Any]
-    """As the caller wrote them, `out` included."""
-    kernel: Kernel
-    bound: Call
-    route: Route
-    siblings: Sequence[CompiledTrace]
-
-
-def prepare(plan: Plan, request: Request, out: object) -> Launch:
+def prepare(run: Run, out: object) -> Prepared:
     """Raises TypeError or ValueError for a bad `out`, and writes nothing."""
-    specialization = plan.specialization
-    dtypes = specialization.trace.dtypes
-    inputs = [request.leaves[leaf] for leaf in specialization.inputs]
-    if out is None:
-        own = [request.arguments.sources[leaf] for leaf in specialization.written.values()]
-        out = (*own, *[None] * (len(dtypes) - len(own)))
-    given = one_for_each_result(out, len(dtypes))
+    launch, values = run.trace.launch, run.values
+    assert launch is not None
+    dtypes = launch.trace.dtypes
+    inputs = [values[slot] for slot in launch.inputs]
+    given = one_for_each_result((None,) * len(dtypes) if out is None else out, len(dtypes))
     arrays, results, written = [], [], {}
-    outputs = zip(given.items(), plan.shapes, dtypes, specialization.trace.are_fortran, strict=True)
+    outputs = zip(
+        given.items(), launch.shapes.evaluate(values), dtypes, launch.trace.are_fortran, strict=True
+    )
     for (name, value), shape, dtype, is_fortran in outputs:
         if value is None and is_fortran:
             array = value = new_array(shape[::-1], dtype, zeroed=False).T
@@ -63,33 +51,103 @@ def prepare(plan: Plan, request: Request, out: object) -> Launch:
             array = written[name] = as_output(value, dtype, shape, name)
         arrays.append(array)
         results.append(value)
-    for left, right in combinations(written, 2):
-        if may_overlap(written[left], written[right]):
-            raise ValueError(f"arguments {left} and {right} share memory; each output needs its own")
+    _require_apart(written)
     copied = False
     for array in written.values():
         for position, value in enumerate(inputs):
             if type(value) is np.ndarray and may_overlap(value, array):
                 inputs[position], copied = dense_copy(value).view(value.dtype), True
-    return Launch(inputs + arrays, results, list(given.values()), copied)
+    return Prepared(inputs + arrays, results, list(given.values()), copied)
 
 
-def views(plan: Plan, request: Request) -> list[Array | None]:
-    """For each output, a view of an input that holds it, if there is one."""
-    specialization = plan.specialization
-    inputs = [request.leaves[leaf] for leaf in specialization.traced]
-    return [view.apply(inputs, plan.values) if view else None for view in specialization.trace.views]
+def _require_apart(outputs: Mapping[str, Array]) -> None:
+    for left, right in combinations(outputs, 2):
+        if may_overlap(outputs[left], outputs[right]):
+            raise ValueError(f"arguments {left} and {right} share memory; each output needs its own")
 
 
-def assemble(template: Any, results: Sequence[Any], given: Sequence[Any]) -> Any:
-    """What the function returns, with `results` for its outputs."""
+def require_writable(run: Run) -> None:
+    """A trace takes each array that it writes to be apart from all others."""
+    launch, values = run.trace.launch, run.values
+    for slot in launch.written if launch else ():
+        array = values[slot]
+        if not array.flags.writeable:
+            raise ValueError("assignment destination is read-only")
+        others = [values[other] for other in run.trace.arrays if other != slot]
+        if may_overlap_itself(array) or any(may_overlap(array, other) for other in others):
+            raise TraceError(
+                "an array that the function writes to shares memory with another of its inputs, or with "
+                "itself; pass a copy of the one that is only read"
+            )
 
-    def fill(part: Any) -> Any:
-        if type(part) is not Output:
-            return part
+
+def assemble(run: Run, arguments: Arguments, results: Sequence[Any], given: Sequence[Any]) -> Any:
+    """Makes the function's writes to objects and gives what it returns, with `results` for the outputs."""
+
+    def fill(part: Output | Existing) -> Any:
+        if isinstance(part, Existing):
+            if part.slot < len(arguments.sources):
+                return arguments.sources[part.slot]
+            value = run.values[part.slot]
+            # A step that returns a view of its operand has been given that read-only.
+            return value.copy() if type(value) is np.ndarray and not value.flags.writeable else value
         value = results[part.position]
         if part.form == "array" or given[part.position] is not None:
             return value
         return value[()] if part.form == "numpy scalar" else value.item()
 
-    return fill(template) if type(template) is Output else map_leaves(template, fill)
+    outcome = run.trace.outcome
+    return fill(outcome.tree) if type(outcome.tree) is Output else outcome.finish(run.found, fill)
+
+
+def deliver(result: Any, out: object) -> Any:
+    """`result` with its arrays stored in `out`, for a call whose kernel could not write them there."""
+    if out is None:
+        return result
+    arrays: list[Any] = []
+    map_leaves(result, lambda part: arrays.append(part) if _is_array(part) else None)
+    given = one_for_each_result(out, len(arrays))
+    targets = {
+        label: as_output(target, array.dtype, array.shape, label)
+        for (label, target), array in zip(given.items(), arrays, strict=True)
+        if target is not None
+    }
+    real = {label: target for label, target in targets.items() if type(target) is np.ndarray}
+    _require_apart(real)
+    if len(arrays) > 1:  # One result may be a view of where another goes.
+        result = map_leaves(result, lambda part: _apart_from(part, list(real.values())))
+    labels = iter(given)
+
+    def store(part: Any) -> Any:
+        if not _is_array(part) or (label := next(labels)) not in targets:
+            return part
+        targets[label][...] = part
+        return given[label]
+
+    return map_leaves(result, store)
+
+
+def inline(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: object) -> Any:
+    """Call a jitted function inside a trace. As outside one, an array it returns is fresh unless written."""
+    passed: list[Any] = []
+    map_leaves(
+        (list(args), dict(kwargs)), lambda part: passed.append(part) if isinstance(part, Traced) else None
+    )
+    before = [(array, array.base_array.memory.writes) for array in passed]
+    result = function(*args, **kwargs)
+    written = {id(array) for array, writes in before if array.base_array.memory.writes != writes}
+    # All are copied before any is stored, since `out` may be what another is a view of.
+    return deliver(map_leaves(result, lambda part: part if id(part) in written else _fresh(part)), out)
+
+
+def _apart_from(part: Any, targets: Sequence[Array]) -> Any:
+    is_shared = type(part) is np.ndarray and any(may_overlap(part, target) for target in targets)
+    return part.copy() if is_shared else part
+
+
+def _fresh(part: Any) -> Any:
+    return part.copy("F" if is_fortran_result(part) else "C") if _is_array(part) else part
+
+
+def _is_array(value: Any) -> bool:
+    return issubclass(type(value), Traced | np.ndarray | np.number | np.bool_) and not is_python_number(value)

@@ -1,15 +1,14 @@
-"""Pickles a jitted function's traces, under keys in which object identities are replaced by names."""
+"""Pickles a jitted function's traces, so that another process need only compile them."""
 
 from __future__ import annotations
 
 import io
-import marshal
 import pickle
 import sys
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import fields
-from types import CodeType, MappingProxyType, ModuleType
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,7 +21,8 @@ from jittir.version import __version__
 Shipment: TypeAlias = tuple[tuple[str, ...], list[tuple[bytes, bytes]]]
 """The versions that made it, then a pickled key and traces for each kind of call."""
 
-_VERSIONS = __version__, np.__version__, sys.version
+_VERSIONS = __version__, np.__version__, sys.version, "traces 2"
+"""The last item changes with the classes that a trace is made of."""
 
 
 class _NotPortableError(Exception):
@@ -66,24 +66,7 @@ def _read_only(mapping: dict[Any, Any]) -> Mapping[Any, Any]:
     return MappingProxyType(mapping)
 
 
-def _without_file(code: CodeType) -> CodeType:
-    constants = [_without_file(each) if type(each) is CodeType else each for each in code.co_consts]
-    return code.replace(co_filename="", co_consts=tuple(constants))
-
-
 def _portable(key: Any) -> Hashable:
-    if type(key) is tuple or type(key) is frozenset:
-        return type(key)(map(_portable, key))
-    if type(key) is not Identity:
-        return key  # type: ignore[no-any-return]
-    value = key.value
-    if type(value) is CodeType:
-        return marshal.dumps(_without_file(value), 2)  # Later versions depend on reference counts.
-    if type(value) is dict:  # A function's globals. What it reads of them is in the key.
-        return str(value.get("__name__"))
-    if type(value) is ModuleType:
-        return value.__name__
-    module, name = getattr(value, "__module__", ""), getattr(value, "__name__", "")
-    if getattr(sys.modules.get(module), name, None) is not value:
+    if type(key) is Identity:
         raise _NotPortableError
-    return module, name
+    return tuple(map(_portable, key)) if type(key) is tuple else key

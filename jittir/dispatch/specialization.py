@@ -1,6 +1,9 @@
-"""A call of a jitted function taken apart, and a specialization: one trace, with the calls it is valid for.
+"""A specialization: one trace of a jitted function, as parts that a call runs through.
 
-A *leaf* is an array or a number among the arguments or the captured values, and is known by its position.
+    checks, kernel, host step;  checks, kernel, host step;  checks, kernel
+
+Most traces have one part. A *leaf* is an array or a number among the arguments, the captured values or the
+results of steps. A call keeps these and the outputs of its kernels in one list, where each has a *slot*.
 """
 
 from __future__ import annotations
@@ -11,114 +14,231 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from jittir.dispatch.captures import Captures
+from jittir.dispatch.formulas import Formula
+from jittir.dispatch.steps import Journal
 from jittir.dispatch.trees import Arguments
-from jittir.dispatch.values import contents, is_size
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import IndexVar
+from jittir.ir.node import Name
 from jittir.kernel import Kernel
+from jittir.runtime.allocation import new_array
 from jittir.trace import Trace
 
-Sizes: TypeAlias = tuple[tuple[int, ...], ...]
-"""For each leaf: the shape of an array, `(value,)` for an integer, and `()` for any other number."""
+Line: TypeAlias = tuple[str, int, str]
+"""A file, a line number, and the text of that line."""
+
+Values: TypeAlias = list[Any]
+"""By slot."""
 
 Place: TypeAlias = tuple[int, int]
-"""A leaf and an axis: a position in `Sizes`."""
+"""A slot, and an axis of the array in it. A number has the one axis 0."""
 
 
 class Request(NamedTuple):
+    """A call of a jitted function."""
+
     function: Callable[..., Any]
     arguments: Arguments
-    captures: Captures
-    leaves: list[Any]
-    """Those of the arguments, then the captured ones."""
-
-    @property
-    def names(self) -> list[str]:
-        return self.arguments.names + self.captures.names
-
-    @property
-    def sizes(self) -> Sizes:
-        return tuple(
-            [x.shape if type(x) is np.ndarray else (int(x),) if is_size(x) else () for x in self.leaves]
-        )
-
-    def is_captured(self, leaf: int) -> bool:
-        return leaf >= len(self.arguments.leaves)
-
-    def is_array(self, leaf: int) -> bool:
-        return type(self.leaves[leaf]) is np.ndarray
+    journal: Journal
+    compile: Callable[[Launch], Kernel]
 
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    """The placeholder for one of the kernel's outputs in what the function returned."""
+    """The placeholder for one of the last kernel's outputs in what the function returned or stored."""
 
     position: int
     form: Literal["array", "numpy scalar", "python scalar"]
 
 
-class Unseen(NamedTuple):
-    """What an inlined function captures, if that came to light only while tracing. It is compiled in."""
+@dataclass(frozen=True, slots=True)
+class Existing:
+    """The placeholder for a leaf that comes back as itself, such as an argument that was written."""
 
-    captures: Captures
-    contents: list[Hashable]
+    slot: int
 
-    def holds(self) -> bool:
-        return self.captures.watches.hold() and list(map(contents, self.captures.leaves)) == self.contents
+
+class Check(NamedTuple):
+    """A condition for a trace to be valid, as sources for `Formula`."""
+
+    test: str
+    witness: str
+    """The values that the test depends on."""
+    subject: str
+    """What those are, for the user."""
+    line: Line | None = None
+    is_branch: bool = False
+    """Whether it only chooses between two paths, by the result of a step."""
+
+
+@dataclass(eq=False, slots=True)
+class Launch:
+    """How to call one kernel."""
+
+    trace: Trace
+    func: PrimFunc
+    """The traced function, without the parameters that it does not need."""
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    written: tuple[int, ...]
+    """These three are slots."""
+    shapes: Formula
+    kernel: Kernel | None = None
+    """Built when first needed, since a result that is a view needs no kernel."""
+    failure: Exception | None = None
+    """Why it could not be built."""
+
+    def run(self, request: Request, values: Values) -> None:
+        kernel, inputs = self.kernel or request.compile(self), [values[slot] for slot in self.inputs]
+        arrays = request.journal.pure(kernel, inputs, self._compute, kernel, inputs, values)
+        for slot, array in zip(self.outputs, arrays, strict=True):
+            values[slot] = array
+
+    def _compute(self, kernel: Kernel, inputs: Values, values: Values) -> Values:
+        outputs = zip(self.shapes.evaluate(values), self.trace.dtypes, strict=True)
+        arrays = [new_array(shape, dtype, zeroed=False) for shape, dtype in outputs]
+        kernel(*inputs, *arrays)
+        return arrays
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """A call that is made in Python."""
+
+    callee: Callable[..., Any]
+    operands: Formula
+    """Gives the positional and the keyword arguments."""
+    is_pure: bool
+    description: str
+    line: Line | None
+    first_slot: int = 0
+    """Of the leaves of its result."""
+    key: Hashable = None
+    """The rest of its result in the traced call, which is compiled in."""
+    is_branch: bool = False
+    """Whether its result is True or False."""
+
+    def run(self, request: Request, values: Values) -> Arguments:
+        args, kwargs = operands = self.operands.evaluate(values)
+        if self.is_pure:
+            result = request.journal.pure(self.callee, operands, _apply, self.callee, args, kwargs)
+        else:
+            result = request.journal.step(self.callee, args, kwargs)
+        return Arguments((result,), {}, ("result",))
+
+
+@dataclass(eq=False, slots=True)
+class Part:
+    checks: Sequence[Check]
+    admits: Formula
+    """Whether all the checks hold."""
+    witnesses: Formula
+    """For each check, its witness if it fails and None otherwise."""
+    launch: Launch | None
+    step: Step | None
+    """None in the last part."""
+    exit: CompiledTrace | None = None
+    """The trace that served the last call to leave here. These links make the traces a tree."""
+
+
+class Miss(NamedTuple):
+    """Where a call left a trace."""
+
+    trace: CompiledTrace
+    position: int
+    """How many steps it had taken."""
+    part: Part | None
+    """The one whose checks failed. None if what the function reads has changed."""
+    values: Values
+    result: Arguments | None = None
+    """That of the last step, if it was not of the kind that was traced."""
+
+
+class Run(NamedTuple):
+    """A call that has passed all the checks of a trace, and has only the last kernel to go."""
+
+    trace: CompiledTrace
+    values: Values
+    found: Any
+    """The objects that the function reads and writes."""
 
 
 @dataclass(eq=False, slots=True)
 class CompiledTrace:
-    trace: Trace
-    func: PrimFunc
-    """The traced function, without the captured arrays that it never reads."""
-    inputs: tuple[int, ...]
-    """The leaf for each parameter before the outputs."""
-    traced: tuple[int, ...]
-    """The leaf for each input of `trace.func`."""
-    symbolic: frozenset[Place]
+    parts: tuple[Part, ...]
+    gate: Part
+    """Those checks of the first part that need only the arguments, and so are the quickest way to say no."""
+    reads: Any
+    """The guards on all that the function reads besides the leaves of its arguments."""
+    outcome: Any
+    """What the function returns and stores, with placeholders for what is computed."""
+    slots: int
+    captured: tuple[int, ...]
+    """The slot for each leaf that `reads` finds."""
+    arrays: tuple[int, ...]
+    """The slots of the leaves that are arrays."""
+    views: tuple[Callable[[Values], np.ndarray[Any, Any] | None] | None, ...]
+    """For each output that is only a view of a leaf, a way to take that view."""
     fixed: Mapping[Place, int]
-    variables: Mapping[IndexVar, Place]
+    variables: Mapping[Name, Place]
     pinned: Mapping[int, Hashable]
-    """The values of the leaves that are compiled in, because the function needed them in Python."""
-    unseen: tuple[Unseen, ...]
-    result: Any
-    """What the function returned, with an `Output` in place of each value that the kernel computes."""
-    written: Mapping[int, int]
-    """From an output to its leaf, for the arrays that the function writes through its own `out`."""
-    kernel: Kernel | None = None
-    """Built when first needed, since a result that is a view needs no kernel."""
+    """The values of the leaves that are compiled in."""
+    is_symbolic: bool
+    takes_out: bool
+    """Whether the arrays that it returns are exactly the outputs of its last kernel."""
+    has_kernel_form: bool
+    """Whether it is one kernel, with the parameters that the manual promises for `f.kernel`."""
+    debt: float = 0.0
+    """What it counts for in the budget, until it is used again."""
+    is_stale: bool = False
+    """Whether something that it captures has been seen to change."""
 
-    def plan(self, sizes: Sizes) -> Plan | None:
-        """None if the trace is not valid for these sizes."""
-        if any(sizes[leaf][axis] != size for (leaf, axis), size in self.fixed.items()):
-            return None
-        values = {variable: sizes[leaf][axis] for variable, (leaf, axis) in self.variables.items()}
-        if not self.trace.holds(values):
-            return None
-        return Plan(self, values, tuple(map(tuple, self.trace.shapes(values))))
+    @property
+    def launch(self) -> Launch | None:
+        return self.parts[-1].launch
 
-    def has_values_of(self, leaves: Sequence[Any]) -> bool:
-        if self.trace.stride_guards and not self._suits_strides_of(leaves):
-            return False
-        if not self.pinned and not self.unseen:
-            return True
-        same = all(contents(leaves[leaf]) == expected for leaf, expected in self.pinned.items())
-        return same and all(each.holds() for each in self.unseen)
+    def enter(self, request: Request, found: Any = None) -> Run | Miss:
+        """The call that was traced gives what it `found`, since tracing may itself have filled a cache."""
+        arguments = request.arguments
+        if not _holds(self.gate.admits, arguments.leaves):
+            return Miss(self, 0, self.gate, arguments.leaves)
+        if found is None:
+            found = self.reads.check(request.function, arguments.args, arguments.kwargs)
+        if found is None:
+            self.is_stale = not arguments.has_objects
+            return Miss(self, 0, None, arguments.leaves)
+        values = arguments.leaves + [None] * (self.slots - len(arguments.leaves))
+        if self.captured:
+            for slot, leaf in zip(self.captured, self.reads.leaves(found), strict=True):
+                values[slot] = leaf
+        first = self.parts[0]
+        return Run(self, values, found) if _holds(first.admits, values) else Miss(self, 0, first, values)
 
-    def _suits_strides_of(self, leaves: Sequence[Any]) -> bool:
-        values = {
-            variable: int(leaves[leaf]) if is_size(leaves[leaf]) else leaves[leaf].shape[axis]
-            for variable, (leaf, axis) in self.variables.items()
-        }
-        return self.trace.holds_for_strides(values, [leaves[leaf] for leaf in self.traced])
+    def follow(self, request: Request, found: Any = None) -> Run | Miss:
+        """Runs all but the last kernel."""
+        run = self.enter(request, found)
+        if len(self.parts) == 1 or type(run) is Miss:
+            return run
+        request.journal.rewind()
+        values = run.values
+        for position, part in enumerate(self.parts):
+            if position and not _holds(part.admits, values):
+                return Miss(self, position, part, values)
+            if step := part.step:
+                if part.launch:
+                    part.launch.run(request, values)
+                result = step.run(request, values)
+                if result.key != step.key:
+                    return Miss(self, position + 1, None, values, result)
+                values[step.first_slot : step.first_slot + len(result.leaves)] = result.leaves
+        return run
 
 
-class Plan(NamedTuple):
-    """A specialization, applied to some sizes."""
+def _holds(formula: Formula, values: Values) -> bool:
+    try:
+        return formula.evaluate(values)  # type: ignore[no-any-return]
+    except ZeroDivisionError:  # The guard that rules this out is among the checks that come later.
+        return False
 
-    specialization: CompiledTrace
-    values: Mapping[IndexVar, int]
-    shapes: tuple[tuple[int, ...], ...]
-    """Of the outputs."""
+
+def _apply(callee: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    return callee(*args, **kwargs)

@@ -1,85 +1,96 @@
-"""The specializations for one kind of call, and the policy that says which sizes are symbolic.
-
-(480, 640, 3)     static
-(720, 640, 3)     (h, 640, 3)
-(720, 960, 3)     (h, w, 3), which answers every later size; the first still gets its static code
-"""
+"""The specializations for one kind of call, and the search for the one that a call needs."""
 
 from __future__ import annotations
 
 from copy import copy
 from dataclasses import replace
+from typing import Any, NamedTuple
 
-from jittir.cost.tuning import current_tuning
-from jittir.dispatch.specialization import CompiledTrace, Place, Plan, Request, Sizes
-from jittir.support.tables import BoundedTable
+from jittir.dispatch.history import History
+from jittir.dispatch.specialization import CompiledTrace, Miss, Request, Run
 
 MAX_SPECIALIZATIONS = 64
-_MAX_PLANS = 1024
+_MAX_DOUBTS = 3
+"""Calls to trace in vain before all that read the same things are taken to be refused too."""
 
-_CAUTIOUS_WIDENINGS = 2
-"""After this many traces for changed sizes, every size that is not short is made symbolic at once."""
+
+class Refusal(NamedTuple):
+    """A trace that failed, for a call that then ran as plain Python."""
+
+    cause: Any
+    reads: Any
+    """What it had read by then."""
+    shapes: object
+    """Those of its leaves, or None if the results of steps may have led to the failure."""
 
 
 class Traces:
-    """`find` is safe on any thread. The other methods need the function's lock."""
+    """`find` is safe on any thread. What changes the traces needs the function's lock."""
 
     def __init__(self, dynamic: bool | None) -> None:
-        self._dynamic = dynamic
-        self._first: Sizes | None = None
-        self._symbolic: frozenset[Place] = frozenset()
-        self._widenings = 0
+        self.history = History(dynamic)
         self.specializations: tuple[CompiledTrace, ...] = ()
         """In the order to try them: the static ones, then the others, each newest first."""
-        self._plans: BoundedTable[Sizes, Plan] = BoundedTable(_MAX_PLANS)
+        self.refusals: tuple[Refusal, ...] = ()
+        self.plain_calls = 0
+        """In a row."""
+        self.skips = 0
+        """How many of the next calls run plain without a search, which would likely be in vain."""
 
-    def find(self, request: Request) -> Plan | None:
-        sizes = request.sizes
-        plan = self._plans.get(sizes)
-        if plan is not None and plan.specialization.has_values_of(request.leaves):
-            return plan
-        for specialization in self.specializations:
-            if specialization.has_values_of(request.leaves) and (plan := specialization.plan(sizes)):
-                return self._plans.remember(sizes, plan)
+    def find(self, request: Request, misses: list[Miss]) -> Run | None:
+        """Follows traces until one holds to its end. `misses` gets those that do not."""
+        tried: set[CompiledTrace] = set()
+        for first in self.specializations:
+            trace: CompiledTrace | None = first
+            while trace is not None and trace not in tried:
+                run = trace.follow(request)
+                if type(run) is Run:
+                    for miss in misses:
+                        if miss.position > 0:
+                            miss.trace.parts[miss.position].exit = trace
+                    return run
+                assert type(run) is Miss
+                tried.add(trace)
+                misses.append(run)
+                trace = trace.parts[run.position].exit if run.position > 0 else None
         return None
 
-    def without_code(self) -> Traces:
-        """A copy that another process can use."""
-        twin = copy(self)
-        portable = [each for each in self.specializations if not each.unseen]
-        twin.specializations = tuple([replace(each, kernel=None) for each in portable])
-        twin._plans = BoundedTable(_MAX_PLANS)
-        return twin
+    def refusal_for(self, request: Request) -> Refusal | None:
+        """An earlier failure that tracing this call would only repeat."""
+        if not self.refusals:
+            return None
+        arguments = request.arguments
+        alike = [
+            each
+            for each in self.refusals
+            if each.reads.check(request.function, arguments.args, arguments.kwargs) is not None
+        ]
+        if len(alike) >= _MAX_DOUBTS:
+            return alike[-1]
+        shapes = arguments.shapes() if alike else None
+        return next((each for each in alike if each.shapes == shapes), None)
 
-    def symbolic_for(self, request: Request) -> frozenset[Place]:
-        """The sizes to make symbolic in a trace for `request`."""
-        sizes = request.sizes
-        places = [(leaf, axis) for leaf, shape in enumerate(sizes) for axis in range(len(shape))]
-        if self._dynamic is False:
-            return frozenset()
-        first = self._first or sizes
-        symbolic = self._symbolic.union([(k, axis) for k, axis in places if sizes[k][axis] != first[k][axis]])
-        # A captured array is a table or a vector of weights, whose shape belongs to the code.
-        passed = [(leaf, axis) for leaf, axis in places if not request.is_captured(leaf)]
-        if self._dynamic:
-            return symbolic.union(passed)
-        if symbolic != self._symbolic and self._widenings >= _CAUTIOUS_WIDENINGS:
-            is_short = current_tuning().is_short
-            return symbolic.union(
-                [(k, a) for k, a in passed if request.is_array(k) and not is_short(sizes[k][a])]
-            )
-        return symbolic
+    def refuse(self, refusal: Refusal) -> None:
+        self.refusals = (*self.refusals[-4 * _MAX_DOUBTS :], refusal)
 
-    def add(self, specialization: CompiledTrace, sizes: Sizes, symbolic: frozenset[Place]) -> None:
-        """`symbolic` is what `symbolic_for` said. It is stored only now, so a failed trace has no effect."""
-        self._first = self._first or sizes
-        self._widenings += symbolic != self._symbolic
-        self._symbolic = symbolic
+    def add(self, specialization: CompiledTrace) -> None:
         kept = self.specializations
         if len(kept) >= MAX_SPECIALIZATIONS:
             # Drop the oldest static trace if most are static, and otherwise the oldest symbolic one.
-            static = sum(not each.symbolic for each in kept)
+            static = sum(not each.is_symbolic for each in kept)
             oldest = kept[static - 1 if 2 * static > len(kept) else -1]
             kept = tuple([each for each in kept if each is not oldest])
-            self._plans = BoundedTable(_MAX_PLANS)
-        self.specializations = tuple(sorted([specialization, *kept], key=lambda each: bool(each.symbolic)))
+            for part in [part for each in kept for part in each.parts if part.exit is oldest]:
+                part.exit = None
+        self.specializations = tuple(sorted([specialization, *kept], key=lambda each: each.is_symbolic))
+
+    def without_code(self) -> Traces:
+        """A copy that another process can use. A step is left behind, since it may draw from a generator."""
+        twin = copy(self)
+        twin.refusals, twin.plain_calls, twin.skips = (), 0, 0
+        twin.specializations = tuple(
+            replace(each, parts=(replace(each.parts[0], launch=replace(each.launch, kernel=None)),), debt=0)
+            for each in self.specializations
+            if len(each.parts) == 1 and each.launch
+        )
+        return twin

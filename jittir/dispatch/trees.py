@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
+from types import FunctionType
 from typing import Any, Final
 
 import numpy as np
@@ -24,13 +25,16 @@ class Role:
 
 
 _SHORT_SEQUENCE = 8
-"""A longer sequence is taken to be the contents of an array, so its floats are compiled in."""
+"""A longer sequence is taken to be the contents of an array, so its numbers are compiled in."""
 
 
 class Arguments:
     """The arguments of one call. Calls with equal keys differ only in their leaves and objects."""
 
-    __slots__ = ("args", "key", "keys", "kwargs", "leaves", "names", "objects", "sources", "traced")
+    __slots__ = (
+        *("args", "count", "has_objects", "items", "key", "keys"),
+        *("kwargs", "leaves", "names", "sources", "traced"),
+    )
 
     def __init__(self, args: Sequence[Any], kwargs: Mapping[str, Any], parameters: Sequence[str]) -> None:
         self.args, self.kwargs = args, kwargs
@@ -40,8 +44,12 @@ class Arguments:
         """Each leaf as the caller passed it."""
         self.names: list[str] = []
         """The parameter that each leaf came in."""
-        self.objects: dict[int, tuple[str, Any]] = {}
-        """Functions, instances and the like, by id, with their parameter. They are searched for captures."""
+        self.items: set[int] = set()
+        """The positions of the leaves that are integers in a tuple or list."""
+        self.has_objects = False
+        """Whether there are functions, instances and the like. A trace guards what it reads of them."""
+        self.count = 0
+        """Of the items in containers, which is what taking the arguments apart costs."""
         self.traced = False
         """Whether any argument belongs to a trace."""
         self.keys = list(map(self._flatten, args, chain(parameters, repeat("args"))))
@@ -50,77 +58,85 @@ class Arguments:
             self.keys += map(self._flatten, kwargs.values(), kwargs)
         self.key: Hashable = (*self.keys, *kwargs)
 
-    def replaced(
-        self, leaves: Iterable[Any], swap: Callable[[Any], Any]
-    ) -> tuple[Sequence[Any], Mapping[str, Any]]:
-        """The positional and keyword arguments, with these leaves, and `swap` applied to the objects."""
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [leaf.shape for leaf in self.leaves if type(leaf) is np.ndarray]
+
+    def replaced(self, leaves: Iterable[Any]) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """The positional and keyword arguments, with these leaves."""
         remaining = iter(leaves)
         given = zip(self.keys, [*self.args, *self.kwargs.values()], strict=True)
-        values = [_rebuild(key, value, remaining, swap) for key, value in given]
+        values = [_rebuild(key, value, remaining) for key, value in given]
         return values[: len(self.args)], dict(zip(self.kwargs, values[len(self.args) :], strict=True))
 
-    def _flatten(self, value: Any, name: str, static: tuple[type, ...] = ()) -> Any:
+    def _flatten(self, value: Any, name: str, container: Sequence[Any] = ()) -> Any:
         kind: Any = type(value)
         leaf = value
         if kind is np.ndarray:
             key: Hashable = Role.LEAF, value.dtype, value.ndim
-        elif kind not in static and is_number(value):
+        elif len(container) <= _SHORT_SEQUENCE and is_number(value):
             key = Role.LEAF, kind
+            if container and (kind is int or kind is np.int64):
+                self.items.add(len(self.leaves))
         elif kind is not bytes and (constant := token(value)) is not None:
             return constant
-        elif _is_mapping(kind):
-            items = tuple([self._flatten(item, name) for item in value.values()])
+        elif is_mapping(kind):
+            self.count += len(value)
+            items = tuple([self._dict_item(item, name) for item in value.values()])
             return Role.BRANCH, kind, items, tuple([token(label) or Identity(label) for label in value])
-        elif _is_sequence(kind):
-            if kind is not tuple and kind is not list:  # A named tuple may have methods.
-                self.objects[id(kind)] = name, kind
-            static = (int, np.int64) if len(value) <= _SHORT_SEQUENCE else tuple(set(map(type, value)))
-            return Role.BRANCH, kind, tuple([self._flatten(item, name, static) for item in value])
+        elif is_sequence(kind):
+            self.count += len(value)
+            return Role.BRANCH, kind, tuple([self._flatten(item, name, value) for item in value])
         elif issubclass(kind, Traced | Size):
             self.traced = True
             return None
         elif is_array(value):
             leaf = as_array(name, value)
-            key = Role.LEAF, leaf.dtype, leaf.ndim
+            key = Role.LEAF, leaf.dtype, leaf.ndim, kind
         else:
-            self.objects[id(value)] = name, value
-            return Role.OBJECT, list(self.objects).index(id(value))
+            self.has_objects = True
+            # The name only keeps unrelated traces apart. It holds no object alive.
+            return Role.OBJECT, (value if kind is FunctionType else kind).__qualname__
         self.leaves.append(leaf)
         self.sources.append(value)
         self.names.append(name)
         return key
 
+    def _dict_item(self, value: Any, name: str) -> Any:
+        """A string in a dict is often only carried along, as a file name is. It is guarded if it is read."""
+        if type(value) is not str:
+            return self._flatten(value, name)
+        self.has_objects = True
+        return Role.OBJECT, "str"
+
 
 def map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
     """A new tree, with `change` applied to everything that is no container."""
-    if _is_mapping(type(tree)):
+    if is_mapping(type(tree)):
         return _like(tree, [map_leaves(item, change) for item in tree.values()])
-    if _is_sequence(type(tree)):
+    if is_sequence(type(tree)):
         return _like(tree, [map_leaves(item, change) for item in tree])
     return change(tree)
 
 
-def _rebuild(key: Any, value: Any, leaves: Iterator[Any], swap: Callable[[Any], Any]) -> Any:
+def _rebuild(key: Any, value: Any, leaves: Iterator[Any]) -> Any:
     if key[0] is Role.LEAF:
         return next(leaves)
-    if key[0] is Role.OBJECT:
-        return swap(value)
     if key[0] is not Role.BRANCH:
         return value
-    items = value.values() if _is_mapping(type(value)) else value
-    return _like(value, [_rebuild(*pair, leaves, swap) for pair in zip(key[2], items, strict=True)])
+    items = value.values() if is_mapping(type(value)) else value
+    return _like(value, [_rebuild(*pair, leaves) for pair in zip(key[2], items, strict=True)])
 
 
-def _is_mapping(kind: type) -> bool:
+def is_mapping(kind: type) -> bool:
     return kind is dict or kind is OrderedDict
 
 
-def _is_sequence(kind: type) -> bool:
+def is_sequence(kind: type) -> bool:
     return kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make"))
 
 
 def _like(container: Any, items: list[Any]) -> Any:
     kind = type(container)
-    if _is_mapping(kind):
+    if is_mapping(kind):
         return kind(zip(container, items, strict=True))
     return getattr(kind, "_make", kind)(items)

@@ -40,10 +40,6 @@ class Wrapper:
     __slots__ = ()
     __wrapped__: Any
 
-    def _around(self, function: Any) -> Any:
-        """The same wrapper around another function."""
-        raise NotImplementedError
-
 
 def token(value: Any) -> Hashable | None:
     """A key for an immutable value, or None for any other. It tells 1 from 1.0 and 0.0 from -0.0."""

@@ -30,7 +30,7 @@ def _propagating_nan(pick: Callable[[Any, Any], Any]) -> Callable[[Any, Any], An
 
 
 # A float32 result is computed in float64 and then rounded, which for these gives the same as rounding once.
-_OPERATIONS: Mapping[str, Callable[..., Any]] = {
+OPERATIONS: Mapping[str, Callable[..., Any]] = {
     **{op: getattr(operator, op) for op in ("neg", "abs", "add", "sub", "mul", "xor")},
     **{op: getattr(operator, op) for op in ("eq", "ne", "lt", "le", "gt", "ge")},
     **{op: getattr(math, op) for op in ("isnan", "isinf", "isfinite")},
@@ -56,7 +56,7 @@ def is_foldable(node: Cast | Unary | Binary | Compare) -> bool:
         return node.value.dtype.kind != "float" or not node.dtype.is_integer or node.dtype in (INT32, INT64)
     if isinstance(node, Binary) and node.op in ("floordiv", "floormod"):
         return node.dtype == FLOAT64 or (node.dtype.is_integer and not node.may_divide_by_zero)
-    return node.op in _OPERATIONS
+    return node.op in OPERATIONS
 
 
 def fold(node: Node) -> Expr | None:
@@ -67,7 +67,7 @@ def fold(node: Node) -> Expr | None:
     if len(operands) < len(list(node.children())):
         return None
     if not isinstance(node, Cast):
-        return const(node.dtype, _OPERATIONS[node.op](*operands))
+        return const(node.dtype, OPERATIONS[node.op](*operands))
     # Any other cast of a constant is folded as it is built, so this one is from a float.
     [number], (low, high) = operands, node.dtype.limits
     if node.dtype == BOOL:

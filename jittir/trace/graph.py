@@ -39,6 +39,16 @@ def current_graph() -> Graph | None:
     return _current.get()
 
 
+@contextmanager
+def suspended() -> Iterator[None]:
+    """Leaves the trace for a while, so that a jitted function that is called now really runs."""
+    token = _current.set(None)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
 @dataclass(frozen=True, slots=True)
 class View:
     """An output that is only slices, transposes and reshapes of the parameter at `position`."""
@@ -103,25 +113,25 @@ class Trace:
 class Graph:
     def __init__(self) -> None:
         self.program = Program()
-        self._params: list[Param] = []
-        self._symbols: list[IndexVar] = []
-        self._strides: dict[IndexVar, tuple[int, int]] = {}
+        self.params: list[Param] = []
+        self.symbols: list[IndexVar] = []
+        self.strides: dict[IndexVar, tuple[int, int]] = {}
 
     def symbol(self, name: str, example: int) -> Size:
         """A size, to use in the shapes of arrays."""
-        self._symbols.append(var := IndexVar(name))
+        self.symbols.append(var := IndexVar(name))
         self.program.guards.declare(var, example, least=0)
         return Size(self.program, var.index)
 
     def integer(self, name: str, example: int, static_shapes: bool = False) -> Size:
         """An int64 parameter. With `static_shapes`, using it as an extent, width or subscript pins it."""
-        self._params.append(var := IndexVar(name))
+        self.params.append(var := IndexVar(name))
         self.program.guards.declare(var, example, INT64.limits[0], static_shapes)
         return Size(self.program, var.index)
 
     def numpy_integer(self, name: str, example: np.integer[Any], static_shapes: bool = False) -> NumpyInteger:
         """Like `integer`, for one of `SIZE_TYPES`."""
-        self._params.append(var := IndexVar(name, dtype := ir_type(example.dtype)))
+        self.params.append(var := IndexVar(name, dtype := ir_type(example.dtype)))
         self.program.guards.declare(var, int(example), dtype.limits[0], static_shapes)
         return NumpyInteger(self.program, example.dtype, var.index)
 
@@ -135,14 +145,14 @@ class Graph:
     ) -> Traced:
         """An array parameter. `strides` are those of the example; without them it is C-contiguous."""
         extents = [extent.index if type(extent) is Size else as_index(int(extent)) for extent in shape]
-        self._params.append(buffer := new_buffer(name, ir_type(dtype := np.dtype(dtype)), extents))
-        position = len(self._params) - 1
+        self.params.append(buffer := new_buffer(name, ir_type(dtype := np.dtype(dtype)), extents))
+        position = len(self.params) - 1
 
         def symbolic_strides() -> Shape:
             variables = [IndexVar(f"{name}_stride{axis}") for axis in range(len(extents))]
             for axis, (var, example) in enumerate(zip(variables, strides or (), strict=True)):
                 self.program.guards.declare_stride(var, example)
-                self._strides[var] = position, axis
+                self.strides[var] = position, axis
             return tuple(var.index for var in variables)
 
         value = ArrayValue(self.program, buffer.shape, dtype, buffer)
@@ -153,13 +163,17 @@ class Graph:
     def scalar(self, name: str, example: float | np.generic) -> Traced:
         """A parameter of the type of `example`: a Python float, or a numpy scalar."""
         if not isinstance(example, np.generic):
-            self._params.append(var := Var(name, FLOAT64))
+            self.params.append(var := Var(name, FLOAT64))
             return PythonFloat(self.program, var)
         dtype = ir_type(example.dtype)
         param = IndexVar(name, dtype) if dtype in (INT32, INT64) else Var(name, dtype)
-        self._params.append(param)
+        self.params.append(param)
         element = cast(dtype, param.index) if isinstance(param, IndexVar) else param
         return Traced(self.program.uniform((), example.dtype, element), is_scalar=True)
+
+    def is_written(self, position: int) -> bool:
+        param = self.params[position]
+        return isinstance(param, Buffer) and param.storage in self.program.arguments
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
@@ -176,20 +190,18 @@ class Graph:
     @deep_recursion()
     def finish(self, name: str, outputs: Sequence[Any]) -> Trace:
         program = self.program
-        values = [as_value(program, output) for output in outputs]
+        values = [each if type(each) is ArrayValue else as_value(program, each) for each in outputs]
         are_fortran = tuple(map(is_fortran_result, outputs))
-        names = _unused_names([param.name for param in self._params], len(values))
+        names = _unused_names([param.name for param in self.params], len(values))
         buffers = [new_buffer(name, ir_type(v.dtype), v.shape) for name, v in zip(names, values, strict=True)]
         guards = (*program.guards.conditions, *dict.fromkeys(program.guards.preferences))
         message = (f"{name} was traced for other sizes than these",)
         checks = [Assert(guard, message, "ValueError") for guard in program.guards.conditions]
         body = lowered(program, list(zip(buffers, values, strict=True)), checks)
-        func = PrimFunc(name, (*self._params, *buffers), body, tuple(self._symbols))
-        written = tuple(
-            k for k, p in enumerate(self._params) if isinstance(p, Buffer) and p.storage in program.arguments
-        )
+        func = PrimFunc(name, (*self.params, *buffers), body, tuple(self.symbols))
+        written = tuple(filter(self.is_written, range(len(self.params))))
         views = tuple(
-            view if view and view.position not in written else None for view in map(_as_view, outputs)
+            view if view and view.position not in written else None for view in map(as_view, outputs)
         )
         are_scalars = tuple(not isinstance(output, np.ndarray) for output in outputs)
         program.is_open = False
@@ -202,7 +214,7 @@ class Graph:
             are_scalars,
             are_fortran,
             stride_guards,
-            self._strides,
+            self.strides,
             written,
             speculates(program.scope.entries),
         )
@@ -223,7 +235,7 @@ def _unused_names(taken: list[str], count: int) -> list[str]:
     return [stem] if count == 1 else [f"{stem}{k}" for k in range(count)]
 
 
-def _as_view(output: Any) -> View | None:
+def as_view(output: Any) -> View | None:
     steps: list[ViewStep] = []
     while isinstance(output, Traced) and output.step is not None:
         if isinstance(output.step, Subscript) and output.step.depends_on_data:

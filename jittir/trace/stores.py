@@ -59,6 +59,7 @@ class Memory:
         self.home = value.program.scope
         self.is_argument = is_argument
         self.storage: ArrayValue | None = value if is_argument else None
+        self.writes = 0
         self.read_in: set[Scope] = set()
         self.written_in: set[Scope] = set()
         self.frozen_by: Scope | None = None
@@ -137,6 +138,7 @@ class Memory:
             scope.updated.add(self.storage.buffer.storage)
         if self.is_argument and self.storage:
             self.program.arguments.add(self.storage.buffer.storage)
+        self.writes += 1
         self.program.epoch += 1
 
     def _require_usable(self) -> None:

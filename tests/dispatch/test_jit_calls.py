@@ -179,7 +179,7 @@ def test_buffers_and_dlpack_objects():
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_lossy_subclasses_are_refused_by_name():
-    f = jittir.jit(lambda image: image * 2)
+    f = jittir.jit(lambda image: image * 2, strict=True)
     check(f, ramp(2, 2))
     with pytest.raises(TypeError, match=r"image.*MaskedArray"):
         f(np.ma.masked_array(ramp(2, 2)))
@@ -233,7 +233,7 @@ def test_methods():
     two.factor = 5
     assert_same(two.apply(x, out=np.empty_like(x)), x * 5)
     assert isinstance(two.apply.kernel(x), jittir.Kernel)
-    assert two.apply.compilations == 3
+    assert two.apply.compilations == 2
 
 
 def test_a_jitted_function_is_inlined():
@@ -269,7 +269,7 @@ def test_errors_come_out_as_they_are_and_leave_the_function_usable():
     with pytest.raises(TypeError, match="missing"):
         f(ramp(3))
     check(f, ramp(5), ramp(5))
-    with pytest.raises(jittir.TraceError, match="returns arrays"):
+    with pytest.raises(jittir.TraceError, match="returns and stores arrays"):
         jittir.jit(lambda x: iter([x]), strict=True)(ramp(3))
 
 

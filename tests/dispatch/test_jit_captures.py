@@ -178,15 +178,16 @@ READERS = [
 
 
 @pytest.mark.parametrize(("kind", "reader"), READERS)
-def test_behind_an_attribute_a_scalar_is_watched_and_an_array_refused(kind, reader):
+def test_behind_an_attribute_scalars_and_arrays_are_current(kind, reader):
     config = kind(gain=2.0)
     f = jittir.jit(reader(config), strict=True)
     check(f, X)
     config.gain = 3.0
     check(f, X)
     config.gain = ramp(3)
-    with pytest.raises(jittir.TraceError, match=r"gain.*attribute.*pass it as an argument"):
-        f(X)
+    check(f, X)
+    config.gain[1] = 7
+    check(f, X)
 
 
 def test_class_attributes_are_watched(monkeypatch):
@@ -204,17 +205,19 @@ def test_an_array_attribute_that_is_not_read_is_no_obstacle():
     check(jittir.jit(lambda x: x.T * config.gain), X)
 
 
-def test_a_captured_array_is_never_written():
+def test_a_captured_array_is_written_once_a_call():
+    total = np.zeros(3, "f4")
+
     def write(x):
-        STD[...] = 0
-        return x
+        total[1:] += x[1:]
 
-    with pytest.raises(jittir.TraceError, match="cannot write"):
-        jittir.jit(write, strict=True)(X)
-    assert STD.all()
+    f = jittir.jit(write, strict=True)
+    for calls in range(1, 5):
+        f(ramp(3))
+        assert total.tolist() == [0, 2 * calls, 3 * calls]
 
 
-def test_assigning_to_a_captured_array_s_name_is_refused():
+def test_assigning_to_a_captured_array_s_name():
     total = ramp(3)
 
     def accumulate(x):
@@ -222,9 +225,10 @@ def test_assigning_to_a_captured_array_s_name_is_refused():
         total = total + x
         return total
 
-    with pytest.raises(jittir.TraceError, match="total"):
-        jittir.jit(accumulate, strict=True)(ramp(3))
-    assert_same(total, ramp(3))
+    f = jittir.jit(accumulate, strict=True)
+    for calls in range(2, 6):
+        assert f(ramp(3)) is total
+        assert_same(total, ramp(3) * calls)
 
 
 def test_a_counter_counts_as_it_does_without_jit():
@@ -240,12 +244,12 @@ def test_a_counter_counts_as_it_does_without_jit():
         assert_same(f(X), X + expected)
 
 
-def test_a_log_is_written_once_a_trace():
+def test_a_log_is_written_once_a_call():
     log = []
     f = jittir.jit(lambda x: log.append(x.ndim) or x * STD)
     for _ in range(4):
         f(X)
-    assert log == [2]
+    assert log == [2] * 4
 
 
 class Amplifier:
@@ -267,11 +271,3 @@ def test_drawing_random_numbers_is_refused():
         with pytest.raises(jittir.TraceError, match="same numbers"):
             jittir.jit(draw, strict=True)(X)
     check(jittir.jit(lambda x: x + np.random.default_rng(1).random(3)), X)
-
-
-def test_an_image_that_only_copies_itself_out_is_refused():
-    image = pytest.importorskip("PIL.Image").new("L", (3, 2))
-    with pytest.raises(jittir.TraceError, match=r"image has the type Image.*np\.asarray"):
-        jittir.jit(lambda x: x + np.asarray(image), strict=True)(ramp(2, 3))
-    with pytest.raises(jittir.TraceError, match="picture has the type Image"):
-        jittir.jit(lambda picture: np.pad(picture, 1), strict=True)(image)

@@ -53,12 +53,14 @@ def awkward(dtype):
 def interpreted(jitted, *args):
     """The call with the interpreter in place of the kernel, which on a few elements is much quicker."""
     dispatcher = jitted._dispatcher
-    dispatcher.kernel = lambda specialization: None
-    request = dispatcher.request(dispatcher.arguments(args, {})[0])
-    plan = dispatcher.plan(dispatcher.traces_for(request), request)
-    launch = prepare(plan, request, None)
-    jittir.interpret(plan.specialization.func, *launch.arguments)
-    return assemble(plan.specialization.result, launch.results, launch.given)
+    dispatcher.kernel = lambda launch: None
+    try:
+        arguments, run = dispatcher.whole(args, {})
+    finally:
+        del dispatcher.kernel
+    prepared = prepare(run, None)
+    jittir.interpret(run.trace.launch.func, *prepared.arguments)
+    return assemble(run, arguments, prepared.results, prepared.given)
 
 
 @contextmanager

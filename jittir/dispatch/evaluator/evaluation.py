@@ -190,7 +190,7 @@ class Evaluation:
     def _note_foreign(self, real: Any, given: Any) -> None:
         if isinstance(real, np.ndarray):
             raise refusal(f"the meaning of a {type(real).__name__} would be lost", "pass np.asarray of it")
-        if kinds.is_symbolic(given):
+        if kinds.is_symbolic(given) and hasattr(real, "__dlpack__"):  # A bare buffer is taken as an array.
             self.foreign[id(given)] = type(real)
 
     def outcome(self, returned: Any, placeholder: Callable[[Any], Any]) -> Outcome:

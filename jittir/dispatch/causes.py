@@ -1,0 +1,129 @@
+"""Why a call runs as plain Python, in words for the user."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import reprlib
+import traceback
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from jittir.dispatch.specialization import Line, Miss, Request
+from jittir.dispatch.trees import Arguments
+from jittir.errors import CompileError, FallbackWarning, InternalError, JittirError, TraceError
+
+_LOCATION = re.compile(r"(.+?):(\d+): ")
+_INSTEAD = "it runs compiled for the values that recur"
+
+
+class Cause(NamedTuple):
+    file: str
+    line: int
+    text: str
+    details: str = ""
+    """What may differ between two calls without making it another cause."""
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.file, self.line).strip()
+        return f"{self.file}:{self.line}: {self.text}{self.details}" + (f"\n    {source}" if source else "")
+
+    def warn(self, name: str) -> None:
+        message = f"{name} runs as plain Python: {self}"
+        warnings.warn_explicit(message, FallbackWarning, self.file, self.line)
+
+
+def cause_of(error: Exception, function: Callable[..., Any], line: Line | None = None) -> Cause:
+    """For an error in tracing, compiling or running a function that runs well without jit."""
+    file, number = line[:2] if line else _definition(function)
+    text = error.message if isinstance(error, InternalError) else str(error)
+    if isinstance(error, TraceError):
+        if location := _LOCATION.match(text):
+            file, number, text = location[1], int(location[2]), text[location.end() :]
+        return Cause(file, number, text.partition("\n")[0])
+    if isinstance(error, CompileError):
+        return Cause(file, number, "it cannot be compiled", f": {text}")
+    frames = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_slip = isinstance(error, AssertionError | KeyError | NameError | RecursionError)
+    if isinstance(error, InternalError) or (is_slip and str(frames[-1]).startswith("jittir.")):
+        return Cause(
+            file, number, "this is a bug in jittir; please report it", f": {type(error).__name__}: {text}"
+        )
+    what = f"this line raises {type(error).__name__} when it is given stand-ins"
+    return Cause(file, number, f"{what}; move it out of the jitted function", f" ({text})")
+
+
+def kernel_gave_up(error: Exception, function: Callable[..., Any]) -> Cause:
+    if isinstance(error, JittirError):
+        return cause_of(error, function)
+    text = "its kernel meets a case that only numpy handles; test for that before the call"
+    return Cause(*_definition(function), text, f" ({type(error).__name__}: {error})")
+
+
+class Case(NamedTuple):
+    """What sets a call apart from the traces that it has missed."""
+
+    key: Hashable
+    is_branch: bool
+    describe: Callable[[], Cause]
+
+
+def case_of(request: Request, misses: Sequence[Miss], earlier: Hashable, parameters: Sequence[str]) -> Case:
+    """`earlier` is the key of the last arguments that were traced."""
+    function, arguments = request.function, request.arguments
+
+    def case(values: Any, subject: str, line: Line | None = None, is_branch: bool = False) -> Case:
+        def describe() -> Cause:
+            shown = values[0] if type(values) is tuple and len(values) == 1 else values
+            text = f"each value of {subject} needs a kernel of its own, and new ones keep coming; {_INSTEAD}"
+            details = f" (here {reprlib.repr(shown)})" if shown != () else ""
+            return Cause(*(line[:2] if line else _definition(function)), text, details)
+
+        return Case((arguments.key, values), is_branch, describe)
+
+    if not misses:
+        return Case(
+            arguments.key, False, lambda: case(*_static_difference(arguments, earlier, parameters)).describe()
+        )
+    # Of the traces that the call followed furthest, the most general says what really has to be constant.
+    trace, position, part, values, result = max(
+        misses, key=lambda miss: (miss.position, miss.trace.is_symbolic)
+    )
+    if result is not None:
+        step = trace.parts[position - 1].step
+        assert step is not None
+        return case((), step.description, step.line, step.is_branch)._replace(key=(step.line, result.key))
+    if part is None:
+        why = trace.reads.why_not(function, arguments.args, arguments.kwargs)
+        text = f"what it reads keeps changing, and each state needs a kernel of its own; {_INSTEAD}"
+        return Case((arguments.key, why), False, lambda: Cause(*_definition(function), text, f" ({why})"))
+    try:
+        failed = [
+            pair
+            for pair in zip(part.checks, part.witnesses.evaluate(values), strict=True)
+            if pair[1] is not None
+        ]
+    except ZeroDivisionError:
+        return case((), "a divisor")
+    check, witness = next((pair for pair in failed if pair[0].line), failed[0])
+    is_branch = all(each.is_branch for each, _ in failed)
+    key = arguments.key, *[(each.test, each_witness) for each, each_witness in failed]
+    return case(witness, check.subject, check.line, is_branch)._replace(key=key)
+
+
+def _static_difference(arguments: Arguments, earlier: Any, parameters: Sequence[str]) -> tuple[Any, str]:
+    """The first argument whose key differs, and its name."""
+    named = [
+        *zip([*parameters, *["args"] * len(arguments.args)], arguments.args, strict=False),
+        *arguments.kwargs.items(),
+    ]
+    keys = zip(named, arguments.keys, earlier or (), strict=False)
+    return next((((value,), name) for (name, value), key, old in keys if key != old), ((), "an argument"))
+
+
+def _definition(function: Any) -> tuple[str, int]:
+    for candidate in (function, getattr(function, "func", None), type(function).__call__):
+        if code := getattr(candidate, "__code__", None):
+            return code.co_filename, code.co_firstlineno
+    return "<unknown>", 0

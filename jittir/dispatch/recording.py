@@ -1,0 +1,426 @@
+"""Runs a function once on stand-ins, makes its host steps as they come, and records all that as parts."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jittir.dispatch.evaluator import Evaluation, Memory
+from jittir.dispatch.formulas import tuple_of
+from jittir.dispatch.history import PINNABLE_BYTES, VALUE, Freedom, History, Leaf
+from jittir.dispatch.leaves import Generality, Leaves, frozen
+from jittir.dispatch.operands import HostView, Operands, is_stand_in, parts_of
+from jittir.dispatch.outputs import inline
+from jittir.dispatch.specialization import (
+    Check,
+    CompiledTrace,
+    Existing,
+    Launch,
+    Line,
+    Output,
+    Part,
+    Request,
+    Step,
+)
+from jittir.dispatch.steps import is_about_writing, is_draw
+from jittir.dispatch.trees import Arguments, map_leaves
+from jittir.dispatch.values import contents
+from jittir.errors import TraceError
+from jittir.ir.buffer import Buffer
+from jittir.ir.func import PrimFunc
+from jittir.ir.index import product
+from jittir.ir.node import Name
+from jittir.trace import Size, Traced, ValueNeeded, known
+from jittir.trace.graph import as_view, is_fortran_result, suspended
+from jittir.trace.host import current_host, name_of
+from jittir.trace.operands import as_value
+from jittir.trace.parts import Cut
+from jittir.trace.refusals import not_traced, refusal, user_line, value_needed
+from jittir.trace.scalars import is_python_number
+
+_FEW_CAPTURES = 8
+"""Up to this many captured leaves are passed to the kernel even if it does not read them."""
+
+_MAX_STEPS = 64
+_MAX_RESULT_LEAVES = 64
+
+
+class Task(NamedTuple):
+    """What stays the same from one attempt at a trace to the next."""
+
+    request: Request
+    history: History
+    memory: Memory
+    is_whole: bool
+    """Whether the trace has to be one kernel."""
+    lines: dict[Hashable, Line | None]
+    """Where each guard was recorded, and where the value of each pinned leaf was needed."""
+
+
+class _Section(NamedTuple):
+    """A part whose kernel may yet change, since a later one can ask it to store more."""
+
+    checks: list[tuple[Check, set[int]]]
+    cut: Cut | None
+    outputs: list[int]
+    step: Step | None
+
+
+def argument_leaves(arguments: Arguments) -> list[Leaf]:
+    return [
+        Leaf(slot, name, "item" if slot in arguments.items else "argument", value)
+        for slot, (name, value) in enumerate(zip(arguments.names, arguments.leaves, strict=True))
+    ]
+
+
+class Recording:
+    """One attempt at a trace. The evaluator and the tracer call its hooks."""
+
+    def __init__(self, task: Task, generality: Generality) -> None:
+        self._task, self._request, self.history = task, task.request, task.history
+        self.leaves = Leaves(task.history, generality, task.lines)
+        self._graph, self._program = self.leaves.graph, self.leaves.graph.program
+        self._program.reads_bounds = task.history.reads_bounds
+        function, arguments = self._request.function, self._request.arguments
+        self.evaluation = Evaluation(function, arguments.args, arguments.kwargs, self, task.memory)
+        name = getattr(function, "__name__", "")
+        self._name = name if name.isidentifier() else "function"
+        self.needed: set[Freedom] = set()
+        """What has to be given up for the trace to succeed, if it failed with `ValueNeeded`."""
+        self.makes_assumptions = False
+        """Whether a call that is not known to be pure was made once, and its result compiled in."""
+        self._sections: list[_Section] = []
+        self._captured: list[int] = []
+        self._outputs: list[Any] = []
+        self._has_existing = self._has_shared_result = self._has_aliased_result = False
+
+    @property
+    def last_line(self) -> Line | None:
+        """Where the function was when the trace ended."""
+        return self.evaluation.line
+
+    @property
+    def steps(self) -> list[Step]:
+        return [section.step for section in self._sections if section.step]
+
+    def run(self) -> CompiledTrace:
+        arguments = self._request.arguments
+        self._request.journal.rewind()
+        token = current_host.set(self)
+        try:
+            with self._graph.tracing():
+                stand_ins = list(map(self.leaves.add, argument_leaves(arguments)))
+                returned = self.evaluation.run(*arguments.replaced(stand_ins))
+                if self._has_aliased_result and (self._program.mutable or self._program.arguments):
+                    raise refusal("a host step returns a view, and an array is written", "copy that view")
+                return self._finish(self.evaluation.outcome(returned, self._placeholder))
+        except ValueNeeded as error:
+            names = [name for name in self.leaves.places if name.name in error.names]
+            self.needed |= {(leaf.key, VALUE) for leaf in self.leaves.leaves_of(names) if not leaf.is_array}
+            raise
+        finally:
+            self._program.is_open = False
+            current_host.reset(token)
+
+    # Hooks
+
+    inline = staticmethod(inline)
+
+    def capture(self, source: Hashable, name: str, value: Any) -> Any:
+        self._captured.append(len(self.leaves.values))
+        return self.leaves.add(Leaf(source, name, "capture", value))
+
+    def host_step(
+        self,
+        callee: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        *,
+        is_pure: bool = False,
+        reason: TraceError | None = None,
+        varies: bool = False,
+    ) -> Any:
+        stand_ins = list(parts_of([list(args), dict(kwargs)], is_stand_in))
+        may_fold = is_pure or (self._task.is_whole and not varies)
+        if may_fold and all(map(self._is_setting, stand_ins)):
+            self.makes_assumptions |= not is_pure
+            args, kwargs = map_leaves((list(args), dict(kwargs)), self._constant)
+            with suspended():
+                return callee(*args, **kwargs)
+        if reason and is_pure:  # The tracer may take the call once its small tables are constants.
+            self._pin(
+                [
+                    each
+                    for each in stand_ins
+                    if isinstance(each, Traced) and each.ndim and self._is_setting(each)
+                ]
+            )
+        if self._task.is_whole:
+            raise reason or _not_whole(callee, varies)
+        if not is_pure and not is_draw(callee) and any(parts_of((*args, *kwargs.values()), _is_mutable)):
+            raise refusal(f"{name_of(callee)} may change the container that it is given", "pass it a tuple")
+        result = self._step(callee, args, kwargs, is_pure, name_of(callee))
+        name = f"{getattr(callee, '__name__', 'step')}()"
+        keys = [("step", len(self._sections), k) for k in range(len(result.leaves))]
+        stand_ins = [
+            self.leaves.add(Leaf(key, name, "step", leaf))
+            for key, leaf in zip(keys, result.leaves, strict=True)
+        ]
+        return result.replaced(stand_ins)[0][0]
+
+    def value_of(self, stand_in: Any) -> Any:
+        if self._is_setting(stand_in):
+            return self._constant(stand_in)
+        count = self._program.guards.example(product(as_value(self._program, stand_in).shape))
+        if self._task.is_whole or count * stand_in.itemsize > PINNABLE_BYTES:
+            raise refusal(
+                "Python needs the value of a traced array, which has none until the kernel runs",
+                "use np.where in place of a branch, and x.astype(...) in place of a conversion",
+            )
+        is_branch = stand_in.dtype == bool and not stand_in.ndim
+        self._step(
+            bool if is_branch else _as_text, (stand_in,), {}, True, "the test" if is_branch else "the value"
+        )
+        step = self._sections[-1].step
+        assert step is not None
+        [value], _ = step.operands.evaluate(self.leaves.values)
+        return frozen(value) if type(value) is np.ndarray else value
+
+    # Steps
+
+    def _inputs(self, stand_in: Any) -> frozenset[Name]:
+        return stand_in.index.free if type(stand_in) is Size else self._program.inputs_of(stand_in.value)
+
+    def _is_setting(self, stand_in: Any) -> bool:
+        """Whether it is computed only from sizes, numbers and small captured arrays that rarely change."""
+        leaves = self.leaves
+        for name in self._inputs(stand_in) & leaves.places.keys():
+            slot, axis = leaves.places[name]
+            leaf = leaves.by_slot[slot]
+            if leaf.origin == "step" or (leaf.is_data and axis == VALUE):
+                return False
+            if leaves.keeps_changing(name) and not self._task.is_whole:
+                return False
+        return (
+            type(stand_in) is Size or bool(self._pinnable(stand_in)) or known.real(stand_in.value) is not None
+        )
+
+    def _pinnable(self, stand_in: Traced) -> set[Freedom]:
+        """What has to be a constant for `stand_in` to be one."""
+        places = [self.leaves.places[name] for name in self._inputs(stand_in) if name in self.leaves.places]
+        found = [(self.leaves.by_slot[slot], axis) for slot, axis in places]
+        return {(leaf.key, axis if leaf.is_array else VALUE) for leaf, axis in found}
+
+    def _constant(self, operand: Any) -> Any:
+        if type(operand) is slice:
+            return slice(*map(self._constant, (operand.start, operand.stop, operand.step)))
+        if not is_stand_in(operand):
+            return operand
+        if type(operand) is Size:
+            return int(operand)
+        if (real := known.real(operand.value)) is None:
+            self._pin([operand])
+        assert real is not None
+        return real.item() if is_python_number(operand) else real[()] if operand.is_scalar else frozen(real)
+
+    def _pin(self, stand_ins: Sequence[Traced]) -> None:
+        """Asks for another trace, in which the function gets real values for these."""
+        if needed := {freedom for each in stand_ins for freedom in self._pinnable(each)}:
+            self.needed |= needed
+            self._task.lines.update({key: user_line() for key, _ in needed})
+            raise value_needed(frozenset())
+
+    def _step(
+        self,
+        callee: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        is_pure: bool,
+        what: str,
+    ) -> Arguments:
+        leaves, request = self.leaves, self._request
+        if self._program.scope.parent is not None:
+            raise self._program.scope.unroll(f"{what} is a host step")
+        if len(self._sections) >= _MAX_STEPS:
+            raise refusal(
+                f"a call may have at most {_MAX_STEPS} host steps", "jit the body of the loop instead"
+            )
+        if self._has_shared_result and not is_pure:
+            raise refusal(f"{what} may overwrite an array that an earlier call returned", "copy that array")
+        operands = Operands(leaves, args, kwargs)
+        cut = Cut(self._graph, operands.computed, is_last=False) if operands.computed else None
+        outputs = self._new_slots(len(operands.computed))
+        step = Step(
+            callee, leaves.writer.formula(operands.source), is_pure, what, user_line(), len(leaves.values)
+        )
+        self._sections.append(section := _Section(leaves.new_checks(), cut, outputs, step))
+        launch = self._launch(section)
+        try:
+            with suspended():
+                if launch:
+                    launch.run(request, leaves.values)
+                result = step.run(request, leaves.values)
+        except Exception as error:
+            # A handler in the function must not see this, or the trace would assume that it always raises.
+            if is_about_writing(error):
+                raise refusal(f"{what} writes to an array", "use a form that returns a new one") from None
+            raise refusal(f"{what} raised {error!r}", "test for that case before the call") from None
+        step.key, step.is_branch = result.key, type(result.args[0]) in (bool, np.bool_)
+        self._require_modelled(step, result)
+        return result
+
+    def _require_modelled(self, step: Step, result: Arguments) -> None:
+        others = list(parts_of(result.args, lambda part: _is_foreign(part, step.is_pure)))
+        if others or result.has_objects or len(result.leaves) > _MAX_RESULT_LEAVES:
+            raise refusal(
+                f"{step.description} returns a {type((others or result.args)[0]).__name__}, "
+                "which a kernel cannot take",
+                "call it outside the jitted function",
+            )
+        for array in [leaf for leaf in result.leaves if type(leaf) is np.ndarray]:
+            self._has_aliased_result |= not array.flags.writeable
+            self._has_shared_result |= not step.is_pure and not is_draw(step.callee)
+
+    def _new_slots(self, count: int) -> list[int]:
+        self.leaves.values += [None] * count
+        return list(range(len(self.leaves.values) - count, len(self.leaves.values)))
+
+    # The result
+
+    def _placeholder(self, value: Any) -> Output | Existing:
+        for slot, stand_in in self.leaves.stand_ins.items():
+            is_written = (
+                self._graph.is_written(self.leaves.parameters.index(slot)) if stand_in is value else False
+            )
+            if is_written or (stand_in is value and self.leaves.by_slot[slot].origin == "step"):
+                self._has_existing = True
+                return Existing(slot)
+        self._outputs.append(value)
+        if is_python_number(value):
+            return Output(len(self._outputs) - 1, "python scalar")
+        is_scalar = issubclass(type(value), Traced) and value.is_scalar
+        return Output(len(self._outputs) - 1, "numpy scalar" if is_scalar else "array")
+
+    def _finish(self, outcome: Any) -> CompiledTrace:
+        leaves, outputs, sections = self.leaves, self._outputs, self._sections
+        values = [as_value(self._program, output) for output in outputs]
+        are_fortran = tuple(map(is_fortran_result, outputs))
+        last = Cut(self._graph, values, is_last=True)
+        sections.append(_Section(leaves.new_checks(), last, self._new_slots(len(values)), None))
+        cuts = [section.cut for section in sections if section.cut]
+        for position in range(1, len(cuts)):
+            cuts[position].receive_from(cuts[:position])
+        for _, cut, slots, _ in sections:
+            slots += self._new_slots(len(cut.values) - len(slots)) if cut else []
+        parts = [self._part(section) for section in sections]
+        if launch := parts[-1].launch:
+            launch.trace = replace(launch.trace, are_fortran=are_fortran)
+            if len(parts) > 1 and not (values or launch.written or last.may_raise):
+                parts[-1].launch = None
+        count = len(self._request.arguments.leaves)
+        early = [(check, slots) for check, slots in sections[0].checks if all(slot < count for slot in slots)]
+        views = [
+            view if view and not self._graph.is_written(view.position) else None
+            for view in map(as_view, outputs)
+        ]
+        items = self._request.arguments.items
+        return CompiledTrace(
+            tuple(parts),
+            self._part(_Section(early, None, [], None)),
+            self.evaluation.reads,
+            outcome,
+            len(leaves.values),
+            tuple(self._captured),
+            tuple([slot for slot, leaf in leaves.by_slot.items() if leaf.is_array]),
+            tuple(
+                [
+                    HostView(leaves.parameters[view.position], view, leaves.writer, False) if view else None
+                    for view in views
+                ]
+            ),
+            leaves.fixed,
+            {name: place for name, place in leaves.places.items() if place[1] != VALUE},
+            leaves.pinned,
+            is_symbolic=any(axis != VALUE for _, axis in leaves.granted),
+            takes_out=outcome.is_plain and not self._has_existing and not (launch and launch.written),
+            has_kernel_form=len(parts) == 1 and leaves.pinned.keys() >= items,
+        )
+
+    def _part(self, section: _Section) -> Part:
+        checks, formula = [check for check, _ in section.checks], self.leaves.writer.formula
+        witnesses = tuple_of(f"None if {check.test} else {check.witness}" for check in checks)
+        return Part(checks, formula(_all_of(checks)), formula(witnesses), self._launch(section), section.step)
+
+    def _launch(self, section: _Section) -> Launch | None:
+        if (cut := section.cut) is None:
+            return None
+        trace, writer = cut.trace(self._name), self.leaves.writer
+        outputs_of = {each.cut: each.outputs for each in self._sections}
+        received = [outputs_of[giver][position] for giver, position in cut.received.values()]
+        count = len(trace.func.params) - len(received) - len(cut.values)
+        slots = [*self.leaves.parameters[:count], *received]
+        if section.step or len(self._sections) > 1:
+            optional = set(slots)
+        else:  # A function may capture a whole dict of arrays and use one.
+            optional = set(self._captured) if len(self._captured) > _FEW_CAPTURES else set()
+        func, inputs = _without_unused(trace.func, slots, optional)
+        shapes = writer.formula(tuple_of(tuple_of(map(writer.source, value.shape)) for value in cut.values))
+        written = tuple([slots[position] for position in trace.written])
+        return Launch(trace, func, inputs, tuple(section.outputs), written, shapes)
+
+
+def _all_of(checks: Sequence[Check]) -> str:
+    return " and ".join(check.test for check in checks) or "True"
+
+
+def _as_text(value: Any) -> str:
+    """A result that is compiled in, unlike a number or an array."""
+    return repr(contents(value))
+
+
+def _is_mutable(value: Any) -> bool:
+    return type(value) in (list, dict, set, bytearray, deque)
+
+
+def _is_foreign(part: Any, is_pure: bool) -> bool:
+    """Whether a copy or a plain array could not stand for this part of a step's result."""
+    kind = type(part)
+    if issubclass(kind, dict):
+        return not is_pure  # Whoever gave it may keep it, and must then see what is written to it.
+    return kind is not np.ndarray and (kind in (bytes, bytearray, memoryview) or hasattr(kind, "__dlpack__"))
+
+
+def _not_whole(callee: Callable[..., Any], varies: bool) -> TraceError:
+    if not varies:
+        return not_traced(name_of(callee))
+    return refusal(
+        f"{name_of(callee)} varies from call to call, and one kernel would always give the same numbers",
+        "call it outside, and pass its result as an argument",
+    )
+
+
+def _without_unused(
+    func: PrimFunc, slots: Sequence[int], optional: set[int]
+) -> tuple[PrimFunc, tuple[int, ...]]:
+    """Drops the inputs among `optional` that the kernel neither uses nor takes a size from."""
+    used = set(func.body.free | func.body.writes)
+    kept = list(range(len(slots), len(func.params)))
+    # A shape names only sizes of earlier parameters, or its own.
+    for position in reversed(range(len(func.params))):
+        param = func.params[position]
+        names = {param.storage, *param.free} if isinstance(param, Buffer) else {param}
+        if position >= len(slots) or slots[position] not in optional or not used.isdisjoint(names):
+            used |= names
+            kept += [position] * (position < len(slots))
+    if len(kept) == len(func.params):
+        return func, tuple(slots)
+    kept.sort()
+    params, sizes = (
+        tuple([func.params[k] for k in kept]),
+        tuple([size for size in func.sizes if size in used]),
+    )
+    return replace(func, params=params, sizes=sizes), tuple([slots[k] for k in kept if k < len(slots)])

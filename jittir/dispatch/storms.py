@@ -1,0 +1,69 @@
+"""Decides whether another compilation is likely to pay.
+
+A trace costs as much as thousands of calls. While too many have been made and never used again, a new case
+runs as plain Python, and is compiled only once it recurs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from jittir.support.tables import BoundedTable
+
+_MAX_UNUSED = 7
+"""Kernels that have served only the call that they were made for."""
+_FREE_TRACES = 16
+"""Past this many, a case must recur more and more often, or cases that each come twice would all compile."""
+_TRACES_PER_DOUBLING = 4
+_FIRST_RETRY = 2048
+"""Plain calls after which one new case is compiled in any event, since a program may change its ways."""
+
+BRANCH_COST = 0.25
+"""What a trace for the other side of a branch counts as. Those are few, and are likely to be taken again."""
+
+
+class Budget:
+    """For the calls of one function with the same dtypes and ranks. A race only miscounts."""
+
+    def __init__(self) -> None:
+        self._unused = self._spent = 0.0
+        self._last_cost = 1.0
+        self._sightings: BoundedTable[int, int] = BoundedTable(4096)
+        """By the hash of each case, which keeps none of its values alive."""
+        self._declined, self._retry = 0, _FIRST_RETRY
+        self.is_new = True
+        """Whether the case that was last declined had not been seen before."""
+
+    @property
+    def is_untold(self) -> bool:
+        """Whether to word a warning for the case that was last declined. That is too slow to do for each."""
+        return self._declined.bit_count() == 1
+
+    def has_room(self) -> bool:
+        return self._unused + self._last_cost <= _MAX_UNUSED and self._spent < _FREE_TRACES
+
+    def allows(self, case: Hashable) -> bool:
+        """Whether to compile a case although there is no room. Each such question counts as a sighting."""
+        key = hash(case)
+        sightings = self._sightings.remember(key, self._sightings.get(key, 0) + 1)
+        needed = 2 << int(max(self._spent - _FREE_TRACES, 0) // _TRACES_PER_DOUBLING)
+        if self._unused > _MAX_UNUSED:  # The last case that recurred was not used again either.
+            needed *= 64 ** int(self._unused - _MAX_UNUSED)
+        if sightings >= needed:
+            self._sightings.pop(key, None)
+            return True
+        self._declined += 1
+        self.is_new = sightings == 1
+        if self._declined >= self._retry:
+            self._retry *= 4
+            return True
+        return False
+
+    def spend(self, cost: float) -> None:
+        self._unused += cost
+        self._spent += cost
+        self._last_cost = cost
+
+    def refund(self, cost: float) -> None:
+        """A trace has been used again."""
+        self._unused -= cost

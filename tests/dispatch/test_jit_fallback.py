@@ -1,0 +1,199 @@
+"""Calls that run as plain Python: refusals, storms of new cases, and arguments that a kernel cannot take."""
+
+import gc
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+
+import jittir
+from jittir.dispatch import dispatcher
+from tests.support.jitted import assert_same, check, is_native, ramp
+
+
+@pytest.fixture
+def warned():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield caught
+
+
+def boxed(x):
+    y = x + 1
+    return y.astype(object).astype(x.dtype)
+
+
+def test_one_warning_names_the_line(warned):
+    f = jittir.jit(boxed)
+    for n in (3, 3, 4, 5, 6, 7):
+        check(f, ramp(n))
+    [warning] = warned
+    assert warning.category is jittir.FallbackWarning
+    assert (warning.filename, warning.lineno) == (__file__, boxed.__code__.co_firstlineno + 2)
+    assert "astype(object)" in str(warning.message)
+    assert f.explain(ramp(3)).startswith("boxed runs as plain Python")
+
+
+def test_out_in_a_plain_run(warned):
+    f, x = jittir.jit(lambda x: (boxed(x)[::-1], x[::-1])), ramp(4)
+    other = np.zeros(4, "f4")
+    with pytest.raises(ValueError, match="expected shape"):
+        f(x, out=(other, np.zeros(5, "f4")))
+    assert not other.any()
+    assert list(map(id, f(x, out=(x, other)))) == [id(x), id(other)]
+    assert_same((x, other), (ramp(4)[::-1] + 1, ramp(4)[::-1]))
+
+
+def test_an_exception_of_the_function_s_own_comes_through_alone():
+    def f(x):
+        if x.shape[0] > 3:
+            raise KeyError("too long")
+        return x + 1
+
+    jitted = jittir.jit(f)
+    for _ in range(20):
+        with pytest.raises(KeyError, match="too long") as caught:
+            jitted(ramp(4))
+        assert caught.value.__context__ is None
+    check(jitted, ramp(3))
+    assert jitted.compilations == 1
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [(jittir.InternalError("slip"), "bug in jittir"), (jittir.CompileError("deep"), "deep")],
+)
+def test_a_failure_of_the_compiler_is_met_once(monkeypatch, warned, error, words):
+    attempts = []
+
+    def failing(func, options):
+        attempts.append(func)
+        raise error
+
+    monkeypatch.setattr(dispatcher, "Kernel", failing)
+    check(jittir.jit(lambda x: x + 1), ramp(3))
+    assert len(attempts) == 1
+    assert [words in str(each.message) for each in warned] == [True]
+
+
+def test_a_storm_is_cut_short_and_what_recurs_is_compiled(warned):
+    def f(x, k):
+        return x + len(str(k))
+
+    jitted = jittir.jit(f)
+    for k in range(1000):
+        assert_same(jitted(ramp(3), k), f(ramp(3), k))
+    assert len(warned) <= 1 and jitted.compilations <= 8
+    scaled = jittir.jit(lambda x, name: x + int(name))
+    for k in range(1000):
+        assert scaled(ramp(1), str(k))[0] == k + 1
+    assert (before := scaled.compilations) <= 8
+    assert "each value of name" in str(warned[-1].message)
+    for _ in range(12):
+        scaled(ramp(1), "-5")
+    assert scaled.compilations == before + 1
+
+
+def test_a_storm_names_the_line_that_fixed_the_trace(warned):
+    def f(x, count):
+        y = x + 1
+        return np.stack([y] * count).sum(0)
+
+    jitted = jittir.jit(f)
+    for count in range(1, 60):
+        assert_same(jitted(ramp(2), count), f(ramp(2), count))
+    [warning] = warned
+    assert jitted.compilations <= 8
+    assert warning.lineno == f.__code__.co_firstlineno + 2
+    assert "value of count" in str(warning.message) and "(here 8)" in str(warning.message)
+
+
+def test_cases_that_each_come_twice_stop_compiling(warned):
+    f = jittir.jit(lambda x, name: x if name else -x)
+    for k in range(300):
+        f(ramp(1), str(k)), f(ramp(1), str(k))
+    assert len(f._dispatcher.kinds) <= 24
+
+
+def test_objects_are_not_kept_alive():
+    class Request:
+        gain = 2
+
+    f, alive = jittir.jit(lambda x, request: x * request.gain), weakref.WeakSet()
+    for _ in range(20):
+        alive.add(request := Request())
+        f(ramp(2), request)
+    del request
+    gc.collect()
+    assert not alive and f.compilations == 1
+
+
+def test_integers_in_tuples_become_run_time_values():
+    f = jittir.jit(lambda x, box, widths, axes: np.pad(x[box[0] : box[1]], widths).transpose(axes))
+    for k in range(20):
+        check(f, ramp(30, 3), (k, k + 2 + k % 3), ((k, 1), [2, k % 4]), (1, 0))
+    assert f.compilations <= 3 and is_native(f)
+    kernel = f.kernel(ramp(30, 3), (1, 5), ((1, 1), [2, 2]), (1, 0))
+    assert kernel(ramp(30, 3)).shape == (7, 6)
+
+
+def test_dicts_go_through_the_native_entry():
+    f = jittir.jit(lambda sample: {"image": sample["image"] * sample["gain"], "tag": None})
+    for gain in (1.5, 2.5):
+        check(f, {"image": ramp(3), "gain": gain})
+    assert is_native(f) and f.compilations == 1
+    check(f, {"gain": 2.0, "image": ramp(3)})
+
+
+def test_strings_that_a_sample_only_carries_cost_no_traces():
+    def normalize(sample):
+        sample["image"] = sample["image"] / 2
+        return sample
+
+    f = jittir.jit(normalize)
+    for k in range(30):
+        sample = {"image": ramp(3), "path": f"{k}.png"}
+        assert f(sample) is sample
+        assert_same(sample, {"image": ramp(3) / 2, "path": f"{k}.png"})
+    assert f.compilations == 1
+
+
+def shift(source, target):
+    target[1:] = source[:-1]
+    target[0] = source[-1]
+    return target
+
+
+def test_a_written_argument_comes_back_as_itself():
+    f = jittir.jit(shift)
+    for _ in range(4):
+        target = np.zeros(4, "f4")
+        assert f(ramp(4), target) is target
+        assert_same(target, np.roll(ramp(4), 1))
+    assert is_native(f)
+    target.flags.writeable = False
+    with pytest.raises(ValueError, match="assignment destination is read-only"):
+        f(ramp(4), target)
+
+
+def test_written_arguments_that_overlap_run_plain(warned):
+    f = jittir.jit(shift)
+    for start in (4, 4, 4, 0, 1, 3):
+        actual, expected = ramp(8), ramp(8)
+        f(actual[:4], actual[start : start + 4]), shift(expected[:4], expected[start : start + 4])
+        assert_same(actual, expected)
+    assert ["shares memory" in str(each.message) for each in warned] == [True]
+    with pytest.raises(jittir.TraceError, match="shares memory"):
+        jittir.jit(shift, strict=True)(actual, actual)
+
+
+def test_subclasses_keep_their_meaning(warned):
+    class Tagged(np.ndarray):
+        pass
+
+    f = jittir.jit(lambda x: np.flip(x) * 2)
+    check(f, ramp(3))
+    assert type(f(ramp(3).view(Tagged))) is Tagged
+    assert f(np.ma.masked_greater(ramp(3), 2)).tolist() == [None, 4, 2]
+    assert len(warned) == 2
