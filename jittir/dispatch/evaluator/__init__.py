@@ -5,7 +5,8 @@ before the call leaves a guard, every write to one is put off until the call is 
 call is traced, known to be pure, or a host step. Anything else is refused, and the function runs as plain.
 
 evaluation   one run of a function, and what is remembered between runs
-frame        the instructions; `loops` turns a `for` into a loop of the kernel
+frame        the instructions, and `statements` for the longer ones
+loops        turns a `for` into a loop of the kernel, if `snapshots` show that one turn stands for all
 objects      attributes, operators and iteration; `containers` has those of lists, dicts and sets
 calls        decides how each call is made, from the tables of `kinds` and the `models` of built-ins
 heap         the objects from outside the call: guards what is read, and holds back what is written

@@ -53,6 +53,8 @@ def get(run: Evaluation, owner: Any, name: str) -> Any:
         return get(run, owner.__func__, name)
     if issubclass(kind, Wrapper):
         run.heap.pin(owner)
+    if issubclass(kind, ModuleType):
+        run.heap.adopt(owner)
     if (
         run.is_handed_over(owner)
         or not is_transparent(owner)
@@ -180,7 +182,7 @@ def assign(run: Evaluation, owner: Any, name: str, value: Any) -> None:
     """Sets an attribute, or with ABSENT deletes it."""
     method = "__delattr__" if value is ABSENT else "__setattr__"
     setter = ABSENT if kinds.is_stand_in(owner) else run.heap.class_attribute(type(owner), method)
-    if type(setter) is FunctionType:
+    if setter is not ABSENT and (type(setter) is FunctionType or getattr(setter, "__name__", "") != method):
         run.call(setter, owner, name, *([] if value is ABSENT else [value]))
     else:
         generic_assign(run, owner, name, value)

@@ -109,12 +109,14 @@ def survey(run: Evaluation, values: Iterable[Any]) -> Survey:
             continue
         seen.add(id(value))
         run.use(value)
-        if kind is Callback:
+        if kind is Callback or kind is Items:
             found.code = True
         elif kinds.is_stand_in(value):
             found.stand_ins |= (
                 kinds.is_symbolic(value) or value.__class__ is not kind or hasattr(value, "program")
             )
+        elif issubclass(kind, _VIEWS) and run.is_opaque(value):
+            found.opaque = value
         elif kind is slice:
             pending += [value.start, value.stop, value.step]
         elif kinds.is_container(value) or issubclass(
@@ -156,6 +158,19 @@ class Callback:
         return result
 
 
+class Items:
+    """An iterator in the hands of C code, which must not find an object of the user's in it."""
+
+    def __init__(self, run: Evaluation, iterator: Iterator[Any]) -> None:
+        self._next = Callback(run, partial(next, iterator))
+
+    def __iter__(self) -> Items:
+        return self
+
+    def __next__(self) -> Any:
+        return self._next()
+
+
 def concrete(run: Evaluation, value: Any) -> Any:
     """`value` with real numbers for the stand-ins of numbers in it. The trace then holds only for those."""
     kind = type(value)
@@ -184,8 +199,8 @@ def call_pure(
     args = [_prepared(run, callee, each) for each in args]
     kwargs = {name: _prepared(run, callee, each) for name, each in kwargs.items()}
     everything = [also, *args, *kwargs.values()]
-    found = survey(run, [each for each in everything if type(each) is not Callback])
-    has_callback = any(type(each) is Callback for each in everything)
+    found = survey(run, [each for each in everything if type(each) not in (Callback, Items)])
+    has_callback = any(type(each) in (Callback, Items) for each in everything)
     if run.is_real:
         return callee(*args, **kwargs)
     if found.instance is not None or found.opaque is not None or (found.code and not _only_compares(callee)):
@@ -235,10 +250,10 @@ def _prepared(run: Evaluation, callee: Any, argument: Any) -> Any:
     if token(argument) is not None or kinds.is_symbolic(argument):
         return argument
     if issubclass(kind, Iterator) and not run.is_opaque(argument) and not kinds.is_user_object(argument):
-        is_lazy_stand_in = kinds.package_of(kind.__module__) == "jittir" and not _is_our_own(argument)
-        if kinds.package_of(kinds.module_of(callee)) != "numpy" or not is_lazy_stand_in:
-            run.use(argument)
-            return list(argument)
+        run.use(argument)
+        # The built-ins read all the items at once. Others may read few, or read them later.
+        is_eager = kinds.module_of(callee) in ("builtins", "math")
+        return list(argument) if is_eager else Items(run, argument)
     is_function = issubclass(kind, (FunctionType, MethodType, partial, Wrapper, *kinds.BOUND_BUILTINS))
     if is_function and not _only_compares(callee):
         is_trusted = kinds.is_immutable(argument) and kinds.is_pure(argument)

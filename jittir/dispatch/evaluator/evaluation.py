@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -25,6 +25,7 @@ from jittir.limits import MAX_EVALUATED_DEPTH, MAX_EVALUATED_INSTRUCTIONS
 from jittir.support.stack import deep_recursion
 from jittir.trace.forms import load_forms
 from jittir.trace.host import name_of
+from jittir.trace.images import ImageStandIn
 from jittir.trace.refusals import (
     HostValuesNeeded,
     Unroll,
@@ -93,7 +94,7 @@ class Evaluation:
         arrays_only: bool = False,
     ) -> None:
         self.hooks, self.memory = hooks, memory
-        self.heap = Heap(lambda *leaf: hooks.capture(*leaf), memory.numbers)
+        self.heap = Heap(self._capture, memory.numbers)
         self.reads = self.heap.reads
         self.home = kinds.package_of(getattr(function, "__module__", None))
         """The package of the jitted function, which counts as the user's own even if it is installed."""
@@ -175,7 +176,9 @@ class Evaluation:
 
     def _assume(self, source: Source, real: Any, given: Any, is_in_dict: bool = False) -> None:
         """Enters the leaves and constants of an argument, which the dispatcher's own key tells apart."""
-        if kinds.is_symbolic(given) or type(given) is np.ndarray:
+        if issubclass(type(given), ImageStandIn):
+            self.heap.assume(source, real, given)
+        elif kinds.is_symbolic(given) or type(given) is np.ndarray:
             self.heap.assume(source, real, given)
             if type(real) not in (np.ndarray, np.memmap) and not is_number(real) and not self._arrays_only:
                 self._note_foreign(real, given)
@@ -186,6 +189,11 @@ class Evaluation:
             for key, item in pairs:
                 step = source.then("item" if isinstance(given, dict) else "element", key)
                 self._assume(step, real[key], item, isinstance(given, dict))
+
+    def _capture(self, source: Source, name: str, value: Any) -> Any:
+        """A captured leaf belongs to the whole function, even if it is first read in a loop."""
+        with self.loops[0].outside() if self.loops else nullcontext():
+            return self.hooks.capture(source, name, value)
 
     def _note_foreign(self, real: Any, given: Any) -> None:
         if isinstance(real, np.ndarray):
@@ -242,12 +250,17 @@ class Evaluation:
         """Names the instruction that is being executed."""
         return (self.frames[-1].code, self.frames[-1].position) if self.frames else ()
 
+    def moment(self) -> Hashable:
+        """Names this execution of that instruction. A plain run of the same call would give the same name."""
+        return tuple([(frame.position, frame.visits[frame.position - 1]) for frame in self.frames])
+
     def _line(self) -> tuple[str, int] | None:
         """The innermost line of the user's own."""
-        packages = [(kinds.package_of(kinds.module_of(frame.function)), frame) for frame in self.frames]
-        own = [
-            frame for package, frame in packages if package == self.home or not kinds.is_installed(package)
-        ]
+        own, package = [], ""
+        for frame in self.frames:
+            # A function that the evaluator has made has no module, and belongs with its caller.
+            package = kinds.package_of(kinds.module_of(frame.function)) or package
+            own += [frame] if package == self.home or not kinds.is_installed(package) else []
         if frames := own or self.frames[:1]:
             return frames[-1].code.co_filename, frames[-1].line
         code = getattr(self._function, "__code__", None)
@@ -359,10 +372,11 @@ class Evaluation:
         self.is_in_library = True
         try:
             yield
-        except TraceError as error:
-            if self.loops or self.is_real:
+        except Exception as error:
+            if self.loops or self.is_real or id(error) in self._vouched or isinstance(error, Retrace):
                 raise
-            self.memory.host_calls[site] = str(self.unless_final(error))
+            reason = error if isinstance(error, TraceError) else refusal(repr(error), "call it outside")
+            self.memory.host_calls[site] = str(self.unless_final(reason))
             raise Retrace from None
         finally:
             self.is_in_library = False

@@ -34,6 +34,8 @@ class Frame:
         cells = [run.heap.cell(function, k) for k in range(len(code.co_freevars))]
         self.variables: list[Any] = arguments + [NULL] * (own - len(arguments)) + cells
         self.is_finished = False
+        self.visits = [0] * len(self.instructions)
+        """How often each instruction has been started."""
         self._keywords: tuple[str, ...] = ()
 
     @property
@@ -49,6 +51,7 @@ class Frame:
                         raise thrown
                     while True:
                         instruction = self.instructions[self.position]
+                        self.visits[self.position] += 1
                         self.position, self.line = self.position + 1, instruction.line
                         self.run.count_instruction()
                         if getattr(self, instruction.name)(instruction):
@@ -481,6 +484,7 @@ class Generator:
 
     def send(self, value: Any, thrown: BaseException | None = None) -> Any:
         frame, result = self.frame, None
+        frame.run.use(self)
         if not frame.is_finished:
             frame.stack.append(value)
             try:

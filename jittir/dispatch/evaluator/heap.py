@@ -27,8 +27,8 @@ from jittir.dispatch.evaluator.reads import ABSENT, Reads, Source, constant_key
 from jittir.dispatch.values import RUN_TIME_INTEGERS, is_number, token
 from jittir.trace.refusals import refusal
 
-_SHORT_TUPLE = 8
-"""A longer tuple of constants has one guard, and its numbers never become run-time values."""
+_SHORT_SEQUENCE = 8
+"""A longer tuple or list of constants has one guard, and its numbers never become run-time values."""
 
 _LAZY_IMPORT = getattr(types, "LazyImportType", None)
 
@@ -100,7 +100,7 @@ class Heap:
             if kind is int:
                 require("within", RUN_TIME_INTEGERS)
             return self._leaf(source, value)
-        is_short = kind is tuple and len(value) <= _SHORT_TUPLE
+        is_short = kind is tuple and len(value) <= _SHORT_SEQUENCE
         if not is_short and not issubclass(kind, type) and (key := constant_key(value)) is not None:
             require("equal", (key, value))
             return value
@@ -121,6 +121,8 @@ class Heap:
             return self.shadow(source, value)
         if (rebuilt := self._rebuilt(source, value)) is not NotImplemented:
             return rebuilt if rebuilt is value else self.enter(source, value, rebuilt)
+        if issubclass(kind, tuple | frozenset | slice) and not _holds_constants(value):
+            raise refusal(f"what is in {self.reads.name_of(source)} cannot be guarded", "use a plain tuple")
         self.enter(source, value, value)
         if not (issubclass(kind, kinds.READ_IN_PARTS) or kinds.is_python_object(value)):
             self.pin(value)
@@ -178,6 +180,10 @@ class Heap:
         if token(real) is None:
             self._by_real.setdefault(id(real), outsider)
         return seen
+
+    def adopt(self, value: Any) -> Any:
+        """Enters a module or a logger that a pure call has found, whose state may change."""
+        return value if self.outsider(value) else self.read(Source(None, "constant", value), value)
 
     def pin(self, value: Any) -> None:
         """Guards which object it is, for one that is about to be used in a way that cannot be followed."""
@@ -355,6 +361,9 @@ class Heap:
             }
             for key, value in (shadow.original | shadow.stored).items():
                 base.__setitem__(container, key, value)
+        elif base is list and len(real) > _SHORT_SEQUENCE and constant_key(tuple(real)):
+            shadow.original = list(self._constant(source.then("keys", list), tuple(real)))
+            container.extend(shadow.original + shadow.appended)
         else:
             self._constant(source.then("length", base), len(real))
             shadow.original = [self.read(source.then("element", k), item) for k, item in enumerate(real)]
@@ -384,6 +393,11 @@ class Heap:
                 for other in outsiders:
                     if other is not each and type(other.real) is type(each.real):
                         self.are_identical(each.seen, other.seen)
+
+
+def _holds_constants(value: Any) -> bool:
+    items = type(value) is not slice and (tuple if isinstance(value, tuple) else frozenset).__iter__(value)
+    return bool(items) and all(constant_key(item) or kinds.is_immutable(item) for item in items)
 
 
 def _changes(shadow: Shadow) -> Iterator[Write]:

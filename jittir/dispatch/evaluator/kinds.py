@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import collections
-import copy
 import datetime
 import decimal
 import fractions
@@ -67,7 +66,7 @@ _PURE_MODULES = (
     *(f"scipy.{name}" for name in ("ndimage", "signal", "special", "linalg", "fft", "interpolate")),
 )
 _PURE_OTHERS = (
-    *(functools.reduce, os.fspath, copy.deepcopy, types.SimpleNamespace, types.MappingProxyType),
+    *(functools.reduce, os.fspath, types.SimpleNamespace, types.MappingProxyType),
     *(collections.deque, collections.OrderedDict, collections.defaultdict, datetime.timedelta),
 )
 _PURE_IN_OPENCV = re.compile(r"get\w*(Kernel|Kernels|Element|Matrix2D|Transform)$")

@@ -8,6 +8,7 @@ Any other change is noted in the loop's `Plan`, and the function is traced again
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -140,6 +141,10 @@ class OpenLoop:
         cells = [frame.variables[variable.position] for variable in assigned if variable.is_cell]
         self._variables = list(frame.variables)
         self._snapshot = Snapshot(frame.run, cells)
+
+    def outside(self) -> AbstractContextManager[None]:
+        assert self.scope.parent is not None
+        return self.turns.program.inside(self.scope.parent)
 
     def use(self, value: Any) -> None:
         self._used.add(id(value))

@@ -5,6 +5,7 @@ A model takes the evaluation and the arguments. It returns NotImplemented to lea
 
 from __future__ import annotations
 
+import copy
 import importlib
 import itertools
 import logging
@@ -22,18 +23,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jittir.dispatch.evaluator import attributes, calls, containers, kinds, objects, statements
+from jittir.dispatch.evaluator import attributes, calls, containers, copying, kinds, objects, statements
 from jittir.dispatch.evaluator.instructions import Deferred
-from jittir.dispatch.evaluator.reads import ABSENT
+from jittir.dispatch.evaluator.reads import ABSENT, Source
 from jittir.trace import Size
 from jittir.trace.forms import form_of
 from jittir.trace.loops import Collected
 from jittir.trace.refusals import refusal
+from jittir.trace.sequences import SymbolicRange
 
 if TYPE_CHECKING:
     from jittir.dispatch.evaluator.evaluation import Evaluation
 
-_LOGGING = ("debug", "info", "warning", "error", "critical", "exception", "log", "getLogger")
+_LOGGING = ("debug", "info", "warning", "error", "critical", "exception", "log")
 
 
 def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -44,13 +46,17 @@ def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str,
     if type(callee) in kinds.BOUND_BUILTINS:
         return _builtin_method(run, callee, args, kwargs)
     if type(callee) in (FunctionType, MethodType) and kinds.module_of(callee) == "logging":
+        if callee.__name__ == "isEnabledFor" and not run.is_real:
+            return run.heap.read(Source(None, "constant", callee).then("cached", (args, ())), callee(*args))
         return _log(run, callee, *args, **kwargs) if callee.__name__ in _LOGGING else NotImplemented
     return NotImplemented
 
 
 def _builtin_method(run: Evaluation, method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     owner, name = method.__self__, method.__name__
-    if name == "__new__" and (owner in (object, dict, tuple) or issubclass(owner, BaseException)):
+    if name == "__new__" and (
+        owner in (object, dict, tuple, SimpleNamespace) or issubclass(owner, BaseException)
+    ):
         return method(*args[:1], *[run.call(tuple, each) if owner is tuple else each for each in args[1:]])
     if type(owner) is ContextVar and name == "get" and (outsider := run.heap.outsider(owner)):
         value = run.heap.read(outsider.source.then("context"), owner.get(ABSENT))
@@ -75,11 +81,8 @@ def _isinstance(run: Evaluation, value: Any, expected: Any) -> bool:
         return any(_isinstance(run, value, option) for option in options)
     kind = attributes.type_of(run, value)
     if getattr(expected, "_is_runtime_protocol", False) and getattr(expected, "_is_protocol", False):
-        members = [
-            name for name in dir(expected) if name not in dir(typing.Protocol) + dir(typing.SupportsAbs)
-        ]
-        members += [*getattr(expected, "__annotations__", ()), *expected.__abstractmethods__]
-        return all(attributes.find(run, value, n) is not ABSENT for n in members if "protocol" not in n)
+        members = vars(typing)["_get_protocol_attrs"](expected)
+        return all(_hasattr(run, value, name) for name in sorted(members))
     check = objects.special(run, expected, "__instancecheck__") if isinstance(expected, type) else None
     if check and check is not vars(ABCMeta)["__instancecheck__"]:
         return objects.truth(run, run.call(check, expected, value))
@@ -100,7 +103,7 @@ def _getattr(run: Evaluation, owner: Any, name: str, *default: Any) -> Any:
 
 
 def _hasattr(run: Evaluation, owner: Any, name: str) -> bool:
-    if kinds.is_symbolic(owner):
+    if kinds.is_symbolic(owner) or type(owner) is SymbolicRange:
         return hasattr(attributes.type_of(run, owner), name)
     return attributes.find(run, owner, name) is not ABSENT
 
@@ -305,7 +308,9 @@ _BY_CALLEE: dict[Any, Callable[..., Any]] = {
     **{each: _iterating(each) for each in kinds.ITERATING},
     **{each: _directly(each) for each in (*kinds.STORING, issubclass, warnings.catch_warnings)},
     **{each: _filtering(each) for each in (warnings.simplefilter, warnings.filterwarnings)},
-    logging.getLogger: _directly(logging.getLogger),
+    logging.getLogger: lambda run, *name: run.heap.adopt(logging.getLogger(*name)),
+    copy.copy: copying.shallow,
+    copy.deepcopy: copying.deep,
 }
 _MODELS = {id(callee): model for callee, model in _BY_CALLEE.items()}
 """By id, since a callee need not be hashable."""

@@ -45,6 +45,8 @@ class _Translator:
             return self._length_guard(parent, expected[1])
         if parent and step == "keys" and self._types.get(parent, dict) is dict:
             return [native.HasKeys(self.source(parent), expected[1])]
+        if parent and step == "keys" and self._types.get(parent) is list:
+            return [native.Equal(self.source(parent), list(expected[1]))]
         if test in ("array", "within"):
             return []  # The entry checks each leaf as a parameter of the kernel.
         place = self.source(source)

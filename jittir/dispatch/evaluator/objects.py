@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from functools import _lru_cache_wrapper
 from itertools import count
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jittir.dispatch.evaluator import calls, containers, kinds
-from jittir.dispatch.values import token
+from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
 from jittir.trace.operands import as_traced, stand_in_among
 from jittir.trace.refusals import ValueNeeded, refusal
@@ -39,7 +40,7 @@ def special(run: Evaluation, owner: Any, name: str) -> Any:
     if kinds.is_builtin_class(kind) or kinds.is_stand_in(owner):
         return None
     method = run.heap.class_attribute(kind, name)
-    return method if type(method) is FunctionType else None
+    return method if issubclass(type(method), (FunctionType, Wrapper, _lru_cache_wrapper)) else None
 
 
 def binary(run: Evaluation, symbol: str, left: Any, right: Any) -> Any:
@@ -51,7 +52,8 @@ def binary(run: Evaluation, symbol: str, left: Any, right: Any) -> Any:
     run.refuse_if_foreign(right, backward)
     attempts = [(left, name, right) for name in forward]
     is_subclass = type(right) is not type(left) and issubclass(type(right), type(left))
-    if not isinstance(left, np.ndarray | np.generic):  # numpy would look inside the other operand.
+    # numpy looks inside the other operand, unless that has asked it not to.
+    if not isinstance(left, np.ndarray | np.generic) or _declines_ufuncs(run, right):
         attempts.insert(len(forward) - 1 if is_subclass else len(forward), (right, backward, left))
     for owner, name, other in attempts:
         if (method := special(run, owner, name)) and (
@@ -65,6 +67,12 @@ def binary(run: Evaluation, symbol: str, left: Any, right: Any) -> Any:
     if (result := containers.combine(run, symbol, function, left, right)) is not NotImplemented:
         return result
     return calls.call_pure(run, function, _with_traced_arrays(run, left, right), {}, may_step=len(names) == 2)
+
+
+def _declines_ufuncs(run: Evaluation, operand: Any) -> bool:
+    return (
+        kinds.is_user_object(operand) and run.heap.class_attribute(type(operand), "__array_ufunc__") is None
+    )
 
 
 def _compare_by_identity(*operands: Any) -> bool:

@@ -18,6 +18,8 @@ from jittir.dispatch.evaluator import kinds, reads
 from jittir.dispatch.evaluator.heap import Heap
 from jittir.dispatch.evaluator.reads import ABSENT, Found
 from jittir.dispatch.values import token
+from jittir.trace import Traced
+from jittir.trace.images import ImageStandIn, image_like, pixels_of
 from jittir.trace.refusals import refusal
 
 
@@ -25,6 +27,10 @@ class _Hole(NamedTuple):
     placeholder: Any
     is_shared: bool
     """Whether it is stored somewhere, in which case every use of it must be the same object."""
+
+
+class _Image(NamedTuple):
+    pixels: Any
 
 
 class _Outside(NamedTuple):
@@ -45,6 +51,8 @@ class Outcome:
     def __init__(self, heap: Heap, returned: Any, placeholder: Callable[[Any], Any]) -> None:
         recorder, writes = _Recorder(heap, placeholder), heap.writes()
         heap.guard_written_apart(writes)
+        if any(kinds.is_user_object(write.key) and not heap.outsider(write.key) for write in writes):
+            raise refusal("an object made in the call becomes a key", "use a string or a tuple")
         self._writes = [
             (heap.reads.keep(source), how, key, recorder.template(value, is_stored=True))
             for source, how, key, value in writes
@@ -90,7 +98,13 @@ class _Recorder:
         if id(value) in self._templates:
             self.is_tree &= kind is tuple
             return self._templates[id(value)][1]
+        if issubclass(kind, ImageStandIn):
+            self.is_tree = False
+            self._templates[id(value)] = value, _Image(self.template(pixels_of(value), is_stored=False))
+            return self._templates[id(value)][1]
         if is_computed:
+            if is_stored and issubclass(kind, Traced):
+                self._require_no_view_of_state(value)
             hole = _Hole(self._placeholder(value), is_stored)
             if is_stored:
                 self._templates[id(value)] = value, hole
@@ -103,6 +117,13 @@ class _Recorder:
         made.attributes = {name: self.template(part, is_stored) for name, part in attributes.items()}
         made.options = tuple([self.template(option, is_stored) for option in options])
         return made
+
+    def _require_no_view_of_state(self, array: Traced) -> None:
+        """What is stored is a fresh array, so a later write to it would not reach the array that it views."""
+        base = self._heap.outsider(array.base_array) if array.parent is not None else None
+        if base and base.source in self._heap.reads.captured:
+            name = self._heap.reads.name_of(base.source)
+            raise refusal(f"a view of {name} is kept, and compiled code would keep a copy", "store a copy")
 
 
 def _parts(value: Any) -> tuple[list[Any], dict[str, Any], tuple[Any, ...]]:
@@ -134,12 +155,14 @@ def _build(template: Any, found: Found, fill: Callable[[Any], Any], made: dict[i
     form = type(template)
     if form is _Outside:
         return found[template.position]
-    if form is not _Hole and form is not _Made:
+    if form not in (_Hole, _Made, _Image):
         return template
     if id(template) in made:
         return made[id(template)]
     if form is _Hole:
         return made.setdefault(id(template), fill(template.placeholder))
+    if form is _Image:
+        return made.setdefault(id(template), image_like(None, _build(template.pixels, found, fill, made)))
     kind = template.kind
     if issubclass(kind, tuple | frozenset | slice | MethodType):
         items = [_build(item, found, fill, made) for item in template.items]
