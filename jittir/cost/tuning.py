@@ -137,6 +137,9 @@ class Tuning:
     bytes_per_call: int = 6000
     """Ragged arrays of up to this size on average are cheaper to join first than to give a call each."""
 
+    blended_elements: int = 2048
+    """A signal is blended in pieces of so many, whose sums fit the L1 cache."""
+
     def is_short(self, elements: int) -> bool:
         """Whether an axis of this extent, or several with this product, should be compiled as constants."""
         return elements <= self.short_axis

@@ -14,6 +14,7 @@ import numpy as np
 
 from jittir.calling.arguments import Array, as_array, as_output
 from jittir.dispatch import Jitted, jit
+from jittir.ir.stmt import Stmt
 from jittir.ops.fills import exact_fills, traced_fills
 from jittir.trace import Size, Traced, current_graph
 from jittir.trace.dtypes import NumpyType
@@ -82,6 +83,18 @@ def compiled(
         value = x.value if before is None else Transpose(before).of(x.value)
         value = op(value, settings, *_lowered(x, operands))
         return Traced(value if after is None else Transpose(after).of(value))
+
+    function.__name__ = function.__qualname__ = op.__name__.strip("_")
+    return jit(function, dynamic=True, strict=True)
+
+
+@lru_cache(maxsize=256)
+def compiled_in_place(op: Callable[..., Stmt], settings: Hashable, updated: int) -> Jitted:
+    """For an op that gives a statement, which updates its first `updated` operands."""
+
+    def function(*operands: Any) -> None:
+        targets = [each.memory.for_update() for each in operands[:updated]]
+        operands[0].program.emit(op(settings, targets, *_lowered(operands[0], operands[updated:])))
 
     function.__name__ = function.__qualname__ = op.__name__.strip("_")
     return jit(function, dynamic=True, strict=True)

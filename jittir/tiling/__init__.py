@@ -3,9 +3,7 @@
 grid, accumulator, cropping, ragged    the public calls, helped by `operands`, `regions` and `progress`
 axis, geometry                         where tiles lie, for sizes that may be symbolic
 windows                                cutting tiles out
-stitching, rows, scattering            merging: in a trace, outside one, and a batch at a time
-blending                               the weights and rounding that those three share
-eager                                  compiles an op for plain arrays, once for all image sizes
+merging, blending                      putting them back, and the weights and rounding of that
 """
 
 from jittir.tiling.accumulator import Accumulator

@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from jittir.calling.arguments import Array, as_array, as_output
+from jittir.calling.overlap import may_overlap
 from jittir.ir.index import Index
-from jittir.ir.stmt import Stmt
+from jittir.ir.stmt import Stmt, seq
 from jittir.ir.values import widen
 from jittir.ops.fills import exact_fill
+from jittir.ops.running import compiled_in_place
+from jittir.runtime.allocation import dense_copy
 from jittir.tiling.axis import Spacing, tiled_axes
 from jittir.tiling.blending import BAD_WEIGHTS, DOUBLE, checked_weights
-from jittir.tiling.eager import ArraySpec, kernel_for, output, sizes_of, unaliased
-from jittir.tiling.geometry import Geometry, as_blend
-from jittir.tiling.operands import plain_array
-from jittir.tiling.scattering import Canvas, finish, scatter
+from jittir.tiling.geometry import Geometry, as_blend, axes_for_tiles
+from jittir.tiling.merging import Canvas, add_batch, divide, fill_gaps
+from jittir.tiling.operands import fix_sizes, output, outside_trace, plain_array
 from jittir.trace.dtypes import NumpyType
 from jittir.trace.program import ArrayValue
 
@@ -55,8 +57,8 @@ class Accumulator:
             numbers = self._checked(numbers, tiles)
             if not numbers.size:
                 return
-            if self._out is not None:  # First, since `_start` may fill `out`.
-                tiles = unaliased(tiles, as_output(self._out))
+            if self._out is not None and may_overlap(tiles, as_output(self._out)):
+                tiles = dense_copy(tiles).view(tiles.dtype)  # First, since `_start` may fill `out`.
             if self._tile is None:
                 self._start(tiles.dtype, tiles.shape[1:])
             elif (tiles.dtype, tiles.shape[1:]) != self._tile:
@@ -65,7 +67,7 @@ class Accumulator:
                     f"got {tiles.dtype} tiles of shape {tiles.shape[1:]}"
                 )
             if tiles.size:
-                self._scatter(numbers, tiles)
+                self._add_batch(numbers, tiles)
             self._is_added.flat[numbers] = True
 
     def finish(self) -> Any:
@@ -117,18 +119,12 @@ class Accumulator:
                 os.posix_fallocate(file.fileno(), 0, math.prod(shape) * DOUBLE.itemsize)
             return as_array("scratch", np.memmap(file, DOUBLE, "r+", shape=shape))
 
-    def _scatter(self, numbers: Array, tiles: Array) -> None:
-        spacings, blend = self._geometry.spacings, self._blend
-        windows = {spacing.axis: spacing.window for spacing in spacings}
-        specs = self._specs()
-        tile = [windows.get(k, n) for k, n in enumerate(specs[1].shape)]
-        specs += [
-            ArraySpec("numbers", numbers.dtype, ("batch",)),
-            ArraySpec("tiles", tiles.dtype, ("batch", *tile)),
-        ]
-        name, weights = (blend, []) if isinstance(blend, str) else (None, [blend])
-        specs += [ArraySpec("weights", array.dtype, array.shape) for array in weights]
-        kernel_for(_add, (spacings, name), *specs)(self._is_added, *self._canvas, numbers, tiles, *weights)
+    def _add_batch(self, numbers: Array, tiles: Array) -> None:
+        name, weights = (self._blend, []) if isinstance(self._blend, str) else (None, [self._blend])
+        self._update(_add, (self._geometry.spacings, name), numbers, tiles, *self._geometry.sizes, *weights)
+
+    def _update(self, op: Any, settings: Any, *operands: Any) -> None:
+        outside_trace(compiled_in_place(op, settings, len(self._canvas)), *self._canvas, *operands)
 
     def _complete(self) -> None:
         if (missing := np.flatnonzero(~self._is_added)).size:
@@ -142,39 +138,37 @@ class Accumulator:
             image[...] = exact_fill(self._fill, like.dtype)
             self._canvas = [image]
         elif self._canvas[0].size and (len(self._canvas) > 1 or self._geometry.may_leave_gaps):
-            kernel = kernel_for(
-                _finish, self._geometry.spacings, *self._specs(), ArraySpec("fill", self._fill.dtype)
-            )
-            kernel(self._is_added, *self._canvas, self._fill)
+            self._update(_finish, self._geometry.spacings, self._fill, *self._geometry.sizes)
         del self._canvas[1:]
         if isinstance(self._out, np.memmap):
             self._out.flush()
 
-    def _specs(self) -> list[ArraySpec]:
-        """The first parameters of each kernel: an array whose shape gives the tile counts, and the canvas."""
-        axes = self._geometry.axes
-        shape = sizes_of(self._geometry.shape, axes)
-        return [
-            ArraySpec("grid", self._is_added.dtype, tuple([f"count{axis}" for axis in axes])),
-            ArraySpec("out", self._canvas[0].dtype, shape),
-            ArraySpec("sums", DOUBLE, shape),
-            ArraySpec("totals", DOUBLE, tuple([n if k in axes else 1 for k, n in enumerate(shape)])),
-        ][: 1 + len(self._canvas)]
-
 
 def _add(
-    settings: tuple[tuple[Spacing, ...], str | None], grid: ArrayValue, *arrays: ArrayValue
-) -> list[Stmt]:
+    settings: tuple[tuple[Spacing, ...], str | None],
+    arrays: list[ArrayValue],
+    numbers: ArrayValue,
+    tiles: ArrayValue,
+    *rest: Any,
+) -> Stmt:
+    """`rest` has the extents and the tile counts, and then any weights."""
     spacings, name = settings
-    *canvas, numbers, tiles = arrays if name else arrays[:-1]
 
     def number(row: Index) -> Index:
         return widen(numbers.at([row]))
 
-    axes = tiled_axes(spacings, canvas[0].shape, grid.shape)
-    return scatter(Canvas(*canvas), tiles, number, axes, name or checked_weights(arrays[-1], spacings))
+    axes, blend = axes_for_tiles(tiles, spacings, rest), name or checked_weights(rest[-1], spacings)
+    return add_batch(_canvas(arrays, spacings), tiles, number, axes, blend)
 
 
-def _finish(spacings: tuple[Spacing, ...], grid: ArrayValue, *arrays: ArrayValue) -> list[Stmt]:
-    canvas, fill = Canvas(*arrays[:-1]), arrays[-1].at(())
-    return [finish(canvas, tiled_axes(spacings, canvas.image.shape, grid.shape), fill)]
+def _finish(spacings: tuple[Spacing, ...], arrays: list[ArrayValue], fill: ArrayValue, *sizes: Index) -> Stmt:
+    canvas, axes = _canvas(arrays, spacings), tiled_axes(spacings, sizes)
+    return seq([*[divide(canvas, axes)] * (len(arrays) > 1), fill_gaps(canvas.image, axes, fill.at(()))])
+
+
+def _canvas(arrays: list[ArrayValue], spacings: tuple[Spacing, ...]) -> Canvas:
+    """Without sums of its own, a blend works in the image."""
+    tiled = [spacing.axis for spacing in spacings]
+    for array in arrays:
+        fix_sizes(array, tiled)
+    return Canvas(arrays[0], arrays[1], arrays[2]) if arrays[1:] else Canvas(arrays[0], arrays[0])

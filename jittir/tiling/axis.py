@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from jittir.arith.inversion import ravel_index
-from jittir.ir.expr import Expr
-from jittir.ir.index import ZERO, Index, ceil_div
-from jittir.ir.logic import TRUE, all_of, any_of, choice, ge, in_range, le, lt, maximum, minimum
+from jittir.ir.expr import Expr, NonNegative
+from jittir.ir.index import ZERO, Index, IndexVar, ceil_div
+from jittir.ir.logic import TRUE, all_of, any_of, choice, ge, in_range, le, likely, lt, maximum, minimum
+from jittir.ir.node import Trait
+from jittir.ir.stmt import Let, Stmt
+from jittir.ir.traverse import rewrite
 
 
 class Spacing(NamedTuple):
@@ -63,28 +66,23 @@ class TiledAxis:
         regular = tile * self.spacing.step
         return minimum(regular, self.extent - self.spacing.size) if self.spacing.tail == "shift" else regular
 
-    def places(self, position: Index) -> list[Place]:
-        """Where `position` lies in each window that may hold it."""
+    def tiles_over(self, first: Index, last: Index) -> tuple[Index, Index]:
+        """The start and stop of the tiles whose windows hold any position from `first` to `last`."""
         _, _, halo, step, tail = self.spacing
-        window, shifted = self.spacing.window, tail == "shift"
-        latest, places = (position + halo) // step, []
-        for back in range(self.spacing.depth - shifted):
-            tile = latest - back
-            offset = position + halo - tile * step
-            places.append(
-                Place(tile, offset, all_of([lt(offset, window), in_range(tile, self.count - shifted)]))
-            )
-        if shifted:
-            offset = position + halo - self._last
-            places.append(Place(self.count - 1, offset, in_range(offset, window)))
-        return places
+        start = maximum(ceil_div(first + halo - self.spacing.window + 1, step), 0)
+        stop = minimum((last + halo) // step + 1, self.count)
+        return start, choice(ge(last + halo, self._last), self.count, stop) if tail == "shift" else stop
 
-    def tiles_over(self, position: Index) -> tuple[Index, Index]:
-        """The start and stop of the tiles whose windows hold `position`."""
-        _, _, halo, step, tail = self.spacing
-        start = maximum(ceil_div(position + halo - self.spacing.window + 1, step), 0)
-        stop = minimum((position + halo) // step + 1, self.count)
-        return start, choice(ge(position + halo, self._last), self.count, stop) if tail == "shift" else stop
+    def shortened(self) -> TiledAxis:
+        """As a first axis, with one tile for all those that are too far from the ends to notice them."""
+        count = uncut(minimum(self.count, 2 * self.spacing.depth + 1))
+        return TiledAxis(
+            self.spacing._replace(axis=0), self.extent - (self.count - count) * self.spacing.step, count
+        )
+
+    def alike(self, tile: Index) -> Index:
+        """The tile of the shortened axis that has the same neighbours."""
+        return maximum(minimum(tile, self.spacing.depth), tile - self.count + self.shortened().count)
 
     def owner(self, position: Index) -> Place:
         """Where `position` lies in the one tile that the "crop" blend copies it from."""
@@ -131,19 +129,14 @@ class TiledAxis:
         return max(self.spacing.size - self.spacing.step, 0) // 2
 
 
-def tiled_axes(
-    spacings: Sequence[Spacing], shape: Sequence[Index], counts: Sequence[Index]
-) -> tuple[TiledAxis, ...]:
-    return tuple(TiledAxis(each, shape[each.axis], n) for each, n in zip(spacings, counts, strict=True))
+def tiled_axes(spacings: Sequence[Spacing], sizes: Sequence[Index]) -> tuple[TiledAxis, ...]:
+    """`sizes` starts with an extent for each axis, and then a tile count for each."""
+    return tuple(map(TiledAxis, spacings, sizes, sizes[len(spacings) :]))
 
 
 def most_overlapping(spacings: Sequence[Spacing]) -> int:
     """The most tiles that can meet in a pixel."""
     return math.prod(spacing.depth for spacing in spacings)
-
-
-def covered(axes: Sequence[TiledAxis], point: Sequence[Index]) -> Expr:
-    return all_of([axis.covers(point[axis.spacing.axis]) for axis in axes])
 
 
 def raveled(place: Sequence[Index], axes: Sequence[TiledAxis]) -> Index:
@@ -158,3 +151,28 @@ def unraveled(tile: Index, axes: tuple[TiledAxis, ...]) -> list[Index]:
         position.append(tile % axis.count)
         tile //= axis.count
     return [tile, *position[::-1]]
+
+
+def uncut(index: Index) -> Index:
+    """`index` with a "do not cut here" hint on each condition, where cuts would only multiply the code."""
+    return rewrite(
+        index, lambda node: likely(node, cut=False) if isinstance(node, NonNegative) else None, Trait.TEST
+    )
+
+
+class Lets:
+    """Indices that are worked out once, before the loops that use them."""
+
+    def __init__(self) -> None:
+        self._values: dict[IndexVar, Index] = {}
+
+    def name(self, name: str, value: Index) -> Index:
+        if not value.terms:
+            return value
+        self._values[var := IndexVar(name)] = value
+        return var.index
+
+    def around(self, body: Stmt) -> Stmt:
+        for var, value in reversed(self._values.items()):
+            body = Let(var, value, body)
+        return body

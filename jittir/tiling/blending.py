@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from jittir.tiling.axis import Spacing, most_overlapping
 from jittir.trace.dtypes import NumpyType, converted, ir_type
 from jittir.trace.movement import astype
 from jittir.trace.program import ArrayValue, Point, Program, block, store
+
+Blend: TypeAlias = str | ArrayValue
+"""A name, or weights that have only the tiled axes."""
 
 BLENDS = ("crop", "mean", "max", "hann", "gaussian")
 DOUBLE = np.dtype(np.float64)
@@ -43,6 +47,8 @@ def profile(program: Program, blend: str, spacing: Spacing) -> ArrayValue:
 def checked_weights(weights: ArrayValue, spacings: Sequence[Spacing]) -> ArrayValue:
     """The user's weights in float64 and at a safe scale, checked when the kernel runs."""
     program, weights = weights.program, astype(weights, DOUBLE)
+    for extent in weights.shape:
+        program.guards.pin(extent)
     largest = program.temporary("largest", (), DOUBLE)
 
     def check(point: Point) -> Stmt:
@@ -91,21 +97,13 @@ def _may_overflow(dtype: NumpyType, work: NumpyType) -> bool:
     return dtype.kind == "f" and dtype.itemsize == work.itemsize
 
 
-def weight_at(weights: ArrayValue, spacings: Sequence[Spacing], point: Point) -> Expr:
-    """The weight of `point` in a tile. `weights` has only the tiled axes, in the tile's order."""
-    return weights.at([point[axis] for axis in sorted(spacing.axis for spacing in spacings)])
-
-
-def working_type(dtype: NumpyType, blend: str | ArrayValue, terms: int) -> NumpyType:
-    """The dtype in which up to `terms` elements are blended."""
+def working_type(dtype: NumpyType, blend: Blend, spacings: Sequence[Spacing]) -> NumpyType:
+    """The dtype in which a whole stack of tiles is blended."""
     native = dtype.newbyteorder("=")
     if blend == "max":
         return native
-    return (
-        np.promote_types(native, np.float32)
-        if isinstance(blend, str) and terms <= _MAX_FLOAT32_TERMS
-        else DOUBLE
-    )
+    is_shallow = most_overlapping(spacings) <= _MAX_FLOAT32_TERMS
+    return np.promote_types(native, np.float32) if isinstance(blend, str) and is_shallow else DOUBLE
 
 
 def lowest(dtype: NumpyType) -> Expr:
@@ -113,7 +111,12 @@ def lowest(dtype: NumpyType) -> Expr:
     return const(kind, -math.inf if kind.kind == "float" else kind.limits[0])
 
 
-def is_wider_than_double(dtype: NumpyType) -> bool:
+def needs_owners(blend: Blend, dtype: NumpyType) -> bool:
+    """Whether each pixel is first copied from the tile that owns it."""
+    return blend == "crop" or (blend != "max" and _is_wider_than_double(dtype))
+
+
+def _is_wider_than_double(dtype: NumpyType) -> bool:
     return dtype.kind in "iu" and dtype.itemsize == 8
 
 
@@ -124,7 +127,7 @@ def rounded(mean: Expr, source: NumpyType, dtype: NumpyType, cropped: Expr) -> E
     the pixel of the tile that owns it, that pixel is taken as it is.
     """
     nearest = converted(mean if dtype.kind == "f" else unary("rint", mean), source, dtype)
-    if not is_wider_than_double(dtype):
+    if not _is_wider_than_double(dtype):
         return nearest
     error = unary("abs", binary("sub", mean, converted(cropped, dtype, DOUBLE)))
     return select(

@@ -10,14 +10,21 @@ import numpy as np
 
 from jittir.calling.arguments import Array
 from jittir.ir.index import as_index
-from jittir.ir.stmt import Stmt
 from jittir.ops.fills import exact_fill, traced_fill
-from jittir.ops.running import delivered
+from jittir.ops.running import delivered, launch, raw_scalar
 from jittir.ops.sizes import one_of
-from jittir.tiling.eager import ArraySpec, kernel_for, output, sizes_of, unaliased
-from jittir.tiling.operands import MAX_LENGTH, any_array, per_axis, program_among, some_axes
+from jittir.tiling.operands import (
+    MAX_LENGTH,
+    any_array,
+    fix_sizes,
+    output,
+    outside_trace,
+    per_axis,
+    program_among,
+    some_axes,
+)
 from jittir.tiling.regions import as_source, read_region
-from jittir.tiling.windows import loaded_starts, windows, write_windows
+from jittir.tiling.windows import loaded_starts, window_shape, windows, write_windows
 from jittir.trace import Traced
 from jittir.trace.borders import MODES
 from jittir.trace.movement import astype
@@ -72,35 +79,27 @@ def crops(
 def cut(source: Any, origins: Array, sizes: Mapping[int, int], mode: str, fill: Any, out: Any) -> Any:
     """`crops` outside a trace, for arguments that have been checked."""
     dtype = np.dtype(source.dtype)
-    filler = exact_fill(fill, dtype)
+    filler, settings = raw_scalar(exact_fill(fill, dtype)), (tuple(sizes.items()), mode)
     stack = output(out, (len(origins), *[sizes.get(k, n) for k, n in enumerate(source.shape)]), dtype)
-    if stack.size:
-        shape, axes = sizes_of(source.shape, sizes), tuple(sizes)
-        kernel = kernel_for(
-            _crops,
-            (axes, mode),
-            ArraySpec("x", dtype, shape),
-            ArraySpec("origins", origins.dtype, ("count", len(axes))),
-            ArraySpec("fill", dtype),
-            ArraySpec("out", dtype, ("count", *[sizes.get(k, n) for k, n in enumerate(shape)])),
-        )
-        if type(source) is np.ndarray:
-            kernel(unaliased(source, stack), unaliased(origins, stack), filler, stack)
-        else:
-            for k, starts in enumerate(origins.tolist()):
-                region, origin = read_region(source, dict(zip(axes, starts, strict=True)), sizes, mode)
-                kernel(region, np.array([origin], np.int64), filler, stack[k : k + 1])
+    if stack.size and type(source) is np.ndarray:
+        outside_trace(launch, _crops, source, settings, [origins, filler], stack)
+    elif stack.size:
+        for k, starts in enumerate(origins.tolist()):
+            region, origin = read_region(source, dict(zip(sizes, starts, strict=True)), sizes, mode)
+            outside_trace(
+                launch, _crops, region, settings, [np.array([origin], np.int64), filler], stack[k : k + 1]
+            )
     return stack if out is None else out
 
 
 def _crops(
-    settings: tuple[tuple[int, ...], str],
-    x: ArrayValue,
-    origins: ArrayValue,
-    fill: ArrayValue,
-    out: ArrayValue,
-) -> list[Stmt]:
-    return [write_windows(out, x, origins, *settings, fill.at(()))]
+    x: ArrayValue, settings: tuple[tuple[tuple[int, int], ...], str], origins: ArrayValue, fill: ArrayValue
+) -> ArrayValue:
+    sizes = {axis: as_index(length) for axis, length in settings[0]}
+    fix_sizes(x, sizes, origins.shape[1:])
+    stack = x.program.temporary("crops", (origins.shape[0], *window_shape(x.shape, sizes)), x.dtype)
+    x.program.emit(write_windows(stack, x, origins, tuple(sizes), settings[1], fill.at(())))
+    return stack
 
 
 def _as_int64(origins: Array) -> Array:

@@ -8,13 +8,15 @@ from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 from jittir.calling.axes import integer, is_several
+from jittir.ir.index import Index
 from jittir.limits import MAX_RANK
 from jittir.ops.sizes import one_of
 from jittir.tiling.axis import Spacing, TiledAxis, tiled_axes
 from jittir.tiling.blending import BLENDS
-from jittir.tiling.operands import any_array, per_axis, some_axes
+from jittir.tiling.operands import any_array, fix_sizes, per_axis, some_axes
 from jittir.trace import Size
 from jittir.trace.dtypes import NumpyType, is_number
+from jittir.trace.program import ArrayValue
 from jittir.trace.size import as_extent, as_extents, as_size
 
 TAILS = ("pad", "shift", "drop", "error")
@@ -35,7 +37,12 @@ class Geometry(NamedTuple):
 
     @property
     def tiled_axes(self) -> tuple[TiledAxis, ...]:
-        return tiled_axes(self.spacings, as_extents(self.shape), as_extents(self.counts))
+        return tiled_axes(self.spacings, as_extents(self.sizes))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """What a kernel for every image size is told: the extents of the tiled axes, then the tile counts."""
+        return (*[self.shape[spacing.axis] for spacing in self.spacings], *self.counts)
 
     @property
     def may_leave_gaps(self) -> bool:
@@ -140,6 +147,15 @@ class Geometry(NamedTuple):
         if blend.shape not in (expected, tuple([windows.get(k, 1) for k in range(len(self.shape))])):
             raise ValueError(f"argument blend: expected weights of shape {expected}, got {blend.shape}")
         return blend.reshape(expected)
+
+
+def axes_for_tiles(
+    tiles: ArrayValue, spacings: Sequence[Spacing], sizes: Sequence[Index]
+) -> tuple[TiledAxis, ...]:
+    """In a kernel for every image size, which has the shape of a tile compiled in."""
+    tiled = [1 + spacing.axis for spacing in spacings]
+    fix_sizes(tiles, tiled, [tiles.shape[axis] for axis in tiled])
+    return tiled_axes(spacings, sizes)
 
 
 def as_blend(blend: Any) -> Any:

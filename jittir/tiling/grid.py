@@ -12,21 +12,18 @@ import numpy as np
 from jittir.calling.arguments import Array
 from jittir.calling.axes import integer
 from jittir.ir.index import Index, as_index
-from jittir.ir.stmt import Stmt
 from jittir.ops.fills import exact_fill, traced_fill
-from jittir.ops.running import delivered
+from jittir.ops.running import compiled, delivered
 from jittir.ops.sizes import one_of
-from jittir.tiling import stitching
+from jittir.tiling import merging
 from jittir.tiling.accumulator import Accumulator
-from jittir.tiling.axis import Spacing, tiled_axes, unraveled
+from jittir.tiling.axis import Spacing, unraveled
 from jittir.tiling.blending import checked_weights
 from jittir.tiling.cropping import cut
-from jittir.tiling.eager import ArraySpec, kernel_for, output, sizes_of, unaliased
-from jittir.tiling.geometry import Geometry, make_geometry
-from jittir.tiling.operands import any_array, program_among
+from jittir.tiling.geometry import Geometry, axes_for_tiles, make_geometry
+from jittir.tiling.operands import any_array, output, outside_trace, program_among
 from jittir.tiling.progress import Report, reporting
 from jittir.tiling.regions import as_source
-from jittir.tiling.rows import write_merged
 from jittir.tiling.windows import window_shape, windows
 from jittir.trace import Traced
 from jittir.trace.borders import MODES
@@ -123,7 +120,7 @@ class Tiling:
         filler = exact_fill(fill, tiles.dtype)
         image = output(out, geometry.shape, tiles.dtype)
         if tiles.size:
-            _plain_merge(geometry, unaliased(tiles, image), blend, filler, image)
+            outside_trace(_plain_merge, geometry, tiles, blend, filler, image)
         else:
             image[...] = filler
         return image if out is None else out
@@ -208,30 +205,24 @@ def _traced_merge(program: Program, geometry: Geometry, tiles: Any, blend: Any, 
     if not all(geometry.counts):
         return program.uniform(as_extents(geometry.shape), tiles.dtype, element)
     blend = blend if isinstance(blend, str) else checked_weights(as_value(program, blend), geometry.spacings)
-    return stitching.merge(as_value(program, tiles), geometry.tiled_axes, blend, element)
+    stack, axes = as_value(program, tiles), geometry.tiled_axes
+    return (
+        merging.cropped(stack, axes, element)
+        if blend == "crop"
+        else merging.merged(stack, axes, blend, element)
+    )
 
 
 def _plain_merge(geometry: Geometry, tiles: Array, blend: Any, fill: Array, image: Array) -> None:
-    name = blend if isinstance(blend, str) else None
-    shape, dtype = sizes_of(geometry.shape, geometry.axes), tiles.dtype
-    tile = [tiles.shape[1 + k] if k in geometry.axes else size for k, size in enumerate(shape)]
-    weights = [] if name else [unaliased(blend, image)]
-    kernel = kernel_for(
-        _merge,
-        (geometry.spacings, name),
-        ArraySpec("grid", np.dtype(bool), tuple([f"count{axis}" for axis in geometry.axes])),
-        ArraySpec("tiles", dtype, ("count", *tile)),
-        ArraySpec("fill", dtype),
-        ArraySpec("out", dtype, shape),
-        *[ArraySpec("weights", array.dtype, array.shape) for array in weights],
-    )
-    kernel(np.empty(geometry.counts, bool), tiles, fill, image, *weights)
+    name, weights = (blend, []) if isinstance(blend, str) else (None, [blend])
+    function = compiled(_merge, (geometry.spacings, name), tiles.ndim, tiles.itemsize)
+    function(tiles, fill, *geometry.sizes, *weights, out=image)
 
 
 def _merge(
-    settings: tuple[tuple[Spacing, ...], str | None], grid: ArrayValue, *arrays: ArrayValue
-) -> list[Stmt]:
-    """`grid` is never read. Its shape tells the kernel how many tiles lie along each axis."""
-    (spacings, name), (tiles, fill, out, *weights) = settings, arrays
-    axes = tiled_axes(spacings, out.shape, grid.shape)
-    return write_merged(out, tiles, axes, name or checked_weights(weights[0], spacings), fill.at(()))
+    tiles: ArrayValue, settings: tuple[tuple[Spacing, ...], str | None], fill: ArrayValue, *rest: Any
+) -> ArrayValue:
+    """`rest` has the extents and the tile counts, and then any weights."""
+    spacings, name = settings
+    axes, blend = axes_for_tiles(tiles, spacings, rest), name or checked_weights(rest[-1], spacings)
+    return merging.merged(tiles, axes, blend, fill.at(()))

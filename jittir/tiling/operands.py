@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextvars import Context
+from typing import Any, TypeVar
 
 import numpy as np
 
-from jittir.calling.arguments import Array, as_array
+from jittir.calling.arguments import Array, as_array, as_output
 from jittir.calling.axes import chosen_axes, integer, is_several
+from jittir.cost.tuning import current_tuning
+from jittir.ir.index import Index, product
+from jittir.ir.logic import le
 from jittir.limits import MAX_LOADED_INDEX
 from jittir.ops.running import is_plain_bytes
-from jittir.trace import Size, Traced
+from jittir.runtime.allocation import new_array
+from jittir.trace import Size, Traced, current_graph
 from jittir.trace.dtypes import NumpyType
 from jittir.trace.operands import as_traced
-from jittir.trace.program import Program
+from jittir.trace.program import ArrayValue, Program
+
+_T = TypeVar("_T")
 
 MAX_LENGTH = MAX_LOADED_INDEX // 2
 """The largest size, halo, step or origin. The sum of two must still be a valid loaded index."""
@@ -23,6 +30,27 @@ MAX_LENGTH = MAX_LOADED_INDEX // 2
 def program_among(operands: Iterable[Any]) -> Program | None:
     """The trace that a call belongs to, if any."""
     return next((each.program for each in operands if isinstance(each, Traced | Size)), None)
+
+
+def outside_trace(function: Callable[..., _T], *args: Any) -> _T:
+    """A call on plain arrays gives a plain array, even if a jitted function makes it."""
+    return function(*args) if current_graph() is None else Context().run(function, *args)
+
+
+def fix_sizes(array: ArrayValue, tiled: Collection[int], extents: Iterable[Index] = ()) -> None:
+    """Compiles in `extents`, and the short axes after the tiled ones, such as channels."""
+    guards, first = array.program.guards, array.ndim
+    while first - 1 > max(tiled) and guards.holds(
+        le(product(array.shape[first - 1 :]), current_tuning().short_axis)
+    ):
+        first -= 1
+    for extent in (*extents, *array.shape[first:]):
+        guards.pin(extent)
+
+
+def output(out: Any, shape: tuple[int, ...], dtype: NumpyType) -> Array:
+    """The array behind `out`, or a new one."""
+    return new_array(shape, dtype, zeroed=False) if out is None else as_output(out, dtype, shape)
 
 
 def plain_array(name: str, value: Any) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -16,20 +16,21 @@ from jittir.ir.index import ZERO, Index, ceil_div
 from jittir.ir.logic import in_range, maximum, select
 from jittir.ir.stmt import Stmt, seq
 from jittir.ir.values import binary, widen
-from jittir.kernel import Kernel
 from jittir.ops.fills import exact_fill, traced_fill
+from jittir.ops.running import compiled, compiled_in_place
 from jittir.ops.sizes import one_of
 from jittir.runtime.allocation import new_array
-from jittir.tiling.eager import ArraySpec, kernel_for, sizes_of
+from jittir.tiling.axis import Lets
 from jittir.tiling.operands import (
     MAX_LENGTH,
     any_array,
+    fix_sizes,
+    outside_trace,
     per_axis,
     program_among,
     require_plain_bytes,
     some_axes,
 )
-from jittir.tiling.scattering import Lets
 from jittir.tiling.windows import window_shape
 from jittir.trace import Traced
 from jittir.trace.borders import pad_with_constants
@@ -58,12 +59,16 @@ def pad_stack(
         items = _as_arrays(items)
     program = None if are_plain and type(fill) is int else program_among([fill, *items])
     is_usual = program is None and axes is None and type(multiple) is int and 1 <= multiple <= MAX_LENGTH
-    if is_usual and (result := _stack_along_first_axis(items, multiple, side, fill)):
+    if is_usual and (result := outside_trace(_stack_along_first_axis, items, multiple, side, fill)):
         return result
     has_columns = is_several(multiple if axes is None else axes)
     chosen = some_axes(axes, items[0].ndim, "multiple", len(multiple) if has_columns and axes is None else 1)
     multiples = dict(zip(chosen, per_axis("multiple", multiple, chosen, 1), strict=True))
-    stack = _stack_along_any_axes if program is None else partial(_stack_in_trace, program)
+    stack = (
+        partial(outside_trace, _stack_along_any_axes)
+        if program is None
+        else partial(_stack_in_trace, program)
+    )
     batch, lengths = stack(items, multiples, side, fill)
     return batch, lengths.reshape(len(items), -1) if has_columns else lengths.reshape(len(items))
 
@@ -95,45 +100,20 @@ def _stack_along_first_axis(
             joined = np.concatenate(items, dtype=dtype, casting="no")
         except (TypeError, ValueError):
             return None
-        spread, batch = _spread_kernel(side, dtype, joined.ndim), np.empty(shape, dtype)
-        spread(joined, counts, exact_fill(fill, dtype), batch)
-        return batch, counts
+        require_plain_bytes("arrays", dtype)
+        spread = compiled(_spread, side, joined.ndim, dtype.itemsize)
+        return spread(joined, counts, exact_fill(fill, dtype), shape[1]), counts
     if {(item.dtype, item.shape[1:]) for item in items} != {(dtype, shape[2:])}:
         return None
-    pad, filler, batch = _pad_kernel(side, dtype, model.ndim), exact_fill(fill, dtype), np.empty(shape, dtype)
-    for item, row in zip(items, batch, strict=True):
-        pad(item, filler, row)
-    return batch, counts
-
-
-@lru_cache(maxsize=64)
-def _pad_kernel(side: str, dtype: NumpyType, ndim: int) -> Kernel:
     require_plain_bytes("arrays", dtype)
-    rest = [f"n{axis}" for axis in range(1, ndim)]
-    specs = (
-        ArraySpec("x", dtype, ("n0", *rest)),
-        ArraySpec("fill", dtype),
-        ArraySpec("out", dtype, ("padded0", *rest)),
-    )
-    return kernel_for(_pad, side, *specs)
-
-
-@lru_cache(maxsize=64)
-def _spread_kernel(side: str, dtype: NumpyType, ndim: int) -> Kernel:
-    require_plain_bytes("arrays", dtype)
-    rest = [f"n{axis}" for axis in range(1, ndim)]
-    inputs = (
-        ArraySpec("joined", dtype, ("total", *rest)),
-        ArraySpec("lengths", _INT64, ("count",)),
-        ArraySpec("fill", dtype),
-    )
-    return kernel_for(_spread, side, *inputs, ArraySpec("out", dtype, ("count", "longest", *rest)))
+    return _pad_each(items, np.empty(shape, dtype), (0,), side, fill), counts
 
 
 def _spread(
-    side: str, joined: ArrayValue, lengths: ArrayValue, fill: ArrayValue, out: ArrayValue
-) -> list[Stmt]:
-    """Copies arrays that lie end to end in `joined` into the rows of `out`, in one call."""
+    joined: ArrayValue, side: str, lengths: ArrayValue, fill: ArrayValue, longest: Index
+) -> ArrayValue:
+    """Copies arrays that lie end to end in `joined` into rows, in one call."""
+    out = joined.program.temporary("batch", (*lengths.shape, longest, *joined.shape[1:]), joined.dtype)
     taken = out.program.temporary("taken", (), _INT64)
 
     def row(outer: Point) -> Stmt:
@@ -148,7 +128,8 @@ def _spread(
         advance = store(taken, (), binary("add", taken.at(()), lengths.at(outer)))
         return seq([lets.around(block("row", out.shape[1:], element)), advance])
 
-    return [block("rows", out.shape[:1], row)]
+    out.program.emit(block("rows", out.shape[:1], row))
+    return out
 
 
 def _stack_along_any_axes(
@@ -156,28 +137,32 @@ def _stack_along_any_axes(
 ) -> tuple[Array, Array]:
     _check_shapes(items, multiples)
     dtype = _common_type(items)
-    filler = exact_fill(fill, dtype)
     lengths = np.array([item.shape for item in items], _INT64).take(list(multiples), axis=1)
-    shape, sizes = list(items[0].shape), list(sizes_of(items[0].shape, multiples))
-    padded = sizes.copy()
+    shape = list(items[0].shape)
     for (axis, multiple), longest in zip(multiples.items(), lengths.max(axis=0).tolist(), strict=True):
-        shape[axis], padded[axis] = -(-longest // multiple) * multiple, f"padded{axis}"
+        shape[axis] = -(-longest // multiple) * multiple
     batch = new_array((len(items), *shape), dtype, zeroed=False)
-    if batch.size:
-        specs = (
-            ArraySpec("x", dtype, tuple(sizes)),
-            ArraySpec("fill", dtype),
-            ArraySpec("out", dtype, tuple(padded)),
-        )
-        kernel = kernel_for(_pad, side, *specs)
-        for item, row in zip(items, batch, strict=True):
-            kernel(item.astype(dtype, copy=False), filler, row)
-    return batch, lengths
+    converted = (item.astype(dtype, copy=False) for item in items)
+    return _pad_each(converted, batch, tuple(multiples), side, fill), lengths
 
 
-def _pad(side: str, x: ArrayValue, fill: ArrayValue, out: ArrayValue) -> list[Stmt]:
-    padded = _padded(x, out.shape, side, fill.at(()))
-    return [block("copy", out.shape, lambda point: store(out, point, padded.at(point)))]
+def _pad_each(items: Iterable[Array], batch: Array, axes: tuple[int, ...], side: str, fill: Any) -> Array:
+    filler, pad = exact_fill(fill, batch.dtype), compiled_in_place(_pad, (axes, side), 1)
+    for item, row in zip(items, batch, strict=True) if batch.size else ():
+        pad(row, item, filler)
+    return batch
+
+
+def _pad(
+    settings: tuple[tuple[int, ...], str], rows: list[ArrayValue], x: ArrayValue, fill: ArrayValue
+) -> Stmt:
+    (axes, side), [row] = settings, rows
+    for array in x, row:
+        fix_sizes(array, axes)
+    shape = window_shape(x.shape, {axis: row.shape[axis] for axis in axes})
+    assert all(map(x.program.guards.agree, shape, row.shape))
+    padded = _padded(x, shape, side, fill.at(()))
+    return block("copy", shape, lambda point: store(row, point, padded.at(point)))
 
 
 def _padded(x: ArrayValue, shape: Sequence[Index], side: str, fill: Expr) -> ArrayValue:

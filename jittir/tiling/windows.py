@@ -11,7 +11,7 @@ from jittir.ir.index import ZERO, Checked, Index, as_index
 from jittir.ir.logic import all_of, choice, in_range, maximum, minimum, select
 from jittir.ir.stmt import Stmt, seq
 from jittir.ir.values import widen
-from jittir.tiling.scattering import Lets, uncut
+from jittir.tiling.axis import Lets, uncut
 from jittir.trace.borders import Border
 from jittir.trace.program import ArrayValue, Point, Shape, block, store
 

@@ -119,6 +119,13 @@ class Memory:
             entry.stmt, entry.copies = direct.stmt, direct.copies
         self._choices = None
 
+    def for_update(self) -> ArrayValue:
+        """The storage of an argument, for statements that the caller emits at once."""
+        assert self.is_argument
+        self._note_write()
+        self._copies = {}
+        return self._stored()
+
     def _stored(self) -> ArrayValue:
         self._require_usable()
         if self.storage is None:

@@ -5,7 +5,6 @@ import pytest
 
 import jittir
 from jittir import Tiling
-from jittir.tiling.eager import kernel_for
 from tests.support import tiles as oracle
 from tests.support.jitted import assert_same, ramp
 
@@ -201,16 +200,15 @@ def test_out_may_overlap_the_input():
     assert_same(image, before)
 
 
-def test_a_new_size_does_not_recompile():
+def test_a_new_size_does_not_recompile(monkeypatch):
     def round_trip(*shape):
         image, grid = ramp(*shape), Tiling(shape, 8, halo=2, mode="reflect")
         np.testing.assert_allclose(grid.merge(grid.split(image), "hann"), image, rtol=1e-6)
 
     round_trip(40, 50)
-    compiled = kernel_for.cache_info().misses
+    monkeypatch.delattr("jittir.dispatch.dispatcher.Kernel")
     for shape in [(64, 8), (1, 1), (2, 33), (301, 5)]:
         round_trip(*shape)
-    assert kernel_for.cache_info().misses == compiled
 
 
 def test_a_grid_made_inside_jit_serves_every_size():
@@ -306,3 +304,22 @@ def test_bad_calls_are_explained_and_write_nothing():
         with pytest.raises(ValueError, match=message):
             grid.merge(*arguments, out=out)
     assert not out.any()
+
+
+@pytest.mark.parametrize(("tail", "step"), [("pad", 3), ("shift", 2), ("drop", 5), ("shift", 9)])
+def test_a_long_signal_is_blended_in_pieces_with_the_weights_of_a_short_one(tail, step):
+    for length in (*range(7, 80, 5), 4500):
+        grid = Tiling((length,), 7, halo=1, step=step, tail=tail)
+        noise = np.random.default_rng(length).random((len(grid), 9))
+        expected = oracle.merged(noise, (length,), grid.origins, (7,), (1,), (0,), "hann", 0)
+        np.testing.assert_allclose(grid.merge(noise, "hann"), expected)
+
+
+def test_calls_on_plain_arrays_work_inside_a_jitted_function():
+    image, grid = ramp(9, 8), Tiling((9, 8), 4, halo=1)
+
+    @jittir.jit(strict=True)
+    def shifted(x):
+        return x + grid.merge(grid.split(np.arange(72.0).reshape(9, 8)), "max")
+
+    assert_same(shifted(image), shifted.__wrapped__(image))
