@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jittir.analysis.nests import step_along
+from jittir.analysis.nests import INTERLEAVES, step_along
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.cost.estimate import Estimate
@@ -18,7 +18,7 @@ from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load, Shuffle
 from jittir.ir.index import ONE, ZERO, Index, IndexVar, ToAlignment, as_index, ceil_div, coefficient_of
-from jittir.ir.logic import FALSE, all_of, ge, maximum, minimum, negate
+from jittir.ir.logic import FALSE, all_of, choice, ge, maximum, minimum, negate
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, For, Let, Stmt, Store, branch, seq, statements_of
 from jittir.ir.traverse import loads_of, substitute
@@ -111,7 +111,12 @@ def aligned_if_long(steps: Steps, ordinary: Stmt, facts: Facts) -> Stmt:
     head = IndexVar("first_line")
     lines = steps.repeated(head.index, (extent - head.index - 1) // factor)
     row = seq([steps.at(ZERO), lines, steps.at(extent - factor)])
-    return branch(pays, Let(head, _iterations_to_line(steps, access), row), ordinary)
+    to_line = _iterations_to_line(steps, access)
+    if steps.is_light:
+        return branch(pays, Let(head, to_line, row), ordinary)
+    # A step that is much code serves short rows too, unaligned, rather than being compiled again.
+    has_a_step = simplify(ge(extent, factor), facts)
+    return branch(has_a_step, Let(head, choice(pays, to_line, factor), row), steps.scalar(ZERO, extent))
 
 
 def _access_to_align(steps: Steps) -> Load | Store | None:
@@ -156,6 +161,10 @@ def streamed_if_large(steps: Steps, ordinary: Stmt, facts: Facts) -> Stmt:
     typical = Estimate(facts)
     written = typical.trips([*facts.loops, loop])
     if pays == FALSE or written * tuning.max_streamed_sparsity < typical.of(buffer.size):
+        return ordinary
+    # The scratch of strips is written over and over, in the cache.
+    is_in_strips = any(outer.annotations.get(INTERLEAVES) for outer in facts.loops)
+    if is_in_strips and written > 2 * typical.of(buffer.size):
         return ordinary
     head, per_line = IndexVar("first_line"), steps_per_line * steps.factor
     lines = (loop.stop - head.index) // per_line
