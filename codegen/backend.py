@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from jittir.codegen.llvm import binding
@@ -29,6 +30,9 @@ class TargetModule(NamedTuple):
 
 def object_code(module: Module, target: Target, options: Options) -> bytes:
     """A position-independent object that needs nothing but libc and libm."""
+    if target.is_windows and target.runs_here:
+        # LLVM's in-memory linkers abort on some relocations of COFF. This keeps Windows' calling convention.
+        target = replace(target, triple=f"{target.triple}-elf")
     with _optimized(module, target, options) as (machine, parsed):
         return bytes(machine.emit_object(parsed))
 

@@ -17,9 +17,9 @@ class Failure:
     message: tuple[str | None, ...]
     """Parts to be joined. Each None stands for the next detail."""
 
-    def exception(self, details: Iterable[int] = ()) -> Exception:
+    def exception(self, details: Iterable[int] = ()) -> BaseException:
         """The error to raise. A detail that is missing shows as a question mark."""
         remaining = iter(details)
         text = "".join([str(next(remaining, "?")) if part is None else part for part in self.message])
-        error: Exception = getattr(builtins, self.error)(text)
+        error: BaseException = getattr(builtins, self.error)(text)
         return error

@@ -18,6 +18,7 @@ from jittir.codegen.failure import MAX_DETAILS, Failure
 from jittir.codegen.indices import OVERFLOW_MESSAGE
 from jittir.codegen.numbering import Numbering
 from jittir.codegen.overflow import OverflowCheck
+from jittir.codegen.polling import PollPlan, Polls
 from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.statements import Statements
 from jittir.codegen.target import Target
@@ -49,7 +50,10 @@ class Module:
 
 
 @deep_recursion()
-def generate(func: PrimFunc, target: Target, options: Options, symbol: str = "kernel") -> Module:
+def generate(
+    func: PrimFunc, target: Target, options: Options, symbol: str = "kernel", *, polls: bool = False
+) -> Module:
+    """`polls` is for code that runs inside Python, where a long call has to look out for Ctrl-C."""
     if not (symbol.isascii() and symbol.isidentifier()):
         raise CompileError(f"the symbol {symbol!r} is not a C identifier")
     builder = Builder()
@@ -57,7 +61,7 @@ def generate(func: PrimFunc, target: Target, options: Options, symbol: str = "ke
     arguments += [builder.register(INT64, size.name) for size in func.sizes]
     details = builder.register(POINTER, "details")
     tasks = Tasks(symbol, target, options)
-    failures = _emit_body(func, builder, arguments, details, tasks, target, options)
+    failures = _emit_body(func, builder, arguments, details, tasks, target, options, polls)
     if symbol in builder.declarations or _CALLED_BY_LLVM.fullmatch(symbol):
         raise CompileError(f"the symbol {symbol!r} is taken by a C library function that kernels call")
 
@@ -98,7 +102,7 @@ def _passed_as(param: Param) -> DType:
 def _attributes(target: Target) -> str:
     vector_bits = 8 * target.machine.vector_bytes
     # On Windows, LLVM would read "inline-asm" as the name of a function. It probes the stack there anyway.
-    probe = "" if "-windows" in target.triple else '"probe-stack"="inline-asm" '
+    probe = "" if target.is_windows else '"probe-stack"="inline-asm" '
     return (
         # "no-builtins" stops LLVM from turning loops into memcpy, and from folding libm calls inexactly.
         f'nounwind "no-builtins" {probe}"tune-cpu"="{target.cpu}" '
@@ -114,6 +118,7 @@ def _emit_body(
     tasks: Tasks,
     target: Target,
     options: Options,
+    polls: bool,
 ) -> tuple[Failure, ...]:
     storages = frozenset(buffer.storage for buffer in func.buffers)
     known = Numbering(builder, may_alias=storages if options.overlapping else NOTHING)
@@ -130,6 +135,9 @@ def _emit_body(
     exits = Exits(builder, details)
     overflow = OverflowCheck(integers, NOTHING.union(func.sizes, *[buffer.free for buffer in func.buffers]))
     frame = Frame(builder, known, exits, overflow, target, options)
+    plan = PollPlan(func.body, tasks.work, options.tuning)
+    if polls and not plan.is_short(func.body):
+        frame.polls = Polls(builder, exits, plan)
     Statements(frame, tasks).emit(func.body)
     code = exits.gather()
     frame.memory.fence()

@@ -8,12 +8,13 @@ from typing import assert_never
 from jittir.codegen import memory
 from jittir.codegen.builder import BasicBlock
 from jittir.codegen.ssa import Value
-from jittir.codegen.tasks import Frame, Tasks
+from jittir.codegen.tasks import Frame, Tasks, estimated_cycles
 from jittir.errors import CompileError, InternalError
 from jittir.ir.buffer import new_buffer
 from jittir.ir.dtype import INT64
 from jittir.ir.expr import Const, Expr, Load, Select, Undef
 from jittir.ir.index import Index, IndexVar
+from jittir.ir.node import Trait
 from jittir.ir.stmt import (
     PASS,
     Allocate,
@@ -158,6 +159,9 @@ class Statements:
         builder.jump(test)
         builder.enter(test)
         with self._known.scope():
+            if polls := self._frame.polls:
+                typical = polls.plan.work.of(loop.body).cycles(lambda extent: polls.plan.period)
+                polls.spend(builder.constant(INT64, int(min(typical, polls.plan.period)) + 1))
             builder.branch(self._values.value(loop.condition), body, done)
             builder.enter(body)
             self._loop_body(loop.body, test, done)
@@ -170,16 +174,44 @@ class Statements:
             self._exits.check(step.ne(0), "ValueError", f"the step of loop {loop.var.name} must not be zero")
         self._overflow.bind_loop(loop.var, loop.start, loop.stop, loop.step)
         if not self._tasks.takes(loop):
-            self._counted_loop(loop, start, stop, step)
+            self._polled_loop(loop, start, stop, step)
             return
 
         def emit_range(task: Frame, first: Value, last: Value) -> None:
-            Statements(task, self._tasks)._counted_loop(loop, first, last, first.like(1))
+            Statements(task, self._tasks)._polled_loop(loop, first, last, first.like(1))
 
         self._tasks.emit(loop, stop, self._frame, emit_range)
 
-    def _counted_loop(self, loop: For, start: Value, stop: Value, step: Value) -> None:
-        """The body of `loop` over any range. The test comes last, and a guard skips an empty range."""
+    def _polled_loop(self, loop: For, start: Value, stop: Value, step: Value) -> None:
+        builder, polls = self._builder, self._frame.polls
+        if polls is None or not polls.plan.counts(loop, is_nested=bool(self._loops)):
+            self._counted_loop(loop, start, stop, step)
+            return
+        cycles = polls.whole(estimated_cycles(polls.plan.work.of_iteration(loop).leading(), self._frame))
+        if loop.body.traits & Trait.JUMP or not 0 < (step.literal or 0) < 1 << 32:
+            self._counted_loop(loop, start, stop, step, cycles)
+            return
+        longest = (cycles.like(polls.plan.period).apply("udiv", cycles) + 1) * step
+        first = builder.register(INT64, "first")
+        chunk, done = builder.block("chunk", first), builder.block("chunks")
+        builder.branch(start < stop, chunk, done, start)
+        builder.enter(chunk)
+        with self._known.scope():
+            length = (stop - first).intrinsic("umin", longest)
+            last = first + length
+            self._counted_loop(loop, first, last, step)
+            if builder.reachable:
+                polls.spend(length.apply("udiv", step) * cycles)
+                builder.branch(last.ne(stop), chunk, done, last)
+        builder.enter(done)
+
+    def _counted_loop(
+        self, loop: For, start: Value, stop: Value, step: Value, cycles: Value | None = None
+    ) -> None:
+        """The body of `loop` over any range. The test comes last, and a guard skips an empty range.
+
+        Each iteration counts `cycles` towards the next poll.
+        """
         builder = self._builder
         counter = builder.register(INT64, loop.var.name)
         body, again, done = builder.block("loop", counter), builder.block("again"), builder.block("done")
@@ -202,6 +234,8 @@ class Statements:
             builder.enter(again)
         if builder.reachable:
             with builder.scope():
+                if cycles is not None and self._frame.polls:
+                    self._frame.polls.spend(cycles)
                 following = counter.apply("add nsw" if step.literal in (1, -1) else "add", step)
                 builder.branch(following.ne(end), body, done, following)
         builder.enter(done)

@@ -62,7 +62,11 @@ class Target:
 
     @property
     def object_format(self) -> str:
-        return "Mach-O" if "-apple-" in self.triple else "COFF" if "-windows" in self.triple else "ELF"
+        return "Mach-O" if "-apple-" in self.triple else "COFF" if self.is_windows else "ELF"
+
+    @property
+    def is_windows(self) -> bool:
+        return "-windows" in self.triple
 
     @property
     def converts_float16(self) -> bool:
@@ -102,7 +106,7 @@ def resolve_target(spec: str | None = None) -> Target:
     # The host has the features of its baseline CPU, even where LLVM does not report them.
     available = f"{host.features},{next(iter(known.values()))}".split(",")
     runs_here = _platform(triple) == _platform(host.triple) and set(features.split(",")) <= set(available)
-    return Target(triple, cpu, features, Machine.with_features(features), runs_here)
+    return Target(triple, cpu, features, Machine.of(cpu, features), runs_here)
 
 
 def export_targets(spec: str | None) -> tuple[Target, ...]:
@@ -125,7 +129,7 @@ def _host() -> Target:
     with binding() as llvm:
         triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
         features = llvm.get_host_cpu_features().flatten()
-    return Target(triple, cpu, features, Machine.with_features(features).with_host_caches(), True)
+    return Target(triple, cpu, features, Machine.of(cpu, features).with_host_caches(), True)
 
 
 def _cpus(architecture: str) -> dict[str, str]:

@@ -14,21 +14,25 @@ from jittir.codegen import memory
 from jittir.codegen.builder import Builder
 from jittir.codegen.exits import Exits
 from jittir.codegen.expressions import Expressions
-from jittir.codegen.handwritten.pool import MAX_THREADS, POOL_SYMBOL, TASK_POINTERS, has_threads
+from jittir.codegen.handwritten.pool import MAX_THREADS, POOL_SYMBOL, TASK_POINTERS
 from jittir.codegen.memory import MemoryEmitter
 from jittir.codegen.numbering import Numbering
 from jittir.codegen.operations import Operations
 from jittir.codegen.overflow import OverflowCheck
+from jittir.codegen.polling import POLL_SYMBOL, Polls
 from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.target import Target
 from jittir.cost.work import Work, WorkModel, spreads_evenly
 from jittir.ir.buffer import Storage
 from jittir.ir.dtype import FLOAT64, INT32, INT64
-from jittir.ir.index import Index, ToAlignment
+from jittir.ir.index import Index, IndexVar, ToAlignment
 from jittir.ir.node import NOTHING, Node
 from jittir.ir.stmt import For
 from jittir.ir.traverse import walk, walk_statements
 from jittir.options import Options
+
+_STOP = IndexVar("stop")
+"""The name under which a task gets `Polls.stop`."""
 
 
 class Frame:
@@ -49,6 +53,7 @@ class Frame:
         self.overflow = overflow
         self.memory = MemoryEmitter(builder, exits, target, options.tuning.stack_bytes)
         self.values = Expressions(builder, known, exits, overflow, Operations(target, options.fastmath))
+        self.polls: Polls | None = None
 
 
 EmitRange = Callable[[Frame, Value, Value], None]
@@ -62,9 +67,8 @@ class Tasks:
         self._symbol = symbol
         self._target = target
         self._options = options
-        allowed = has_threads(target) and not options.overlapping
-        self._threads = min(options.threads or 1, MAX_THREADS) if allowed else 1
-        self._work = WorkModel(options.machine)
+        self._threads = 1 if options.overlapping else min(options.threads or 1, MAX_THREADS)
+        self.work = WorkModel(options.machine)
         self.names: list[str] = []
 
     def takes(self, loop: For) -> bool:
@@ -72,7 +76,7 @@ class Tasks:
 
     def emit(self, loop: For, trips: Value, caller: Frame, emit_range: EmitRange) -> None:
         builder = caller.builder
-        context = _Context(loop, caller.known)
+        context = _Context(loop, caller.known, caller.polls)
         task = Value(builder, POINTER, f"@{self._outline(loop, context, caller, emit_range)}")
         address, details = context.store(builder), caller.exits.details
         pays, threads = self._sharing(loop, trips, caller)
@@ -81,7 +85,11 @@ class Tasks:
         done = builder.block("joined", builder.register(INT32, "code"))
         builder.branch(pays, shared, alone)
         builder.enter(shared)
-        call = builder.call("i32", POOL_SYMBOL, task, address, trips, threads, details)
+        null = Value(builder, POINTER, "null")
+        poll = (
+            (Value(builder, POINTER, f"@{POLL_SYMBOL}"), caller.polls.stop) if caller.polls else (null, null)
+        )
+        call = builder.call("i32", POOL_SYMBOL, task, address, trips, threads, details, *poll)
         builder.jump(done, builder.define(INT32, call))
         builder.enter(alone)
         unused = [Value(builder, POINTER, "poison")] * (TASK_POINTERS - len(context.pointers))
@@ -90,6 +98,8 @@ class Tasks:
         builder.enter(done)
         caller.exits.pass_on(done.parameters[0])
         caller.known.forget_reads(loop.writes)
+        if caller.polls:
+            caller.polls.fail_if_stopped()  # The workers may have finished before they saw the signal.
 
     def _outline(self, loop: For, context: _Context, caller: Frame, emit_range: EmitRange) -> str:
         name = f"{self._symbol}.task{len(self.names)}"
@@ -101,6 +111,8 @@ class Tasks:
         known, exits = Numbering(builder, may_alias=NOTHING), caller.exits.for_callee(builder, details)
         context.load(known, address, pointers)
         frame = Frame(builder, known, exits, caller.overflow, self._target, self._options)
+        if caller.polls:
+            frame.polls = Polls(builder, exits, caller.polls.plan, known.get(_STOP))
         with caller.memory.calling(frame.memory):
             emit_range(frame, first, last)
         builder.terminate(f"ret {exits.gather()}")
@@ -111,12 +123,12 @@ class Tasks:
 
     def _sharing(self, loop: For, trips: Value, caller: Frame) -> tuple[Value, Value]:
         """Whether to use the pool, and how many of its threads."""
-        work, tuning = self._work.of(loop), self._options.tuning
+        work, tuning = self.work.of(loop), self._options.tuning
         if work.is_constant:
             # The pass `parallelize` has already found that this much work pays for threads.
             useful = int(work.cycles(lambda extent: 1) // tuning.cycles_per_thread)
             return trips > 1, trips.like(max(2, min(useful, self._threads)))
-        cycles = _cycles(work.leading(), caller)
+        cycles = estimated_cycles(work.leading(), caller)
         pays = (trips > 1) & (cycles >= tuning.cycles_to_share)
         if any(isinstance(inner, For) and self.takes(inner) for inner in walk_statements(loop.body)):
             inner_too_small = cycles < trips.convert("sitofp", FLOAT64) * (2 * tuning.cycles_to_share)
@@ -126,7 +138,7 @@ class Tasks:
         return pays, threads.convert("fptosi", INT64)
 
 
-def _cycles(work: Work, frame: Frame) -> Value:
+def estimated_cycles(work: Work, frame: Frame) -> Value:
     def trips(extent: Index) -> Value:
         return frame.values.indices.wrapped(extent).intrinsic("smax", 1).convert("sitofp", FLOAT64)
 
@@ -140,9 +152,11 @@ def _cycles(work: Work, frame: Frame) -> Value:
 class _Context:
     """The values that a loop takes from outside, as a block of memory that starts with its first arrays."""
 
-    def __init__(self, loop: For, known: Numbering) -> None:
+    def __init__(self, loop: For, known: Numbering, polls: Polls | None) -> None:
         aligned = [node.buffer.storage for node in walk(loop.body) if isinstance(node, ToAlignment)]
         self._values = known.bindings(loop.body.free.union(loop.writes, aligned))
+        if polls:
+            self._values[_STOP] = polls.stop
         passed = {name: value for name, value in self._values.items() if not _is_constant(value)}
         storages = [name for name in passed if isinstance(name, Storage)]
         self.pointers: dict[Node, Value] = {name: passed[name] for name in storages[:TASK_POINTERS]}

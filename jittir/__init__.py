@@ -1,5 +1,6 @@
 """A JIT compiler for pad, tile and crop kernels and the loops around them."""
 
+import os as _os
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,10 @@ from jittir.errors import ParseError as ParseError
 from jittir.errors import TraceError as TraceError
 from jittir.support import forking as _forking  # noqa: F401  (for its hooks)
 from jittir.version import __version__ as __version__
+
+# A checkout made without symbolic links, as Git does on Windows, has codegen/ and runtime/ only at its root.
+if not _os.path.isdir(_os.path.join(__path__[0], "codegen")):
+    __path__.append(_os.path.dirname(__path__[0]))
 
 if TYPE_CHECKING:
     from jittir import passes as passes

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
 from jittir.runtime.allocation import keep_freed_memory
 from jittir.runtime.linker import link
-from jittir.runtime.pool import pool_imports
+from jittir.runtime.services import service_imports
+from jittir.runtime.signals import raise_from_handler
 
 _Details = ctypes.c_int64 * MAX_DETAILS
 
@@ -31,14 +32,14 @@ class Entry:
         *,
         cache: bool = False,
     ) -> None:
-        """`cache` lets the thread pool, if this is the first code to need it, come from the disk cache."""
+        """`cache` lets the services that this code is the first to need come from the disk cache."""
         self.failures = failures
         """What error code `k + 1` stands for."""
         self._passed_as = [None if isinstance(p, Buffer) else numpy_dtype(c_dtype(p)) for p in func.params]
         """The C type of each scalar, or None for a pointer."""
         types = [ctypes.c_void_p if t is None else np.ctypeslib.as_ctypes_type(t) for t in self._passed_as]
         types += [ctypes.c_int64] * len(func.sizes)
-        library = link(object_code, [symbol, f"{symbol}_detail"], pool_imports(object_code, cache))
+        library = link(object_code, [symbol, f"{symbol}_detail"], service_imports(object_code, cache))
         if b"malloc" in object_code or b"calloc" in object_code:
             keep_freed_memory()
 
@@ -60,4 +61,9 @@ class Entry:
         ]
         details = _Details()
         if code := self.with_details(*arguments, *sizes, details):
-            raise self.failures[code - 1].exception(details)
+            self.fail(code, details)
+
+    def fail(self, code: int, details: Iterable[int]) -> NoReturn:
+        """Raises what an error code stands for."""
+        raise_from_handler()
+        raise self.failures[code - 1].exception(details)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import struct
 import weakref
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -43,12 +43,29 @@ def link(
             plan.export_symbol(name)
         # Each object gets its own linker, because a shared one leaks memory for every library.
         # JITLink keeps code and constants together. The default maps them apart, and aborts past 2 GB.
-        linker = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32", suppress_errors=True)
+        linker = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
         try:
             return LinkedObject(linker, plan.link(linker, "kernel"))
         except RuntimeError as error:
+            reason = "materialize" in str(error) and _missing_symbols(llvm, linker, object_code, imports)
             linker.close()
-            raise InternalError(f"cannot link the kernel: {error}") from None
+            raise InternalError(f"cannot link the kernel: {reason or error}") from None
+
+
+def _missing_symbols(llvm: Any, linker: Any, object_code: bytes, imports: Mapping[str, int]) -> str | None:
+    """ORC names the symbols that it cannot find only when asked for them directly, so this asks."""
+    with llvm.ObjectFileRef.from_data(object_code) as parsed:
+        sections = {section.name(): section.data() for section in parsed.sections()}
+    plan = llvm.JITLibraryBuilder().add_current_process()
+    for start, section in struct.iter_unpack("<I2xH16x", sections.get(b".symtab", b"")):
+        name = sections[b".strtab"][start:].partition(b"\0")[0].decode()
+        if name and not section and name not in imports:
+            plan.export_symbol(name)
+    try:
+        plan.link(linker, "missing").close()
+    except RuntimeError as error:
+        return str(error)
+    return None
 
 
 def _unload(linker: Any, tracker: Any) -> None:

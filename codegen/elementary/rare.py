@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from jittir.codegen.shuffles import extract, gather
 from jittir.codegen.ssa import Value
-from jittir.ir.dtype import INT32
+from jittir.ir.dtype import FLOAT64, INT32
 
 
 def libm(name: str, *operands: Value) -> Value:
@@ -52,4 +52,6 @@ def _libm_in_a_loop(name: str, *operands: Value) -> Value:
 
 def _call(name: str, scalars: list[Value]) -> Value:
     dtype = scalars[0].dtype
+    if name == "hypot" and dtype.bits == 32:  # The C library of Windows has no hypotf.
+        return _call(name, [x.convert("fpext", FLOAT64) for x in scalars]).convert("fptrunc", dtype)
     return scalars[0].builder.call_pure(dtype, name + "f" * (dtype.bits == 32), *scalars)

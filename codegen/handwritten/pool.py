@@ -1,9 +1,11 @@
-"""The thread pool, as LLVM IR that needs only libc. Kernels reach it through one function:
+"""The thread pool, as LLVM IR over `system.py`. Kernels reach it through one function:
 
-    int POOL_SYMBOL(Task *task, void **context, int64_t trips, int64_t threads, int64_t *details);
+    int POOL_SYMBOL(Task *task, void **context, int64_t trips, int64_t threads, int64_t *details,
+                    void (*poll)(int64_t *), int64_t *stop);
     int task(int64_t first, int64_t last, int64_t *details, void **context, context[0], ..., context[5]);
 
 It calls `task` on ranges that cover [0, trips) and returns the code of the lowest range that failed.
+While the caller has to wait for others, it calls `poll(stop)` now and then, unless that is null.
 
 - The range is cut into chunks, and each thread has a queue of them. The caller is thread 0. A queue starts
   with the same chunks in every call, so its thread finds that data in its own cache.
@@ -20,10 +22,10 @@ from typing import Literal
 
 from jittir.codegen.failure import MAX_DETAILS
 from jittir.codegen.handwritten.pool_text import POOL
+from jittir.codegen.handwritten.system import ATTRIBUTES, threads_ir
 from jittir.codegen.target import Target
 
-POOL_SYMBOL = "jittir_parallel_for_v1"
-"""Compiled kernels on disk import this symbol, so a change to its signature needs a new name."""
+POOL_SYMBOL = "jittir_parallel_for"
 
 MAX_THREADS = 64
 """More threads would not help: memory bandwidth is saturated long before this."""
@@ -35,12 +37,7 @@ _CHUNKS_PER_THREAD = 16
 _SPIN_NANOSECONDS = 5_000
 _AWAKE_NANOSECONDS = 100_000
 """A waiting thread spins for the first of these times, yields its CPU until the second, and then sleeps."""
-_STACK_BYTES = 8 << 20
-
-
-def has_threads(target: Target) -> bool:
-    """Whether the target has POSIX threads."""
-    return "-windows" not in target.triple
+_NAP_NANOSECONDS = 50_000_000
 
 
 def pool_ir(target: Target, linkage: Literal["", "internal", "linkonce_odr", "weak_odr"] = "") -> str:
@@ -55,7 +52,9 @@ def pool_ir(target: Target, linkage: Literal["", "internal", "linkonce_odr", "we
         chunks_per_thread=_CHUNKS_PER_THREAD,
         spin_nanoseconds=_SPIN_NANOSECONDS,
         awake_nanoseconds=_AWAKE_NANOSECONDS,
-        stack_bytes=_STACK_BYTES,
+        nap_nanoseconds=_NAP_NANOSECONDS,
+        system=threads_ir(target),
+        attributes=ATTRIBUTES,
         details=f"[{MAX_DETAILS} x i64]",
         load_pointers="\n  ".join(
             f"%at{k} = getelementptr ptr, ptr %context, i64 {k}\n  %p{k} = load ptr, ptr %at{k}"

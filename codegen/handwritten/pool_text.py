@@ -24,9 +24,10 @@ target triple = "$triple"
 @pool.code = internal global i32 0
 @pool.unfinished = internal global i64 0, align 128
 
-define $linkage i32 @$entry(ptr %task, ptr %context, i64 %trips, i64 %wanted, ptr %details) #0 {
+define $linkage i32 @$entry(ptr %task, ptr %context, i64 %trips, i64 %wanted, ptr %details,
+                            ptr %poll, ptr %stop) #0 {
 entry:
-  %process = call i32 @getpid()
+  %process = call i32 @system.process()
   %lock_holder = load atomic i32, ptr @pool.lock monotonic, align 4
   %busy = icmp eq i32 %lock_holder, %process
   br i1 %busy, label %run_serially, label %lock
@@ -71,7 +72,7 @@ fill_queue:
 run:
   call void @pool.signal(i64 1)
   call void @pool.work(i64 0)
-  call i64 @pool.wait(i64 0, i64 %seen)
+  call i64 @pool.wait(i64 0, i64 %seen, ptr %poll, ptr %stop)
   %code = load i32, ptr @pool.code
   store atomic i32 0, ptr @pool.lock release, align 4
   ret i32 %code
@@ -80,8 +81,6 @@ run:
 ; Starts workers until there are that many threads or the system refuses. Returns how many to use.
 define internal i64 @pool.start_workers(i32 %process, i64 %wanted) #0 {
 entry:
-  %attributes = alloca [128 x i8], align 16
-  %thread = alloca ptr
   %owner = load i32, ptr @pool.owner
   %same_process = icmp eq i32 %owner, %process
   br i1 %same_process, label %test, label %reset
@@ -99,17 +98,12 @@ test:
 init_thread:
   %mutex = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 4
   %condition = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 5
-  call i32 @pthread_mutex_init(ptr %mutex, ptr null)
-  call i32 @pthread_cond_init(ptr %condition, ptr null)
+  call void @system.prepare(ptr %mutex, ptr %condition)
   %is_caller = icmp eq i64 %id, 0
   br i1 %is_caller, label %count_thread, label %start
 start:
-  call i32 @pthread_attr_init(ptr %attributes)
-  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 $stack_bytes)
   %argument = inttoptr i64 %id to ptr
-  %error = call i32 @pthread_create(ptr %thread, ptr %attributes, ptr @pool.worker, ptr %argument)
-  call i32 @pthread_attr_destroy(ptr %attributes)
-  %started = icmp eq i32 %error, 0
+  %started = call i1 @system.start(ptr @pool.worker, ptr %argument)
   br i1 %started, label %count_thread, label %done
 count_thread:
   %more = add i64 %id, 1
@@ -129,7 +123,7 @@ entry:
   br label %next_job
 next_job:
   %seen = phi i64 [0, %entry], [%signals, %next_job]
-  %signals = call i64 @pool.wait(i64 %id, i64 %seen)
+  %signals = call i64 @pool.wait(i64 %id, i64 %seen, ptr null, ptr null)
   call void @pool.signal(i64 %left)
   call void @pool.signal(i64 %right)
   call void @pool.work(i64 %id)
@@ -206,7 +200,7 @@ run:
   br i1 %passed, label %done, label %compare
 compare:
   %mutex = getelementptr %pool.Thread, ptr @pool.states, i64 0, i32 4
-  call i32 @pthread_mutex_lock(ptr %mutex)
+  call void @system.lock(ptr %mutex)
   %lowest = atomicrmw umin ptr @pool.failed, i64 %chunk monotonic
   %is_lowest = icmp ult i64 %chunk, %lowest
   br i1 %is_lowest, label %record, label %unlock
@@ -217,7 +211,7 @@ record:
   store i32 %code, ptr @pool.code
   br label %unlock
 unlock:
-  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call void @system.unlock(ptr %mutex)
   br label %done
 done:
   ret void
@@ -255,22 +249,23 @@ count:
 wake:
   %mutex = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 4
   %condition = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 5
-  call i32 @pthread_mutex_lock(ptr %mutex)
-  call i32 @pthread_mutex_unlock(ptr %mutex)
-  call i32 @pthread_cond_signal(ptr %condition)
+  call void @system.lock(ptr %mutex)
+  call void @system.unlock(ptr %mutex)
+  call void @system.wake(ptr %condition)
   br label %done
 done:
   ret void
 }
 
 ; Spins and then sleeps until the count of signals is no longer the one seen. Returns the new count.
-define internal i64 @pool.wait(i64 %id, i64 %seen) #0 {
+; Given a function, it sleeps in short spells and calls that between them.
+define internal i64 @pool.wait(i64 %id, i64 %seen, ptr %function, ptr %argument) #0 {
 entry:
   %signals = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 2
   %sleeping = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 3
   %mutex = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 4
   %condition = getelementptr %pool.Thread, ptr @pool.states, i64 %id, i32 5
-  %start = call i64 @pool.nanoseconds()
+  %start = call i64 @system.nanoseconds()
   br label %poll
 poll:
   %current = load atomic i64, ptr %signals acquire, align 8
@@ -280,60 +275,42 @@ signalled:
   ret i64 %current
 spin:
   $pause
-  %now = call i64 @pool.nanoseconds()
+  %now = call i64 @system.nanoseconds()
   %spent = sub i64 %now, %start
   %may_spin = icmp ult i64 %spent, $spin_nanoseconds
   br i1 %may_spin, label %poll, label %yield
 yield:                                        ; The thread that is waited for may need this very CPU.
-  call i32 @sched_yield()
+  call void @system.yield()
   %may_yield = icmp ult i64 %spent, $awake_nanoseconds
   br i1 %may_yield, label %poll, label %prepare_to_sleep
 prepare_to_sleep:
-  call i32 @pthread_mutex_lock(ptr %mutex)
+  call void @system.lock(ptr %mutex)
   store atomic i64 1, ptr %sleeping seq_cst, align 8
   br label %check
 check:
   %latest = load atomic i64, ptr %signals seq_cst, align 8
   %same = icmp eq i64 %latest, %seen
-  br i1 %same, label %sleep, label %woken
+  br i1 %same, label %choose, label %woken
+choose:
+  %is_free = icmp eq ptr %function, null
+  br i1 %is_free, label %sleep, label %nap
 sleep:
-  call i32 @pthread_cond_wait(ptr %condition, ptr %mutex)
+  call void @system.sleep(ptr %condition, ptr %mutex)
   br label %check
+nap:
+  call void @system.sleep_at_most(ptr %condition, ptr %mutex, i64 $nap_nanoseconds)
+  call void @system.unlock(ptr %mutex)
+  call void %function(ptr %argument)
+  br label %prepare_to_sleep
 woken:
   store atomic i64 0, ptr %sleeping monotonic, align 8
-  call i32 @pthread_mutex_unlock(ptr %mutex)
+  call void @system.unlock(ptr %mutex)
   ret i64 %latest
 }
 
-; Reads CLOCK_REALTIME, the only clock with the same id on every system. If it jumps, a spin just ends early.
-define internal i64 @pool.nanoseconds() #0 {
-  %time = alloca { i64, i64 }
-  call i32 @clock_gettime(i32 0, ptr %time)
-  %fields = load { i64, i64 }, ptr %time
-  %seconds = extractvalue { i64, i64 } %fields, 0
-  %fraction = extractvalue { i64, i64 } %fields, 1
-  %whole = mul i64 %seconds, 1000000000
-  %total = add i64 %whole, %fraction
-  ret i64 %total
-}
-
-declare i32 @getpid()
-declare i32 @sched_yield()
-declare i32 @clock_gettime(i32, ptr)
-declare i32 @pthread_attr_init(ptr)
-declare i32 @pthread_attr_setstacksize(ptr, i64)
-declare i32 @pthread_attr_destroy(ptr)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
-declare i32 @pthread_mutex_init(ptr, ptr)
-declare i32 @pthread_mutex_lock(ptr)
-declare i32 @pthread_mutex_unlock(ptr)
-declare i32 @pthread_cond_init(ptr, ptr)
-declare i32 @pthread_cond_wait(ptr, ptr)
-declare i32 @pthread_cond_signal(ptr)
 declare i64 @llvm.umin.i64(i64, i64)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 $declarations
-
-; Little time is spent in this code, and it is much quicker to compile without optimisation.
-attributes #0 = { nounwind noinline optnone }
+$system
+$attributes
 """)

@@ -21,10 +21,9 @@ from jittir.calling.signature import Signature
 from jittir.codegen.backend import Form, TargetModule, linked
 from jittir.codegen.failure import MAX_DETAILS, Failure
 from jittir.codegen.handwritten.cpu_level import CPU_LEVEL_IR
-from jittir.codegen.handwritten.pool import MAX_THREADS, has_threads, pool_ir
+from jittir.codegen.handwritten.pool import MAX_THREADS, pool_ir
 from jittir.codegen.module import Module, generate
 from jittir.codegen.target import Target, export_targets
-from jittir.errors import CompileError
 from jittir.ir.func import PrimFunc
 from jittir.ir.reporting import reporting_bugs
 from jittir.ir.stmt import PASS, seq
@@ -58,9 +57,6 @@ def export_library(
     tool = (
         archiver(baseline) if suffix in _STATIC else linker(baseline, threads) if suffix in _SHARED else None
     )
-
-    if threads > 1 and not has_threads(baseline):
-        raise CompileError(f"threads={threads} needs POSIX threads, which {baseline.triple} does not have")
 
     parts = [TargetModule(text, baseline) for text in _shared_helpers(targets, threads)]
     for name, (func, options) in functions.items():

@@ -15,6 +15,18 @@ _PERMUTES = {
 }
 """By the size of an element: the features that can permute it, and across how many bytes."""
 
+_ARM_CACHES = {
+    "apple-": (128 << 10, 3 << 20, 12 << 20, 128),
+    "neoverse-": (64 << 10, 1 << 20, 32 << 20, 64),
+    "cortex-a5": (32 << 10, 128 << 10, 1 << 20, 64),
+    "cortex-a72": (32 << 10, 256 << 10, 1 << 20, 64),
+    "cortex-": (64 << 10, 512 << 10, 2 << 20, 64),
+}
+"""By the start of a CPU's name: a core's L1 and L2 (its share, if four have one), the last level, a line.
+
+Only Linux reports these, and on Arm it often does not.
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class Machine:
@@ -42,6 +54,15 @@ class Machine:
             return Machine(64, l2_bytes=1 << 20, vector_registers=32, features=enabled)
         registers = 32 if "neon" in enabled else 16
         return Machine(32 if "avx2" in enabled else 16, vector_registers=registers, features=enabled)
+
+    @staticmethod
+    def of(cpu: str, features: str) -> Machine:
+        """With the caches of the CPU's family, where its name tells them."""
+        machine = Machine.with_features(features)
+        for prefix, (l1, l2, last, line) in _ARM_CACHES.items():
+            if cpu.startswith(prefix):
+                return replace(machine, l1_bytes=l1, l2_bytes=l2, cache_bytes=last, line_bytes=line)
+        return machine
 
     def permute_bytes(self, itemsize: int) -> int:
         """The widest vector within which one instruction moves such elements by run-time picks, or 0."""

@@ -127,6 +127,12 @@ class Tuning:
     minor_loop_ratio: int = 16
     """A loop with under one part in so many of the function's work, such as a border, stays serial."""
 
+    # Ctrl-C.
+    cycles_between_polls: int = 1 << 23
+    """A few milliseconds, so that a poll comes soon enough even if the estimate is 100 times too low."""
+    cycles_to_count: int = 512
+    """An inner loop whose iterations take this long counts its own work, since a single run may be long."""
+
     # Calls.
     release_gil_iterations: int = 1 << 15
     """A shorter call keeps the GIL, since winning it back from a busy thread takes milliseconds."""

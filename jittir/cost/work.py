@@ -37,7 +37,7 @@ class Work:
     def total(terms: Iterable[tuple[Iterable[Index], float]]) -> Work:
         merged: defaultdict[tuple[Index, ...], float] = defaultdict(float)
         for extents, weight in terms:
-            known = [extent if _is_known_in_advance(extent) else _UNKNOWN_TRIPS for extent in extents]
+            known = [extent if is_known_in_advance(extent) else _UNKNOWN_TRIPS for extent in extents]
             fixed = prod(_as_trips(extent.constant) for extent in known if not extent.terms)
             merged[tuple([extent for extent in known if extent.terms])] += weight * fixed
         return Work(merged)
@@ -87,14 +87,19 @@ class WorkModel:
             work = self._answers[stmt] = self._measure(stmt)
         return work
 
+    def of_iteration(self, loop: For) -> Work:
+        """Of the one in the middle."""
+        span = _as_if_aligned(loop.stop - loop.start)
+        return self.of(loop.body).outside(loop.var, lambda: _as_if_aligned(loop.start) + span // 2)
+
     def _measure(self, stmt: Stmt) -> Work:
         if not stmt.traits & Trait.LOOP:
             return Work({(): straight_line_cycles(stmt, self._machine)})
         match stmt:
             case For():
                 span = _as_if_aligned(stmt.stop - stmt.start)
-                body = self.of(stmt.body).outside(stmt.var, lambda: _as_if_aligned(stmt.start) + span // 2)
-                return body.repeated(span if stmt.is_normal else span // (stmt.step.value or 1))
+                trips = span if stmt.is_normal else span // (stmt.step.value or 1)
+                return self.of_iteration(stmt).repeated(trips)
             case While():
                 return self.of(stmt.body).repeated(_UNKNOWN_TRIPS)
             case Let(var, Index() as value, inner):
@@ -116,7 +121,7 @@ def spreads_evenly(trips: Index, threads: int) -> Expr:
     return any_of([ge(trips, 4 * threads), eq(trips % threads, 0)])
 
 
-def _is_known_in_advance(extent: Index) -> bool:
+def is_known_in_advance(extent: Index) -> bool:
     return not extent.traits & (Trait.MAY_FAIL | Trait.WIDEN)
 
 

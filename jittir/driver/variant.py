@@ -61,7 +61,7 @@ class Variant:
     @deep_recursion()
     def module(self) -> Module:
         with reporting_bugs("code generation", self.lowered):
-            return generate(self.lowered, self._target, self._options)
+            return generate(self.lowered, self._target, self._options, polls=self._target.runs_here)
 
     def _load(self) -> Entry:
         inputs = self._func, self._target, thread_count(self._options.threads)

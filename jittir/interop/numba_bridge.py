@@ -120,8 +120,7 @@ class Bridge(NamedTuple):
 
     def explain(self, frame: Any) -> None:
         """Raise what that code's return value means."""
-        failure = resident_family(self.pickled).entry().failures[frame[RESULT] - 1]
-        raise failure.exception(frame[DETAILS : DETAILS + MAX_DETAILS])
+        resident_family(self.pickled).entry().fail(frame[RESULT], frame[DETAILS : DETAILS + MAX_DETAILS])
 
     def measure(self, frame: Any) -> None:
         """Check the arguments, and give the shapes of the outputs."""

@@ -60,4 +60,4 @@ def _compiled(function: str, cache: bool) -> bytes:
 
 
 def _raise_failure(entry: Entry, code: int, details: int) -> NoReturn:
-    raise entry.failures[code - 1].exception((ctypes.c_int64 * MAX_DETAILS).from_address(details)[:])
+    entry.fail(code, (ctypes.c_int64 * MAX_DETAILS).from_address(details)[:])

@@ -125,7 +125,6 @@ def test_names_stay_data(tmp_path):
     [
         ("k.o", {"target": "pentium9"}, jittir.CompileError, "unknown target"),
         ("k.o", {"target": "aarch64 znver3"}, jittir.CompileError, "unknown CPU"),
-        ("k.o", {"target": "x86_64-windows", "threads": 2}, jittir.CompileError, "POSIX threads"),
         ("k.o", {"threads": 0}, ValueError, "threads"),
         ("k.h", {}, ValueError, r"\.o, "),
         ("k.so", {}, jittir.CompileError, "needs a C compiler"),

@@ -16,7 +16,7 @@ from jittir.ir.index import IndexVar, as_index
 from jittir.ir.stmt import For, Store, seq
 from jittir.options import Options
 from jittir.runtime.linker import link
-from jittir.runtime.pool import pool_imports
+from jittir.runtime.services import service_imports
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "float32", "float64"]
@@ -29,7 +29,7 @@ class Native:
         self.target, self.options = resolve_target(target), Options(**options)
         self.module = generate(self.func, self.target, self.options)
         code = object_code(self.module, self.target, self.options)
-        self.library = link(code, ["kernel", "kernel_detail"], pool_imports(code))
+        self.library = link(code, ["kernel", "kernel_detail"], service_imports(code))
 
     def code(self, *arguments, entry="kernel"):
         passed = [_to_c(argument) for argument in arguments]

@@ -17,7 +17,7 @@ import pytest
 
 from jittir.codegen.backend import assembly, object_code, optimized_ir
 from jittir.codegen.llvm import binding
-from jittir.codegen.module import generate
+from jittir.codegen.module import Module, generate
 from jittir.codegen.target import _FAMILIES, resolve_target
 from jittir.errors import CompileError, InternalError
 from jittir.ir.dtype import parse_dtype
@@ -183,6 +183,15 @@ def test_the_linker_raises_on_what_it_cannot_load():
     for broken, symbol in (code[:100], "kernel"), (code, "absent"):
         with pytest.raises(InternalError, match="cannot link"):
             link(broken, [symbol])
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="only the symbols of ELF are read")
+def test_the_linker_names_a_symbol_that_is_missing():
+    target = resolve_target()
+    text = "declare void @absent()\ndefine void @kernel() {\n  call void @absent()\n  ret void\n}"
+    code = object_code(Module(f'target triple = "{target.triple}"\n{text}', "kernel", ()), target, Options())
+    with pytest.raises(InternalError, match=r"cannot link.*absent"):
+        link(code, ["kernel"])
 
 
 def test_a_library_is_unloaded_with_its_last_reference_even_in_a_cycle():

@@ -20,12 +20,12 @@ from jittir.codegen.module import Module
 from jittir.codegen.target import resolve_target
 from jittir.options import Options
 from jittir.runtime.linker import link
-from jittir.runtime.pool import pool_imports, pool_object
+from jittir.runtime.services import service_imports, service_object
 from tests.support.kernels import filled, function
 
 POINTER, INTEGER = ctypes.c_void_p, ctypes.c_int64
 Task = ctypes.CFUNCTYPE(ctypes.c_int, INTEGER, INTEGER, *[POINTER] * (2 + TASK_POINTERS))
-Pool = ctypes.CFUNCTYPE(ctypes.c_int, Task, POINTER, INTEGER, INTEGER, POINTER)
+Pool = ctypes.CFUNCTYPE(ctypes.c_int, Task, POINTER, INTEGER, INTEGER, *[POINTER] * 3)
 SCALE = "A: float32[n]; B: float32[n]", "for i in range(n):\n    B[i] = A[i] / 3"
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and knows glibc's constants")
@@ -40,8 +40,8 @@ def run(trips, threads, each=lambda first: None, address=None):
         ranges.append((first, last, threading.get_ident()))
         return 0
 
-    pool = Pool(address or pool_imports(POOL_SYMBOL.encode())[POOL_SYMBOL])
-    assert pool(Task(task), (POINTER * TASK_POINTERS)(), trips, threads, (INTEGER * 8)()) == 0
+    pool = Pool(address or service_imports(POOL_SYMBOL.encode())[POOL_SYMBOL])
+    assert pool(Task(task), (POINTER * TASK_POINTERS)(), trips, threads, (INTEGER * 8)(), None, None) == 0
     ranges.sort()
     assert [first for first, _, _ in ranges] + [trips] == [0] + [last for _, last, _ in ranges]
     assert all(first < last for first, last, _ in ranges)
@@ -82,8 +82,9 @@ def test_a_task_that_asks_for_threads_runs_alone():
 
 def test_the_caller_does_it_all_when_no_thread_can_start():
     attempts = []
-    refuse = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: attempts.append(1) or errno.EAGAIN)
-    library = link(pool_object(), [POOL_SYMBOL], {"pthread_create": ctypes.cast(refuse, POINTER).value})
+    name, failure = ("CreateThread", 0) if sys.platform == "win32" else ("pthread_create", errno.EAGAIN)
+    refuse = ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: attempts.append(1) or failure)
+    library = link(service_object(POOL_SYMBOL), [POOL_SYMBOL], {name: ctypes.cast(refuse, POINTER).value})
     for _ in range(2):
         ranges = run(100, 4, address=library.address(POOL_SYMBOL))
         assert {thread for _, _, thread in ranges} == {threading.get_ident()}
@@ -116,7 +117,9 @@ def test_workers_round_as_the_caller_does():
     np.testing.assert_array_equal(actual, expected)
 
 
-@pytest.mark.parametrize("triple", ["x86_64-apple-darwin", "aarch64-linux-gnu", "riscv64"])
+@pytest.mark.parametrize(
+    "triple", ["x86_64-apple-darwin", "aarch64-linux-gnu", "riscv64", "x86_64-windows", "aarch64-windows"]
+)
 def test_the_pool_compiles_for_other_machines(triple):
     target = resolve_target(triple)
     module = Module(pool_ir(target, "weak_odr"), POOL_SYMBOL, (), worth_optimizing=False)

@@ -183,8 +183,8 @@ def test_a_task_shares_the_stack_budget_of_its_caller():
     assert Native([y], body, threads=2).module.text.count("alloca [60000 x i8]") == 1
 
 
-def test_a_target_without_posix_threads_gets_a_plain_loop():
+def test_other_systems_get_tasks_too():
     y = array("y", "float32", 4)
     func = PrimFunc("f", (y,), parallel(loop(4, lambda i: store(y, i, load(y, i)))))
-    for triple, count in ("x86_64-windows", 0), ("aarch64-linux-gnu", 1):
-        assert len(generate(func, resolve_target(triple), Options(threads=2)).tasks) == count
+    for triple in "x86_64-windows", "aarch64-linux-gnu":
+        assert len(generate(func, resolve_target(triple), Options(threads=2)).tasks) == 1
