@@ -82,6 +82,12 @@ MAX_FUSED_INDEX_COMPLEXITY = 40
 MAX_UNROLLED_TERMS = 32
 """Terms of a reduction that is written out as one expression so that it can be fused. 5x5 fits."""
 
+MAX_SPAN_TERMS = 16
+"""Terms in one stage of a factored window."""
+
+MAX_WINDOW_LOADS = 32
+"""Loads that are traced back through their stages, to find out whether a reduction is over a window."""
+
 MAX_MIRRORED_ROWS = 256
 """How far from its usual rows a read at a border may be, for bounds inference to find a window around it."""
 

@@ -7,13 +7,13 @@ from itertools import product
 from math import prod
 
 from jittir.analysis.canonical import without_blocks
-from jittir.analysis.nests import count_bodies, perfect_nest
+from jittir.analysis.nests import count_bodies, perfect_nest, rebuild_nest
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
 from jittir.ir.logic import FALSE, TRUE, all_of, eq, select
 from jittir.ir.node import Trait
-from jittir.ir.stmt import IN_BOUNDS, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
+from jittir.ir.stmt import IN_BOUNDS, NO_ATTRIBUTES, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
 from jittir.ir.traverse import loads_of, replace_nodes, substitute
 from jittir.ir.values import const
 from jittir.limits import MAX_UNROLLED_TERMS
@@ -53,23 +53,36 @@ def is_marked_in_bounds(stmt: Stmt) -> bool:
     return isinstance(body, Block) and body.annotations.get(IN_BOUNDS) is True
 
 
-def as_stage(stmt: Stmt) -> Stage | None:
-    """`stmt` as a stage. It must be normalized, and may hold blocks."""
+def marked_in_bounds(nest: Stmt) -> Stmt:
+    loops, body = perfect_nest(nest)
+    return rebuild_nest(loops, Block("stage", (), body, annotations=NO_ATTRIBUTES.set(IN_BOUNDS, True)))
+
+
+def as_updates(stmt: Stmt) -> tuple[list[For], Stmt, Store] | None:
+    """A perfect nest around one store: the loops, what comes before the store in them if anything, and it."""
     if len(stmt.writes) != 1 or count_bodies(stmt) > 2:
         return None
     loops, body = perfect_nest(without_blocks(stmt))
     if isinstance(body, Seq) and len(body.statements) == 2:
         # A reduction whose first value is stored before its loops, and not in their first iteration.
         init, (inner, update) = body.statements[0], perfect_nest(body.statements[1])
-        if inner and isinstance(init, Store) and all(loop.var not in init.free for loop in inner):
+        is_run = all((loop.stop.value or 0) > 0 and loop.var not in init.free for loop in inner)
+        if inner and isinstance(init, Store) and is_run:
             first = all_of([eq(loop.var, 0) for loop in inner])
             loops, body = loops + inner, Seq((If(first, init, PASS), update))
-    body = as_one_store(body)
-    match body:
-        case (Store() as store) | Seq((If() | Store(), Store() as store)):
-            pass
-        case _:
-            return None
+    match as_one_store(body):
+        case Store() as store:
+            return loops, PASS, store
+        case Seq(((If() | Store()) as before, Store() as store)):
+            return loops, before, store
+    return None
+
+
+def as_stage(stmt: Stmt) -> Stage | None:
+    """`stmt` as a stage. It must be normalized, and may hold blocks."""
+    if (updates := as_updates(stmt)) is None:
+        return None
+    loops, first, store = updates
     by_var = {loop.var: loop for loop in loops}
     axes = []
     for index, extent in zip(store.indices, store.buffer.shape, strict=True):
@@ -82,14 +95,14 @@ def as_stage(stmt: Stmt) -> Stage | None:
             return None
     others = list(by_var.values())
     value: Expr | None = None
-    if isinstance(body, Seq):
+    if first != PASS:
         if all(loop.kind == "serial" for loop in loops):
-            value = _unrolled(body.statements[0], store, others)
+            value = _unrolled(first, store, others)
     elif all(loop.stop.value == 1 for loop in others):
         value = substitute(store.value, dict.fromkeys(by_var, ZERO))
     if value is None or store.buffer.storage in value.free or value.traits & Trait.VECTOR:
         return None
-    return Stage(store.buffer, tuple(axes), value, isinstance(body, Seq))
+    return Stage(store.buffer, tuple(axes), value, first != PASS)
 
 
 def as_one_store(stmt: Stmt) -> Stmt:

@@ -17,6 +17,7 @@ from jittir.passes.arrange_loops import arrange_loops
 from jittir.passes.blocks_to_opaque import blocks_to_opaque
 from jittir.passes.check_bounds import check_bounds
 from jittir.passes.compute_in_strips import compute_in_strips
+from jittir.passes.factor_windows import factor_windows
 from jittir.passes.fuse import fuse
 from jittir.passes.hoist import hoist
 from jittir.passes.hoist_layout import hoist_layout
@@ -84,6 +85,7 @@ _LOOPS = (normalize, blocks_to_opaque)
 PIPELINE = (
     Pass(normalize),
     Pass(hoist_layout, lambda options: options.hoist_layout and not options.overlapping, (normalize,)),
+    Pass(factor_windows, lambda options: options.fuse and not options.overlapping, (normalize,)),
     Pass(fuse, lambda options: options.fuse and not options.overlapping, (normalize,)),
     Pass(blocks_to_opaque),
     Pass(simplify),
