@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jittir.arith.facts import Facts
 from jittir.ir.dtype import DType
 from jittir.ir.expr import Binary, BinaryOp, Expr, Load
 from jittir.ir.node import Trait
@@ -49,6 +50,17 @@ def as_accumulation(stmt: Stmt) -> Accumulation | None:
 def neutral(op: BinaryOp, dtype: DType) -> Expr:
     least, most = (-math.inf, math.inf) if dtype.kind == "float" else dtype.scalar.limits
     return const(dtype, {"mul": 1, "and": -1, "min": most, "max": least}.get(op, 0))
+
+
+def narrowest(op: BinaryOp, term: Expr, count: int, facts: Facts) -> tuple[DType, int | None]:
+    """The type in which to reduce `count` terms. If it is narrower than theirs, also the greatest result."""
+    if term.dtype.is_integer and op in ("add", "min", "max"):
+        low, high = (end * (count if op == "add" else 1) for end in facts.value_bounds(term))
+        for bits in 8, 16, 32:
+            dtype = DType("int" if low < 0 else "uint", bits)
+            if bits < term.dtype.bits and dtype.limits[0] <= low and high <= dtype.limits[1]:
+                return dtype, high
+    return term.dtype, None
 
 
 def pairwise(op: BinaryOp, terms: Sequence[Expr]) -> Expr:

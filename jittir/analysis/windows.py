@@ -15,11 +15,10 @@ from typing import TypeAlias
 
 from jittir.analysis.reductions import IDEMPOTENT, pairwise
 from jittir.analysis.stages import Stage
-from jittir.ir.buffer import Buffer
 from jittir.ir.expr import BinaryOp, Expr, Load
 from jittir.ir.index import Index, IndexVar
 from jittir.ir.logic import minimum
-from jittir.ir.node import Node, Trait
+from jittir.ir.node import Name, Trait
 from jittir.ir.traverse import loads_of, replace_nodes, substitute, walk
 from jittir.limits import MAX_SPAN_TERMS, MAX_WINDOW_LOADS
 
@@ -37,21 +36,26 @@ class Slide:
     stride: int
 
 
-def looked_through(term: Expr, stages: Mapping[Buffer, Stage], wanted: Callable[[Load], bool]) -> Expr:
+def looked_through(term: Expr, stages: Mapping[Name, Stage], wanted: Callable[[Load], bool]) -> Expr:
     """`term` with the formulas of the stages that it reads in place of the `wanted` loads, and so on.
 
     It tells what the term depends on. It is not to be computed, since its inputs may have changed.
     """
     budget = MAX_WINDOW_LOADS
     while True:
-        loads = [load for load in loads_of(term) if load.buffer in stages and wanted(load)]
-        loads = [load for load in loads if not stages[load.buffer].value.traits & Trait.WIDEN]
-        if not loads or (budget := budget - len(loads)) < 0:
+        known = {load: stage for load in loads_of(term) if (stage := stages.get(load.buffer.storage))}
+        formulas = {
+            load: stage.at(load.indices)
+            for load, stage in known.items()
+            if load.buffer == stage.buffer and load.lanes == 1 and wanted(load)
+            if not stage.value.traits & Trait.WIDEN
+        }
+        if not formulas or (budget := budget - len(formulas)) < 0:
             return term
-        term = replace_nodes(term, {load: stages[load.buffer].at(load.indices) for load in loads}, Trait.LOAD)
+        term = replace_nodes(term, formulas, Trait.LOAD)
 
 
-def behind_views(term: Expr, offsets: Sequence[IndexVar], stages: Mapping[Buffer, Stage]) -> Expr:
+def behind_views(term: Expr, offsets: Sequence[IndexVar], stages: Mapping[Name, Stage]) -> Expr:
     """`term` as far back as it reads arrays that have an axis of their own for one of the `offsets`."""
 
     def has_own_axis(load: Load) -> bool:
@@ -63,16 +67,14 @@ def behind_views(term: Expr, offsets: Sequence[IndexVar], stages: Mapping[Buffer
 def slides_of(term: Expr, positions: Sequence[IndexVar], offsets: Sequence[IndexVar]) -> list[Slide] | None:
     """A slide for each of the `offsets`, in the order of `positions`, if `term` has them all."""
     found: dict[IndexVar, Slide] = {}
-    sums: list[Node] = list(walk(term))
+    sums = [node for node in walk(term) if isinstance(node, Index)]
     for position in positions:
-        for index in sums:
-            if isinstance(index, Index) and position in index.terms:
-                if offset := next((var for var in offsets if var in index.terms and var not in found), None):
-                    stride = index.terms[position] // index.terms[offset]
-                    shifted = substitute(term, {position: position.index + 1, offset: offset.index - stride})
-                    if stride > 0 and shifted == term:
-                        found[offset] = Slide(position, offset, stride)
-                    break
+        pairs = [(each, var) for each in sums for var in offsets if {position, var} <= each.terms.keys()]
+        for index, offset in pairs[:1]:
+            stride = index.terms[position] // index.terms[offset]
+            shifted = substitute(term, {position: position.index + 1, offset: offset.index - stride})
+            if stride > 0 and shifted == term:
+                found[offset] = Slide(position, offset, stride)
     return list(found.values()) if len(found) == len(offsets) else None
 
 
@@ -138,7 +140,9 @@ class Window:
 
 
 @cache
-def _cheapest_spans(length: int, stride: int, may_overlap: bool, store_cost: int) -> tuple[int, tuple[int, ...]]:
+def _cheapest_spans(
+    length: int, stride: int, may_overlap: bool, store_cost: int
+) -> tuple[int, tuple[int, ...]]:
     """The cost of one window, and the spans to store on the way to it, which are powers of one radix."""
     plans = [(length, ())] if length <= MAX_SPAN_TERMS else []
     for radix in range(2, MAX_SPAN_TERMS + 1):

@@ -38,6 +38,8 @@ class Tuning:
     """A stage this cheap is inlined even under heavy reuse: loading it would take as long."""
     reuse_worth_a_copy: int = 4
     """Reads of each element from which it pays to store a stage that only moves data, in simpler order."""
+    max_joined_reductions: int = 4
+    """Results that one pass over an array accumulates. More would not stay in registers."""
 
     # Strips.
     strip_run_bytes: int = 512

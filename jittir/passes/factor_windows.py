@@ -14,18 +14,18 @@ from collections import Counter
 from collections.abc import Mapping
 from math import prod
 
-from jittir.analysis.reductions import Accumulation, as_accumulation, neutral
+from jittir.analysis.reductions import Accumulation, as_accumulation, narrowest, neutral
 from jittir.analysis.sequence import flatten, unflatten
 from jittir.analysis.stages import Stage, as_stage, as_updates, is_marked_in_bounds, marked_in_bounds
 from jittir.analysis.windows import Formula, Window, behind_views, looked_through, slides_of
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, map_in_scope, may_trap
-from jittir.ir.buffer import Buffer, new_buffer
-from jittir.ir.dtype import DType
+from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Index, IndexVar
 from jittir.ir.logic import all_of, eq, ge
+from jittir.ir.node import Name
 from jittir.ir.stmt import PASS, Allocate, For, If, Seq, Stmt, Store, loop_nest
 from jittir.ir.traverse import substitute, walk_statements
 from jittir.ir.values import binary, cast, const
@@ -40,19 +40,24 @@ def factor_windows(func: PrimFunc, options: Options) -> PrimFunc:
             return stmt
         allocations, statements = flatten(stmt)
         writers = Counter(name for each in statements for name in each.writes)
-        stages: dict[Buffer, Stage] = {}
+        stages: dict[Name, Stage] = {}
         results: list[Stmt] = []
-        for each, (_, known) in zip(statements, children_in_scope(Seq(tuple(statements)), facts), strict=True):
+        read: set[Name] = set()
+        for each, (_, known) in zip(
+            statements, children_in_scope(Seq(tuple(statements)), facts), strict=True
+        ):
             results.append(_factored(each, known, stages, options, notes) or map_in_scope(each, known, visit))
-            if (stage := as_stage(each)) and writers[stage.buffer.storage] == 1:
-                stages[stage.buffer] = stage
+            is_final = all(writers[name] == 1 and name not in read for name in each.writes)
+            if is_final and (stage := as_stage(each)):
+                stages[stage.buffer.storage] = stage
+            read |= each.free
         return stmt if results == statements else unflatten(allocations, results)
 
     return func.with_body(visit(func.body, Facts.at_entry(func)), notes)
 
 
 def _factored(
-    nest: Stmt, facts: Facts, stages: Mapping[Buffer, Stage], options: Options, notes: list[str]
+    nest: Stmt, facts: Facts, stages: Mapping[Name, Stage], options: Options, notes: list[str]
 ) -> Stmt | None:
     loops, first, store = as_updates(nest) or ([], PASS, PASS)
     update = as_accumulation(store)
@@ -100,18 +105,12 @@ def _first_value(first: Stmt, update: Accumulation, offsets: list[IndexVar]) -> 
 class _Parts:
     """The stages of one reduction. Integers are kept in the narrowest type that holds a whole window."""
 
-    def __init__(self, update: Accumulation, count: int, known: Mapping[Buffer, Stage], facts: Facts) -> None:
+    def __init__(self, update: Accumulation, count: int, known: Mapping[Name, Stage], facts: Facts) -> None:
         self.stages: list[Stage] = []
         self._name = f"{update.op}_part"
-        self._dtype = self._whole_dtype = update.term.dtype
-        self._most: int | None = None
-        if self._dtype.is_integer and update.op in ("add", "min", "max"):
-            term = looked_through(update.term, known, lambda load: load.dtype.is_integer)
-            low, high = (end * (count if update.op == "add" else 1) for end in facts.value_bounds(term))
-            narrower = [DType("int" if low < 0 else "uint", bits) for bits in (8, 16, 32)]
-            for dtype in reversed(narrower):
-                if dtype.bits < self._dtype.bits and dtype.limits[0] <= low and high <= dtype.limits[1]:
-                    self._dtype, self._most = dtype, high
+        self._whole_dtype = update.term.dtype
+        term = looked_through(update.term, known, lambda load: load.dtype.is_integer)
+        self._dtype, self._most = narrowest(update.op, term, count, facts)
 
     def define(self, shape: tuple[Index, ...], formula: Formula) -> Formula:
         buffer = new_buffer(self._name, self._dtype, shape)

@@ -21,6 +21,7 @@ from jittir.passes.factor_windows import factor_windows
 from jittir.passes.fuse import fuse
 from jittir.passes.hoist import hoist
 from jittir.passes.hoist_layout import hoist_layout
+from jittir.passes.join_reductions import join_reductions
 from jittir.passes.mark_likely import mark_likely
 from jittir.passes.merge_loops import merge_loops
 from jittir.passes.name_offsets import name_offsets
@@ -89,6 +90,7 @@ PIPELINE = (
     Pass(fuse, lambda options: options.fuse and not options.overlapping, (normalize,)),
     Pass(blocks_to_opaque),
     Pass(simplify),
+    Pass(join_reductions, lambda options: options.fuse and not options.overlapping, _LOOPS),
     Pass(shrink_temporaries, needs=_LOOPS),
     Pass(compute_in_strips, lambda options: options.strips and not options.overlapping, (*_LOOPS, simplify)),
     Pass(share_storage, needs=(*_LOOPS, simplify)),

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from jittir.analysis.nests import perfect_nest
+from jittir.analysis.stages import Stage
 from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
@@ -85,6 +87,10 @@ class Program:
         """The storage of the parameters that have been written."""
         self.scalars: dict[Buffer, Expr] = {}
         """The formula of each stage without axes."""
+        self.stages: dict[Name, Stage] = {}
+        """The formula of each other stage that nothing has updated since."""
+        self.reductions: dict[Hashable, ArrayValue] = {}
+        """Those made so far, so that none is computed twice."""
         self._temporaries: dict[Buffer, bytes | None] = {}
         self._homes: dict[Name, Scope] = {}
         """The loop in which a temporary or a variable lives, if it lives in one."""
@@ -166,7 +172,11 @@ class Program:
             element = self.scalars[result.buffer] = formula(())
             self.emit(block(name, (), lambda _: store(result, (), element)))
         else:
-            self.emit(block(name, result.shape, lambda point: store(result, point, formula(point))))
+            self.emit(nest := block(name, result.shape, lambda point: store(result, point, formula(point))))
+            inner = perfect_nest(nest)[1]
+            assert isinstance(inner, Block) and isinstance(inner.body, Store)
+            axes = tuple(axis.var for axis in inner.axes)
+            self.stages[result.buffer.storage] = Stage(result.buffer, axes, inner.body.value)
         return result
 
     def uniform(self, shape: Iterable[Index], dtype: NumpyType, element: Expr) -> ArrayValue:
@@ -188,6 +198,8 @@ class Program:
     def add(self, entry: Entry) -> None:
         self.require_in_scope(entry.stmt)
         self.scope.entries.append(entry)
+        for storage in entry.stmt.writes:
+            self.stages.pop(storage, None)
 
     def require_in_scope(self, node: Node) -> None:
         for name in node.free if self._homes else ():

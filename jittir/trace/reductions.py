@@ -1,7 +1,8 @@
 """Sums, products, minima and maxima over axes, as loops in the IR.
 
-The rounding error of a running sum grows with its length. So a long float16 or float32 sum is kept in
-float64, and a long float64 sum is compensated.
+The passes may regroup integers, minima and maxima, so those are plain loops. They keep the order of a float
+sum, so that is chosen here, to suit vectors. The rounding error of a running sum grows with its length. So a
+long sum adds short runs in pairs, and their total is kept in float64, or compensated if the terms are.
 """
 
 from __future__ import annotations
@@ -12,12 +13,15 @@ from typing import Literal
 
 import numpy as np
 
-from jittir.ir.buffer import new_buffer
+from jittir.analysis import reductions
+from jittir.analysis.reductions import pairwise
+from jittir.analysis.windows import Formula, Window, behind_views, slides_of
 from jittir.ir.expr import BinaryOp, Expr
-from jittir.ir.index import ONE, Index, IndexVar, as_index, ceil_div, product
+from jittir.ir.index import Index, IndexVar, as_index, ceil_div, product
 from jittir.ir.logic import ge, le, lt, select
-from jittir.ir.stmt import Allocate, Stmt, loop_nest, seq
-from jittir.ir.values import binary, const, unary
+from jittir.ir.stmt import Stmt, loop_nest, seq
+from jittir.ir.traverse import loads_of, walk
+from jittir.ir.values import binary, cast, unary
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.movement import astype
 from jittir.trace.program import ArrayValue, Point, block, store
@@ -25,51 +29,126 @@ from jittir.trace.views import Transpose
 
 Reduction = Literal["add", "mul", "min", "max"]
 
+# These decide how floats are rounded, which must not depend on the CPU. So they are not in `Tuning`.
 FEW_TERMS = 128
 """A float sum of up to this many terms is accurate enough as a plain running sum in its own type."""
-LONG_ROW = 64
-"""From this length, a reduction along the last axis is split among `LANES` accumulators."""
-LANES = 16
-"""Independent accumulators, which fill vectors. The number is fixed, so results do not depend on the CPU."""
-PLAIN_LANE = 16
-"""Up to this many terms, a lane needs no compensation. numpy's lanes are as long."""
-COMPENSATED_LANES = 8
-"""The adds within a run overlap already, so one cache line of lanes is enough, and reads stay in order."""
+WRITTEN_OUT = 32
+"""Up to this many terms are best added for one result at a time, whichever way they lie in memory."""
+LANE_BYTES = 64
+"""A sum along a row is split among so many bytes of independent accumulators, which fill vectors."""
+SHORT_AXIS = 16
+"""A shorter axis does not fill a vector."""
+SMALL_STEP = 4
+"""Elements that are up to so far apart are loaded as vectors, as the channels of pixels are."""
 RUN = 8
-"""Terms that a compensated sum adds between two corrections, which makes the corrections cheap."""
+"""Terms that a long sum adds in pairs before they join the total, which makes an accurate total cheap."""
+STORE_COST = 4
+"""Of keeping a partial sum for other windows, where taking a term costs 1."""
+
+_FLOAT64 = np.dtype("float64")
 
 
 def reduce(
     value: ArrayValue, op: Reduction, axes: Sequence[int], dtype: NumpyType, may_be_empty: bool = False
 ) -> ArrayValue:
     """The result has `dtype`, or a wider float type that the caller is to round from."""
-    program, guards = value.program, value.program.guards
-    value, axes = astype(value, dtype), sorted(axes)
-    if not all(guards.holds(ge(value.shape[axis], 1)) for axis in axes):
+    program, axes = value.program, sorted(axes)
+    if not all(program.guards.holds(ge(value.shape[axis], 1)) for axis in axes):
         if op in ("min", "max") and not may_be_empty:
             raise ValueError(f"zero-size array to reduction operation {op}imum which has no identity")
         return program.uniform(_without(value.shape, axes), dtype, neutral(op, dtype))
-    # A choice of method that changes the rounding is guarded, so that no result depends on earlier calls.
-    rounds = dtype.kind == "f" and op in ("add", "mul")
-    is_long = rounds and not guards.prefers(le(_count_terms(value, axes), FEW_TERMS))
-    if rounds and dtype.itemsize < 8:
-        value = astype(value, np.dtype("float64" if is_long else "float32"))
-    compensates = is_long and op == "add" and dtype.itemsize == 8
-    last = value.ndim - 1
-    row = value.shape[last] if last in axes else ONE
-    if guards.prefers(ge(row, LONG_ROW)) if rounds else guards.example(row) >= LONG_ROW:
-        if compensates and not guards.prefers(le(_count_terms(value, axes), PLAIN_LANE * LANES)):
-            return _combine_lanes(_compensated_sum(_split_into_lanes(value, op, COMPENSATED_LANES), axes), op)
-        return _combine_lanes(_in_input_order(_split_into_lanes(value, op, LANES), op, axes), op)
-    typical_terms = math.prod(value.shape[axis].value or FEW_TERMS for axis in axes)
-    if last in axes or typical_terms <= FEW_TERMS // 4:
-        kept = [axis for axis in range(value.ndim) if axis not in axes]
-        if not compensates:
-            return _one_result_at_a_time(Transpose((*kept, *axes)).of(value), op, range(len(kept), last + 1))
-        # The rows are too short for vectors, so the last kept axis goes innermost.
-        order = (*kept[:-1], *axes, *kept[-1:])
-        return _compensated_sum(Transpose(order).of(value), [order.index(axis) for axis in axes])
-    return _compensated_sum(value, axes) if compensates else _in_input_order(value, op, axes)
+    key = program.scope.var, value.source, value.shape, value.dtype, op, *axes, dtype
+    if key not in program.reductions:
+        rounds = dtype.kind == "f" and op in ("add", "mul")
+        program.reductions[key] = (_rounded if rounds else _exact)(astype(value, dtype), op, axes)
+    return program.reductions[key]
+
+
+def _exact(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> ArrayValue:
+    terms = math.prod(value.shape[axis].value or FEW_TERMS for axis in axes)
+    if terms <= WRITTEN_OUT or _Terms(value, axes).window(op) or _is_along_rows(value, axes):
+        return _one_result_at_a_time(value, op, axes)
+    return _in_input_order(value, op, axes)
+
+
+def _is_along_rows(value: ArrayValue, axes: Sequence[int]) -> bool:
+    return list(axes) == list(range(value.ndim - len(axes), value.ndim))
+
+
+def _rounded(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> ArrayValue:
+    """Each choice of method is guarded, so that no result depends on earlier calls."""
+    guards, count = value.program.guards, _count_terms(value, axes)
+    value = astype(value, np.dtype("float32")) if value.dtype.itemsize < 4 else value
+    terms = _Terms(value, axes)
+    if op == "add" and (window := terms.window(op)) and window.is_worth_factoring:
+        return _factored_sum(value, window)
+    is_long = not guards.prefers(le(count, FEW_TERMS))
+    if is_long and op == "mul":
+        value, is_long = astype(value, _FLOAT64), False
+    if guards.prefers(le(count, WRITTEN_OUT)) or terms.are_beside_their_neighbours:
+        return _sum_of_runs(*_moved_last(value, axes)) if is_long else _one_result_at_a_time(value, op, axes)
+    if (along := _axis_for_lanes(value, axes)) is not None:
+        lanes = _split_into_lanes(value, op, along)
+        outer = [axis for axis in axes if axis <= along]
+        partial = _sum_of_runs(lanes, outer) if is_long else _in_input_order(lanes, op, outer)
+        value = _combine_lanes(partial, op, along + 1 - len(outer))
+        axes = [axis - len(outer) for axis in axes if axis > along]
+    elif is_long and len(axes) > 1 and axes[-1] == value.ndim - 1:
+        # The rows are too short for lanes of their own, so they serve as the lanes.
+        value = _sum_of_runs(value, axes[:-1])
+        axes = [value.ndim - 1]
+    if not axes:
+        return value
+    if is_long:
+        return _sum_of_runs(value, axes)
+    return (_one_result_at_a_time if axes[-1] == value.ndim - 1 else _in_input_order)(value, op, axes)
+
+
+class _Terms:
+    """What a reduction really reads, if its input is a view such as `sliding_window_view`."""
+
+    def __init__(self, value: ArrayValue, axes: Sequence[int]) -> None:
+        variables = [IndexVar(f"v{axis}") for axis in range(value.ndim)]
+        self._guards = value.program.guards
+        self._kept = {var: value.shape[axis] for axis, var in enumerate(variables) if axis not in axes}
+        self._reduced = {variables[axis]: value.shape[axis] for axis in axes}
+        self._term = value.at([var.index for var in variables])
+        self._source = behind_views(self._term, list(self._reduced), value.program.stages)
+
+    def window(self, op: Reduction) -> Window | None:
+        """The reduction as one over overlapping windows. Their lengths become constants."""
+        slides, guards = slides_of(self._source, list(self._kept), list(self._reduced)), self._guards
+        if not slides or not all(guards.holds(ge(self._kept[slide.position], 1)) for slide in slides):
+            return None
+        lengths = {slide: guards.pin(self._reduced[slide.offset]) for slide in slides}
+        if any(slide.stride > length for slide, length in lengths.items()):
+            return None
+        return Window(op, self._term, self._kept, lengths, STORE_COST)
+
+    @property
+    def are_beside_their_neighbours(self) -> bool:
+        """Whether the windows of neighbouring results lie side by side, so that vectors can hold several."""
+        for load in loads_of(self._source):
+            sliding = [
+                i for i in walk(load) if isinstance(i, Index) and not self._reduced.keys().isdisjoint(i.terms)
+            ]
+            if any(var in index.terms for index in sliding for var in self._kept):
+                for index in reversed(load.indices):
+                    steps = {var: abs(k) for var, k in index.terms.items() if var in self._kept}
+                    if any(self._guards.prefers(ge(self._kept[var], SHORT_AXIS)) for var in steps):
+                        return min(steps.values()) <= SMALL_STEP
+                    if not self._reduced.keys().isdisjoint(index.free):
+                        break
+        return False
+
+
+def _factored_sum(value: ArrayValue, window: Window) -> ArrayValue:
+    """Every stage adds in pairs, so this is as accurate as a long sum has to be."""
+
+    def define(shape: Point, formula: Formula) -> Formula:
+        return value.program.stage("add_part", shape, value.dtype, formula).at
+
+    return value.program.stage("add", window.axes.values(), value.dtype, window.factored(define))
 
 
 def _count_terms(value: ArrayValue, axes: Sequence[int]) -> Index:
@@ -80,8 +159,15 @@ def _without(items: Sequence[Index], axes: Sequence[int]) -> list[Index]:
     return [item for axis, item in enumerate(items) if axis not in axes]
 
 
+def _moved_last(value: ArrayValue, axes: Sequence[int]) -> tuple[ArrayValue, Sequence[int]]:
+    kept = [axis for axis in range(value.ndim) if axis not in axes]
+    moved = value if _is_along_rows(value, axes) else Transpose((*kept, *axes)).of(value)
+    return moved, range(len(kept), value.ndim)
+
+
 def _one_result_at_a_time(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> ArrayValue:
-    """`axes` come last, so the accumulator stays in a register. This suits windows."""
+    """The accumulator stays in a register. This suits windows."""
+    value, axes = _moved_last(value, axes)
     result = value.program.temporary(op, _without(value.shape, axes), value.dtype)
 
     def update(point: Point) -> Stmt:
@@ -104,26 +190,26 @@ def _in_input_order(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> Ar
     return result
 
 
-def _compensated_sum(value: ArrayValue, axes: Sequence[int]) -> ArrayValue:
-    """Kahan summation over short runs, so that the error does not grow with the number of terms.
+def _sum_of_runs(value: ArrayValue, axes: Sequence[int]) -> ArrayValue:
+    """A float64 sum whose error does not grow with the number of terms.
 
     for each run along one of `axes`:
         partial = the pairwise sum of the run
-        error += (total - (total + partial)) + partial
+        error += (total - (total + partial)) + partial      Kahan's compensation, for float64 terms only
         total += partial
     result = total + error
     """
-    program, shape, dtype = value.program, value.shape, value.dtype
-    result = program.temporary("add", _without(shape, axes), dtype)
-    # Each point of the axes before the first reduced one has its own scratch, so they can run in parallel.
+    program, shape = value.program, value.shape
     first, along = axes[0], _run_axis(value, axes)
-    buffers = [new_buffer(name, ir_type(dtype), result.shape[first:]) for name in ("total", "error")]
-    total, error = (ArrayValue(program, buffer.shape, dtype, buffer) for buffer in buffers)
+    total = program.temporary("total", _without(shape, axes), _FLOAT64)
+    error = program.temporary("error", total.shape, _FLOAT64) if value.dtype == _FLOAT64 else None
 
     def add_run(outer: Point, start: Index, length: int) -> Stmt:
         def update(inner: Point) -> Stmt:
-            partial = _pairwise("add", [value.at((*outer, start + k, *inner)) for k in range(length)])
-            at = _without((*outer, start, *inner), axes)[first:]
+            partial = pairwise("add", [value.at((*outer, start + k, *inner)) for k in range(length)])
+            at = _without((*outer, start, *inner), axes)
+            if error is None:
+                return _accumulate(total, at, "add", cast(ir_type(_FLOAT64), partial))
             rounded = binary("add", total.at(at), partial)
             lost = binary("add", binary("sub", total.at(at), rounded), partial)
             return seq([_accumulate(error, at, "add", lost), store(total, at, rounded)])
@@ -139,19 +225,25 @@ def _compensated_sum(value: ArrayValue, axes: Sequence[int]) -> ArrayValue:
             return seq([whole, add_run(outer, done, left.value)])
         return seq([whole, _loops([left], lambda p: add_run(outer, done + p[0], 1))])
 
+    def add_all(outer: Point) -> Stmt:
+        def clear(inner: Point) -> Stmt:
+            return seq(
+                [store(each, outer + inner, neutral("add", _FLOAT64)) for each in (total, error) if each]
+            )
+
+        return seq(
+            [_loops(total.shape[first:], clear), _loops(shape[first:along], lambda p: add_line(outer + p))]
+        )
+
     def corrected(at: Point) -> Expr:
+        assert error
         # Once the total is infinite, the error is NaN.
         return select(
             unary("isfinite", total.at(at)), binary("add", total.at(at), error.at(at)), total.at(at)
         )
 
-    def add_all(outer: Point) -> Stmt:
-        lines = _loops(shape[first:along], lambda p: add_line(outer + p))
-        body = seq([lines, _loops(total.shape, lambda p: store(result, outer + p, corrected(p)))])
-        return Allocate(total.buffer, Allocate(error.buffer, body, "zeros"), "zeros")
-
     program.emit(block("add", shape[:first], add_all))
-    return result
+    return program.stage("add", total.shape, _FLOAT64, corrected) if error else total
 
 
 def _run_axis(value: ArrayValue, axes: Sequence[int]) -> int:
@@ -160,36 +252,41 @@ def _run_axis(value: ArrayValue, axes: Sequence[int]) -> int:
     return next(long, axes[-1]) if len(axes) > 1 else axes[0]
 
 
-def _pairwise(op: Reduction, terms: Sequence[Expr]) -> Expr:
-    return binary(op, _pairwise(op, terms[::2]), _pairwise(op, terms[1::2])) if len(terms) > 1 else terms[0]
-
-
 def _loops(extents: Sequence[Index], body: Callable[[Point], Stmt]) -> Stmt:
     variables = [IndexVar(f"k{axis}") for axis in range(len(extents))]
     return loop_nest(variables, extents, body(tuple(var.index for var in variables)))
 
 
-def _split_into_lanes(value: ArrayValue, op: Reduction, lanes: int) -> ArrayValue:
-    """The last axis as rows of `lanes` elements, the last row filled up with the neutral element."""
-    *leading, length = value.shape
+def _axis_for_lanes(value: ArrayValue, axes: Sequence[int]) -> int | None:
+    """The innermost axis that is long, if it is reduced and those after it do not fill a vector."""
+    guards = value.program.guards
+    for axis in reversed(range(value.ndim)):
+        if not guards.prefers(lt(product(value.shape[axis + 1 :]), SHORT_AXIS)):
+            break
+        if axis in axes and not guards.prefers(le(value.shape[axis], WRITTEN_OUT)):
+            return axis
+    return None
+
+
+def _split_into_lanes(value: ArrayValue, op: Reduction, axis: int) -> ArrayValue:
+    """With `axis` as rows of lanes, the last row filled up with the neutral element."""
+    length, lanes = value.shape[axis], LANE_BYTES // value.dtype.itemsize
 
     def formula(point: Point) -> Expr:
-        position = point[-2] * lanes + point[-1]
-        return select(lt(position, length), value.at((*point[:-2], position)), neutral(op, value.dtype))
+        position = point[axis] * lanes + point[axis + 1]
+        term = value.at((*point[:axis], position, *point[axis + 2 :]))
+        return select(lt(position, length), term, neutral(op, value.dtype))
 
-    shape = (*leading, ceil_div(length, lanes), as_index(lanes))
+    shape = (*value.shape[:axis], ceil_div(length, lanes), as_index(lanes), *value.shape[axis + 1 :])
     return value.program.stage("lanes", shape, value.dtype, formula)
 
 
-def _combine_lanes(value: ArrayValue, op: Reduction) -> ArrayValue:
-    """Reduces the last axis. Floats go in pairs, which rounds least; LLVM regroups the rest by itself."""
-    if value.dtype.kind != "f":
-        return _one_result_at_a_time(value, op, [value.ndim - 1])
-
+def _combine_lanes(value: ArrayValue, op: Reduction, axis: int) -> ArrayValue:
     def formula(point: Point) -> Expr:
-        return _pairwise(op, [value.at((*point, as_index(lane))) for lane in range(value.shape[-1].constant)])
+        lanes = map(as_index, range(value.shape[axis].constant))
+        return pairwise(op, [value.at((*point[:axis], lane, *point[axis:])) for lane in lanes])
 
-    return value.program.stage(op, value.shape[:-1], value.dtype, formula)
+    return value.program.stage(op, _without(value.shape, [axis]), value.dtype, formula)
 
 
 def _accumulate(result: ArrayValue, point: Sequence[Index], op: Reduction, term: Expr) -> Stmt:
@@ -199,6 +296,4 @@ def _accumulate(result: ArrayValue, point: Sequence[Index], op: Reduction, term:
 
 
 def neutral(op: Reduction, dtype: NumpyType) -> Expr:
-    kind = ir_type(dtype)
-    least, most = (-math.inf, math.inf) if kind.kind == "float" else kind.limits
-    return const(kind, {"add": 0, "mul": 1, "min": most, "max": least}[op])
+    return reductions.neutral(op, ir_type(dtype))

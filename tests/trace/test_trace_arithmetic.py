@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jittir
-from jittir.trace.reductions import FEW_TERMS, LONG_ROW
+from jittir.trace.reductions import FEW_TERMS, WRITTEN_OUT
 from jittir.trace.ufuncs import ELEMENTWISE
 from tests.support.jitted import ramp
 from tests.trace.numpy_oracle import DYNAMIC, NUMBERS, ROUNDS, agree, awkward, cases, function_of
@@ -137,16 +137,16 @@ def test_a_float_exponent_is_a_run_time_value():
     assert gamma.compilations == 1
 
 
-@pytest.mark.parametrize("first", [5, LONG_ROW + 5])
+@pytest.mark.parametrize("first", [5, WRITTEN_OUT + 5])
 def test_one_reduction_kernel_serves_every_length(first):
     jitted = jittir.jit(lambda x: (x.sum(1), x.max(), x.min(0)), dynamic=True)
-    for length in (first, 1, 15, 16, 17, LONG_ROW - 1, LONG_ROW, 1000):
+    for length in (first, 1, 15, 16, 17, WRITTEN_OUT - 1, WRITTEN_OUT, 1000):
         agree(jitted, np.random.default_rng(length).integers(-99, 99, (3, length), "i1"), compiled=True)
     assert jitted.compilations == 1
 
 
 @pytest.mark.parametrize(
-    "length", [FEW_TERMS // 4, FEW_TERMS // 4 + 1, LONG_ROW, FEW_TERMS, FEW_TERMS + 1, 100_001]
+    "length", [FEW_TERMS // 4, FEW_TERMS // 4 + 1, WRITTEN_OUT, FEW_TERMS, FEW_TERMS + 1, 100_001]
 )
 def test_float_sums_meet_their_tolerance(length):
     x = np.random.default_rng(length).random((2, length), np.float32) + 100

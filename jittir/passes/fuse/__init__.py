@@ -223,13 +223,13 @@ class _Fusion:
         used = frozenset().union(*[site.facts.expanded(index).free for index in site.load.indices])
         if typical.trips([loop for loop in self._loops_of(site) if loop.var not in used]) >= often:
             return True
-        # A sliding window reads an inlined pad cheaply, but would repeat the strided reads of a transpose.
+        if typical.trips(self._loops_of(site)) < often * size:
+            return False
+        # A sliding window would repeat the tests of a pad for each term, or the strided reads of a transpose.
         loads = [load for load in loads_of(stage.value) if load.indices]
         transposes = any(not stage.axes[-1].free <= load.indices[-1].free for load in loads if stage.axes)
-        return (
-            transposes
-            and typical.trips(self._loops_of(site)) >= often * size
-            and not self._known_in_bounds[site.position]
+        return bool(stage.value.traits & Trait.TEST) or (
+            transposes and not self._known_in_bounds[site.position]
         )
 
     def _keep(self, stage: Stage, reason: str) -> bool:

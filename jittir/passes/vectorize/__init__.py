@@ -13,8 +13,10 @@ from contextlib import suppress
 
 from jittir.analysis.dependence import INDEPENDENT
 from jittir.analysis.nests import is_dense_along, step_along
+from jittir.analysis.reductions import as_accumulation
 from jittir.arith.facts import Facts
 from jittir.arith.scope import map_in_scope
+from jittir.cost.estimate import Estimate
 from jittir.cost.machine import CHUNK_BYTES
 from jittir.cost.tuning import Tuning
 from jittir.ir.expr import Load, Var
@@ -26,6 +28,7 @@ from jittir.ir.traverse import loads_of, walk_statements
 from jittir.options import Options
 from jittir.passes.vectorize.loops import pack_tile, unroll_factor, vector_loop
 from jittir.passes.vectorize.pack import Packer
+from jittir.passes.vectorize.reductions import vector_reduction
 from jittir.passes.vectorize.resampling import PlannedLoop, planned_loop
 from jittir.passes.vectorize.tile import Addresses, NotVectorizable, cells_of
 
@@ -42,10 +45,9 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
             return stmt
         is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
         if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
+            vector_bytes = _accumulator_bytes(stmt, options) or _tile_vector_bytes(options)
             with suppress(NotVectorizable):
-                return pack_tile(
-                    cells, Packer(Addresses(None), {}, facts, _tile_vector_bytes(options), options)
-                )
+                return pack_tile(cells, Packer(Addresses(None), {}, facts, vector_bytes, options))
         if not isinstance(stmt, For):
             return map_in_scope(stmt, facts, visit)
         may_plan = stmt.annotations.get(INDEPENDENT) and not (
@@ -77,10 +79,14 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         if options.overlapping:
             raise NotVectorizable("the arguments overlap")
         if not loop.annotations.get(INDEPENDENT):
-            raise NotVectorizable("an iteration may depend on an earlier one")
+            return vector_reduction(loop, facts, options)
         if loop.traits & Trait.VECTOR:
             raise NotVectorizable("it already holds vectors")
         if cells_of(loop.body) is None and loop.body.traits & Trait.LOOP:
+            if _is_dense(loop) and Estimate(facts).trips([loop]) >= options.tuning.short_axis:
+                # As in a filter: neighbouring outputs read neighbours, and no lanes are left to combine.
+                with suppress(NotVectorizable):
+                    return along(loop, facts)
             # The inner loops go first. Only if none becomes vectors is this one tried.
             inner = map_in_scope(loop, facts, visit)
             if not inner.traits & Trait.VECTOR:
@@ -109,9 +115,32 @@ def _loop_vector_bytes(loop: For, facts: Facts, options: Options) -> int:
     native, tuning = options.machine.vector_bytes, options.tuning
     if _needs_shuffles(loop) or _copies_a_short_row(loop, facts, tuning):
         return _tile_vector_bytes(options)
+    if accumulator := _accumulator_bytes(loop, options):
+        return accumulator
     # Weights that do not fit the registers are reloaded in each step, so a step covers several registers.
     wide = tuning.accumulators * native
     return wide if _has_many_weights(loop, facts, 2 * wide, tuning) else native
+
+
+def _accumulator_bytes(loop: Stmt, options: Options) -> int | None:
+    """For a dense loop of reductions. Accumulators that are wider than the terms take two registers."""
+    if not isinstance(loop, For) or not _is_dense(loop):
+        return None
+    updates = [update for stmt in walk_statements(loop.body) if (update := as_accumulation(stmt))]
+    sizes = [
+        (load.dtype.itemsize, update.cell.dtype.itemsize)
+        for update in updates
+        for load in loads_of(update.term)
+        if loop.var in load.free
+    ]
+    return options.machine.vector_bytes * (1 + any(term < cell for term, cell in sizes)) if sizes else None
+
+
+def _is_dense(loop: For) -> bool:
+    stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
+    return all(step_along(store, loop.var) == 1 for store in stores) and all(
+        is_dense_along(load, loop.var) for load in loads_of(loop.body)
+    )
 
 
 def _needs_shuffles(loop: For) -> bool:
