@@ -22,7 +22,7 @@ from jittir.ir.index import (
 )
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt
-from jittir.ir.traverse import substatements
+from jittir.ir.traverse import substatements, substitute
 
 TYPICAL_SIZE = 1000
 """The guess for a symbolic size: about the side of an image."""
@@ -75,6 +75,8 @@ class Estimate:
                 return (self.of(loop.start) + self.of(loop.stop) - 1) // 2
             case IndexVar() if (definition := self._facts.expanded(atom.index)).atom is not atom:
                 return self.of(definition)
+            case Widen() if (computed := self._from_sizes(atom)) is not None:
+                return computed
             case IndexVar() | Widen() | ToAlignment():
                 low, high = self._facts.bounds(as_index(atom))
                 return max(low, min(TYPICAL_SIZE if low >= 0 else TYPICAL_OFFSET, high))
@@ -88,6 +90,13 @@ class Estimate:
                 return self.of(index)
             case _:
                 assert_never(atom)
+
+    def _from_sizes(self, atom: Widen) -> int | None:
+        """The value of an integer that comes from the sizes by way of floats, as a number of taps does."""
+        sizes = [name for name in atom.free if isinstance(name, IndexVar)]
+        if len(sizes) < len(atom.free):
+            return None
+        return substitute(as_index(atom), {size: as_index(self._of_atom(size)) for size in sizes}).value
 
 
 def typical_trips(stmt: Stmt, facts: Facts) -> int:

@@ -54,6 +54,8 @@ class Tuning:
     # Temporaries.
     min_shared_bytes: int = 256
     """A smaller temporary may end up in registers, which sharing its storage would prevent."""
+    max_unread_rows: int = 2
+    """A stage is not trimmed to save only so many rows, such as those that a stride leaves at its end."""
     min_loop_local_elements: int = 8
     """A loop that allocates is not vectorized, so a temporary moves no further in once it is this small."""
     stack_bytes: int = 96 << 10

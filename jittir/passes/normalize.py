@@ -11,21 +11,25 @@ through a view of a strided parameter names the parameter itself, so it cannot r
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import takewhile
 from math import inf
 
 from jittir.analysis.canonical import normalized
+from jittir.analysis.sequence import flatten, unflatten
+from jittir.arith.facts import Facts
+from jittir.arith.scope import children_in_scope, may_trap
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import ONE, ZERO, Checked, Index, IndexVar, as_index, coefficient_of
+from jittir.ir.index import ONE, ZERO, Checked, FloorDiv, Index, IndexVar, as_index, coefficient_of
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import Assert, Assume, Store
-from jittir.ir.traverse import loads_of, rewrite, walk
+from jittir.ir.stmt import PASS, Assert, Assume, For, Let, Seq, Stmt, Store, seq
+from jittir.ir.traverse import loads_of, replace_nodes, rewrite, walk, walk_statements
 from jittir.options import Options
 
 
 def normalize(func: PrimFunc, options: Options) -> PrimFunc:
-    body = normalized(func.body, _as_assertion if options.check_assumptions else None)
+    body = normalized(_with_named_sizes(func), _as_assertion if options.check_assumptions else None)
     strided = {buffer.storage: buffer for buffer in func.buffers if buffer.strides is not None}
 
     def through_owner(node: Node) -> Node | None:
@@ -40,6 +44,35 @@ def normalize(func: PrimFunc, options: Options) -> PrimFunc:
         return replace(node, buffer=owner, indices=_indices_at(owner, view.byte_offset(node.indices)))
 
     return func.with_body(rewrite(body, through_owner) if strided else body)
+
+
+def _with_named_sizes(func: PrimFunc) -> Stmt:
+    """Binds each size such as `256 * w // h` once, after the leading assertions that make it safe.
+
+    A let before every loop over it would take the nests apart, and hide that a loop covers a whole axis.
+    """
+    stops = [stmt.stop for stmt in walk_statements(func.body) if isinstance(stmt, For)]
+    quotients = {
+        node: None
+        for stop in stops
+        for node in walk(stop, Trait.TRAP)
+        if isinstance(node, FloorDiv) and node.divisor.terms and not node.traits & Trait.LOAD
+    }
+    if not quotients:
+        return func.body
+    allocations, statements = flatten(func.body)
+    checks = list(takewhile(lambda s: isinstance(s, Assert) and not s.traits & Trait.LOAD, statements))
+    facts = children_in_scope(Seq((*checks, PASS)), Facts.at_entry(func))[-1][1]
+    safe = [each for each in quotients if each.free <= func.body.free and not may_trap(each, facts)]
+    sizes = {quotient: IndexVar("size") for quotient in safe}
+    if not sizes:
+        return func.body
+    names = {quotient: size.index for quotient, size in sizes.items()}
+    body = unflatten(allocations, statements[len(checks) :])
+    body = replace_nodes(body, {**names, **{buffer: buffer for buffer in func.buffers}})
+    for quotient, size in sizes.items():
+        body = Let(size, as_index(quotient), body)
+    return seq([*checks, body])
 
 
 def _indices_at(owner: Buffer, offset: Index) -> tuple[Index, ...]:

@@ -34,6 +34,7 @@ from jittir.passes.share_storage import share_storage
 from jittir.passes.shrink_temporaries import shrink_temporaries
 from jittir.passes.simplify import simplify
 from jittir.passes.split_divisions import split_divisions
+from jittir.passes.trim_stages import trim_stages
 from jittir.passes.vectorize import vectorize
 from jittir.support.stack import deep_recursion
 
@@ -90,6 +91,7 @@ PIPELINE = (
     Pass(fuse, lambda options: options.fuse and not options.overlapping, (normalize,)),
     Pass(blocks_to_opaque),
     Pass(simplify),
+    Pass(trim_stages, lambda options: options.fuse and not options.overlapping, (*_LOOPS, simplify)),
     Pass(join_reductions, lambda options: options.fuse and not options.overlapping, _LOOPS),
     Pass(shrink_temporaries, needs=_LOOPS),
     Pass(compute_in_strips, lambda options: options.strips and not options.overlapping, (*_LOOPS, simplify)),
