@@ -49,8 +49,12 @@ def cleared(buffer: Buffer) -> Stmt:
 
 def is_marked_in_bounds(stmt: Stmt) -> bool:
     """Whether a front end has promised that this loop nest cannot trap."""
+    return is_marked(stmt, IN_BOUNDS)
+
+
+def is_marked(stmt: Stmt, annotation: str) -> bool:
     body = perfect_nest(stmt)[1]
-    return isinstance(body, Block) and body.annotations.get(IN_BOUNDS) is True
+    return isinstance(body, Block) and body.annotations.get(annotation) is True
 
 
 def marked_in_bounds(nest: Stmt) -> Stmt:

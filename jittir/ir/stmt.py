@@ -40,6 +40,9 @@ class Attributes(NamedTuple):
 
 NO_ATTRIBUTES = Attributes()
 
+STORED = "stored"
+"""A block annotation: the stage exists for its order in memory, so it is not to be inlined."""
+
 IN_BOUNDS = "in_bounds"
 """A block annotation: the front end promises that the block cannot trap, so fusion may skip parts of it.
 

@@ -10,18 +10,17 @@ So the work and the scratch follow the size of the box, and not that of the imag
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from jittir.ir.dtype import INT32
 from jittir.ir.expr import Expr
-from jittir.ir.index import ONE, Index, IndexVar, as_index
-from jittir.ir.logic import all_of, in_range, maximum, select
-from jittir.ir.stmt import Assert, For, Let, seq
+from jittir.ir.index import ONE, ZERO, Index, as_index
+from jittir.ir.logic import TRUE, all_of, in_range, maximum, select
+from jittir.ir.stmt import Assert
 from jittir.ops.resampling.arithmetic import Number, double
 from jittir.ops.resampling.separable import Span, element
 from jittir.trace.borders import Border
-from jittir.trace.program import ArrayValue, Formula, Point, Program, block, store
+from jittir.trace.program import ArrayValue, Formula, Point, block, store
 
 _MAX_COORDINATE = 1 << 28
 """The tables hold int32 indices, which must reach past both ends of a box by the filter's width."""
@@ -68,26 +67,20 @@ def resize_boxes(
     border: str | Formula,
 ) -> ArrayValue:
     """`boxes` has a row of starts and stops for each result. `border` is a mode, or a formula for fills."""
-    program, which = value.program, IndexVar("box")
-    body = Program()
-    body.guards = program.guards
-    spans, lets = [], {}
+    program = value.program
+    shape = [sizes.get(axis, extent) for axis, extent in enumerate(value.shape)]
+    result = program.temporary("boxes", (boxes.shape[0], *shape), value.dtype)
+    which, spans = program.open_loop(boxes.shape[0], key=result).var.index, []
     for k, (axis, size) in enumerate(sizes.items()):
-        start, stop = (element(boxes, which.index, as_index(end)) for end in (k, len(sizes) + k))
-        origin, extent = IndexVar("origin"), IndexVar("extent")
-        span = Span(axis, size, *resampler.bounds(start, stop), origin.index, maximum(extent.index, ONE))
-        low, high = _window(span, resampler.reach(span.scale), double(value.shape[axis]))
-        lets |= {origin: low.to(INT32).index, extent: (high - low).to(INT32).index}
-        spans.append(span)
-    resized = resampler.apply(_cut(replace(value, program=body), spans, border), spans)
-    result = program.temporary("boxes", (boxes.shape[0], *resized.shape), value.dtype)
-    copy = block(
-        "boxes", resized.shape, lambda point: store(result, (which.index, *point), resized.at(point))
-    )
-    statement = body.allocated([seq(body.live_statements(copy.free)), copy])
-    for var, bound in lets.items():
-        statement = Let(var, bound, statement)
-    program.emit(For(which, boxes.shape[0], statement))
+        start, stop = (element(boxes, which, as_index(end)) for end in (k, len(sizes) + k))
+        span = Span(axis, size, *resampler.bounds(start, stop), ZERO, value.shape[axis])
+        low, high = _window(span, resampler.reach(span.scale), double(span.extent))
+        origin = program.let("origin", low.to(INT32).index, ZERO, lambda _: TRUE)
+        extent = program.let("extent", (high - low).to(INT32).index, span.extent, lambda _: TRUE)
+        spans.append(span._replace(origin=origin, extent=maximum(extent, ONE)))
+    resized = resampler.apply(_cut(value, spans, border), spans)
+    program.emit(block("boxes", shape, lambda point: store(result, (which, *point), resized.at(point))))
+    program.close_loop()
     return result
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from jittir.ir.dtype import FLOAT32, FLOAT64, INT32, DType
@@ -11,6 +12,7 @@ from jittir.ir.index import ZERO, Index
 from jittir.ir.logic import all_of, le
 from jittir.ir.values import const
 from jittir.ops.resampling.arithmetic import Number, double
+from jittir.ops.resampling.bands import in_bands
 from jittir.ops.resampling.separable import (
     Span,
     Taps,
@@ -100,16 +102,16 @@ def normalised_taps(
 
     first, count = tap_windows(program, span, reach * 2 + chosen.spare_taps, lowest)
 
-    def raw_weight(i: Index, k: Index) -> Number:
+    def raw_weight(k: Index, i: Index) -> Number:
         pixel = element(first, i).to(FLOAT64) + double(span.origin) + double(k)
         is_reached = all_of([pixel >= lowest(i), pixel < (span.centre(i) + reach + 0.5).floor()])
         return chosen.weight(pixel - span.centre(i) + 0.5, span.scale).where(is_reached, 0)
 
-    raw = stage(program, "filter", (span.size, count), FLOAT64, raw_weight)
-    total = summed(program, "filter_sum", [span.size], count, double(ZERO), lambda i, k: element(raw, *i, k))
+    raw = stage(program, "filter", (count, span.size), FLOAT64, raw_weight)
+    total = summed(program, "filter_sum", [span.size], count, double(ZERO), lambda i, k: element(raw, k, *i))
 
-    def weight(i: Index, k: Index) -> Number:
-        return quantised(element(raw, i, k) / element(total, i).where(element(total, i).differs_from(0), 1))
+    def weight(k: Index, i: Index) -> Number:
+        return quantised(element(raw, k, i) / element(total, i).where(element(total, i).differs_from(0), 1))
 
     return Taps(span.axis, first, stage(program, "weights", raw.shape, dtype, weight))
 
@@ -136,13 +138,20 @@ def needs_float64(value: ArrayValue, sizes: Mapping[int, Index]) -> bool:
 def filtered(value: ArrayValue, spans: Sequence[Span], chosen: Filter, in_float64: bool) -> ArrayValue:
     """Outer axes go first: their passes read whole vectors, and leave less for the innermost to gather."""
     dtype, zero = value.dtype, Number(const(FLOAT64 if in_float64 else FLOAT32, 0))
-    for span in sorted(spans, key=lambda span: span.axis):
-        taps = normalised_taps(value.program, span, chosen, zero.expr.dtype, lambda weight: weight)
+    spans = sorted(spans, key=lambda span: span.axis)
+    axes = [span.axis for span in spans]
+    tables = [normalised_taps(value.program, span, chosen, zero.expr.dtype, lambda w: w) for span in spans]
+
+    def one_pass(span: Span, taps: Taps, source: ArrayValue) -> ArrayValue:
         if dtype.itemsize == 1:
-            value = weighted_sum(value, taps, zero, lambda pixel, weight, _: pixel * weight)
+            total = weighted_sum(source, taps, zero, lambda pixel, weight, _: pixel * weight)
         else:
-            value = _sum_of_differences(value, span, taps, zero, may_be_nan=dtype.kind == "f")
-    return rounded(value, dtype)
+            total = _sum_of_differences(source, span, taps, zero, may_be_nan=dtype.kind == "f")
+        return rounded(total, dtype) if span is spans[-1] else total
+
+    for span, taps in zip(spans, tables, strict=True):
+        value = in_bands(value, span.axis, axes, partial(one_pass, span, taps))
+    return value
 
 
 def _sum_of_differences(

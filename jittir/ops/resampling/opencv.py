@@ -16,6 +16,7 @@ from jittir.ir.index import Index, as_index
 from jittir.ir.logic import all_of, eq, le
 from jittir.ir.values import const
 from jittir.ops.resampling.arithmetic import Number, double
+from jittir.ops.resampling.bands import in_bands
 from jittir.ops.resampling.separable import (
     Span,
     Taps,
@@ -163,13 +164,15 @@ def block_means(value: ArrayValue, spans: Sequence[Span], block: Sequence[int]) 
 
 def area(value: ArrayValue, spans: Sequence[Span], zooms: Sequence[Number]) -> ArrayValue:
     """INTER_AREA for an image that grows along neither axis: float32 sums, across and then down."""
-    result = value
-    for span, zoom in zip(spans[::-1], zooms[::-1], strict=True):
-        taps = _area_taps(value.program, span, 1 / zoom)
-        result = weighted_sum(
-            result, taps, Number(const(FLOAT32, 0)), lambda pixel, weight, _: pixel * weight
-        )
-    return rounded(result, value.dtype)
+    down, across = (
+        _area_taps(value.program, span, 1 / zoom) for span, zoom in zip(spans, zooms, strict=True)
+    )
+
+    def one_pass(taps: Taps, source: ArrayValue) -> ArrayValue:
+        return weighted_sum(source, taps, Number(const(FLOAT32, 0)), lambda pixel, weight, _: pixel * weight)
+
+    wide = in_bands(value, across.axis, (down.axis, across.axis), partial(one_pass, across))
+    return rounded(one_pass(down, wide), value.dtype)
 
 
 def _area_taps(program: Program, span: Span, scale: Number) -> Taps:
@@ -177,7 +180,7 @@ def _area_taps(program: Program, span: Span, scale: Number) -> Taps:
         program, span, scale + 1, lambda i: (double(i) * scale).floor() + double(span.origin)
     )
 
-    def weight(i: Index, k: Index) -> Number:
+    def weight(k: Index, i: Index) -> Number:
         pixel, start = element(first, i).to(FLOAT64) + double(k), double(i) * scale
         stop, footprint = start + scale, scale.min(double(span.extent) - start)
         # The pixels from `whole` up to `last` are covered whole, and one on each side may be in part.
@@ -188,4 +191,4 @@ def _area_taps(program: Program, span: Span, scale: Number) -> Taps:
         before_last = scale.like(1).where(pixel >= whole, head.where(pixel.equals(whole - 1), 0))
         return before_last.where(pixel < last, tail.where(pixel.equals(last), 0)) / footprint
 
-    return Taps(span.axis, first, stage(program, "weights", (span.size, count), FLOAT32, weight))
+    return Taps(span.axis, first, stage(program, "weights", (count, span.size), FLOAT32, weight))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from jittir.ir.logic import all_of, gt
 from jittir.ir.stmt import For
 from jittir.ir.values import const
 from jittir.ops.resampling.arithmetic import Number
+from jittir.ops.resampling.bands import in_bands
 from jittir.ops.resampling.filters import KERNELS, Filter, normalised_taps, sinc, stretched
-from jittir.ops.resampling.separable import Span, element, picked, stage, weighted_sum
+from jittir.ops.resampling.separable import Span, Taps, element, picked, stage, weighted_sum
 from jittir.trace.dtypes import ir_type
 from jittir.trace.program import ArrayValue, Program, store
 
@@ -53,16 +55,17 @@ def goes_down_first(source: Sequence[Index], target: Sequence[Index]) -> Expr:
 
 def filtered(value: ArrayValue, spans: Sequence[Span], chosen: Filter) -> ArrayValue:
     """A pass for each of `spans`, in their order."""
-    for span in spans:
-        value = _fixed_point_pass(value, span, chosen)
+    axes = [span.axis for span in spans]
+    for taps in [normalised_taps(value.program, span, chosen, INT32, _quantised) for span in spans]:
+        value = in_bands(value, taps.axis, axes, partial(_fixed_point_pass, taps))
     return value
 
 
-def _fixed_point_pass(value: ArrayValue, span: Span, chosen: Filter) -> ArrayValue:
-    def quantised(weight: Number) -> Number:
-        return weight * (1 << _WEIGHT_BITS) + weight.like(-0.5).where(weight < 0, 0.5)
+def _quantised(weight: Number) -> Number:
+    return weight * (1 << _WEIGHT_BITS) + weight.like(-0.5).where(weight < 0, 0.5)
 
-    taps = normalised_taps(value.program, span, chosen, INT32, quantised)
+
+def _fixed_point_pass(taps: Taps, value: ArrayValue) -> ArrayValue:
     half = Number(const(INT32, 1 << (_WEIGHT_BITS - 1)))
     total = weighted_sum(value, taps, half, lambda pixel, weight, _: pixel * weight)
 

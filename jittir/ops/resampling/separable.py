@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jittir.ir.dtype import INT32, DType
-from jittir.ir.index import ONE, Index
-from jittir.ir.logic import maximum, minimum
-from jittir.ir.stmt import Stmt
+from jittir.ir.index import ONE, Index, IndexVar
+from jittir.ir.logic import TRUE, maximum, minimum
+from jittir.ir.node import Trait
+from jittir.ir.stmt import For, Stmt, seq
 from jittir.ops.resampling.arithmetic import Number, double
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.movement import replaced
@@ -48,7 +49,7 @@ class Span(NamedTuple):
 
 
 class Taps(NamedTuple):
-    """Output `i` is the sum over `k` of `weights[i, k]` times the input at `first[i] + k`."""
+    """Output `i` is the sum over `k` of `weights[k, i]` times the input at `first[i] + k`."""
 
     axis: int
     first: ArrayValue
@@ -75,15 +76,13 @@ def summed(
     term: Callable[[Point, Index], Number],
 ) -> ArrayValue:
     """At each point, `initial` plus `term(point, k)` for each `k` below `count`, added in order."""
-    total = program.temporary(name, shape, np.dtype(str(initial.expr.dtype)))
+    total, k = program.temporary(name, shape, np.dtype(str(initial.expr.dtype))), IndexVar("tap")
 
-    def update(point: Point) -> Stmt:
-        return store(total, point[:-1], (element(total, *point[:-1]) + term(point[:-1], point[-1])).expr)
+    def body(point: Point) -> Stmt:
+        update = store(total, point, (element(total, *point) + term(point, k.index)).expr)
+        return seq([store(total, point, initial.expr), For(k, count, update)])
 
-    def init(point: Point) -> Stmt:
-        return store(total, point[:-1], initial.expr)
-
-    program.emit(block(name, (*shape, count), update, [len(shape)], init))
+    program.emit(block(name, shape, body))
     return total
 
 
@@ -95,7 +94,10 @@ def tap_windows(
     `lowest(i)` is the first pixel that output `i` needs. At the rim the taps slide inwards, so that every
     output has as many and none needs a test. The extra ones are to get weight 0.
     """
-    count = minimum(maximum(width.ceil().to(INT32).index, ONE), span.extent)
+    wanted = width.ceil().to(INT32).index
+    if wanted.traits & Trait.LOAD:
+        wanted = program.let("taps", wanted, ONE, lambda _: TRUE)
+    count = minimum(maximum(wanted, ONE), span.extent)
     sliding = span._replace(extent=span.extent - count + 1)
     return stage(program, "first_tap", [span.size], INT32, lambda i: sliding.position(lowest(i))), count
 
@@ -104,12 +106,14 @@ def weighted_sum(
     value: ArrayValue, taps: Taps, initial: Number, product: Callable[[Number, Number, Point], Number]
 ) -> ArrayValue:
     """One pass along `taps.axis`. `product` takes a pixel and its weight, and the point of the result."""
-    axis, (size, count) = taps.axis, taps.weights.shape
+    axis, (count, size) = taps.axis, taps.weights.shape
 
     def term(point: Point, k: Index) -> Number:
-        source = replaced(point, axis, element(taps.first, point[axis]).index + k)
+        # The table is in range already. The clamp shows that to the prover, so that no tap needs a check.
+        first = maximum(minimum(element(taps.first, point[axis]).index, value.shape[axis] - count), 0)
+        source = replaced(point, axis, first + k)
         pixel = element(value, *source).to(initial.expr.dtype)
-        return product(pixel, element(taps.weights, point[axis], k), point)
+        return product(pixel, element(taps.weights, k, point[axis]), point)
 
     return summed(value.program, "resample", replaced(value.shape, axis, size), count, initial, term)
 

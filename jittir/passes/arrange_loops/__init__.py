@@ -100,7 +100,7 @@ def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
         if all((steps := strides(load)).values()):
             moved, across = _dense_axes(load, steps, order[-1], short, tuning)
             order = [loop for loop in order if loop not in moved]
-            short = moved + short
+            short = short + moved
             if across is not None:
                 outer = [loop for loop in order[:-1] if loop is not across]
                 blocked = TransposingNest(across, order[-1], short, body, load, options).blocked(inside)

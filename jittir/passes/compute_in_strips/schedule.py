@@ -71,6 +71,14 @@ def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
         kept = _closed(kept, chain.sinks)
         if (most - saved(kept)) * tuning.minor_loop_ratio > most:
             continue
+        # A small table that runs along this loop would make the strips of all the others as long as its own.
+        small = [p for p in kept if traffic[p] * tuning.minor_loop_ratio <= most]
+        tables = [
+            p
+            for p in small
+            if _least_rows(p.nests[0], sweep.loops[p.nests[0]], tuning.strip_run_bytes) > least_rows[level]
+        ]
+        kept = _closed([p for p in kept if p not in tables], chain.sinks) or kept
         nests = [*chain.sinks, *[nest for producer in kept for nest in producer.nests]]
         least = max(_least_rows(nest, sweep.loops[nest], tuning.strip_run_bytes) for nest in nests)
         can_roll = least == 1 and not any(cut.is_rolling for cut in cuts)

@@ -17,7 +17,7 @@ from typing import Any
 from jittir.analysis.growth import choices_and_divisions, outgrows
 from jittir.analysis.in_place import sees_old_contents
 from jittir.analysis.sequence import flatten, unflatten
-from jittir.analysis.stages import Stage, as_stage, is_marked_in_bounds
+from jittir.analysis.stages import Stage, as_stage, is_marked, is_marked_in_bounds
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_trap, walk_in_scope
 from jittir.cost.estimate import Estimate
@@ -27,7 +27,7 @@ from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
-from jittir.ir.stmt import PASS, Allocate, Assume, Block, For, Seq, Stmt, Store
+from jittir.ir.stmt import PASS, STORED, Allocate, Assume, Block, For, Seq, Stmt, Store
 from jittir.ir.traverse import loads_of, map_children, map_substatements, walk, walk_statements
 from jittir.limits import MAX_FUSED_DEPTH, MAX_FUSED_INDEX_COMPLEXITY, MAX_FUSED_REPEATS, MAX_FUSED_SITES
 from jittir.options import Options
@@ -88,7 +88,7 @@ class _Fusion:
         self._allocations = allocations
         self._notes = notes
         self._temporaries: dict[Name, Buffer] = {a.buffer.storage: a.buffer for a in allocations}
-        self._stages = [as_stage(stmt) for stmt in statements]
+        self._stages = [None if is_marked(stmt, STORED) else as_stage(stmt) for stmt in statements]
         self._known_in_bounds = [is_marked_in_bounds(stmt) for stmt in statements]
         self._statements = [
             stage.as_loops() if stage and stage.unrolled else stmt

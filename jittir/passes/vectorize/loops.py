@@ -77,7 +77,9 @@ def vector_loop(loop: For, factor: int, facts: Facts, vector_bytes: int, options
     """`loop`, `factor` iterations at a time. Its iterations must be independent."""
     most = facts.bounds(loop.stop)[1]
     if most < factor:
-        factor = floor_power_of_two(most)
+        # A reduction takes a few whole vectors in one step, so that they share its loop and its weights.
+        is_whole = loop.stop.value and most * options.tuning.accumulators % factor == 0
+        factor = most if is_whole and loop.body.traits & Trait.LOOP else floor_power_of_two(most)
     if factor < 2:
         raise NotVectorizable("it is too short")
     inside = facts.inside(loop)
