@@ -81,7 +81,7 @@ def _optimized(module: Module, target: Target, options: Options) -> Iterator[tup
     with (
         _binding_for(target) as llvm,
         llvm.create_context() as context,
-        _target_machine(llvm, target, is_huge) as machine,
+        _target_machine(llvm, target, is_huge or module.is_glue) as machine,
         _prepared(llvm, context, machine, module.text, optimize) as parsed,
     ):
         yield machine, parsed

@@ -47,6 +47,8 @@ class Module:
     """False if LLVM's optimiser can be skipped, because its back end alone gives full speed."""
     tasks: tuple[str, ...] = ()
     """The internal functions that parallel loops became. With any, the module imports the thread pool."""
+    is_glue: bool = False
+    """Whether it only tests and calls, so that the back end's own optimisations are a waste of time too."""
 
 
 @deep_recursion()

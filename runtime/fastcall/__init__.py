@@ -55,7 +55,8 @@ def native_entry(
 def _compiled(function: str, cache: bool) -> bytes:
     """Remembered by its text, which is the same for kernels with the same signature."""
     target = resolve_target()
-    module = Module(f'target triple = "{target.triple}"\n{function}', _SYMBOL, (), worth_optimizing=False)
+    text = f'target triple = "{target.triple}"\n{function}'
+    module = Module(text, _SYMBOL, (), worth_optimizing=False, is_glue=True)
     return cached_object_code(module, target, Options(cache=cache))
 
 

@@ -23,6 +23,7 @@ class FieldOffset:
     """Of a float, a numpy scalar or a cell. A slice has three in a row."""
     TUPLE_ITEMS: Final = tuple.__basicsize__
     LIST_ITEMS: Final = 24
+    DICT_VERSION: Final = 24
     EXPORTER: Final = 64
     """The `obj` of a memoryview."""
     DATA: Final = 16
@@ -106,6 +107,16 @@ def _values_are_as_assumed() -> bool:
         and _read(_read(id(items) + FieldOffset.LIST_ITEMS)) == id(marker)
         and _read(id(view) + FieldOffset.EXPORTER) == id(view.obj)
     )
+
+
+@cache
+def dicts_have_versions() -> bool:
+    """Whether each change to a dict gives it a new version. From 3.13 on, some stores do not."""
+    sample, versions = {"key": 0}, set()
+    for value in range(3):
+        sample["key"] = value
+        versions.add(_read(id(sample) + FieldOffset.DICT_VERSION))
+    return sys.version_info < (3, 13) and len(versions) == 3
 
 
 def field_offset(kind: type, key: str | int) -> int | None:

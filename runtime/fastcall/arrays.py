@@ -24,7 +24,8 @@ _OWNER_DEPTH = 3
 def require_header(frame: EntryFrame, array: Value, buffer: Buffer, dtype: object, *, written: bool) -> None:
     """Check the rank, dtype and flags of an object that is known to be an array."""
     frame.require(frame.load(INT32, array, FieldOffset.RANK).eq(len(buffer.shape)))
-    frame.require(is_dtype(frame, frame.load(POINTER, array, FieldOffset.DTYPE), dtype))
+    with frame.unless_same(actual := frame.load(POINTER, array, FieldOffset.DTYPE), dtype):
+        frame.require(is_dtype(frame, actual, dtype))
     if wanted := (C_CONTIGUOUS if buffer.strides is None else 0) | (WRITEABLE if written else 0):
         tested = wanted | (WARNS_ON_WRITE if written else 0)
         frame.require((frame.load(INT32, array, FieldOffset.FLAGS) & tested).eq(wanted))

@@ -34,10 +34,7 @@ class EntryFrame:
         self.builder.enter(self._mismatch)
         fallback = self.load(POINTER, self._self, FieldOffset.TUPLE_ITEMS)
         self.builder.terminate(f"ret {self.call(POINTER, 'PyObject_Vectorcall', fallback, *passed)}")
-        # Unoptimized, it compiles in half the time and runs as fast.
-        header = (
-            f"define ptr @{symbol}({', '.join(map(str, (self._self, *passed)))}) nounwind noinline optnone {{"
-        )
+        header = f"define ptr @{symbol}({', '.join(map(str, (self._self, *passed)))}) nounwind {{"
         return "\n".join([header, self.builder.text(), "}", *self.builder.declarations.values(), ""])
 
     def require(self, condition: Value) -> None:
@@ -66,6 +63,15 @@ class EntryFrame:
             yield
         self.builder.jump(after)
         self.builder.enter(after)
+
+    @contextmanager
+    def unless_same(self, value: Value, expected: object) -> Iterator[None]:
+        """For the requirements on an object that are met anyway if it is `expected` itself."""
+        pending, self._pending = self._pending, None
+        with self.when(value.ne(self.known(expected))):
+            yield
+            self.settle()
+        self._pending = pending
 
     def known(self, value: object) -> Value:
         """A borrowed reference to an object that the entry keeps alive."""

@@ -51,7 +51,7 @@ from jittir.runtime.fastcall.description import (
 )
 from jittir.runtime.fastcall.duration import may_be_long
 from jittir.runtime.fastcall.frame import EntryFrame
-from jittir.runtime.fastcall.objects import fetch, require_equal, require_guard, unbox
+from jittir.runtime.fastcall.objects import fetch, require_guards, require_keywords, unbox
 from jittir.runtime.strides import with_chain
 
 KERNEL = "kernel"
@@ -109,10 +109,8 @@ class _Generator:
         frame.require(frame.keywords.compare("ne" if spec.keywords else "eq", frame.null))
         frame.settle()
         if spec.keywords:
-            require_equal(frame, frame.keywords, spec.keywords)
-            frame.settle()
-        for guard in spec.guards:
-            require_guard(frame, guard)
+            require_keywords(frame, spec.keywords)
+        require_guards(frame, spec.guards)
 
     def _match_objects(self) -> dict[int, Buffer]:
         """Check types and array headers, and unbox scalars. Gives the passed buffers, with their strides."""
@@ -255,12 +253,18 @@ class _Generator:
     def _run(self, arguments: list[Value], long: Value, fail: Callable[[int, int], object]) -> None:
         frame = self._frame
         details = frame.builder.stack_slot(8 * MAX_DETAILS, 8, "details")
-        thread = frame.builder.stack_slot(8, 8, "thread")
-        with frame.when(long):
-            frame.store(frame.call(POINTER, "PyEval_SaveThread"), thread)
-        code = frame.call(INT32, KERNEL, *arguments, details)
-        with frame.when(long):
-            frame.call_void("PyEval_RestoreThread", frame.load(POINTER, thread))
+        if long.literal is None:
+            saved = frame.builder.stack_slot(8, 8, "thread")
+            with frame.when(long):
+                frame.store(frame.call(POINTER, "PyEval_SaveThread"), saved)
+            code = frame.call(INT32, KERNEL, *arguments, details)
+            with frame.when(long):
+                frame.call_void("PyEval_RestoreThread", frame.load(POINTER, saved))
+        else:
+            thread = frame.call(POINTER, "PyEval_SaveThread") if long.literal else None
+            code = frame.call(INT32, KERNEL, *arguments, details)
+            if thread is not None:
+                frame.call_void("PyEval_RestoreThread", thread)
         with frame.when(code.ne(0)):
             self._fail(code, details, fail)
 

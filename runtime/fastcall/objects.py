@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import struct
-from typing import assert_never
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import filterfalse
+from typing import Any, assert_never
 
 import numpy as np
 
 from jittir.codegen.ssa import POINTER, Value
 from jittir.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, parse_dtype
-from jittir.runtime.fastcall.abi import FieldOffset
+from jittir.runtime.fastcall.abi import FieldOffset, dicts_have_versions
 from jittir.runtime.fastcall.description import (
     Argument,
     Cell,
@@ -36,6 +39,10 @@ from jittir.runtime.fastcall.frame import EntryFrame
 _UINT8 = DType("uint", 8)
 _MAX_COMPARED = 128
 """The most objects to compare for one guard, since each costs compile time."""
+_NEVER = (1 << 64) - 1
+"""A version that no dict has."""
+_SHARED_INTEGERS = range(-5, 257)
+"""CPython has one object for each of these. Another would only be a mismatch."""
 
 
 def fetch(frame: EntryFrame, source: Source) -> Value:
@@ -133,9 +140,49 @@ def _items(frame: EntryFrame, sequence: Value, kind: type, length: int) -> Value
     return frame.builder.offset(sequence, frame.integer(FieldOffset.TUPLE_ITEMS))
 
 
-def require_guard(frame: EntryFrame, guard: Guard) -> None:
+def require_guards(frame: EntryFrame, guards: Sequence[Guard]) -> None:
+    """Most guards are on globals and on the attributes of modules. One loop checks a table of those."""
+    if named := [guard for guard in guards if _is_on_a_name(guard)]:
+        _require_names(frame, named)
+    for guard in filterfalse(_is_on_a_name, guards):
+        _require_guard(frame, guard)
+
+
+def _is_on_a_name(guard: Guard) -> bool:
+    source = guard.source if isinstance(guard, Same | Missing) else None
+    return isinstance(source, Item) and type(source.mapping) is dict and type(source.key) is str
+
+
+def _require_names(frame: EntryFrame, guards: Sequence[Any]) -> None:
+    """A row has a dict, a key, the expected value or null, and the version at which the dict last passed."""
+    rows = [(g.source.mapping, g.source.key, g.expected if isinstance(g, Same) else None) for g in guards]
+    table = np.array([[*map(id, row), _NEVER] for row in rows], np.uint64)
+    table[[isinstance(guard, Missing) for guard in guards], 2] = 0
+    frame.objects.append(rows)  # The table has only their addresses.
+    builder, row = frame.builder, frame.builder.register(POINTER, "row")
+    first = frame.load(POINTER, frame.known(table), FieldOffset.DATA)
+    end = builder.offset(first, frame.integer(table.nbytes))
+    loop, done = builder.block("row", row), builder.block("rows")
+    frame.settle()
+    builder.jump(loop, first)
+    builder.enter(loop)
+    names = frame.load(POINTER, row)
+    version = frame.load(INT64, names, FieldOffset.DICT_VERSION)
+    with frame.when(version.ne(frame.load(INT64, row, 24))) if dicts_have_versions() else nullcontext():
+        found = frame.call(POINTER, "PyDict_GetItemWithError", names, frame.load(POINTER, row, 8))
+        frame.require(found.eq(frame.load(POINTER, row, 16)))
+        frame.settle()
+        frame.store(version, row, 24)
+    following = builder.offset(row, frame.integer(table.strides[0]))
+    builder.branch(following.ne(end), loop, done, following)
+    builder.enter(done)
+
+
+def _require_guard(frame: EntryFrame, guard: Guard) -> None:
     match guard:
         case Same(source, expected):
+            if isinstance(source, Field) and expected is not None:
+                source = Field(source.owner, source.offset)
             frame.require(_look_up(frame, source).eq(frame.known(expected)))
         case Equal(source, expected):
             require_equal(frame, fetch(frame, source), expected)
@@ -153,6 +200,14 @@ def require_guard(frame: EntryFrame, guard: Guard) -> None:
             assert_never(guard)
 
 
+def require_keywords(frame: EntryFrame, names: Sequence[str]) -> None:
+    """The call has keywords, and so a tuple of their names."""
+    frame.require(frame.load(INT64, frame.keywords, FieldOffset.LENGTH).eq(len(names)))
+    frame.settle()
+    for k, name in enumerate(names):
+        require_equal(frame, frame.load(POINTER, frame.keywords, FieldOffset.TUPLE_ITEMS + 8 * k), name)
+
+
 def require_equal(frame: EntryFrame, root: Value, expected_root: object) -> None:
     pending = [(root, expected_root)]
     for value, expected in pending:
@@ -163,16 +218,25 @@ def require_equal(frame: EntryFrame, root: Value, expected_root: object) -> None
             items = _items(frame, value, kind, len(expected))
             pending += [(frame.load(POINTER, items, 8 * k), item) for k, item in enumerate(expected)]
             continue
-        bits = _bits(expected)
-        if bits is None and kind not in (slice, int, str, bytes) and not isinstance(expected, np.dtype):
-            frame.require(value.eq(frame.known(expected)))
-            continue
-        frame.require_type(value, kind)
-        frame.settle()
         if isinstance(expected, slice):
+            frame.require_type(value, kind)
+            frame.settle()
             parts = enumerate((expected.start, expected.stop, expected.step))
             pending += [(frame.load(POINTER, value, FieldOffset.VALUE + 8 * k), part) for k, part in parts]
-        elif bits is not None:
+        else:
+            _require_equal_atom(frame, value, expected)
+
+
+def _require_equal_atom(frame: EntryFrame, value: Value, expected: object) -> None:
+    kind, bits = type(expected), _bits(expected)
+    has_twins = kind in (str, bytes) or (kind is int and expected not in _SHARED_INTEGERS)
+    if bits is None and not has_twins and not isinstance(expected, np.dtype):
+        frame.require(value.eq(frame.known(expected)))
+        return
+    with frame.unless_same(value, expected):
+        frame.require_type(value, kind)
+        frame.settle()
+        if bits is not None:
             stored = frame.load(DType("uint", 8 * len(bits)), value, FieldOffset.VALUE)
             frame.require(stored.eq(int.from_bytes(bits, "little")))
         elif isinstance(expected, np.dtype):
