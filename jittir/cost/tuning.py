@@ -76,16 +76,16 @@ class Tuning:
     """Sequences of addresses that a hardware prefetcher follows at once."""
     dense_run_bytes: int = 48
     """A run of this length uses most of a cache line, so reordering loops to lengthen it gains little."""
-    always_cached_rows: int = 64
-    """A transpose keeps a cache line of each input row in use. So many stay cached at any stride."""
-    max_cached_rows: int = 4096
-    """So many lines fill the smallest L2 cache, so a taller transpose goes through a scratch block."""
-    conflicting_stride: int = 512
-    """Rows that are a multiple of so many bytes apart fall into an eighth of the L1 cache's sets, or less."""
+    band_rows: int = 128
+    """A transpose keeps a cache line of so many input rows in use. Fewer shorten its runs of stores."""
+    block_row_bytes: int = 256
+    """Of each row of a band, in one block. A scratch block then fits the first cache."""
+    always_cached_rows: int = 16
+    """So many rows stay in the first cache at any stride, or cost too little to repay a copy."""
+    conflicting_stride: int = 1024
+    """Rows that are a multiple of so many bytes apart fall into four of the first cache's sets, or fewer."""
     narrow_row_bytes: int = 256
     """Shorter rows are used up in a few strips, before conflicts in the cache can cost much."""
-    scratch_rows: int = 128
-    """Rows of a scratch block, for vectors of up to 32 bytes. Each becomes an element of a run of stores."""
 
     # Unroll-and-jam of stencils.
     jammed_rows: int = 4

@@ -1,9 +1,9 @@
 """Blocks a transpose, so that each cache line that it loads is used in full.
 
-A transpose is cut into strips that fill registers, and goes through scratch memory if the cache needs it.
-A strip reads a little from every input row. That is fine while the lines stay cached until the next
-strip, but rows whose stride is a power of two all fall into a few cache sets, and very many rows do not
-fit at all. Then each block is first copied, row by row, to a scratch block with padded rows.
+The input is taken in bands of rows, and a band in strips of columns that fill registers. A strip reads a
+little from every row of its band, which is fine while those lines stay in the first cache until the next
+strip. But rows whose stride is a power of two all fall into a few cache sets. Then each block of a band is
+first copied, row by row, to a scratch block with padded rows.
 """
 
 from __future__ import annotations
@@ -11,19 +11,50 @@ from __future__ import annotations
 from dataclasses import dataclass
 from math import prod
 
+from jittir.analysis.dependence import INDEPENDENT
 from jittir.analysis.nests import rebuild_nest
 from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
+from jittir.arith.simplifier import simplify
 from jittir.cost.machine import CHUNK_BYTES
 from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import Expr, Load
-from jittir.ir.index import Index, IndexVar, as_index, ceil_div, coefficient_of
-from jittir.ir.logic import ge, minimum
-from jittir.ir.stmt import Allocate, For, Stmt, Store, branch, seq
+from jittir.ir.index import ZERO, Index, IndexVar, as_index, ceil_div, coefficient_of
+from jittir.ir.logic import FALSE, TRUE, all_of, choice, ge, gt, le, likely, lt, maximum
+from jittir.ir.node import Trait
+from jittir.ir.stmt import NO_ATTRIBUTES, Allocate, For, Stmt, Store, branch, seq
 from jittir.ir.traverse import loads_of, replace_nodes, substitute
 from jittir.limits import MAX_CELLS
 from jittir.options import Options
-from jittir.support.bits import floor_power_of_two
+from jittir.support.bits import ceil_power_of_two, floor_power_of_two
+
+
+@dataclass(frozen=True, slots=True)
+class _Pieces:
+    """A loop cut into pieces of `usual` iterations. The last takes what is left, at least `least`."""
+
+    loop: For
+    var: IndexVar
+    usual: int
+    least: int
+
+    def around(self, piece: Stmt) -> For:
+        """Marked as independent, which follows from the uncut loop but is hard to prove afterwards."""
+        count = maximum((self.loop.stop - self.least) // self.usual, 0) + 1
+        return For(self.var, count, piece, annotations=NO_ATTRIBUTES.set(INDEPENDENT, True))
+
+    @property
+    def position(self) -> Index:
+        return self.var.index * self.usual + self.loop.var.index
+
+    @property
+    def longest(self) -> int:
+        return self.usual + self.least - 1
+
+    @property
+    def length(self) -> Index:
+        left = self.loop.stop - self.var.index * self.usual
+        return choice(likely(le(left, self.longest), cut=False), left, self.usual)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,42 +73,73 @@ class TransposingNest:
 
     def blocked(self, facts: Facts) -> Stmt:
         """`facts` are those inside all the loops."""
-        staged = self._value_to_copy(facts) if self._is_hard_on_the_cache(facts) else None
-        itemsize = (staged or self.load).dtype.itemsize
+        tuning, across, along = self.options.tuning, self.across, self.along
+        staged = self._value_to_copy(facts)
+        conflicts = FALSE if staged is None else simplify(self._rows_conflict(), facts)
+        if conflicts != FALSE and self.body.traits & Trait.TEST:
+            # Conditions are cut out of the loops that hold them, which is far less code for a plain copy.
+            conflicts = TRUE
+        itemsize = (self.load if staged is None or conflicts != TRUE else staged).dtype.itemsize
         # A strip is at least one chunk of each input row, and few enough cells for the vectorizer to unroll.
-        width = max(CHUNK_BYTES // itemsize, 4 if staged or self.short else 8)
-        width = min(width, floor_power_of_two(MAX_CELLS * self.load.dtype.itemsize // self._pixel_bytes))
-        strips = self.across.stop // width
-        whole = (
-            self._through_scratch(staged, strips, width)
-            if staged
-            else self._strips(self.body, strips, self.along.stop, width)
-        )
-        leftover = substitute(self.body, {self.across.var: strips * width + self.across.var.index})
-        rest = self.across.over(self.across.stop % width, rebuild_nest([self.along, *self.short], leftover))
-        return branch(ge(self.across.stop, 0), seq([whole, rest]))
+        width = max(ceil_power_of_two(-(-CHUNK_BYTES // (itemsize * self._channels))), 4)
+        width = min(width, floor_power_of_two(MAX_CELLS // self._channels))
+        columns = max(tuning.block_row_bytes // (itemsize * self._channels * width), 1) * width
+        rows = self._band_rows()
+        bands = _Pieces(along, IndexVar(f"{along.var.name}_band"), rows, max(rows // 2, 1))
+        blocks = _Pieces(across, IndexVar(f"{across.var.name}_block"), columns, width)
+        in_block = {along.var: bands.position, across.var: blocks.position}
+        body = substitute(self.body, in_block)
 
-    def _strips(self, body: Stmt, count: Index, length: Index, width: int) -> Stmt:
-        strip, lane = IndexVar(f"{self.across.var.name}_strip"), IndexVar(f"{self.across.var.name}_lane")
-        body = substitute(body, {self.across.var: strip.index * width + lane.index})
-        return For(
-            strip, count, self.along.over(length, For(lane, as_index(width), rebuild_nest(self.short, body)))
-        )
+        block = self._strips(body, blocks.length, bands.length, width)
+        if staged is not None and conflicts != FALSE:
+            source = substitute(staged, in_block)
+            block = branch(conflicts, self._through_scratch(body, source, bands, blocks, width), block)
+        too_narrow = rebuild_nest([along, across, *self.short], self.body)
+        return branch(ge(across.stop, width), bands.around(blocks.around(block)), too_narrow)
 
-    def _is_hard_on_the_cache(self, facts: Facts) -> bool:
-        tuning = self.options.tuning
-        rows = facts.bounds(self.along.stop)[1]
-        row_bytes = facts.bounds(self.across.stop)[1] * self._pixel_bytes
-        stride = coefficient_of(self.load.buffer.byte_offset(self.load.indices), self.along.var)
-        if rows > tuning.max_cached_rows:
-            return True
-        if stride is None or rows <= tuning.always_cached_rows or row_bytes < tuning.narrow_row_bytes:
-            return False
-        return bool(stride.terms) or stride.constant % tuning.conflicting_stride == 0
+    def _strips(self, body: Stmt, columns: Index, rows: Index, width: int) -> Stmt:
+        """There are at least `width` columns."""
+        var = self.across.var
+        strip, lane = IndexVar(f"{var.name}_strip"), IndexVar(f"{var.name}_lane")
+
+        def from_column(start: Index, count: Index) -> Stmt:
+            cell = rebuild_nest(self.short, substitute(body, {var: start + lane.index}))
+            return self.along.over(rows, For(lane, count, cell))
+
+        start = strip.index * width
+        if (self.across.stop % width).value == 0:
+            return For(strip, columns // width, from_column(start, as_index(width)))
+        if body.writes.isdisjoint(body.free) and not self.body.traits & Trait.TEST:
+            # The last strip steps back over the one before it, and so needs no code of its own.
+            start = choice(likely(le(start, columns - width), cut=False), start, columns - width)
+            return For(strip, ceil_div(columns, width), from_column(start, as_index(width)))
+        whole = For(strip, columns // width, from_column(start, as_index(width)))
+        return seq([whole, from_column(columns // width * width, columns % width)])
 
     @property
-    def _pixel_bytes(self) -> int:
-        return self.load.dtype.itemsize * prod(loop.stop.constant for loop in self.short)
+    def _channels(self) -> int:
+        return prod(loop.stop.constant for loop in self.short)
+
+    @property
+    def _row_stride(self) -> Index:
+        return coefficient_of(self.load.buffer.byte_offset(self.load.indices), self.along.var) or ZERO
+
+    def _band_rows(self) -> int:
+        tuning, stride = self.options.tuning, self._row_stride
+        half = max(tuning.conflicting_stride // 2, 1)
+        is_crowded = not stride.terms and stride.constant % (2 * half) == half
+        return max(tuning.band_rows // 2, 1) if is_crowded else tuning.band_rows
+
+    def _rows_conflict(self) -> Expr:
+        """A stride that is off by a few bytes still keeps many rows in the same sets."""
+        tuning, stride = self.options.tuning, self._row_stride
+        return all_of(
+            [
+                gt(self.along.stop, tuning.always_cached_rows),
+                ge(self.across.stop * self._channels * self.load.dtype.itemsize, tuning.narrow_row_bytes),
+                lt((stride + 4) % tuning.conflicting_stride, 9),
+            ]
+        )
 
     def _value_to_copy(self, facts: Facts) -> Expr | None:
         """What goes into the scratch block: the load if it cannot trap, else the value with its guards."""
@@ -88,30 +150,13 @@ class TransposingNest:
         loads = loads_of(self.body.value)
         return self.body.value if loads == [self.load] else None
 
-    def _through_scratch(self, staged: Expr, strips: Index, width: int) -> Stmt:
-        machine, tuning = self.options.machine, self.options.tuning
-        # The block stays in L1, and with its padding leaves room on the stack.
-        block_bytes = floor_power_of_two(min(machine.l1_bytes, tuning.stack_bytes // 2))
-        # Wider vectors get more rows and less of each, so that a run of stores is as many vectors long.
-        rows = tuning.scratch_rows * max(machine.vector_bytes // 32, 1)
-        across, along = self.across.var, self.along.var
-        pixel = [loop.stop for loop in self.short]
-        pixel_bytes = staged.dtype.itemsize * prod(extent.constant for extent in pixel)
-        block_strips = max(block_bytes // (rows * pixel_bytes * width), 1)
-        pitch = block_strips * width + max(machine.line_bytes // pixel_bytes, 1)
-        scratch = new_buffer("scratch", staged.dtype, (rows, pitch, *pixel))
-        cell = (along.index, across.index, *[loop.var.index for loop in self.short])
-
-        across_block, along_block = IndexVar(f"{across.name}_block"), IndexVar(f"{along.name}_block")
-        count = minimum(block_strips, strips - across_block.index * block_strips)
-        length = minimum(rows, self.along.stop - along_block.index * rows)
-        in_block = {
-            across: across_block.index * (block_strips * width) + across.index,
-            along: along_block.index * rows + along.index,
-        }
-        source, body = substitute(staged, in_block), substitute(self.body, in_block)
-        copy = self.across.over(count * width, rebuild_nest(self.short, Store(scratch, cell, source)))
-        drain = self._strips(replace_nodes(body, {source: Load(scratch, cell)}), count, length, width)
-        block = Allocate(scratch, seq([self.along.over(length, copy), drain]), "unset")
-        blocks = For(along_block, ceil_div(self.along.stop, rows), block)
-        return For(across_block, ceil_div(strips, block_strips), blocks)
+    def _through_scratch(self, body: Stmt, source: Expr, bands: _Pieces, blocks: _Pieces, width: int) -> Stmt:
+        pixel_bytes = source.dtype.itemsize * self._channels
+        pitch = blocks.usual + max(self.options.machine.line_bytes // pixel_bytes, width)
+        scratch = new_buffer("scratch", source.dtype, (bands.longest, pitch, *[s.stop for s in self.short]))
+        cell = (self.along.var.index, self.across.var.index, *[loop.var.index for loop in self.short])
+        copy = self.across.over(blocks.length, rebuild_nest(self.short, Store(scratch, cell, source)))
+        drain = self._strips(
+            replace_nodes(body, {source: Load(scratch, cell)}), blocks.length, bands.length, width
+        )
+        return Allocate(scratch, seq([self.along.over(bands.length, copy), drain]), "unset")

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jittir.analysis.nests import INTERLEAVES, step_along
+from jittir.analysis.nests import INTERLEAVES, is_dense_along, step_along
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.cost.estimate import Estimate
@@ -129,6 +129,9 @@ def _access_to_align(steps: Steps) -> Load | Store | None:
     if len(stores) < len(statements_of(steps.tile)) or any(step_along(store, var) != 1 for store in stores):
         return None
     if any(steps.factor * store.buffer.dtype.itemsize != line_bytes for store in stores):
+        return None
+    if len(stores) > 1 and not all(is_dense_along(load, var) for load in loads_of(steps.tile)):
+        # The step of a transpose is too much code to have three times.
         return None
     loads = [load for load in loads_of(steps.tile) if load.lanes * load.dtype.itemsize == line_bytes]
     alike: dict[tuple[Buffer, int], list[Load | Store]] = {}
