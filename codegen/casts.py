@@ -6,7 +6,7 @@ splits saturating float-to-integer conversions of vectors into scalars.
 
 from __future__ import annotations
 
-from jittir.codegen.shuffles import lanes_of
+from jittir.codegen.shuffles import lanes_of, shuffle
 from jittir.codegen.ssa import Value, llvm_type
 from jittir.codegen.target import Target
 from jittir.ir.dtype import FLOAT32, FLOAT64, INT32, INT64, DType
@@ -37,14 +37,26 @@ def cast(value: Value, dtype: DType, target: Target) -> Value:
         return value.ne(0)
     if source.kind != "float":
         if dtype.kind != "float":
-            return value.resized(dtype)
+            return _resized(value, dtype, target)
         return value.convert("sitofp" if source.kind == "int" else "uitofp", dtype)
     if dtype.kind == "float":
         return value.convert("fpext" if dtype.bits > source.bits else "fptrunc", dtype)
     if dtype == _UINT64:
         large = (value >= 2.0**64).select(-1, value.convert("fptoui", dtype))
         return (value >= 2.0**63).select(large, _saturated(value, INT64).as_unsigned())
-    return _saturated(value, INT64 if dtype in (_UINT32, INT64) else INT32).resized(dtype)
+    return _resized(_saturated(value, INT64 if dtype in (_UINT32, INT64) else INT32), dtype, target)
+
+
+def _resized(value: Value, dtype: DType, target: Target) -> Value:
+    """One permute truncates two registers, where LLVM would truncate each and then join them."""
+    source, machine = value.dtype, target.machine
+    per_register = machine.vector_bytes // source.itemsize
+    is_truncation = source.bits > dtype.bits and source.kind != "bool"
+    if not (is_truncation and source.lanes > per_register and machine.permutes_registers(dtype.itemsize)):
+        return value.resized(dtype)
+    ratio, half = source.bits // dtype.bits, source.lanes // 2
+    halves = [lanes_of(value.frozen(), at, half).view(dtype.with_lanes(half * ratio)) for at in (0, half)]
+    return shuffle(halves, range(0, source.lanes * ratio, ratio))
 
 
 def _saturated(value: Value, dtype: DType) -> Value:

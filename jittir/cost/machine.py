@@ -69,6 +69,10 @@ class Machine:
         reaches = [reach for feature, reach in _PERMUTES.get(itemsize, ()) if feature in self.features]
         return max(reaches, default=0)
 
+    def permutes_registers(self, itemsize: int) -> bool:
+        """Whether one instruction picks such elements from anywhere in two registers wider than a chunk."""
+        return self.permute_bytes(min(itemsize, 4)) == self.vector_bytes == 64
+
     def with_host_caches(self, folder: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> Machine:
         """With the cache sizes that Linux reports, or unchanged where it reports none."""
         try:

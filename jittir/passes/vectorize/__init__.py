@@ -113,7 +113,9 @@ def _tile_vector_bytes(options: Options) -> int:
 def _loop_vector_bytes(loop: For, facts: Facts, options: Options) -> int:
     """How many bytes to put in a vector, which is not always the width of a register."""
     native, tuning = options.machine.vector_bytes, options.tuning
-    if _needs_shuffles(loop) or _copies_a_short_row(loop, facts, tuning):
+    itemsize = min([stmt.buffer.dtype.itemsize for stmt in walk_statements(loop) if isinstance(stmt, Store)])
+    joins_chunks = _needs_shuffles(loop) and not options.machine.permutes_registers(itemsize)
+    if joins_chunks or _copies_a_short_row(loop, facts, tuning):
         return _tile_vector_bytes(options)
     if accumulator := _accumulator_bytes(loop, options):
         return accumulator

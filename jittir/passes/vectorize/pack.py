@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from jittir.analysis.nests import step_along
 from jittir.arith.facts import Facts
@@ -44,7 +44,7 @@ from jittir.ir.values import (
 )
 from jittir.options import Options
 from jittir.passes.vectorize.gathers import GatherPlan
-from jittir.passes.vectorize.shuffles import Computed, Wanted, plan
+from jittir.passes.vectorize.shuffles import Address, Computed, Wanted, plan
 from jittir.passes.vectorize.tile import Addresses, Cell, NotVectorizable, Point, Run, is_vector_type
 from jittir.support.bits import ceil_power_of_two, floor_power_of_two
 
@@ -108,18 +108,25 @@ class Packer:
 
     def _from_streams(self, wanted: list[list[Cell]], moving: IndexVar) -> list[Expr]:
         """Compute each interleaved stream as a vector along the loop, and only then shuffle them together."""
-        count = 1 + max(point[moving] for cells in wanted for _, point in cells)
-        streams: dict[Hashable, Computed] = {}
-
-        def address(store: Store, point: Point) -> tuple[Computed, int]:
-            key = store, *[entry for entry in point.items() if entry[0] is not moving]
-            if key not in streams:
-                lanes = [{**point, moving: k} for k in range(count)]
-                streams[key] = Computed(_Widening(self, lanes, ()).of(store.value))
-            return streams[key], point[moving]
-
-        vectors = [[address(*cell) for cell in cells] for cells in wanted]
-        return plan(vectors, wanted[0][0][0].buffer.dtype.itemsize, self._vector_bytes)
+        members: dict[tuple[Any, ...], dict[tuple[int, ...], Point]] = {}
+        places: list[list[tuple[Hashable, Hashable]]] = []
+        examples = dict(cell for cells in wanted for cell in cells)
+        along = {store: _along_streams(store, point, moving) for store, point in examples.items()}
+        for cells in wanted:
+            places.append([])
+            for store, point in cells:
+                stream = store, *[entry for entry in point.items() if entry[0] not in along[store]]
+                position = tuple([point[var] for var in along[store]])
+                members.setdefault(stream, {})[position] = point
+                places[-1].append((stream, position))
+        addresses: dict[Hashable, Address] = {}
+        for stream, points in members.items():
+            order = sorted(points)
+            vector = _Widening(self, [points[position] for position in order], ()).of(stream[0].value)
+            source = Computed.of(vector, self.options.machine)
+            addresses.update({(stream, at): (source, lane * source.step) for lane, at in enumerate(order)})
+        vectors = [[addresses[place] for place in row] for row in places]
+        return plan(vectors, wanted[0][0][0].buffer.dtype.itemsize, self._vector_bytes, self.options)
 
     def value(self, expr: Expr, lanes: Lanes) -> Expr:
         return substitute(_Widening(self, lanes, ()).of(expr), self._planned())
@@ -142,7 +149,11 @@ class Packer:
         planned: dict[IndexVar | Var, Index | Expr] = {}
         for (_, dtype), wanted in self._wanted.items():
             planned.update(
-                zip(wanted.values(), plan(list(wanted), dtype.itemsize, self._vector_bytes), strict=True)
+                zip(
+                    wanted.values(),
+                    plan(list(wanted), dtype.itemsize, self._vector_bytes, self.options),
+                    strict=True,
+                )
             )
         return planned
 
@@ -315,6 +326,16 @@ def _repays_gathers(store: Store, moving: IndexVar, options: Options) -> bool:
     gathers = [load for load in loads_of(store.value) if step_along(load, moving) is None]
     work = cost_of(store.value, ARITHMETIC) - sum(cost_of(load, ARITHMETIC) for load in gathers)
     return work >= len(gathers) * options.tuning.min_work_per_gather
+
+
+def _along_streams(store: Store, point: Point, moving: IndexVar) -> list[IndexVar]:
+    """`moving`, and a short loop that steps through whole pixels within it, as after a split by 2."""
+    steps = {var: step_along(store, var) or 0 for var in point if var is not moving}
+    inner = max(steps, key=steps.__getitem__, default=None)
+    is_chosen_by = any(
+        isinstance(n, Select) and inner in n.condition.free for n in walk(store.value, Trait.TEST)
+    )
+    return [moving] if inner is None or steps[inner] < 2 or is_chosen_by else [moving, inner]
 
 
 def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:

@@ -3,6 +3,7 @@
 Interleaves, de-interleaves, reversals, padding inside a tile and transposes are all one problem here:
 each lane of each wanted vector names an address. The plan is made in chunks of 16 bytes, the width
 within which every target shuffles cheaply. Chunks that are made the same way then share wide shuffles.
+Where the target can permute whole registers, a second plan takes those as its chunks, and the cheaper wins.
 
 No load reaches outside the span of addresses wanted from its row, so none can fault.
 """
@@ -13,11 +14,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from jittir.cost.machine import CHUNK_BYTES
-from jittir.ir.expr import Expr, Load, Shuffle
-from jittir.ir.values import broadcast, concatenate, shuffle
+from jittir.cost.machine import CHUNK_BYTES, Machine
+from jittir.ir.expr import Cast, Expr, Load, Shuffle
+from jittir.ir.index import Index
+from jittir.ir.values import broadcast, concatenate, reinterpret, shuffle
+from jittir.options import Options
 from jittir.passes.vectorize.tile import AddressRow
-from jittir.support.bits import floor_power_of_two
+from jittir.support.bits import ceil_power_of_two, floor_power_of_two
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,6 +28,18 @@ class Computed:
     """A vector to pick lanes from, as if it were a row of memory."""
 
     vector: Expr
+    step: int = 1
+    """From one value to the next. The lanes between are the upper parts of integers that are truncated."""
+
+    @staticmethod
+    def of(vector: Expr, machine: Machine) -> Computed:
+        """A permute of whole registers truncates as it goes, at no cost."""
+        dtype = vector.dtype
+        if isinstance(vector, Cast) and dtype.is_integer and machine.permutes_registers(dtype.itemsize):
+            wide = vector.value
+            if not isinstance(wide, Index) and wide.dtype.is_integer and wide.dtype.bits == 2 * dtype.bits:
+                return Computed(reinterpret(dtype.with_lanes(2 * dtype.lanes), wide), 2)
+        return Computed(vector)
 
     def load(self, offset: int, lanes: int) -> Expr:
         return shuffle([self.vector], range(offset, offset + lanes))
@@ -39,27 +54,59 @@ _Lane: TypeAlias = tuple[int, int]
 """A source's number, and a lane of it."""
 
 
-def plan(wanted: Sequence[Wanted], itemsize: int, vector_bytes: int) -> list[Expr]:
+def plan(wanted: Sequence[Wanted], itemsize: int, vector_bytes: int, options: Options) -> list[Expr]:
     """An expression for each wanted vector. They share loads and shuffles."""
-    loads = _Loads(wanted, CHUNK_BYTES // itemsize)
+    in_chunks = _plan(wanted, itemsize, vector_bytes, CHUNK_BYTES)
+    if not options.machine.permutes_registers(itemsize) or all(isinstance(v, Load) for v in in_chunks):
+        return in_chunks
+    register_bytes = options.machine.vector_bytes
+    in_registers = _plan(wanted, itemsize, vector_bytes, register_bytes)
+    computed = {
+        address[0].vector
+        for each in wanted
+        for address in each
+        if address and isinstance(address[0], Computed)
+    }
+    costs = [_instructions(made, computed) for made in (in_chunks, in_registers)]
+    # A permute across chunks needs a register for its picks, and takes longer.
+    return in_registers if 5 * costs[1] < 4 * costs[0] else in_chunks
+
+
+def _instructions(vectors: list[Expr], given: set[Expr]) -> int:
+    seen, pending, count = set(given), list(vectors), 0
+    while pending:
+        if (vector := pending.pop()) not in seen:
+            seen.add(vector)
+            parts = vector.parts if isinstance(vector, Shuffle) else ()
+            count += max(len(parts) - 1, 1)
+            pending += parts
+    return count
+
+
+def _plan(wanted: Sequence[Wanted], itemsize: int, vector_bytes: int, chunk_bytes: int) -> list[Expr]:
+    loads = _Loads(wanted, chunk_bytes // itemsize, chunk_bytes > CHUNK_BYTES)
     whole = [loads.whole(vector) for vector in wanted]
     pending = [vector for vector, done in zip(wanted, whole, strict=True) if done is None]
     chunks = [[vector[k : k + loads.width] for k in range(0, len(vector), loads.width)] for vector in pending]
     made = iter(loads.chunks([chunk for parts in chunks for chunk in parts]))
-    joiner = _Joiner(vector_bytes // CHUNK_BYTES)
+    joiner = _Joiner(vector_bytes // chunk_bytes)
     joined = iter([joiner.join([next(made) for _ in parts]) for parts in chunks])
     return [done or next(joined) for done in whole]
 
 
 class _Loads:
-    def __init__(self, wanted: Sequence[Wanted], width: int) -> None:
+    def __init__(self, wanted: Sequence[Wanted], width: int, packs_loads: bool) -> None:
         self.width = width
+        self._packs_loads = packs_loads
         offsets: dict[Source, list[int]] = {}
         for vector in wanted:
             for address in vector:
                 if address:
                     offsets.setdefault(address[0], []).append(address[1])
-        self._spans = {row: (min(used), max(used) + 1) for row, used in offsets.items()}
+        self._spans = {
+            row: (0, row.vector.dtype.lanes) if isinstance(row, Computed) else (min(used), max(used) + 1)
+            for row, used in offsets.items()
+        }
 
     def whole(self, vector: Wanted) -> Expr | None:
         """The vector as one plain or broadcast load, if it is one."""
@@ -125,9 +172,26 @@ class _Loads:
                     covered = [at for at in range(offset, start + width) if at in offsets]
                     if len(covered) == 1:
                         start, width = offset, 1
+                    elif self._packs_loads and isinstance(row, AddressRow):
+                        width = min(width, ceil_power_of_two(covered[-1] + 1 - start))
                     lanes.update({(row, at): (len(sources), at - start) for at in covered})
                     sources.append(row.load(start, width))
-        return sources, lanes
+        return self._packed(sources, lanes) if self._packs_loads else (sources, lanes)
+
+    def _packed(
+        self, sources: list[Expr], lanes: dict[Address, _Lane]
+    ) -> tuple[list[Expr], dict[Address, _Lane]]:
+        """Narrow loads side by side in full chunks, so that each permute that follows does more."""
+        groups: list[list[Expr]] = []
+        places: list[_Lane] = []
+        for source in sources:
+            count = source.dtype.lanes
+            if not groups or groups[-1][0].dtype.lanes != count or len(groups[-1]) * count == self.width:
+                groups.append([])
+            places.append((len(groups) - 1, len(groups[-1]) * count))
+            groups[-1].append(source)
+        moved = {address: (places[k][0], places[k][1] + lane) for address, (k, lane) in lanes.items()}
+        return [concatenate(group) for group in groups], moved
 
 
 def _permute(wanted: list[list[_Lane | None]], sources: list[Expr], width: int) -> list[Expr]:
@@ -202,15 +266,17 @@ class _Joiner:
         width = chunks[0].dtype.lanes
         if len(chunks) < 2 or len(shuffles) < len(chunks):
             return None
-        if any(s.picks != shuffles[0].picks or len(s.parts) != len(shuffles[0].parts) for s in shuffles):
+        # Only a shuffle of bytes can treat each chunk differently at no cost.
+        is_regular = chunks[0].dtype.itemsize == 1 or len({s.picks for s in shuffles}) == 1
+        if not is_regular or len({(len(s.parts), len(s.picks)) for s in shuffles}) > 1:
             return None
         if any(part.dtype.lanes != width for s in shuffles for part in s.parts):
             return None
         parts = [self._joined(column) for column in zip(*[s.parts for s in shuffles], strict=True)]
         picks = [
             pick if pick < 0 else (pick // width * len(chunks) + k) * width + pick % width
-            for k in range(len(chunks))
-            for pick in shuffles[0].picks
+            for k, chunk in enumerate(shuffles)
+            for pick in chunk.picks
         ]
         return shuffle(parts, picks)
 
