@@ -55,11 +55,18 @@ MAX_OPTIMIZED_BLOCK = 6000
 
 # Budgets of single passes. Past one, a pass leaves the code as it is: correct, but perhaps slower.
 
-MAX_FUSED_STORES = 6
-"""Assignments to parts of one array that are traced as choices, so that they fuse. More update its memory."""
+MAX_MERGED_STORES = 6
+"""Assignments to parts of one array that become one stage, which can be fused. More update its memory."""
 
 MAX_UNROLLED_TURNS = 4
 """Turns of a Python loop that is unrolled without an attempt to keep it. Such turns fuse into one pass."""
+
+MAX_FUSED_TURNS = 16
+MAX_FUSED_STAGES = 500
+"""A loop of this many turns, with this many stages in all, is unrolled if it assigns only whole arrays."""
+
+MAX_LOADED_ITEMS = 8
+"""Integers of an array that `tolist()` lets the kernel load. A box has four."""
 
 MAX_UNWRITTEN_BOXES = 32
 """Pieces into which stores may cut a buffer before the test whether they cover it gives up."""

@@ -16,6 +16,7 @@ from jittir.ir.buffer import Storage
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import product
 from jittir.trace import known
+from jittir.trace.bounds import loaded_integer
 from jittir.trace.dtypes import NumpyType, in_native_order
 from jittir.trace.movement import astype
 from jittir.trace.program import ArrayValue, Program, Shape
@@ -152,19 +153,11 @@ class Traced(NDArrayOperatorsMixin):
                 break
             value = value if isinstance(step, Subscript) else step.written(parent._value, value)
             views.pop(0)
-
-        def as_choice() -> ArrayValue:
-            whole = value
-            for view in views:
-                assert view.step and view.parent is not None
-                whole = view.step.written(view.parent.value, whole)
-            return whole
-
         if not views:
             self.base_array.memory.replace(value)
             return
         base, region = views[0].placement()
-        base.memory.update(region, Retype(base.dtype).of(value), as_choice=as_choice)
+        base.memory.update(region, Retype(base.dtype).of(value))
 
     def scatter(
         self,
@@ -351,10 +344,13 @@ class Traced(NDArrayOperatorsMixin):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
         raise not_traced(f"ndarray.{name}")
 
-    def __len__(self) -> int:
+    def __jittir_len__(self) -> Size | int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
-        return int(self.shape[0])
+        return self.shape[0]
+
+    def __len__(self) -> int:
+        return int(self.__jittir_len__())
 
     def __iter__(self) -> Iterator[Any]:
         return (self[k] for k in range(len(self)))
@@ -425,8 +421,13 @@ class Traced(NDArrayOperatorsMixin):
         return bool(self.real_value()) if (truth := known.truth(self.value)) is None else truth
 
     def __jittir_size__(self) -> Size | int:
-        size = known.integer(self.value) if not self.ndim and self.dtype.kind in "iu" else None
+        size = self.symbolic_int() if self.dtype.kind in "iu" else None
         return operator.index(self.real_value()) if size is None else size
+
+    def symbolic_int(self) -> Size | int | None:
+        """`int(self)`, unless only the host can compute with it."""
+        size = None if self.ndim else known.integer(self.value)
+        return loaded_integer(self.value) if size is None else size
 
     def __index__(self) -> int:
         return operator.index(self.__jittir_size__())

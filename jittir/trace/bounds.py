@@ -1,35 +1,37 @@
-"""Slice bounds that the kernel reads from an array, such as the corners of a box."""
+"""Integers that the kernel reads from an array and uses as sizes, such as the corners of a box."""
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
+from jittir.ir.dtype import FLOAT64, INT64
 from jittir.ir.expr import Binary, Cast, Const, Expr, Load
 from jittir.ir.index import ZERO, Index, as_index
 from jittir.ir.logic import all_of, ge, le
-from jittir.ir.values import compare, const, widen
-from jittir.trace.program import Program
-from jittir.trace.size import as_extent
+from jittir.ir.values import cast, compare, const, unary, widen
+from jittir.trace.program import ArrayValue, Program
+from jittir.trace.size import Size, as_size
 
 _MAX_BOUND = 1 << 31
 """A loaded bound is taken to be smaller than this, so that sums of a few are exact."""
 
 
-def bound(program: Program, given: Any) -> Index:
-    """One end of a slice. If it depends on data, it is a sum of variables that the kernel loads."""
-    is_scalar = isinstance(given, np.integer) and hasattr(given, "comes_from_an_array")
-    if program.reads_bounds and is_scalar and given.comes_from_an_array():
-        return _exact(program, given.value.at(()))
-    return as_extent(given)
+def loaded_integer(value: ArrayValue) -> Size | int | None:
+    """`int(value)` as a sum of variables that the kernel loads. None if that is to be done on the host."""
+    program = value.program
+    if not program.reads_bounds or value.ndim or value.dtype.kind not in "iuf" or not value.dtype.isnative:
+        return None
+    number = value.at(())
+    if number.dtype.kind == "float":
+        number = cast(FLOAT64, number)
+        program.guards.speculate(compare("le", unary("abs", number), const(FLOAT64, _MAX_BOUND)))
+        number = cast(INT64, number)
+    return as_size(program, _exact(program, number))
 
 
 def _exact(program: Program, number: Expr) -> Index:
     """Seeing through sums shows that `y : y + 32` is 32 long, whatever `y` is."""
     match number:
-        case Load(buffer, ()) if buffer in program.scalars:
-            return _exact(program, program.scalars[buffer])
+        case Load(buffer, ()) if stage := program.stages.get(buffer.storage):
+            return _exact(program, stage.value)
         case Const() if abs(number.value) <= _MAX_BOUND:
             return as_index(int(number.value))
         case Cast(_, Index() as index):

@@ -14,7 +14,7 @@ from jittir.ir.dtype import FLOAT64
 from jittir.ir.expr import UnaryOp
 from jittir.ir.logic import maximum, minimum, select
 from jittir.ir.values import cast, compare, unary
-from jittir.trace import known
+from jittir.limits import MAX_LOADED_ITEMS
 from jittir.trace.array import Traced
 from jittir.trace.forms import traced_form
 from jittir.trace.scalars import PythonFloat, as_double
@@ -28,15 +28,15 @@ def _is_scalar(number: Any) -> bool:
 
 @traced_form(len)
 def length(*args: Any) -> Any:
-    is_array = len(args) == 1 and isinstance(args[0], Traced) and args[0].ndim
-    return args[0].shape[0] if is_array else NotImplemented
+    symbolic = getattr(type(args[0]), "__jittir_len__", None) if len(args) == 1 else None
+    return symbolic(args[0]) if symbolic else NotImplemented
 
 
 @traced_form(int)
 def to_int(number: Any = None, *rest: Any, **keywords: Any) -> Any:
     if type(number) is Size and not (rest or keywords):
         return number
-    found = known.integer(number.value) if _is_scalar(number) and not (rest or keywords) else None
+    found = number.symbolic_int() if _is_scalar(number) and not (rest or keywords) else None
     return NotImplemented if found is None else found
 
 
@@ -67,7 +67,7 @@ def rounded(number: Traced, op: UnaryOp, digits: int | None = None) -> Any:
     """`round`, `math.floor` or `math.ceil` of a numpy number."""
     if digits is None and number.is_scalar and number.dtype.kind in "iuf":
         whole = getattr(np, op)(number) if number.dtype.kind == "f" else number
-        if (size := known.integer(whole.value)) is not None:
+        if (size := whole.symbolic_int()) is not None:
             return size
     return round(number.real_value(), digits) if op == "rint" else getattr(math, op)(number.real_value())
 
@@ -84,7 +84,8 @@ def item(array: Traced, *position: Any) -> Any:
 
 
 def tolist(array: Traced) -> Any:
-    if elements(array.value) is None:
+    is_loaded = array.program.reads_bounds and array.dtype.kind in "iu" and array.ndim <= 1
+    if elements(array.value) is None and not (is_loaded and array.size <= MAX_LOADED_ITEMS):
         return array.real_value().tolist()
     return [tolist(part) for part in array] if array.ndim else item(array)
 

@@ -22,8 +22,9 @@ from jittir.ir.values import cast
 from jittir.support.stack import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, ir_type
+from jittir.trace.entries import speculates
 from jittir.trace.guards import as_bindings
-from jittir.trace.lowering import lowered, speculates
+from jittir.trace.lowering import lowered
 from jittir.trace.operands import as_value
 from jittir.trace.program import ArrayValue, Program, Shape
 from jittir.trace.refusals import refusals_are_final

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from jittir.ir.expr import Expr
-from jittir.limits import MAX_FUSED_STORES
+from jittir.limits import MAX_MERGED_STORES
 from jittir.trace import masks, movement
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import converted
@@ -98,11 +98,11 @@ def _set_one_by_one(array: Traced, key: Any, new: Any, position: int) -> bool:
     parts = [_item(part) for part in (key if isinstance(key, tuple) else (key,))]
     arrays = {k: part for k, part in enumerate(parts) if isinstance(part, np.ndarray | list | tuple)}
     are_constant = all(type(part) is np.ndarray and not _is_mask(part) for part in arrays.values())
-    if not are_constant or array.base_array.parameter is not None:
+    if not are_constant:
         return False
     shape = get_item(array, key).value.shape
     indices = np.broadcast_arrays(*arrays.values())
-    if indices[0].size > MAX_FUSED_STORES:
+    if indices[0].size > MAX_MERGED_STORES:
         return False
     values = Traced(stretched(as_assigned(array.program, new, array.dtype), shape))
     for point in np.ndindex(indices[0].shape):

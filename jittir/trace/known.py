@@ -20,6 +20,7 @@ from jittir.ir.logic import all_of, any_of, choice, eq, ge, gt, le, lt, maximum,
 from jittir.ir.node import Node
 from jittir.ir.traverse import rewrite, walk
 from jittir.ir.values import cast, const, unary, widen
+from jittir.trace.formulas import closed_form
 from jittir.trace.guards import Guards
 from jittir.trace.program import ArrayValue
 from jittir.trace.size import Size, as_size
@@ -44,7 +45,7 @@ def truth(value: ArrayValue) -> bool | None:
     if (element := _only_element(value)) is None:
         return None
     guards = value.program.guards
-    return guards.holds(_Exact(guards).condition(cast(BOOL, element)))
+    return guards.answer(_Exact(guards).condition(cast(BOOL, element)))
 
 
 def real(value: ArrayValue) -> np.ndarray[Any, Any] | None:
@@ -64,7 +65,11 @@ def real(value: ArrayValue) -> np.ndarray[Any, Any] | None:
 def _only_element(value: ArrayValue) -> Expr | None:
     guards = value.program.guards
     is_single = all(extent == 1 for extent in guards.show(value.shape))
-    found = elements(value) if is_single and value.dtype.kind in "biuf" and value.dtype.isnative else None
+    if not (is_single and value.dtype.kind in "biuf" and value.dtype.isnative):
+        return None
+    # A formula needs no guard on the lengths of the arrays behind it, and may be taken at a loop's index.
+    formula = None if value.ndim else closed_form(value.program, value.at(()))
+    found = [formula] if formula else elements(value)
     return _foldable(found[0], guards) if found and guards.knows(found[0]) else None
 
 

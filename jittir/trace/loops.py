@@ -17,8 +17,9 @@ import numpy as np
 from jittir.ir.index import ZERO, Index, as_index
 from jittir.ir.logic import ge, gt
 from jittir.ir.traverse import substitute
-from jittir.limits import MAX_UNROLLED_TURNS
+from jittir.limits import MAX_FUSED_STAGES, MAX_FUSED_TURNS, MAX_UNROLLED_TURNS
 from jittir.trace.array import Traced
+from jittir.trace.entries import live_entries
 from jittir.trace.operands import as_value
 from jittir.trace.program import ArrayValue, Program, Shape, block, store
 from jittir.trace.scalars import PythonFloat, is_python_number
@@ -37,6 +38,15 @@ def open_loop(program: Program, count: Size | int, key: Hashable) -> Loop | None
         return None
     has_turns = guards.decide(ge(turns, 1))
     return None if has_turns is False else Loop(program, turns, key, bool(has_turns))
+
+
+def turns(program: Program, count: Size | int) -> Iterator[Size | int]:
+    """`range(count)` for jittir's own code, where a body only updates arrays in place."""
+    if (loop := open_loop(program, count, None)) is None:
+        yield from range(count) if count > 0 else ()
+    else:
+        yield loop.index
+        loop.close()
 
 
 @dataclass(slots=True, eq=False)
@@ -111,6 +121,7 @@ class Loop:
             if scope.var in extent.free or program.guards.is_loaded(extent):
                 raise program.guards.unknown(extent, "the arrays in its list differ in shape")
         self._collected += [] if array.is_scalar or is_list else [array.base_array.memory]
+        scope.stores_parts = True
         with program.inside(self._outer):
             stack = program.temporary(
                 "stack", (program.guards.maximum(scope.count, ZERO), *value.shape), value.dtype
@@ -124,6 +135,7 @@ class Loop:
         assert self._program.scope is scope
         if scope.constants & scope.updated:
             raise scope.unroll("Python needs the values in an array that it writes")
+        self._unroll_if_turns_fuse()
         arrays = [each for each in self._carried if not each.inside.is_scalar]
         for each in arrays:
             assert each.new is not None
@@ -140,6 +152,17 @@ class Loop:
             if not each.result.is_scalar:
                 each.result.lazy_strides = each.new.lazy_strides
                 each.result.memory.frozen_by = None if owns_memory else scope
+
+    def _unroll_if_turns_fuse(self) -> None:
+        """A few turns over whole arrays, such as a filter's taps, make one pass once they are unrolled."""
+        scope, count = self._scope, self._scope.count.value
+        if count is None or count > MAX_FUSED_TURNS or scope.stores_parts or scope.key is None:
+            return
+        stages = [entry for entry in live_entries(scope.entries, set(scope.updated)) if not entry.is_binding]
+        if count * len(stages) <= MAX_FUSED_STAGES:
+            error = scope.unroll("its turns can be fused")
+            error.turns = count
+            raise error
 
     def _check_aliases(self, arrays: list[_Carried]) -> bool:
         """Makes sure that no write can tell a copy from a reference. Whether the results may be written."""
@@ -223,6 +246,9 @@ class Collected:
         item, guards = self._item.strided(), self.program.guards
         strides = [ZERO, *[item.strides[axis] for axis in reversed(long_axes(item))]]
         return all(guards.holds(gt(outer, inner)) for inner, outer in pairwise(strides))
+
+    def __jittir_len__(self) -> Size | int:
+        return self.stacked.shape[0]
 
     def __len__(self) -> int:
         return len(self.stacked)

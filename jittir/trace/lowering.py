@@ -8,20 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from jittir.analysis.boxes import write_all_of
 from jittir.analysis.canonical import normalized, without_blocks
-from jittir.analysis.sequence import uses
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
 from jittir.ir.node import Name, Node
-from jittir.ir.stmt import Allocate, For, Let, Stmt, seq
+from jittir.ir.stmt import Allocate, Assert, For, If, Let, Stmt, branch, seq
 from jittir.ir.traverse import rewrite
 from jittir.limits import MAX_NESTED_TEMPORARIES
-from jittir.trace.program import ArrayValue, Program, copy_entry, live_entries, reads_of, writes_of
+from jittir.trace.entries import Entry, live_entries, may_raise, reads_of, renamed, speculates, writes_of
+from jittir.trace.merging import with_stores_merged
+from jittir.trace.program import ArrayValue, Program, copy_entry
 from jittir.trace.refusals import host_values_needed, refusal
-from jittir.trace.scopes import Entry
 
 _RUN = 64
 """In a very long scope, so many steps share one nest of allocations."""
@@ -39,58 +39,66 @@ def lowered(
         program.require_in_scope(entries[-1].stmt)
     needed = {buffer.storage for buffer, _ in outputs} | program.arguments
     entries = live_entries(_forwarded(entries, {}), set(needed))
+    entries = with_stores_merged(_with_lets_first(entries, program.arguments), program.guards)
     entries = live_entries(_without_overwritten_fills(entries, program), set(needed))
     for buffer, _ in outputs:
         entries = _computed_in_place(buffer, entries, program)
-    return _assembled([*map(Entry, first), *_speculations_ahead(entries, program), *entries])
+    ahead = _checks_ahead(entries, {buffer.storage for buffer, _ in outputs}, program)
+    return _assembled([*map(Entry, first), *ahead, *entries])
 
 
-def _forwarded(entries: list[Entry], originals: dict[Name, Buffer]) -> list[Entry]:
-    """`originals` has, for the storage of each copy, the buffer that still holds the same."""
+def _forwarded(entries: list[Entry], outer: Mapping[Name, Buffer]) -> list[Entry]:
+    """`outer` has, for the storage of each copy so far, the buffer that still holds the same."""
+    originals: dict[Name, Buffer] = {}
+    spoiled_by: dict[Name, list[Name]] = {}
+
+    def note(copy: Name, original: Buffer) -> None:
+        originals[copy] = original
+        spoiled_by.setdefault(original.storage, []).append(copy)
+
+    for pair in outer.items():
+        note(*pair)
     result = []
     for entry in entries:
-        written = writes_of(entry)
-        if not written.isdisjoint(originals) or any(each.storage in written for each in originals.values()):
-            originals = {copy: each for copy, each in originals.items() if not {copy, each.storage} & written}
-        if entry.body is not None:
-            entry = replace(entry, body=_forwarded(entry.body, dict(originals)))
-        elif renamed := {name: originals[name] for name in entry.stmt.free if name in originals}:
-            entry = _renamed(entry, renamed)
-        if entry.copies:
-            originals[entry.copies[0].storage] = entry.copies[1]
-        result.append(entry)
+        for storage in writes_of(entry):
+            for copy in (storage, *spoiled_by.pop(storage, ())):
+                originals.pop(copy, None)
+        header = renamed(replace(entry, bodies=()), originals)
+        result.append(replace(header, bodies=tuple([_forwarded(body, originals) for body in entry.bodies])))
+        if header.copies:
+            note(header.copies[0].storage, header.copies[1])
     return result
 
 
-def _renamed(entry: Entry, buffers: Mapping[Name, Buffer]) -> Entry:
-    """`entry` with other buffers, of the same shapes, in place of those that own some storage."""
-
-    def rule(node: Node) -> Buffer | None:
-        if not isinstance(node, Buffer) or (new := buffers.get(node.storage)) is None:
-            return None
-        is_owner = replace(node, name=new.name, storage=new.storage) == new
-        return new if is_owner else replace(node, storage=new.storage)
-
-    if entry.body is not None:
-        return replace(entry, body=[_renamed(inner, buffers) for inner in entry.body])
-    if not any(uses(entry.stmt, storage) for storage in buffers):
-        return entry
-    copies = entry.copies and (
-        rule(entry.copies[0]) or entry.copies[0],
-        rule(entry.copies[1]) or entry.copies[1],
-    )
-    return replace(entry, stmt=rewrite(entry.stmt, rule), copies=copies)
+def _with_lets_first(entries: list[Entry], arguments: set[Name]) -> list[Entry]:
+    """Stages on either side of a let cannot be fused, so those that it does not wait for go after it."""
+    early: list[Entry] = []
+    late: list[Entry] = []
+    read: set[Name] = set()
+    written: set[Name] = set()
+    for original in reversed(entries):
+        entry = original.with_bodies(lambda body: _with_lets_first(body, arguments))
+        stmt, reads, writes = entry.stmt, reads_of(entry), writes_of(entry)
+        if entry.is_binding:
+            is_early = not isinstance(stmt, Allocate) or stmt.buffer.storage in read
+        else:
+            is_in_order = may_raise(entry) or not writes.isdisjoint(arguments)
+            is_early = bool(early) and (
+                is_in_order or not (writes.isdisjoint(read) and reads.isdisjoint(written))
+            )
+        (early if is_early else late).append(entry)
+        if is_early:
+            read.update(reads, writes)
+            written.update(writes)
+    return [*early[::-1], *late[::-1]]
 
 
 def _without_overwritten_fills(entries: list[Entry], program: Program) -> list[Entry]:
     """Drops the first contents of a mutable array if stores replace them all before any is read."""
     result = []
     for position, entry in enumerate(entries):
-        if entry.body is not None:
-            entry = replace(entry, body=_without_overwritten_fills(entry.body, program))
-        elif entry.fills and _is_overwritten(entry.fills, entries[position + 1 :], program.guards.facts):
-            continue
-        result.append(entry)
+        if not (entry.fills and _is_overwritten(entry.fills, entries[position + 1 :], program.guards.facts)):
+            result.append(entry.with_bodies(lambda body: _without_overwritten_fills(body, program)))
     return result
 
 
@@ -101,48 +109,55 @@ def _is_overwritten(buffer: Buffer, entries: list[Entry], facts: Facts) -> bool:
 
 
 def _computed_in_place(output: Buffer, entries: list[Entry], program: Program) -> list[Entry]:
-    """Computes a result straight into `output`, unless a check could then leave that half written."""
+    """Computes a result straight into `output`. Its checks can then be made in a dry run."""
     last = next(entry for entry in entries if output.storage in entry.stmt.writes)
     if not last.copies or not program.is_computed(source := last.copies[1]):
         return entries
     rest = [entry for entry in entries if entry is not last]
     writers = [entry for entry in rest if source.storage in writes_of(entry)]
-    # An inlined kernel may raise half way, or rely on a temporary starting as zeros.
-    if not writers or any(map(_may_raise, writers)):
+    if not writers:
         return entries
     start = rest.index(writers[0])
     others = [entry for entry in rest[start:] if source.storage not in writes_of(entry)]
     is_read = any(source.storage in reads_of(entry) for entry in others)
+    is_canvas = source.storage in program.mutable
     if all(writes_of(entry) == {source.storage} for entry in writers) and not (
         is_read or _union(map(reads_of, writers)) & _union(map(writes_of, others))
     ):
-        rest = [*rest[:start], *others, *writers]
-    elif any(map(_may_raise, others)) or (is_read and source.storage not in program.mutable):
+        if not any(map(may_raise, writers)):
+            rest, start = [*rest[:start], *others, *writers], start + len(others)
+    elif is_read and not is_canvas:
         return entries
-    return [_renamed(entry, {source.storage: output}) for entry in rest]
+    if any(map(may_raise, rest[start:])):
+        # An inlined kernel is its own check, and may rely on its result starting as zeros.
+        is_checked = any(source.storage in writes_of(entry) for entry in live_entries(rest, set()))
+        if is_checked or not is_canvas:
+            return entries
+    return [renamed(entry, {source.storage: output}) for entry in rest]
 
 
 def _union(sets: Iterable[frozenset[Name]]) -> frozenset[Name]:
     return frozenset().union(*sets)
 
 
-def _may_raise(entry: Entry) -> bool:
-    return entry.role != "stage" or any(map(_may_raise, entry.body or ()))
+def _checks_ahead(entries: list[Entry], outputs: set[Name], program: Program) -> list[Entry]:
+    """A dry run, if a check might otherwise fail once the caller's memory has been written.
 
-
-def _speculations_ahead(entries: list[Entry], program: Program) -> list[Entry]:
-    """A kernel that gives up must not have written to an argument, so it may have to look ahead."""
-    first_write = next((k for k, entry in enumerate(entries) if program.arguments & writes_of(entry)), None)
-    if first_write is None or not speculates(entries[first_write:]):
+    Arguments are written in numpy's order, also before an error. But a kernel that gives up must not have
+    touched them. The outputs of such a kernel are fresh, while those of any other may be the user's `out`.
+    """
+    guarded = program.arguments or outputs
+    late = list(dropwhile(lambda entry: guarded.isdisjoint(writes_of(entry)), entries))
+    if not (speculates(late) if program.arguments else any(map(may_raise, late))):
         return []
-    ahead = live_entries(entries, set(), ("speculation",))
-    if any(program.arguments & writes_of(entry) for entry in ahead):
+    checks = live_entries(entries, set())
+    if any(guarded & writes_of(entry) for entry in checks):
         raise host_values_needed()
-    return [Entry(_assembled(ahead))]
 
+    def giving_up(node: Node) -> Assert | None:
+        return replace(node, error="AssertionError") if isinstance(node, Assert) else None
 
-def speculates(entries: list[Entry]) -> bool:
-    return any(entry.role == "speculation" or speculates(entry.body or []) for entry in entries)
+    return [Entry(rewrite(_assembled(checks), giving_up) if program.arguments else _assembled(checks))]
 
 
 def _assembled(entries: list[Entry]) -> Stmt:
@@ -150,8 +165,10 @@ def _assembled(entries: list[Entry]) -> Stmt:
     allocations: list[Allocate] = []
     for entry in reversed(entries):
         match stmt := entry.stmt:
-            case For() if entry.body is not None:
-                statements.append(stmt.over(stmt.stop, _assembled(entry.body)))
+            case For() if entry.bodies:
+                statements.append(stmt.over(stmt.stop, _assembled(entry.inner)))
+            case If() if entry.bodies:
+                statements.append(branch(stmt.condition, *map(_assembled, entry.bodies)))
             case Let() if entry.is_binding:
                 rest = _allocated(allocations[::-1], statements[::-1])
                 statements, allocations = [Let(stmt.var, stmt.value, seq([stmt.body, rest]))], []

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from jittir.ir.buffer import Buffer
 from jittir.ir.logic import select
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType
 from jittir.trace.elementwise import mapped
-from jittir.trace.operands import as_assigned, stretched
+from jittir.trace.formulas import are_equal
+from jittir.trace.operands import as_assigned, as_value, stretched
 from jittir.trace.program import ArrayValue
 from jittir.trace.refusals import host_values_needed, refusal
 
@@ -26,6 +28,14 @@ class Selection(NamedTuple):
     leading: int
     trailing: int
     """The numbers of axes before and after those of the mask."""
+
+    def picks_like(self, other: Selection) -> bool:
+        if self[1:] != other[1:] or self.mask.shape != other.mask.shape:
+            return False
+        ours, theirs = self.mask.source, other.mask.source
+        if isinstance(ours, Buffer) and isinstance(theirs, Buffer):
+            return are_equal(self.mask.program, ours, theirs)
+        return ours == theirs
 
 
 class Masked(Traced):
@@ -67,7 +77,7 @@ def _operand(operand: Any, selection: Selection, ufunc: np.ufunc | None = None) 
     """What stands for an operand at every position."""
     if ufunc is np.power and isinstance(operand, Traced) and operand.dtype.kind == "i":
         raise host_values_needed()  # A negative exponent raises only if the mask picks it.
-    if type(operand) is Masked and operand.selection == selection:
+    if type(operand) is Masked and operand.selection.picks_like(selection):
         return operand.everywhere
     if type(operand) is Masked:
         raise host_values_needed()
@@ -91,9 +101,9 @@ def selected(array: Traced, key: Any) -> tuple[Traced, Selection] | None:
     leading = sum(isinstance(part, slice) for part in before)
     if any(part is ... for part in before):
         leading = view.ndim - mask.ndim - sum(isinstance(part, slice) for part in after)
-    if mask.shape != view.shape[leading : leading + mask.ndim]:
-        raise IndexError(f"a boolean index of shape {mask.shape} does not match axis {leading}")
-    value = mask.value if isinstance(mask, Traced) else array.program.constant(mask)
+    value, guards = as_value(array.program, mask), array.program.guards
+    if not all(map(guards.agree, value.shape, view.value.shape[leading:])):
+        raise IndexError(f"a boolean index of shape {guards.show(value.shape)} does not match axis {leading}")
     return view, Selection(value, leading, view.ndim - leading - mask.ndim)
 
 

@@ -17,9 +17,9 @@ from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Name
 from jittir.ir.stmt import Allocate, seq
+from jittir.trace.entries import Entry, live_entries, reads_of, writes_of
 from jittir.trace.graph import Graph, Trace
-from jittir.trace.program import ArrayValue, copy_entry, live_entries, reads_of, writes_of
-from jittir.trace.scopes import Entry
+from jittir.trace.program import ArrayValue, copy_entry
 
 _MAX_GROWTH = 4
 """A stage with this many times the elements of any parameter is a window or a broadcast: not to store."""

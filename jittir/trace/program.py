@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -32,8 +32,9 @@ from jittir.ir.stmt import (
 from jittir.ir.traverse import substitute
 from jittir.limits import MAX_TRACED_OPERATIONS
 from jittir.trace.dtypes import NumpyType, ir_type, scalar_constant
+from jittir.trace.entries import Entry, live_entries
 from jittir.trace.refusals import refusal
-from jittir.trace.scopes import Entry, Scope, ScopedGuards
+from jittir.trace.scopes import Scope, ScopedGuards
 
 Shape: TypeAlias = tuple[Index, ...]
 Point: TypeAlias = tuple[Index, ...]
@@ -85,10 +86,10 @@ class Program:
         """The storage that statements update in place."""
         self.arguments: set[Name] = set()
         """The storage of the parameters that have been written."""
-        self.scalars: dict[Buffer, Expr] = {}
-        """The formula of each stage without axes."""
         self.stages: dict[Name, Stage] = {}
-        """The formula of each other stage that nothing has updated since."""
+        """The formula of each stage that nothing has updated since."""
+        self.copies: dict[Name, Buffer | Expr] = {}
+        """The source of each copy that nothing has updated since."""
         self.reductions: dict[Hashable, ArrayValue] = {}
         """Those made so far, so that none is computed twice."""
         self._temporaries: dict[Buffer, bytes | None] = {}
@@ -112,6 +113,7 @@ class Program:
 
     def open_loop(self, count: Index, key: Hashable) -> Scope:
         self.require_in_scope(count)
+        self.scope.stores_parts = True
         scope = self.guards.open(count, key)
         self._homes[scope.var] = scope
         self.epoch += 1
@@ -122,7 +124,7 @@ class Program:
         assert scope.parent is not None
         scope.is_open, self.guards.scope = False, scope.parent
         self.epoch += 1
-        scope.parent.entries.append(Entry(For(scope.var, scope.count, PASS), body=scope.entries))
+        scope.parent.entries.append(Entry(For(scope.var, scope.count, PASS), bodies=(scope.entries,)))
 
     def let(self, name: str, value: Index, typical: Index, known: Callable[[Index], Expr]) -> Index:
         """A variable for an integer that depends on data. `known` must be true of it whatever the data."""
@@ -159,24 +161,20 @@ class Program:
     def copy(self, name: str, value: ArrayValue, is_mutable: bool = False) -> ArrayValue:
         """A buffer of its own for what `value` holds now. It costs nothing unless either is written later."""
         result = self.temporary(name, value.shape, value.dtype)
-        self.add(entry := copy_entry(result.buffer, value))
+        self.add(replace(copy_entry(result.buffer, value), fills=result.buffer if is_mutable else None))
+        self.copies[result.buffer.storage] = value.source
         if is_mutable:
-            entry.fills = result.buffer
             self.mutable.add(result.buffer.storage)
         return result
 
     def stage(self, name: str, shape: Iterable[Index], dtype: NumpyType, formula: Formula) -> ArrayValue:
         """A new array whose element at each point is `formula(point)`."""
         result = self.temporary(name, shape, dtype)
-        if not result.ndim:
-            element = self.scalars[result.buffer] = formula(())
-            self.emit(block(name, (), lambda _: store(result, (), element)))
-        else:
-            self.emit(nest := block(name, result.shape, lambda point: store(result, point, formula(point))))
-            inner = perfect_nest(nest)[1]
-            assert isinstance(inner, Block) and isinstance(inner.body, Store)
-            axes = tuple(axis.var for axis in inner.axes)
-            self.stages[result.buffer.storage] = Stage(result.buffer, axes, inner.body.value)
+        self.emit(nest := block(name, result.shape, lambda point: store(result, point, formula(point))))
+        inner = perfect_nest(nest)[1]
+        assert isinstance(inner, Block) and isinstance(inner.body, Store)
+        axes = tuple(axis.var for axis in inner.axes)
+        self.stages[result.buffer.storage] = Stage(result.buffer, axes, inner.body.value)
         return result
 
     def uniform(self, shape: Iterable[Index], dtype: NumpyType, element: Expr) -> ArrayValue:
@@ -200,6 +198,7 @@ class Program:
         self.scope.entries.append(entry)
         for storage in entry.stmt.writes:
             self.stages.pop(storage, None)
+            self.copies.pop(storage, None)
 
     def require_in_scope(self, node: Node) -> None:
         for name in node.free if self._homes else ():
@@ -214,11 +213,15 @@ class Program:
         """The statements that compute the storage in `needed`, or None if a loop or a let takes part."""
         entries = live_entries(self._entries(), live := set(needed), ())
         stages = [entry for entry in entries if not (entry.is_binding and isinstance(entry.stmt, Allocate))]
-        if any(entry.body is not None or entry.is_binding for entry in stages):
+        if any(entry.bodies or entry.is_binding for entry in stages):
             return None
-        for scope in self.scope.chain():
-            scope.constants |= live
+        self.require_constant(live)
         return [entry.stmt for entry in stages]
+
+    def require_constant(self, storage: set[Name]) -> None:
+        """Python has been told what this storage holds, so no open loop may go on to write it."""
+        for scope in self.scope.chain():
+            scope.constants |= storage
 
     def inputs_of(self, value: ArrayValue) -> frozenset[Name]:
         """The parameters and sizes that `value` is computed from."""
@@ -234,39 +237,6 @@ class Program:
 
     def _entries(self) -> list[Entry]:
         return [entry for scope in reversed(list(self.scope.chain())) for entry in scope.entries]
-
-
-def live_entries(
-    entries: list[Entry], live: set[Name], roles: Collection[str] = ("check", "speculation")
-) -> list[Entry]:
-    """Those that have one of `roles` or contribute to what is in `live`, which gains all that they read."""
-    kept = []
-    for entry in reversed(entries):
-        stmt = entry.stmt
-        if entry.body is not None:
-            # A turn reads what the one before it wrote, so go round until nothing more is live.
-            known, body = -1, entry.body
-            while known != len(live):
-                known, body = len(live), live_entries(entry.body, live, roles)
-            entry = replace(entry, body=body)
-            is_live = bool(body)
-        elif entry.is_binding:
-            assert isinstance(stmt, Let | Allocate)
-            is_live = (stmt.var if isinstance(stmt, Let) else stmt.buffer.storage) in live
-        else:
-            is_live = entry.role in roles or not live.isdisjoint(stmt.writes)
-        if is_live:
-            kept.append(entry)
-            live.update(stmt.free, stmt.writes)
-    return kept[::-1]
-
-
-def reads_of(entry: Entry) -> frozenset[Name]:
-    return entry.stmt.free.union(*map(reads_of, entry.body or ()))
-
-
-def writes_of(entry: Entry) -> frozenset[Name]:
-    return entry.stmt.writes.union(*map(writes_of, entry.body or ()))
 
 
 def copy_entry(target: Buffer, value: ArrayValue) -> Entry:

@@ -50,6 +50,8 @@ class Unroll(TraceError):
     """The loop that `key` names cannot be one loop of the kernel. A new trace can unroll it."""
 
     key: object = None
+    turns: int | None = None
+    """If given, the loop could stay one, but is faster unrolled when it has this many turns."""
 
 
 class HostValuesNeeded(TraceError):

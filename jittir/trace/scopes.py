@@ -10,40 +10,22 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Literal
 
 from jittir.arith.facts import Facts
 from jittir.arith.monotonic import for_every
 from jittir.arith.simplifier import simplify
 from jittir.errors import TraceError
-from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index, IndexVar, as_index
 from jittir.ir.logic import TRUE, all_of, eq, ge, in_range, maximum, minimum, negate
 from jittir.ir.node import Name, Node
-from jittir.ir.stmt import Assert, Stmt
+from jittir.ir.stmt import Assert
 from jittir.ir.traverse import substitute
+from jittir.trace.entries import Entry
 from jittir.trace.guards import Guards
 from jittir.trace.refusals import Unroll, host_values_needed, refusal
 
 _MISSPECULATED = ("a slice whose bounds come from an array is empty or does not fit",)
-
-
-@dataclass(slots=True, eq=False)
-class Entry:
-    """One step of a scope."""
-
-    stmt: Stmt
-    role: Literal["stage", "check", "speculation"] = "stage"
-    """A stage is dropped if nothing reads what it writes. The other two may raise, and always stay."""
-    copies: tuple[Buffer, Buffer] | None = None
-    """The target and the source, if all that it does is copy a whole buffer."""
-    body: list[Entry] | None = None
-    """For a loop of the user's, whose `stmt` is only the header."""
-    fills: Buffer | None = None
-    """The mutable array that gets its first contents here."""
-    is_binding: bool = False
-    """Whether it is a let or an allocation that covers all that follows it in the scope."""
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +44,8 @@ class Scope:
     """Storage whose contents Python has been told, and which therefore must be the same in every turn."""
     updated: set[Name] = field(default_factory=set)
     """The storage from outside that it writes."""
+    stores_parts: bool = False
+    """Whether it assigns to a part of an array from outside, or holds a loop."""
     is_open: bool = True
 
     def chain(self) -> Iterator[Scope]:
@@ -71,7 +55,7 @@ class Scope:
             yield scope
             scope = scope.parent
 
-    def unroll(self, reason: object) -> TraceError:
+    def unroll(self, reason: object) -> Unroll:
         error = refusal(f"a loop cannot stay a loop: {reason}", "it has to be unrolled", Unroll)
         assert isinstance(error, Unroll)
         error.key = self.key
@@ -120,6 +104,12 @@ class ScopedGuards(Guards):
             raise self.unknown(condition, "its turns take different paths")
         outcome = substitute(condition, self._examples) == TRUE
         self.speculate(condition if outcome else negate(condition))
+        return outcome
+
+    def answer(self, condition: Expr) -> bool:
+        """Like `holds`, for a question of the user's. Either answer is likely, so none is speculated."""
+        if (outcome := self.decide(condition)) is None:
+            raise self.unknown(condition, "its turns take different paths")
         return outcome
 
     def decide(self, condition: Expr) -> bool | None:

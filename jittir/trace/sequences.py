@@ -60,6 +60,9 @@ class SymbolicRange:
     def __class__(self) -> type:
         return range
 
+    def __jittir_len__(self) -> Size | int:
+        return self.length
+
     def __len__(self) -> int:
         return int(self.length)
 

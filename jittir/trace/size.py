@@ -57,7 +57,7 @@ def _comparison(
             guards.holds(in_range(size.index + _BEYOND_ANY_SIZE, as_index(2 * _BEYOND_ANY_SIZE)))
             return plain(0, other)
         if isinstance(other, int):
-            return guards.holds(build(size.index, index_of(other)))
+            return guards.answer(build(size.index, index_of(other)))
         if not isinstance(other, float) or isinstance(other, np.generic):
             return NotImplemented
         return plain(size.as_float() if size._are_exact_floats(0) else int(size), other)
@@ -112,7 +112,7 @@ class Size:
         return float(int(self))
 
     def __bool__(self) -> bool:
-        return self.program.guards.holds(ne(self.index, 0))
+        return self.program.guards.answer(ne(self.index, 0))
 
     def __repr__(self) -> str:
         return repr(int(self))

@@ -13,9 +13,8 @@ from jittir.ir.expr import Expr
 from jittir.ir.index import Index, IndexVar
 from jittir.ir.stmt import Stmt
 from jittir.ir.traverse import substitute
-from jittir.limits import MAX_FUSED_STORES
-from jittir.trace.program import ArrayValue, Point, block, copy_entry, store
-from jittir.trace.scopes import Entry, Scope
+from jittir.trace.program import ArrayValue, Point, block, store
+from jittir.trace.scopes import Scope
 
 Combine = Callable[[Expr, Expr], Expr]
 """Gives what to store from the element that is there and the new one."""
@@ -69,8 +68,6 @@ class Memory:
         self._constant = value if is_constant else None
         self._copies = {} if is_argument else {self.home: value}
         """What it holds now, for each scope that has asked."""
-        self._choices: list[Entry] | None = None if is_argument else []
-        """While there are few stores: the reads after each, which take a choice in place of the storage."""
 
     def read(self) -> ArrayValue:
         self._require_usable()
@@ -84,40 +81,26 @@ class Memory:
     def replace(self, value: ArrayValue) -> None:
         """Assigns to every element."""
         if self.is_argument or self.program.scope is not self.home:
-            self.update(Region.all_of(value), value)
+            self._store(Region.all_of(value), value)
         else:
             self._note_write()
-            self.storage, self._copies, self._choices = None, {self.home: value}, []
+            self.storage, self._copies = None, {self.home: value}
 
-    def update(
-        self,
-        region: Region,
-        part: ArrayValue,
-        combine: Combine | None = None,
-        as_choice: Callable[[], ArrayValue] | None = None,
-    ) -> None:
-        """Stores `part` in `region`. `as_choice` gives the whole result as a stage, which can be fused."""
-        program, storage = self.program, self._stored()
-        is_fused = program.scope is self.home and len(self._choices or ()) < MAX_FUSED_STORES
-        result = as_choice() if as_choice and is_fused and self._choices is not None else None
+    def update(self, region: Region, part: ArrayValue, combine: Combine | None = None) -> None:
+        """Stores `part` in `region`."""
+        self.program.scope.stores_parts |= self.program.scope is not self.home
+        self._store(region, part, combine)
+
+    def _store(self, region: Region, part: ArrayValue, combine: Combine | None = None) -> None:
+        storage = self._stored()
 
         def assign(point: Point) -> Stmt:
             at, new = region.origin(point), part.at(point)
             return store(storage, at, combine(storage.at(at), new) if combine else new)
 
         self._note_write()
-        program.emit(block("store", region.shape, assign))
+        self.program.emit(block("store", region.shape, assign))
         self._copies = {}
-        if result and self._choices is not None:
-            self._copies[self.home] = program.copy("read", result)
-            self._choices.append(self.home.entries[-1])
-            return
-        # The storage is needed after all, so the earlier reads may as well use it.
-        for entry in self._choices or ():
-            assert entry.copies
-            direct = copy_entry(entry.copies[0], storage)
-            entry.stmt, entry.copies = direct.stmt, direct.copies
-        self._choices = None
 
     def for_update(self) -> ArrayValue:
         """The storage of an argument, for statements that the caller emits at once."""

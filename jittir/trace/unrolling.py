@@ -88,7 +88,8 @@ class _Run:
 
     def number(self, index: Index, loops: Mapping[IndexVar, Index]) -> int:
         index = self.evaluate(index, loops)
-        if (number := self._program.guards.at_example(index).value) is None:
+        guards = self._program.guards
+        if guards.varies(index) or (number := guards.at_example(index).value) is None:
             raise _UnknownError
         self.pinned[index] = None
         return number

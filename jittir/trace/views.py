@@ -1,7 +1,7 @@
 """The ops for which numpy returns a view.
 
-Each has three methods: `of` traces the view, `written` gives the parent's value after a write to the view,
-and `on` takes the same view of a real array.
+`of` traces a view, and `on` takes the same view of a real array. One that shows all of its parent also has
+`written`, which gives the parent's value after a write to all of the view.
 """
 
 from __future__ import annotations
@@ -15,11 +15,10 @@ import numpy as np
 
 from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index, ceil_div, product
-from jittir.ir.logic import all_of, choice, eq, ge, in_range, le, lt, select
+from jittir.ir.logic import all_of, choice, ge, in_range, le, lt
 from jittir.ir.node import Trait
 from jittir.ir.values import reinterpret
 from jittir.limits import MAX_LOADED_INDEX
-from jittir.trace.bounds import bound
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.gather import checked_position
 from jittir.trace.guards import Guards
@@ -64,22 +63,6 @@ class Subscript:
 
     def is_whole(self, shape: Shape) -> bool:
         return self.items == tuple(Range(ZERO, extent, 1) for extent in shape)
-
-    def written(self, whole: ArrayValue, part: ArrayValue) -> ArrayValue:
-        def formula(point: Point) -> Expr:
-            inside, position, remaining = [], [], iter(point)
-            for item in self.items:
-                if item is None:
-                    position.append(ZERO)
-                elif isinstance(item, Index):
-                    inside.append(eq(next(remaining), item))
-                else:
-                    distance = (next(remaining) - item.start) * (1 if item.step > 0 else -1)
-                    position.append(distance // abs(item.step))
-                    inside += [in_range(position[-1], item.count), le(distance % abs(item.step), 0)]
-            return select(all_of(inside), part.at(position), whole.at(point))
-
-        return whole.program.stage("assign", whole.shape, whole.dtype, formula)
 
     def on(self, array: Array, evaluate: Evaluate) -> Array | None:
         key: list[Any] = []
@@ -209,7 +192,12 @@ def reshape_to(value: ArrayValue, requested: Sequence[Index]) -> Reshape:
     if unknown and all(guards.holds(ge(extent, 1)) for extent in known):
         remaining, divisors = list(value.shape), []
         for extent in known:
-            remaining.remove(extent) if extent in remaining else divisors.append(extent)
+            # An equal extent cancels even where it is another formula of the same sizes.
+            related = (other for other in remaining if other.terms and other.free == extent.free)
+            twin = (
+                extent if extent in remaining else next(filter(partial(guards.agree, extent), related), None)
+            )
+            divisors.append(extent) if twin is None else remaining.remove(twin)
         shape[unknown[0]] = guards.for_shape(product(remaining) // product(divisors))
     elif unknown:
         total = -ONE
@@ -280,7 +268,7 @@ def _range(program: Program, item: slice, extent: Index) -> Range:
         )
         return _chosen(guards, lt(index, 0), from_end, from_start)
 
-    first, last = (None if given is None else bound(program, given) for given in (item.start, item.stop))
+    first, last = (None if given is None else as_extent(given) for given in (item.start, item.stop))
     if first and last and step > 0 and guards.is_loaded(first) and not guards.is_loaded(last - first):
         # A window of one size at a loaded position, as in `y : y + 32`, nearly always lies inside the array.
         guards.speculate(all_of([ge(first, 0), le(first, extent), ge(last, 0), le(last, extent)]))

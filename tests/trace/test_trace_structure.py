@@ -110,11 +110,11 @@ def test_many_sizes_take_few_compilations():
     assert jitted.compilations <= 4
 
 
-def test_rounding_a_size_up_with_numpy_fixes_only_the_quotient():
+def test_rounding_a_size_up_with_numpy_keeps_it_symbolic():
     jitted = jittir.jit(lambda x: np.pad(x, (0, int(np.ceil(x.size / 8)) * 8 - x.size)), dynamic=True)
     for size in (17, 18, 24, 25, 30):
         agree(jitted, ramp(size), compiled=True)
-    assert jitted.compilations == 2
+    assert jitted.compilations == 1
 
 
 @pytest.mark.parametrize("axis", [0, 1])

@@ -133,7 +133,8 @@ class Evaluation:
     @contextmanager
     def _replanning(self) -> Iterator[None]:
         try:
-            yield
+            with refusals_are_final():
+                yield
         except (Retrace, ValueNeeded, HostValuesNeeded):
             raise
         except Exception as error:

@@ -60,6 +60,8 @@ class Plan:
     """Whether it is unrolled only to see if an error goes away."""
     is_peeled: bool = False
     """Whether its first turn runs by itself, as when that turns `total = 0` into an array."""
+    fused_counts: set[int] = field(default_factory=set)
+    """The constant numbers of turns with which it is faster unrolled."""
     steps: dict[Variable, Index] = field(default_factory=dict)
     """What each turn adds to a counter."""
     lessons: int = 0
@@ -111,7 +113,8 @@ def next_item(frame: Frame, turns: Any, end: int) -> Any:
         turns.is_peeled = True
         return items.item(0) if items.length > 0 else NULL
     first = int(turns.is_peeled)
-    if (loop := open_loop(program, items.length - first, key)) is None:
+    count = items.length - first
+    if (type(count) is int and count in plan.fused_counts) or not (loop := open_loop(program, count, key)):
         if first:
             turns.iterator = map(items.item, range(first, items.length))
         return next(turns, NULL)
@@ -312,7 +315,9 @@ def replan(run: Evaluation, error: Exception) -> bool:
     """Whether another trace might get past this error, since a loop now has another plan."""
     plans = run.memory.loops
     if isinstance(error, Unroll):
-        if type(error) is not _Replanned:
+        if error.turns is not None:
+            plans[error.key].fused_counts.add(error.turns)
+        elif type(error) is not _Replanned:
             plans.setdefault(error.key, Plan()).is_unrolled = True
         return True
     suspects: list[Hashable] = [run.loops[-1].scope.key] if run.loops else run.collecting
