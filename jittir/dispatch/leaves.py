@@ -51,6 +51,8 @@ class Leaves:
         self.by_slot: dict[int, Leaf] = {}
         self.stand_ins: dict[int, Any] = {}
         """By slot."""
+        self.generators: dict[int, int] = {}
+        """The slot of each random generator, by its id."""
         self.parameters: list[int] = []
         """The slot for each parameter of the graph."""
         self.places: dict[Name, Place] = {}

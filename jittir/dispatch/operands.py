@@ -67,6 +67,8 @@ class Operands:
         if is_sequence(kind):
             items = tuple_of(map(self._source, value))
             return items if kind is tuple else f"{constant(getattr(kind, '_make', kind))}({items})"
+        if (slot := self._leaves.generators.get(id(value))) is not None:
+            return f"v[{slot}]"
         return constant(frozen(value) if kind is np.ndarray else value)
 
     def _number(self, number: Traced) -> str:

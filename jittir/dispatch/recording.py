@@ -28,7 +28,7 @@ from jittir.dispatch.specialization import (
 )
 from jittir.dispatch.steps import is_about_writing, is_draw
 from jittir.dispatch.trees import Arguments, map_leaves
-from jittir.dispatch.values import contents
+from jittir.dispatch.values import contents, is_generator
 from jittir.errors import TraceError
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
@@ -132,6 +132,10 @@ class Recording:
 
     def capture(self, source: Hashable, name: str, value: Any) -> Any:
         self._captured.append(len(self.leaves.values))
+        if is_generator(value):
+            self.leaves.generators[id(value)] = len(self.leaves.values)
+            self.leaves.values.append(value)
+            return value
         return self.leaves.add(Leaf(source, name, "capture", value))
 
     def host_step(
@@ -257,6 +261,8 @@ class Recording:
         step = Step(
             callee, leaves.writer.formula(operands.source), is_pure, what, user_line(), len(leaves.values)
         )
+        step.moment = self.evaluation.moment()
+        step.generator = leaves.generators.get(id(getattr(callee, "__self__", None)))
         self._sections.append(section := _Section(leaves.new_checks(), cut, outputs, step))
         launch = self._launch(section)
         try:
@@ -270,7 +276,10 @@ class Recording:
                 raise refusal(f"{what} writes to an array", "use a form that returns a new one") from None
             raise refusal(f"{what} raised {error!r}", "test for that case before the call") from None
         step.key, step.is_branch = result.key, type(result.args[0]) in (bool, np.bool_)
-        self._require_modelled(step, result)
+        if is_generator(result.args[0]):
+            leaves.generators[id(result.args[0])] = step.first_slot
+        else:
+            self._require_modelled(step, result)
         return result
 
     def _require_modelled(self, step: Step, result: Arguments) -> None:

@@ -17,6 +17,7 @@ import numpy as np
 from jittir.dispatch.formulas import Formula
 from jittir.dispatch.steps import Journal
 from jittir.dispatch.trees import Arguments
+from jittir.dispatch.values import is_generator
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Name
 from jittir.kernel import Kernel
@@ -116,13 +117,20 @@ class Step:
     """The rest of its result in the traced call, which is compiled in."""
     is_branch: bool = False
     """Whether its result is True or False."""
+    moment: Hashable = None
+    generator: int | None = None
+    """For a draw, the slot of the random generator whose method is called."""
 
     def run(self, request: Request, values: Values) -> Arguments:
         args, kwargs = operands = self.operands.evaluate(values)
         if self.is_pure:
             result = request.journal.pure(self.callee, operands, _apply, self.callee, args, kwargs)
         else:
-            result = request.journal.step(self.callee, args, kwargs)
+            slot = self.generator
+            callee = self.callee if slot is None else getattr(values[slot], self.callee.__name__)
+            result = request.journal.step(callee, args, kwargs, self.moment)
+        if is_generator(result):
+            values[self.first_slot : self.first_slot + 1] = [result]
         return Arguments((result,), {}, ("result",))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import deepcopy
 from random import Random, SystemRandom
 from typing import Any, NamedTuple
@@ -23,6 +23,8 @@ class Taken(NamedTuple):
     callee: Callable[..., Any]
     result: Any
     error: Exception | None
+    moment: Hashable
+    """When the function makes it, in the terms of the evaluator."""
 
 
 class Journal:
@@ -54,15 +56,17 @@ class Journal:
         self._pure.append(entry)
         return entry[2]
 
-    def step(self, callee: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def step(
+        self, callee: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], moment: Hashable
+    ) -> Any:
         """Makes a call that has an effect. Every attempt makes these in the same order."""
         if self._position == len(self.taken):
             try:
-                self.taken.append(Taken(callee, callee(*args, **kwargs), None))
+                self.taken.append(Taken(callee, callee(*args, **kwargs), None, moment))
             except Exception as error:
                 if is_about_writing(error):
                     raise  # The plain function passes a writable array, so it has to make this call itself.
-                self.taken.append(Taken(callee, None, error))
+                self.taken.append(Taken(callee, None, error, moment))
         taken = self.taken[self._position]
         if taken.callee is not callee and taken.callee != callee:
             raise TraceError(
@@ -81,7 +85,9 @@ class Rehearsal(Journal):
         super().__init__()
         self.stopped_at: Callable[..., Any] | None = None
 
-    def step(self, callee: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def step(
+        self, callee: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], moment: Hashable
+    ) -> Any:
         if not is_draw(callee):
             self.stopped_at = callee
             raise TraceError(f"{name_of(callee)} has an effect")

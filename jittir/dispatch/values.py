@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import array
 import struct
+import sys
 from collections.abc import Hashable
 from enum import Enum
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -74,6 +76,12 @@ def is_number(value: Any) -> bool:
 def is_size(value: Any) -> bool:
     """Whether a leaf may turn out to be a width, an extent or an offset."""
     return type(value) is int or type(value) in SIZE_TYPES
+
+
+def is_generator(value: object) -> bool:
+    """Whether it is a random generator. A trace serves any other of its type, since every draw is a step."""
+    module = sys.modules.get("numpy.random")
+    return type(value) is Random or bool(module and type(value) in (module.Generator, module.RandomState))
 
 
 def is_array(value: object) -> bool:

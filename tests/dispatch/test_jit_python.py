@@ -325,6 +325,16 @@ def test_draws_from_every_kind_of_generator():
     return f
 
 
+@compiled(kernels=1)
+def test_a_new_generator_in_each_call():
+    def f(x, rng, seed):
+        return (
+            x + rng.integers(9) + np.random.default_rng(seed).integers(9) + random.Random(seed).randint(0, 9)
+        )
+
+    return Program(f, lambda call: (np.ones(3), np.random.default_rng(call), call))
+
+
 @whole
 def test_a_seeded_generator_in_the_body():
     return lambda x: x + np.random.default_rng(0).integers(9) + random.Random(1).randint(0, 9)
@@ -352,6 +362,12 @@ def test_a_draw_is_not_repeated_when_the_trace_fails_later():
         return x + eval("1") + log[-3]
 
     return f
+
+
+@plain("may read")
+def test_a_replay_tells_a_step_from_an_earlier_call_of_the_same_function():
+    steps = itertools.count()
+    return lambda x: x + next(iter([7])) + 2 * next(steps) + eval("1")
 
 
 @plain("shuffle")
@@ -585,6 +601,24 @@ def test_match():
     return lambda x: (
         x + sum(map(kind_of, [x, x[0], x.shape, {"pad": x.size, "b": 0}, Crop(2), Crop(1), "ab"]))
     )
+
+
+@whole
+def test_an_array_of_constants_is_written_with_traced_values():
+    def f(x):
+        matrix, ramp = np.eye(3), np.arange(20.0).reshape(4, 5)
+        matrix[0, 2] = x.sum()
+        matrix += x[0]
+        row = ramp[len(x) - 6]
+        row[:] = 0
+        return matrix, ramp * x[1], np.arange(3.0).dot(x[:3])
+
+    return f
+
+
+@compiled
+def test_a_method_that_is_not_traced_is_a_step():
+    return lambda x: x[(x * 9 + np.arange(len(x))).argsort()] + x.searchsorted(3)
 
 
 @plain("MaskedArray")

@@ -145,7 +145,7 @@ def test_a_step_that_writes_to_its_operand():
 @pytest.mark.parametrize(
     "rest",
     [
-        lambda x: np.random.default_rng(random.getrandbits(8)).permutation(x),
+        lambda x: np.random.Generator(np.random.PCG64(random.getrandbits(8))).permutation(x),
         lambda x: (np.random.shuffle(y := x + 1), y)[1],
         lambda x: (random.shuffle(order := [0, 1, 2, 3]), x[order])[1],
     ],

@@ -49,4 +49,4 @@ def test_torch_tensors_are_read_and_written_in_place():
     np.testing.assert_array_equal(batch.numpy(), np.stack([0 * expected, expected], 1))
     np.testing.assert_array_equal(jitted(x), expected)
     with pytest.raises(TypeError, match="argument x"):
-        jitted(x.clone().requires_grad_())
+        jittir.jit(jitted, strict=True)(x.clone().requires_grad_())

@@ -8,6 +8,8 @@ evaluation   one run of a function, and what is remembered between runs
 frame        the instructions, and `statements` for the longer ones
 loops        turns a `for` into a loop of the kernel, if `snapshots` show that one turn stands for all
 objects      attributes, operators and iteration; `containers` has those of lists, dicts and sets
+arrays       methods of stand-ins, and real arrays that meet stand-ins
+passing      what C code may be given
 calls        decides how each call is made, from the tables of `kinds` and the `models` of built-ins
 heap         the objects from outside the call: guards what is read, and holds back what is written
 reads        the guards, and their check in each call; `native` translates them for a native entry
@@ -15,7 +17,8 @@ outcome      the writes and the result, to be made real in each call
 replaying    finishes as plain Python a call whose host steps have already had their effects
 """
 
-from jittir.dispatch.evaluator.evaluation import Evaluation, Hooks, Memory, Retrace
+from jittir.dispatch.evaluator.evaluation import Evaluation, Hooks, Memory
+from jittir.dispatch.evaluator.instructions import Retrace
 from jittir.dispatch.evaluator.outcome import Outcome
 from jittir.dispatch.evaluator.reads import Reads, Source
 from jittir.dispatch.evaluator.replaying import replay

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jittir.dispatch.evaluator import kinds
+from jittir.dispatch.evaluator import arrays, kinds
 from jittir.dispatch.evaluator.reads import ABSENT, class_attribute
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
@@ -161,13 +161,14 @@ def _of_stand_in(run: Evaluation, owner: Any, name: str) -> Any:
     kind = owner.__class__
     if kind is not type(owner) and kinds.is_builtin_class(kind) and not hasattr(kind, name):
         raise run.vouch(AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
+    if kinds.is_symbolic(owner) and type(class_attribute(kind, name)) in kinds.UNBOUND_BUILTINS:
+        return arrays.Method(owner, name)
     try:
         return run.traced(getattr, owner, name)
     except TraceError as error:
-        if not callable(getattr(kind, name, None)):
-            return run.instead_of(error, getattr, (owner, name), {})
-        # A method that is not traced. Only a call of it is refused, since `hasattr` may be all that asks.
-        return MethodType(getattr(kind, name), owner)
+        if not kinds.is_symbolic(owner):
+            raise
+        return run.instead_of(error, getattr, (owner, name), {})
 
 
 def _of_opaque(run: Evaluation, owner: Any, name: str) -> Any:

@@ -10,31 +10,30 @@ refused
 
 from __future__ import annotations
 
-import inspect
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from functools import _lru_cache_wrapper, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jittir.dispatch.evaluator import attributes, containers, kinds, models, objects
+from jittir.dispatch.evaluator import arrays, attributes, containers, kinds, models, objects
+from jittir.dispatch.evaluator.passing import Callback, Items, concrete, survey
 from jittir.dispatch.evaluator.reads import ABSENT, constant_key
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
-from jittir.trace import Size
 from jittir.trace.forms import form_of
 from jittir.trace.host import name_of
-from jittir.trace.refusals import refusal
+from jittir.trace.refusals import not_traced, refusal
 
 if TYPE_CHECKING:
     from jittir.dispatch.evaluator.evaluation import Evaluation
 
-_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _COMPARING = (operator.eq, operator.ne, operator.contains, set, frozenset, str, repr, format)
 """These may be given functions and modules, since they do not call them."""
+_TAKING_STAND_INS = ("jittir", "einops")
+"""The packages whose functions are called as they are."""
 _TEXT = (str, repr, ascii, format, hash)
 
 
@@ -42,6 +41,8 @@ def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str,
     kind = type(callee)
     if (result := models.call(run, callee, args, kwargs)) is not NotImplemented:
         return result
+    if kind is arrays.Method:
+        return callee.call(run, args, kwargs)
     if kind is Callback or (kind is MethodType and _is_our_own(callee.__self__)):
         return callee(*args, **kwargs)
     if kind is MethodType:
@@ -73,117 +74,22 @@ def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str,
         return _call_function(run, callee, args, kwargs)
     if kinds.is_user_object(callee) and (method := objects.special(run, callee, "__call__")):
         return run.call(method, callee, *args, **kwargs)
-    if (kinds.is_pure(callee) and not run.is_opaque(callee)) or kinds.is_seeding(callee, args, kwargs):
+    if (kinds.is_pure(callee) and not run.is_opaque(callee)) or _has_constant_seed(run, callee, args, kwargs):
         return call_pure(run, callee, args, kwargs)
     if issubclass(kind, type) and not kinds.is_builtin_class(callee) and not kinds.varies(callee):
         return _instantiate(run, callee, args, kwargs)
     return _call_unknown(run, callee, args, kwargs)
 
 
+def _has_constant_seed(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """A generator with such a seed is made while tracing, and its draws are constants."""
+    is_seeding = not run.is_real and kinds.is_seeding(callee, args, kwargs)
+    return is_seeding and not survey(run, [*args, *kwargs.values()]).stand_ins
+
+
 def _is_our_own(value: Any) -> bool:
     """Whether it is one of the evaluator's objects, such as a generator."""
     return kinds.is_within(type(value).__module__, (__package__,))
-
-
-@dataclass(slots=True)
-class Survey:
-    """What some arguments hold, at any depth."""
-
-    stand_ins: bool = False
-    code: bool = False
-    """Functions, classes or modules that are not known to be pure."""
-    opaque: Any = None
-    """An object from outside whose state only C code can see."""
-    instance: Any = None
-    """An object whose class is written in Python."""
-    made: Any = None
-    """An object made in this call whose state only C code can see."""
-
-
-def survey(run: Evaluation, values: Iterable[Any]) -> Survey:
-    """Also fills every shadow in the values, since C code is about to look at them."""
-    found, pending, seen = Survey(), list(values), set()
-    for value in pending:
-        kind = type(value)
-        if id(value) in seen or token(value) is not None:
-            continue
-        seen.add(id(value))
-        run.use(value)
-        if kind is Callback or kind is Items:
-            found.code = True
-        elif kinds.is_stand_in(value):
-            found.stand_ins |= (
-                kinds.is_symbolic(value) or value.__class__ is not kind or hasattr(value, "program")
-            )
-        elif issubclass(kind, _VIEWS) and run.is_opaque(value):
-            found.opaque = value
-        elif kind is slice:
-            pending += [value.start, value.stop, value.step]
-        elif kinds.is_container(value) or issubclass(
-            kind, (tuple, frozenset, *_VIEWS, *kinds.FROZEN_MAPPINGS)
-        ):
-            if any(objects.special(run, value, f"__{name}__") for name in ("getitem", "iter", "len", "eq")):
-                found.instance = value
-            elif isinstance(run.heap.fill(value), Mapping):
-                pending += [*value, *value.values()]
-            else:
-                pending += value
-        elif kind is MethodType:
-            found.code |= not kinds.is_pure(value)
-            pending.append(value.__self__)
-        elif kinds.is_user_object(value):
-            found.instance = value
-        elif run.is_opaque(value) and not issubclass(kind, (ModuleType, FunctionType, partial, Wrapper)):
-            found.opaque = value
-        elif callable(value) or kind is ModuleType:
-            run.heap.pin(value)
-            found.code |= not kinds.is_pure(value)
-        elif kinds.has_hidden_state(value):
-            found.made = value
-    return found
-
-
-class Callback:
-    """A function of the user's in the hands of C code or of jittir. Calling it evaluates it."""
-
-    def __init__(self, run: Evaluation, function: Any) -> None:
-        self._run, self.__wrapped__ = run, function
-        self.__name__ = getattr(function, "__name__", "function")
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = self._run.call(self.__wrapped__, *args, **kwargs)
-        found = survey(self._run, [result])
-        if (found.instance or found.opaque) is not None and not self._run.is_real:
-            raise refusal(f"{self.__name__} gives an object to code that cannot be followed", "use a loop")
-        return result
-
-
-class Items:
-    """An iterator in the hands of C code, which must not find an object of the user's in it."""
-
-    def __init__(self, run: Evaluation, iterator: Iterator[Any]) -> None:
-        self._next = Callback(run, partial(next, iterator))
-
-    def __iter__(self) -> Items:
-        return self
-
-    def __next__(self) -> Any:
-        return self._next()
-
-
-def concrete(run: Evaluation, value: Any) -> Any:
-    """`value` with real numbers for the stand-ins of numbers in it. The trace then holds only for those."""
-    kind = type(value)
-    if kind is Size:
-        return int(value)
-    if kinds.is_symbolic_number(value):
-        return run.value_of(value)
-    if kind is slice:
-        return slice(*concrete(run, (value.start, value.stop, value.step)))
-    if kind in (tuple, list, dict) and constant_key(value) is None and survey(run, [value]).stand_ins:
-        items = [concrete(run, item) for item in (value.values() if kind is dict else value)]
-        return dict(zip(value, items, strict=True)) if kind is dict else kind(items)
-    return value
 
 
 def call_pure(
@@ -205,9 +111,10 @@ def call_pure(
         return callee(*args, **kwargs)
     if found.instance is not None or found.opaque is not None or (found.code and not _only_compares(callee)):
         if not may_step:
-            raise _too_opaque(callee, found)
+            raise found.refusal(callee)
         return _call_unknown(run, callee, args, kwargs)
-    is_text = _makes_text(callee, args)
+    is_text, package = _makes_text(callee, args), kinds.package_of(kinds.module_of(callee))
+    arrays.before_write(run, kwargs.get("out"), *args)
     if is_text and found.stand_ins:
         args, kwargs = concrete(run, args), concrete(run, kwargs)
         found = survey(run, [*args, kwargs])
@@ -215,19 +122,18 @@ def call_pure(
         if (form := form_of(callee)) and (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
             return result
         if not found.stand_ins:
-            return (run.traced if has_callback else run.vouched)(callee, *args, **kwargs)
+            return arrays.made(run, (run.traced if has_callback else run.vouched)(callee, *args, **kwargs))
+        if kinds.needs_real_numbers(callee):
+            raise not_traced(name_of(callee))
         if is_text:
             raise refusal(
                 "the text of a traced array is not known until the kernel runs", "format it outside"
             )
-        if type(callee) is FunctionType and kinds.package_of(kinds.module_of(callee)) not in (
-            "jittir",
-            "einops",
-        ):
+        if type(callee) is FunctionType and package not in _TAKING_STAND_INS:
             return _evaluate_library(run, callee, args, kwargs, is_pure=True)
-        return _with_stand_ins(run, callee, args, kwargs)
+        return arrays.made(run, _with_stand_ins(run, callee, args, kwargs))
     except TraceError as error:
-        if not may_step or has_callback or kinds.package_of(kinds.module_of(callee)) == "jittir":
+        if not may_step or has_callback or package == "jittir":
             raise
         return run.instead_of(error, callee, args, kwargs)
 
@@ -237,7 +143,7 @@ def _with_stand_ins(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: M
         return run.traced(callee, *args, **kwargs)
     except TypeError as error:
         # C code may insist on a real number, or on one that can be hashed.
-        if isinstance(error, TraceError) or any(isinstance(each, np.ndarray) for each in args):
+        if isinstance(error, TraceError) or any(isinstance(each, np.ndarray | np.generic) for each in args):
             raise
         real_args, real_kwargs = concrete(run, list(args)), concrete(run, dict(kwargs))
         is_real = not survey(run, [real_args, real_kwargs]).stand_ins
@@ -276,14 +182,6 @@ def _makes_text(callee: Any, args: Sequence[Any]) -> bool:
     return is_formatting or is_exception or is_method or any(callee is each for each in _TEXT)
 
 
-def _too_opaque(callee: Any, found: Survey) -> TraceError:
-    culprit = next((each for each in (found.instance, found.opaque, found.made) if each is not None), None)
-    what = "a function" if culprit is None else f"a {type(culprit).__name__}"
-    return refusal(
-        f"what {name_of(callee)} does with {what} cannot be followed", "pass it arrays and numbers"
-    )
-
-
 def _call_unknown(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """A host step, unless a traced form takes the call."""
     if run.is_real:
@@ -292,7 +190,7 @@ def _call_unknown(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Map
     if found.instance is not None and kinds.is_installed(kinds.package_of(type(found.instance).__module__)):
         run.hand_over([*args, *kwargs.values()])
     elif found.instance is not None or found.made is not None or found.code:
-        raise _too_opaque(callee, found)
+        raise found.refusal(callee)
     elif found.opaque is None and (form := form_of(callee)):
         try:
             if (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
@@ -317,11 +215,13 @@ def _call_method_of_opaque(
     run: Evaluation, method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     owner = method.__self__
-    if run.heap.outsider(method) is None and not run.is_opaque(owner) and not kinds.is_user_object(owner):
-        if kinds.is_pure_method(method):
-            return call_pure(run, method, args, kwargs, may_step=False, also=owner)
-    elif kinds.is_immutable(method) and kinds.is_pure_method(method):
+    if traced := arrays.method_for(run, method, args, kwargs):
+        return run.call(traced, *args, **kwargs)
+    if kinds.is_immutable(method) and kinds.is_pure_method(method):
         return call_pure(run, method, args, kwargs)
+    is_made = run.heap.outsider(method) is None and not run.is_opaque(owner)
+    if is_made and not kinds.is_user_object(owner) and kinds.is_pure_method(method):
+        return call_pure(run, method, args, kwargs, may_step=False, also=owner)
     if kinds.is_user_object(owner):
         run.hand_over([owner])
     elif not (run.is_real or run.heap.outsider(method) or run.is_opaque(owner) or type(owner) is np.ndarray):
@@ -334,7 +234,7 @@ def _call_function(
 ) -> Any:
     module = kinds.module_of(function)
     package = kinds.package_of(module)
-    if kinds.is_pure(function) or kinds.is_seeding(function, args, kwargs):
+    if kinds.is_pure(function) or _has_constant_seed(run, function, args, kwargs):
         return call_pure(run, function, args, kwargs)
     is_library = kinds.is_installed(package) and package != run.home
     if form_of(function) or (is_library and kinds.varies(function)):
@@ -355,8 +255,8 @@ def _evaluate_library(
         return run.evaluate(function, args, kwargs)
     if reason := run.memory.host_calls.get(site):
         found = survey(run, [*args, *kwargs.values()])
-        if found.code or any(each is not None for each in (found.instance, found.opaque, found.made)):
-            raise _too_opaque(function, found)
+        if not found.is_data:
+            raise found.refusal(function)
         run.heap.pin(function)
         return run.host_step(function, args, kwargs, is_pure=is_pure, reason=TraceError(reason))
     with run.in_library(site):
@@ -410,33 +310,3 @@ def _call_cached(run: Evaluation, cached: Any, args: Sequence[Any], kwargs: Mapp
         )
     source = outsider.source.then("cached", (*key, constant_key(key)))
     return run.heap.read(source, run.outside_trace(cached, *key[0], **dict(key[1])))
-
-
-def bind(
-    run: Evaluation, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> list[Any]:
-    """The values of a function's parameters, in the order of its variables. Defaults are read if used."""
-    code = function.__code__
-    count, names = code.co_argcount, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    values, extra = [*args[:count], *[ABSENT] * (len(names) - min(count, len(args)))], {}
-    is_valid = len(args) <= count or bool(code.co_flags & inspect.CO_VARARGS)
-    for name, value in kwargs.items():
-        if name in names[code.co_posonlyargcount :]:
-            is_valid &= values[names.index(name)] is ABSENT
-            values[names.index(name)] = value
-        else:
-            is_valid &= bool(code.co_flags & inspect.CO_VARKEYWORDS)
-            extra[name] = value
-    for position, name in enumerate(names):
-        if values[position] is ABSENT and position < count:
-            values[position] = run.heap.default(function, position - count)
-        elif (
-            values[position] is ABSENT
-            and (defaults := run.heap.field(function, "__kwdefaults__")) is not None
-        ):
-            values[position] = run.heap.item(defaults, name)
-    if not is_valid or any(value is ABSENT for value in values):
-        inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
-        raise TypeError(f"{function.__name__}() got the wrong arguments")
-    values += [tuple(args[count:])] if code.co_flags & inspect.CO_VARARGS else []
-    return values + ([extra] if code.co_flags & inspect.CO_VARKEYWORDS else [])

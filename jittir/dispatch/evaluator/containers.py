@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jittir.dispatch.evaluator import attributes, calls, kinds, objects
+from jittir.dispatch.evaluator import attributes, calls, kinds, objects, passing
 from jittir.dispatch.evaluator.reads import ABSENT, constant_key
 from jittir.trace import Size
 from jittir.trace.refusals import refusal
@@ -36,7 +36,7 @@ def length(run: Evaluation, container: Any) -> int:
 
 def as_key(run: Evaluation, key: Any) -> Any:
     """A subscript with real numbers in it. An object in it must be one that hashes by its identity."""
-    key = calls.concrete(run, key)
+    key = passing.concrete(run, key)
     for part in key if type(key) is tuple else [key]:
         if constant_key(part) is None and type(part) is not slice:
             if kinds.is_user_object(part) and objects.special(run, part, "__eq__") and not run.is_real:

@@ -13,10 +13,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from jittir.dispatch.evaluator import calls, kinds, loops
+from jittir.dispatch.evaluator import calls, kinds, loops, statements
 from jittir.dispatch.evaluator.frame import Frame
 from jittir.dispatch.evaluator.heap import Heap
-from jittir.dispatch.evaluator.instructions import NEWEST_VERSION, VERSION, decode
+from jittir.dispatch.evaluator.instructions import NEWEST_VERSION, VERSION, Retrace, decode
 from jittir.dispatch.evaluator.outcome import Outcome
 from jittir.dispatch.evaluator.reads import Found, Source, raises_on_float_errors
 from jittir.dispatch.values import is_number, token
@@ -40,16 +40,14 @@ _E = TypeVar("_E", bound=BaseException)
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
 
-class Retrace(Exception):
-    """The function should be traced again: `Memory` has learned how to do it better."""
-
-
 @dataclass(slots=True)
 class Memory:
     numbers: dict[Source, Hashable] = field(default_factory=dict)
     """The value of each captured number, or None once it has changed."""
     host_calls: dict[Hashable, str] = field(default_factory=dict)
     """The calls of library functions that could not be traced, and why not."""
+    traced_arrays: set[Hashable] = field(default_factory=set)
+    """The instructions that make an array from constants which is later written with traced values."""
     loops: dict[Hashable, loops.Plan] = field(default_factory=dict)
 
 
@@ -57,7 +55,7 @@ class Hooks(Protocol):
     """What the dispatcher does for an evaluation."""
 
     def capture(self, source: Source, name: str, value: Any) -> Any:
-        """The stand-in for a captured array or changing number, or the value if it is to be a constant."""
+        """The stand-in for a captured array or changing number. Else the value, which may be a generator."""
 
     def host_step(
         self,
@@ -108,6 +106,8 @@ class Evaluation:
         self.handled: BaseException | None = None
         self.foreign: dict[int, type] = {}
         """The real type behind each stand-in for an array that is not numpy's."""
+        self.origins: dict[int, tuple[Any, Hashable]] = {}
+        """Each real array that the function has made, and the instruction that made it."""
         self.is_in_library = False
         self.line: tuple[str, int, str] | None = None
         """The user's innermost line where the run ended or failed."""
@@ -224,7 +224,7 @@ class Evaluation:
             if self.is_real:
                 return function(*args, **kwargs)
             raise refusal(f"{code.co_name} uses {obstacle}, which cannot be traced", "move that outside")
-        return Frame(self, function, calls.bind(self, function, args, kwargs)).resume()
+        return Frame(self, function, statements.bind(self, function, args, kwargs)).resume()
 
     @contextmanager
     def running(self, frame: Frame) -> Iterator[None]:

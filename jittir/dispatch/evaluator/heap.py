@@ -24,7 +24,7 @@ import numpy as np
 
 from jittir.dispatch.evaluator import kinds, reads
 from jittir.dispatch.evaluator.reads import ABSENT, Reads, Source, constant_key
-from jittir.dispatch.values import RUN_TIME_INTEGERS, is_number, token
+from jittir.dispatch.values import RUN_TIME_INTEGERS, is_generator, is_number, token
 from jittir.trace.refusals import refusal
 
 _SHORT_SEQUENCE = 8
@@ -117,6 +117,8 @@ class Heap:
         if kind is np.ndarray or kind is np.memmap:
             require("array", (value.dtype, value.ndim))
             return self._leaf(source, value)
+        if is_generator(value):
+            return self.enter(source, value, self._leaf(source, value))
         if kinds.is_container(value):
             return self.shadow(source, value)
         if (rebuilt := self._rebuilt(source, value)) is not NotImplemented:

@@ -32,6 +32,10 @@ _SYNONYMS = {
 }
 
 
+class Retrace(Exception):
+    """The function should be traced again: the evaluator has learned how to do it better."""
+
+
 class Instruction(NamedTuple):
     name: str
     arg: int

@@ -262,6 +262,16 @@ def is_pure_method(method: Any) -> bool:
     return method.__name__ not in ("tofile", "dump")
 
 
+def needs_real_numbers(callee: Any) -> bool:
+    """Whether it would convert a stand-in to a float, and so fix its value."""
+    return module_of(callee) in ("math", "cmath") and callee.__name__ not in (
+        "ceil",
+        "floor",
+        "trunc",
+        "prod",
+    )
+
+
 def is_seeding(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Whether the call makes a random generator from a seed, so that it draws the same numbers each time."""
     is_numpy = is_within(module_of(callee), ("numpy.random",)) and getattr(callee, "__name__", "") in _SEEDED

@@ -23,7 +23,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jittir.dispatch.evaluator import attributes, calls, containers, copying, kinds, objects, statements
+from jittir.dispatch.evaluator import (
+    attributes,
+    calls,
+    containers,
+    copying,
+    kinds,
+    objects,
+    passing,
+    statements,
+)
 from jittir.dispatch.evaluator.instructions import Deferred
 from jittir.dispatch.evaluator.reads import ABSENT, Source
 from jittir.trace import Size
@@ -180,7 +189,7 @@ def _iterating(function: Callable[..., Any]) -> Callable[..., Any]:
         if form and (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
             return result
         if function is itertools.islice:
-            args = (args[0], *calls.concrete(run, args[1:]))
+            args = (args[0], *passing.concrete(run, args[1:]))
         return run.traced(function, *args, **kwargs)
 
     return model

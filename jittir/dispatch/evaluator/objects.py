@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jittir.dispatch.evaluator import calls, containers, kinds
+from jittir.dispatch.evaluator import arrays, calls, containers, kinds, passing
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
-from jittir.trace.operands import as_traced, stand_in_among
 from jittir.trace.refusals import ValueNeeded, refusal
 
 if TYPE_CHECKING:
@@ -66,7 +65,15 @@ def binary(run: Evaluation, symbol: str, left: Any, right: Any) -> Any:
         return run.heap.are_identical(left, right) == (symbol == "==")
     if (result := containers.combine(run, symbol, function, left, right)) is not NotImplemented:
         return result
-    return calls.call_pure(run, function, _with_traced_arrays(run, left, right), {}, may_step=len(names) == 2)
+    if is_in_place := len(names) == 3:
+        arrays.before_write(run, left, right)
+    if type(right) in (tuple, list):
+        left = arrays.traced_for(run, left, right)
+    if type(left) in (tuple, list):
+        right = arrays.traced_for(run, right, left)
+    # An operator such as += changes an array, which a host step may not do. A number it replaces.
+    may_step = not is_in_place or kinds.is_symbolic_number(left) or token(left) is not None
+    return calls.call_pure(run, function, (left, right), {}, may_step=may_step)
 
 
 def _declines_ufuncs(run: Evaluation, operand: Any) -> bool:
@@ -83,17 +90,6 @@ def _compare_by_identity(*operands: Any) -> bool:
     is_value = [kinds.is_immutable(x) or type(x).__name__ == "SimpleNamespace" for x in operands]
     has_array = any(isinstance(x, np.ndarray | np.generic) for x in operands)
     return not has_array and any(a and not b for a, b in zip(is_object, is_value, strict=True))
-
-
-def _with_traced_arrays(run: Evaluation, left: Any, right: Any) -> list[Any]:
-    """numpy looks for stand-ins neither in a subscript nor inside a tuple, so a real array becomes one."""
-    operands = [left, right]
-    for k, (array, other) in enumerate([(left, right), (right, left)]):
-        if type(array) is np.ndarray and type(other) in (tuple, list):
-            calls.survey(run, [other])
-            if (found := stand_in_among([other])) is not None:
-                operands[k] = as_traced(found.program, array)
-    return operands
 
 
 def unary(run: Evaluation, function: Callable[..., Any], operand: Any, *more: Any) -> Any:
@@ -113,15 +109,12 @@ def subscript(run: Evaluation, action: str, owner: Any, key: Any, *value: Any) -
     is_container = kinds.is_container(owner) or issubclass(type(owner), (tuple, *kinds.FROZEN_MAPPINGS))
     if is_container and hasattr(type(owner), name):
         return containers.call_method(run, getattr(owner, name), (key, *value), {})
-    if (
-        type(owner) is np.ndarray
-        and not value
-        and (found := stand_in_among([run.heap.fill(key)])) is not None
-    ):
-        owner = as_traced(found.program, owner)
-    return calls.call_pure(
-        run, getattr(operator, action), (owner, key, *value), {}, may_step=action == "getitem"
-    )
+    if action != "getitem":
+        arrays.before_write(run, owner, key, *value)
+        return calls.call_pure(run, getattr(operator, action), (owner, key, *value), {}, may_step=False)
+    result = calls.call_pure(run, operator.getitem, (arrays.traced_for(run, owner, key), key), {})
+    arrays.after_read(run, owner, result)
+    return result
 
 
 def truth(run: Evaluation, value: Any) -> bool:
@@ -146,7 +139,7 @@ def truth(run: Evaluation, value: Any) -> bool:
 def are_identical(run: Evaluation, left: Any, right: Any) -> bool:
     has_number = left is not right and any(map(kinds.is_symbolic_number, (left, right)))
     if has_number and left.__class__ is right.__class__:
-        return calls.concrete(run, left) is calls.concrete(run, right)
+        return passing.concrete(run, left) is passing.concrete(run, right)
     return run.heap.are_identical(left, right)
 
 

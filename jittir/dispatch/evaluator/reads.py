@@ -116,7 +116,7 @@ class Reads:
         return found
 
     def leaves(self, found: Found) -> list[Any]:
-        """The captured arrays and changing numbers, in the order in which the trace asked for them."""
+        """The captured arrays, changing numbers and random generators, in the order of their reading."""
         values = [found[self.kept[source]] for source in self.captured]
         return [np.asarray(value) if type(value) is np.memmap else value for value in values]
 

@@ -6,7 +6,6 @@ answers each of the steps from the record. All that follows is left to CPython.
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
@@ -14,18 +13,13 @@ from jittir.dispatch.evaluator import calls
 from jittir.dispatch.evaluator.evaluation import Evaluation, Hooks, Memory
 from jittir.dispatch.evaluator.heap import Heap
 from jittir.dispatch.evaluator.reads import Source
+from jittir.dispatch.steps import Taken
 from jittir.errors import TraceError
 
 _NEED_THE_FRAME = (super, globals)
 
 
-def replay(
-    function: Any,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    taken: Iterable[tuple[Any, Any, BaseException | None]],
-) -> Any:
-    """`taken` has the callee of each step with effects, and its result or its exception, in order."""
+def replay(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], taken: Iterable[Taken]) -> Any:
     return _Replay(function, taken).call(function, *args, **kwargs)
 
 
@@ -51,27 +45,23 @@ class _RealHeap(Heap):
 class _Replay(Evaluation):
     is_real = True
 
-    def __init__(self, function: Any, taken: Iterable[tuple[Any, Any, BaseException | None]]) -> None:
+    def __init__(self, function: Any, taken: Iterable[Taken]) -> None:
         super().__init__(function, (), {}, cast(Hooks, None), Memory())
         self.heap = _RealHeap(lambda source, name, value: value, {})
-        # Reading an attribute has no effect, and here it is not a call.
-        self._taken = deque(step for step in taken if step[0] not in (getattr, bool))
+        self._taken = list(taken)
 
     def call(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if self._taken and self._is_next_step(callee, args):
-            _, result, error = self._taken.popleft()
-            if error is not None:
-                raise error
-            return result
+        moment = self.moment() if self._taken else None
+        for position, step in enumerate(self._taken):
+            if step.moment == moment and _is_same(step.callee, callee):
+                # The steps that are passed over only read an attribute or an item, which is no call here.
+                del self._taken[: position + 1]
+                if step.error is not None:
+                    raise step.error
+                return step.result
         if self._taken or any(callee is each for each in _NEED_THE_FRAME):
             return calls.call(self, callee, args, kwargs)
         return callee(*args, **kwargs)
-
-    def _is_next_step(self, callee: Any, args: Sequence[Any]) -> bool:
-        expected = self._taken[0][0]
-        return callee is expected or (
-            hasattr(expected, "__self__") and type(callee) is type(expected) and callee == expected
-        )
 
     def host_step(
         self,
@@ -84,3 +74,8 @@ class _Replay(Evaluation):
         varies: bool = False,
     ) -> Any:
         return callee(*args, **kwargs)
+
+
+def _is_same(expected: Any, callee: Any) -> bool:
+    """A bound method is a new object each time that it is looked up."""
+    return callee is expected or (hasattr(expected, "__self__") and expected == callee)

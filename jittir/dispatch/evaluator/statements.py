@@ -1,10 +1,12 @@
-"""The statements that take more than one operation on objects: import, unpacking, raise, with and match."""
+"""The statements that take several operations on objects: import, unpacking, raise, with, match, def."""
 
 from __future__ import annotations
 
 import builtins
+import inspect
 import sys
 import warnings
+from collections.abc import Mapping, Sequence
 from contextvars import Context
 from importlib.util import resolve_name
 from itertools import islice
@@ -144,3 +146,33 @@ def match_class(
         if values[-1] is ABSENT:
             return None
     return tuple(values)
+
+
+def bind(
+    run: Evaluation, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[Any]:
+    """The values of a function's parameters, in the order of its variables. Defaults are read if used."""
+    code = function.__code__
+    count, names = code.co_argcount, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    values, extra = [*args[:count], *[ABSENT] * (len(names) - min(count, len(args)))], {}
+    is_valid = len(args) <= count or bool(code.co_flags & inspect.CO_VARARGS)
+    for name, value in kwargs.items():
+        if name in names[code.co_posonlyargcount :]:
+            is_valid &= values[names.index(name)] is ABSENT
+            values[names.index(name)] = value
+        else:
+            is_valid &= bool(code.co_flags & inspect.CO_VARKEYWORDS)
+            extra[name] = value
+    for position, name in enumerate(names):
+        if values[position] is ABSENT and position < count:
+            values[position] = run.heap.default(function, position - count)
+        elif (
+            values[position] is ABSENT
+            and (defaults := run.heap.field(function, "__kwdefaults__")) is not None
+        ):
+            values[position] = run.heap.item(defaults, name)
+    if not is_valid or any(value is ABSENT for value in values):
+        inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
+        raise TypeError(f"{function.__name__}() got the wrong arguments")
+    values += [tuple(args[count:])] if code.co_flags & inspect.CO_VARARGS else []
+    return values + ([extra] if code.co_flags & inspect.CO_VARKEYWORDS else [])
