@@ -19,8 +19,8 @@ np.asarray(x)  |  np.array([x, x])  |  np.ascontiguousarray(x)  |  np.float32(x)
 np.int32(i[0])  |  y = np.zeros((3, 4)); y[:] = x; y  |  y = np.zeros(3); y[0] = x[0, 0]; y
 y = np.zeros(3, int); y[0] = i[0]; y  |  y = np.zeros((3, 4)); y += x; y  |  y = np.zeros(3); y[i > 0] = 1; y
 y = np.zeros(3); y.fill(x.max()); y  |  np.full(3, x[0, 0])  |  np.arange(5)[i]  |  np.take(np.arange(5), i)
-np.pad(np.ones(3), 1, constant_values=x.max())  |  np.sum([x, x], 0)  |  np.ones(3).clip(0, 1, out=x[0, :3] + 1)
-float(x[0, 0])  |  max(i)  |  y = x.copy(); y[y > 3] += 1; y
+np.pad(np.ones(3), 1, constant_values=x.max())  |  np.sum([x, x], 0)
+np.ones(3).clip(0, 1, out=x[0, :3] + 1)  |  float(x[0, 0])  |  max(i)  |  y = x.copy(); y[y > 3] += 1; y
 y = np.arange(4.0); y[1:] = x[0, 1:]; y  |  y = np.eye(4); np.add(y, x[0], out=y); y  |  np.arange(5).take(i)
 """
 
@@ -87,7 +87,7 @@ def test_a_long_loop_is_refused_as_it_passes_the_limit(monkeypatch, capsys):
 
     with pytest.raises(jittir.TraceError, match=r"at most 100 array(?s:.*)x = x \+ 1"):
         strict(unrolled)(ramp(3))
-    assert capsys.readouterr().out.split()[-1] == "99"
+    assert capsys.readouterr().out.split()[-1] == "98"
 
 
 def test_a_function_may_have_more_operations_than_the_ir_has_levels():

@@ -25,7 +25,7 @@ from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
 from jittir.trace.forms import form_of
 from jittir.trace.host import name_of
-from jittir.trace.refusals import not_traced, refusal
+from jittir.trace.refusals import not_traced, refusal, refusals_are_final
 
 if TYPE_CHECKING:
     from jittir.dispatch.evaluator.evaluation import Evaluation
@@ -119,21 +119,24 @@ def call_pure(
         args, kwargs = concrete(run, args), concrete(run, kwargs)
         found = survey(run, [*args, kwargs])
     try:
-        if (form := form_of(callee)) and (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
-            return result
-        if not found.stand_ins:
-            return arrays.made(run, (run.traced if has_callback else run.vouched)(callee, *args, **kwargs))
-        if kinds.needs_real_numbers(callee):
-            raise not_traced(name_of(callee))
-        if is_text:
-            raise refusal(
-                "the text of a traced array is not known until the kernel runs", "format it outside"
-            )
-        if type(callee) is FunctionType and package not in _TAKING_STAND_INS:
-            return _evaluate_library(run, callee, args, kwargs, is_pure=True)
-        return arrays.made(run, _with_stand_ins(run, callee, args, kwargs))
+        with refusals_are_final():
+            if (form := form_of(callee)) and (result := form(*args, **kwargs)) is not NotImplemented:
+                return result
+            if not found.stand_ins:
+                return arrays.made(
+                    run, (run.traced if has_callback else run.vouched)(callee, *args, **kwargs)
+                )
+            if is_text:
+                raise refusal(
+                    "the text of a traced array is not known until the kernel runs", "format it outside"
+                )
+            if kinds.needs_real_numbers(callee):
+                raise not_traced(name_of(callee))
+            if type(callee) is FunctionType and package not in _TAKING_STAND_INS:
+                return _evaluate_library(run, callee, args, kwargs, is_pure=True)
+            return arrays.made(run, _with_stand_ins(run, callee, args, kwargs))
     except TraceError as error:
-        if not may_step or has_callback or package == "jittir":
+        if not may_step or has_callback or is_text or package == "jittir":
             raise
         return run.instead_of(error, callee, args, kwargs)
 

@@ -135,7 +135,7 @@ class Evaluation:
         try:
             with refusals_are_final():
                 yield
-        except (Retrace, ValueNeeded, HostValuesNeeded):
+        except (ValueNeeded, HostValuesNeeded):
             raise
         except Exception as error:
             if loops.replan(self, error):
@@ -284,7 +284,7 @@ class Evaluation:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            if not isinstance(error, TraceError | Retrace | Warning | RecursionError | MemoryError):
+            if not isinstance(error, TraceError | Warning | RecursionError | MemoryError):
                 self.vouch(error)
             raise
 
@@ -292,7 +292,7 @@ class Evaluation:
         """Any other exception may be due to a stand-in, or to data. It ends the trace, past all handlers."""
         if self.is_real or id(error) in self._vouched:
             return True
-        if is_protected and isinstance(error, Exception) and not isinstance(error, TraceError | Retrace):
+        if is_protected and isinstance(error, Exception) and not isinstance(error, TraceError):
             what = f"a handler may catch this {type(error).__name__}: {error}"
             raise refusal(what, "test for the case before it arises") from error
         return False
@@ -374,7 +374,7 @@ class Evaluation:
         try:
             yield
         except Exception as error:
-            if self.loops or self.is_real or id(error) in self._vouched or isinstance(error, Retrace):
+            if self.loops or self.is_real or id(error) in self._vouched:
                 raise
             reason = error if isinstance(error, TraceError) else refusal(repr(error), "call it outside")
             self.memory.host_calls[site] = str(self.unless_final(reason))

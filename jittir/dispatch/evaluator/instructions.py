@@ -32,8 +32,8 @@ _SYNONYMS = {
 }
 
 
-class Retrace(Exception):
-    """The function should be traced again: the evaluator has learned how to do it better."""
+class Retrace(BaseException):
+    """The function should be traced again, with what the evaluator has learned. It passes every handler."""
 
 
 class Instruction(NamedTuple):

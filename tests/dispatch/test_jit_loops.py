@@ -1,0 +1,124 @@
+"""A Python loop stays a loop where one turn stands for all of them, and is unrolled wherever it does not."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from jittir import jit
+from jittir.dispatch.evaluator.loops import OpenLoop
+from tests.support.twins import Program, compare
+from tests.trace.numpy_oracle import agree
+
+KEPT = """
+for i in range(n): y[i] = x[i] * i
+for _ in range(n): x = np.roll(x, 1, 0) + 1
+for _ in range(n): x, y = y + 1, x * 2
+for row in x: y += row
+for i, (a, b) in enumerate(zip(x, x[::-1])): y[i] = a - b
+for i in reversed(range(1, n)): y[i - 1] = y[i] + x[i]
+for i, j in itertools.product(range(n), range(6)): y[i, j] = x[i, 5 - j]
+for i in range(n):/  for j in range(6): y[i, j] = x[i, j] + j
+k = 0/for i in range(n):/  y[k] = x[i]/  k += 1/y += k
+k, y = 0, np.zeros(n * 6)/for i in range(n):/  for j in range(6):/    y[k] = x[i, j]/    k += 1
+k, y = 0, np.zeros(n * n)/for i in range(n):/  for j in range(n):/    y[k] = x[j, 0] + i/    k += 1
+y = 0/for row in x: y = y + row
+y = None/for row in x: y = row if y is None else np.maximum(y, row)
+y = 0.0/for row in x: y += row[1]
+for i in range(n): y[i] = 1/y = y + i
+for _ in range(n):/  new = x + 1/  x = new/y = new
+y = np.stack([x[i] * 2 for i in range(n)])
+y = []/for row in x: y.append(row + 1)/y = np.array(y)
+y = []/for i in range(n):/  for j in range(6): y.append(x[i, j:j + 1])/y = np.concatenate(y)
+for i in range(n):/  parts = []/  for k in (1, 2): parts.append(x[i] * k)/  y[i] = sum(parts)
+for i in range(n): y[i] = np.add(*[x[i] * k for k in (1, 2)])
+w = np.arange(20.0)/for i in range(n): y[i] = w[i] * x[i]
+y = np.arange(20.0)/for i in range(n): y[i] = x[i, 1]
+for i in range(n): y[i] = x[i] * box.table[0]
+"""
+
+UNROLLED = """
+for i in range(n):/  if i == 5: break/  y[i] = 1
+for i in range(n):/  y[i] = 1/  if i == 5: return x, y
+for i in range(n): y[i] = [3, 1, 4, 1, 5, 9, 2, 6, 5][i]
+k = 1/for i in range(n):/  y[i] = k/  k *= 2
+s = ""/for i in range(n):/  s += "a"/  y[i] = len(s)
+flip = False/for i in range(n):/  flip = not flip/  y[i] = flip
+d = {"k": 0}/for i in range(n):/  d["k"] += 1/  y[i] = d["k"]
+o = Box()/o.k = 0/for i in range(n):/  o.k += 1/  y[i] = o.k
+for i in range(n):/  box.count += 1/  y[i] = 1/y += box.count/box.count = 0
+it = iter(range(99))/for i in range(n): y[i] = next(it)
+it = (k * k for k in [1] * 3 + [2] * 9)/for i in range(n): y[i] = next(it)
+it = enumerate(x)/for i, row in it: y[i] = next(it, (0, 0))[0]
+rng = np.random.default_rng(0)/for i in range(n): y[i] = rng.integers(9)
+w = np.arange(1)/for i in range(n):/  w += 1/  y[i] = w
+k = 0/def bump():/  nonlocal k/  k += 1/for i in range(n):/  bump()/  y[i] = k
+rows = []/for row in x:/  rows.append(row)/  y[len(rows) - 1] = 1
+rows = [x[0]]/for row in x: rows.append(row + 1)/y = np.stack(rows)
+rows = []/d = {"rows": rows}/for row in x: rows.append(row + 1)/y = np.stack(d["rows"])
+y = [row + 1 for row in x]
+y = np.stack([f() for f in [lambda: x[i] for i in range(n)]])
+y = np.array([[x[i, j] for j in range(6)] for i in range(n)])
+y = sum(x[i] for i in range(n))
+for i in range(n): last = x[i] + 1/y = last
+"""
+
+
+class Box:
+    pass
+
+
+def function_of(source):
+    """Slashes separate the lines."""
+    box = Box()
+    box.count, box.table = 0, np.arange(2.0, 4)
+    lines = ["def f(x):", "n, y = len(x), np.zeros(x.shape)", *source.split("/"), "return x + 0, y"]
+    namespace = {"np": np, "itertools": itertools, "Box": Box, "box": box}
+    exec("\n ".join(lines), namespace)
+    return namespace["f"]
+
+
+def table(rows):
+    return np.arange(rows * 6.0).reshape(rows, 6) % 5
+
+
+@pytest.mark.parametrize("source", KEPT.strip().splitlines())
+def test_a_loop_is_kept(source):
+    f = jit(function_of(source), dynamic=True, strict=True)
+    traces = set()
+    for rows in (7, 9):
+        agree(f, table(rows))
+        f._dispatcher.kernel = lambda launch: None
+        traces.add(f._dispatcher.whole([table(rows)], {})[1].trace)
+    assert len(traces) == 1
+
+
+@pytest.mark.parametrize("source", UNROLLED.strip().splitlines())
+def test_a_loop_that_changes_python_state_gives_the_plain_result(source):
+    agree(function_of(source), table(7), dynamic=True)
+
+
+def test_draws_in_a_loop_are_made_in_each_turn():
+    def f(x):
+        for _ in range(6):
+            x = x + np.random.randint(9)
+        return x
+
+    jitted, causes = compare(lambda: Program(f), calls=3)
+    assert jitted.compilations and not causes
+
+
+def test_an_error_in_the_body_does_not_leave_the_loop_unrolled(monkeypatch):
+    closed, close = [], OpenLoop.close
+    monkeypatch.setattr(OpenLoop, "close", lambda loop, turns: closed.append(close(loop, turns)))
+
+    @jit
+    def f(x, y):
+        for _ in range(9):
+            x = x + y
+        return x
+
+    with pytest.raises(ValueError, match="broadcast"):
+        f(np.ones(2), np.ones(3))
+    np.testing.assert_array_equal(f(np.ones(2), np.ones(2)), [10, 10])
+    assert closed
