@@ -117,7 +117,7 @@ class Recording:
                 returned = self.evaluation.run(*arguments.replaced(stand_ins))
                 if self._has_aliased_result and (self._program.mutable or self._program.arguments):
                     raise refusal("a host step returns a view, and an array is written", "copy that view")
-                return self._finish(self.evaluation.outcome(returned, self._placeholder))
+                return self.evaluation.finish(returned, self._placeholder, self._finish)
         except ValueNeeded as error:
             names = [name for name in self.leaves.places if name.name in error.names]
             self.needed |= {(leaf.key, VALUE) for leaf in self.leaves.leaves_of(names) if not leaf.is_array}

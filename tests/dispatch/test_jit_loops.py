@@ -17,7 +17,6 @@ for _ in range(n): x, y = y + 1, x * 2
 for row in x: y += row
 for i, (a, b) in enumerate(zip(x, x[::-1])): y[i] = a - b
 for i in reversed(range(1, n)): y[i - 1] = y[i] + x[i]
-for i, j in itertools.product(range(n), range(6)): y[i, j] = x[i, 5 - j]
 for i in range(n):/  for j in range(6): y[i, j] = x[i, j] + j
 k = 0/for i in range(n):/  y[k] = x[i]/  k += 1/y += k
 k, y = 0, np.zeros(n * 6)/for i in range(n):/  for j in range(6):/    y[k] = x[i, j]/    k += 1
@@ -27,9 +26,6 @@ y = None/for row in x: y = row if y is None else np.maximum(y, row)
 y = 0.0/for row in x: y += row[1]
 for i in range(n): y[i] = 1/y = y + i
 for _ in range(n):/  new = x + 1/  x = new/y = new
-y = np.stack([x[i] * 2 for i in range(n)])
-y = []/for row in x: y.append(row + 1)/y = np.array(y)
-y = []/for i in range(n):/  for j in range(6): y.append(x[i, j:j + 1])/y = np.concatenate(y)
 for i in range(n):/  parts = []/  for k in (1, 2): parts.append(x[i] * k)/  y[i] = sum(parts)
 for i in range(n): y[i] = np.add(*[x[i] * k for k in (1, 2)])
 w = np.arange(20.0)/for i in range(n): y[i] = w[i] * x[i]
@@ -38,6 +34,10 @@ for i in range(n): y[i] = x[i] * box.table[0]
 """
 
 UNROLLED = """
+for i, j in itertools.product(range(n), range(6)): y[i, j] = x[i, 5 - j]
+y = np.stack([x[i] * 2 for i in range(n)])
+y = []/for row in x: y.append(row + 1)/y = np.array(y)
+y = []/for i in range(n):/  for j in range(6): y.append(x[i, j:j + 1])/y = np.concatenate(y)
 for i in range(n):/  if i == 5: break/  y[i] = 1
 for i in range(n):/  y[i] = 1/  if i == 5: return x, y
 for i in range(n): y[i] = [3, 1, 4, 1, 5, 9, 2, 6, 5][i]

@@ -36,6 +36,7 @@ from jittir.trace.refusals import (
     user_line,
 )
 
+_T = TypeVar("_T")
 _E = TypeVar("_E", bound=BaseException)
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
@@ -202,11 +203,12 @@ class Evaluation:
         if kinds.is_symbolic(given) and hasattr(real, "__dlpack__"):  # A bare buffer is taken as an array.
             self.foreign[id(given)] = type(real)
 
-    def outcome(self, returned: Any, placeholder: Callable[[Any], Any]) -> Outcome:
+    def finish(self, returned: Any, placeholder: Callable[[Any], Any], build: Callable[[Outcome], _T]) -> _T:
+        """`build` makes the trace from the outcome. Even that may show that a loop has to be unrolled."""
         with self._replanning():
-            outcome = Outcome(self.heap, returned, placeholder)
+            trace = build(Outcome(self.heap, returned, placeholder))
         loops.settle(self, has_failed=False)
-        return outcome
+        return trace
 
     @property
     def found(self) -> Found:
