@@ -400,7 +400,8 @@ def _is_foreign(part: Any, is_pure: bool) -> bool:
     kind = type(part)
     if issubclass(kind, dict):
         return not is_pure  # Whoever gave it may keep it, and must then see what is written to it.
-    return kind is not np.ndarray and (kind in (bytes, bytearray, memoryview) or hasattr(kind, "__dlpack__"))
+    is_numpy = kind is np.ndarray or issubclass(kind, np.generic)
+    return not is_numpy and (kind in (bytes, bytearray, memoryview) or hasattr(kind, "__dlpack__"))
 
 
 def _not_whole(callee: Callable[..., Any], varies: bool) -> TraceError:

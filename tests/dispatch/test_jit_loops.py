@@ -114,11 +114,11 @@ def test_an_error_in_the_body_does_not_leave_the_loop_unrolled(monkeypatch):
 
     @jit
     def f(x, y):
-        for _ in range(9):
+        for _ in range(99):
             x = x + y
         return x
 
     with pytest.raises(ValueError, match="broadcast"):
         f(np.ones(2), np.ones(3))
-    np.testing.assert_array_equal(f(np.ones(2), np.ones(2)), [10, 10])
+    np.testing.assert_array_equal(f(np.ones(2), np.ones(2)), [100, 100])
     assert closed

@@ -116,7 +116,7 @@ def compiled(make=None, *, kernels=6, **options):
 
     def test():
         jitted, causes = compare(make, **options)
-        assert not causes
+        assert not causes, causes
         assert 0 < jitted.compilations <= kernels
 
     return test

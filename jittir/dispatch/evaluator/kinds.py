@@ -78,7 +78,7 @@ _VARYING_MODULES = (
     *("numpy.random", "random", "_random", "secrets", "uuid", "time", "datetime", "_datetime"),
     *("posix", "nt", "os", "io", "_io"),
 )
-_READING_THE_ENVIRONMENT = ("getenv", "_Environ.__getitem__", "_createenviron")
+_READING_THE_ENVIRONMENT = ("getenv", "_Environ.__getitem__", "_createenviron", "_create_environ")
 """These functions of `os` only look in a dict, which can be guarded."""
 _SEEDED = ("default_rng", "RandomState", "Generator", "SeedSequence", "PCG64", "MT19937", "Philox", "SFC64")
 _INTROSPECTIVE_MODULES = (

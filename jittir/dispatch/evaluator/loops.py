@@ -14,10 +14,9 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jittir.dispatch.evaluator import kinds, objects
-from jittir.dispatch.evaluator.instructions import NULL, Deferred
+from jittir.dispatch.evaluator.instructions import NULL, Deferred, Retrace
 from jittir.dispatch.evaluator.reads import ABSENT, cell_value, constant_key
 from jittir.dispatch.evaluator.snapshots import Snapshot
-from jittir.errors import TraceError
 from jittir.ir.index import Index
 from jittir.ir.traverse import substitute
 from jittir.trace import Size, Traced, current_graph
@@ -65,10 +64,6 @@ class Plan:
     steps: dict[Variable, Index] = field(default_factory=dict)
     """What each turn adds to a counter."""
     lessons: int = 0
-
-
-class _Replanned(Unroll):
-    """The loop's plan has been improved."""
 
 
 class Turns:
@@ -254,11 +249,11 @@ class OpenLoop:
             plan.is_peeled = True
             raise self._replanned() from None
 
-    def _replanned(self) -> TraceError:
+    def _replanned(self) -> BaseException:
         self._plan.lessons += 1
         if self._plan.lessons > _MAX_LESSONS:
             return self.scope.unroll("no one plan fits it")
-        return _Replanned()
+        return Retrace()
 
     def _last(self, value: Any) -> Any:
         """Runs when a variable that the body only assigns is read after the loop."""
@@ -317,7 +312,7 @@ def replan(run: Evaluation, error: Exception) -> bool:
     if isinstance(error, Unroll):
         if error.turns is not None:
             plans[error.key].fused_counts.add(error.turns)
-        elif type(error) is not _Replanned:
+        else:
             plans.setdefault(error.key, Plan()).is_unrolled = True
         return True
     suspects: list[Hashable] = [run.loops[-1].scope.key] if run.loops else run.collecting

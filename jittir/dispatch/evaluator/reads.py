@@ -12,7 +12,9 @@ import pickle
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextvars import ContextVar
 from enum import Enum
+from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -30,6 +32,8 @@ class _Absent(Enum):
 
 ABSENT: Any = _Absent.ABSENT
 """What an empty cell, a missing key or an unset attribute holds."""
+
+FLOAT_SETTINGS: ContextVar[object] = sys.modules["numpy._core._multiarray_umath"]._extobj_contextvar
 
 _STEPS = {
     "function": "function",
@@ -237,6 +241,12 @@ def class_attribute(kind: type, name: str) -> Any:
 
 
 def raises_on_float_errors() -> bool:
+    return _raises(FLOAT_SETTINGS.get())
+
+
+@lru_cache(maxsize=8)
+def _raises(settings: object) -> bool:
+    """`np.geterr` is too slow for every call. numpy makes a new object whenever a setting changes."""
     return not {"ignore", "warn", "print"}.issuperset(np.geterr().values())
 
 
