@@ -15,11 +15,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from jittir.analysis.nests import count_bodies, map_inner_nests, map_nests
+from jittir.analysis.nests import INTERLEAVES, count_bodies, map_inner_nests, map_nests
 from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
+from jittir.cost.estimate import Estimate
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import And, Binary, Cast, Compare, Expr, Load, Or, Reinterpret, Select, Unary, Var
+from jittir.ir.expr import (
+    And,
+    Binary,
+    Cast,
+    Compare,
+    Expr,
+    Load,
+    NonNegative,
+    Or,
+    Reinterpret,
+    Select,
+    Unary,
+    Var,
+)
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Choice, FloorDiv, Index, IndexVar, Widen, as_index
 from jittir.ir.logic import FALSE, TRUE, all_of, any_of, negate
@@ -55,7 +69,27 @@ class _Hoister:
     def unswitch_nest(self, loop: For, facts: Facts) -> Stmt:
         """Innermost loops go first: they gain most from the budget."""
         loop = map_inner_nests(loop, facts, self.unswitch_nest)
+        if len(tests := self._tests_of_rolling_rows(loop, facts)) > 1:
+            # Few rows lie at a border, so one general loop serves them all.
+            typical = Estimate(facts)
+            is_usual = all_of([test if typical.holds(test) else negate(test) for test in tests])
+            known = facts.assume(is_usual)
+            usual = replace_nodes(loop, {test: TRUE if typical.holds(test) else FALSE for test in tests})
+            return branch(is_usual, map_nests(simplified(usual, known), known, self.unswitch_nest), loop)
         return self._unswitch(loop, facts, self._bodies_left + count_bodies(loop))
+
+    def _tests_of_rolling_rows(self, loop: For, facts: Facts) -> list[Expr]:
+        """The comparisons that choose between values in an innermost loop, by which row is due."""
+        steps = {outer.var for outer in facts.loops if outer.annotations.get(INTERLEAVES)}
+        if not steps or loop.body.traits & Trait.LOOP:
+            return []
+        choices = [node.condition for node in walk(loop.body, Trait.TEST) if isinstance(node, Select)]
+        tests = dict.fromkeys(node for choice in choices for node in walk(choice, Trait.TEST))
+        return [
+            test
+            for test in tests
+            if isinstance(test, NonNegative) and test.free & steps and self._is_movable(test, loop, facts)
+        ]
 
     def _unswitch(self, loop: For, facts: Facts, room: int) -> Stmt:
         """`room` is how many bodies the loop may become. Each side of a branch gets half of it."""
