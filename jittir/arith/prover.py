@@ -18,6 +18,7 @@ from jittir.ir.node import Name, Trait
 MAX_CASES = 96
 MAX_PRODUCT_ROWS = 48
 """One proof may split into this many cases, and add this many rows by multiplying out products."""
+MAX_RELATED_ROWS = 48
 
 
 def split_condition(condition: Expr) -> tuple[list[Index], list[Or]]:
@@ -125,6 +126,9 @@ class Refutation:
         related: list[Index] = []
         others = self._rows
         while found := [row for row in others if not names.isdisjoint(row.free)]:
+            if len(related) + len(found) > MAX_RELATED_ROWS:
+                # Many sizes are tied to one. Elimination would give up on them all, so add no new variable.
+                return related + [row for row in found if row.free <= names]
             others = [row for row in others if names.isdisjoint(row.free)]
             names.update(*[row.free for row in found])
             related += found
