@@ -95,6 +95,9 @@ MAX_SPAN_TERMS = 16
 MAX_WINDOW_LOADS = 32
 """Loads that are traced back through their stages, to find out whether a reduction is over a window."""
 
+MAX_JOINED_STAGES = 160
+"""Stages in the steps of a time loop that are unrolled together."""
+
 MAX_MIRRORED_ROWS = 256
 """How far from its usual rows a read at a border may be, for bounds inference to find a window around it."""
 

@@ -48,6 +48,8 @@ class Tuning:
     """Rows in a strip for each row that its neighbour computes too, which bounds the repeated work."""
     min_rolling_rows: int = 32
     """Rows in a strip of rolling rows, to repay allocating its scratch and filling the cache with it."""
+    joined_steps: int = 4
+    """Steps of a time loop in one pass over memory. More gain little, and each is compiled on its own."""
     max_joined_stages: int = 4
     """Stages that share one loop. With more, the pointers to their rows do not stay in registers."""
 

@@ -22,6 +22,7 @@ from jittir.passes.fuse import fuse
 from jittir.passes.hoist import hoist
 from jittir.passes.hoist_layout import hoist_layout
 from jittir.passes.join_reductions import join_reductions
+from jittir.passes.join_time_steps import join_time_steps
 from jittir.passes.mark_likely import mark_likely
 from jittir.passes.merge_loops import merge_loops
 from jittir.passes.name_offsets import name_offsets
@@ -88,6 +89,7 @@ PIPELINE = (
     Pass(normalize),
     Pass(hoist_layout, lambda options: options.hoist_layout and not options.overlapping, (normalize,)),
     Pass(factor_windows, lambda options: options.fuse and not options.overlapping, (normalize,)),
+    Pass(join_time_steps, lambda options: options.strips and not options.overlapping, (normalize,)),
     Pass(fuse, lambda options: options.fuse and not options.overlapping, (normalize,)),
     Pass(blocks_to_opaque),
     Pass(simplify),

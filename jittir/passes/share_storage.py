@@ -8,11 +8,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import prod
 
-from jittir.analysis.sequence import flatten, is_used_whole, uses
+from jittir.analysis.dependence import is_independent
+from jittir.analysis.nests import INTERLEAVES
+from jittir.analysis.sequence import flatten, is_used_whole, unflatten, uses
 from jittir.analysis.stages import cleared
+from jittir.arith.facts import Facts
+from jittir.arith.scope import map_in_scope
+from jittir.cost.estimate import Estimate
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
-from jittir.ir.stmt import Allocate, Assert, Assume, Stmt, seq
+from jittir.ir.stmt import Allocate, Assert, Assume, For, Stmt, seq
 from jittir.ir.traverse import map_substatements, replace_nodes, walk_statements
 from jittir.options import Options
 
@@ -44,7 +49,29 @@ def share_storage(func: PrimFunc, options: Options) -> PrimFunc:
         result = _scoped(slots, statements, 0, len(statements))
         return scope if result == scope else result
 
-    return func.with_body(visit(func.body), notes)
+    return func.with_body(_reused_between_turns(visit(func.body), Facts.at_entry(func), options), notes)
+
+
+def _reused_between_turns(stmt: Stmt, facts: Facts, options: Options) -> Stmt:
+    """Allocates large temporaries before a serial loop. In it, each turn would fault their pages in again."""
+    if not any(isinstance(inner, Allocate) for inner in walk_statements(stmt)):
+        return stmt
+    stmt = map_in_scope(stmt, facts, lambda inner, known: _reused_between_turns(inner, known, options))
+    if not isinstance(stmt, For) or stmt.annotations.get(INTERLEAVES):
+        return stmt
+    typical = Estimate(facts)
+    allocations, statements = flatten(stmt.body)
+    large = [
+        each
+        for each in allocations
+        if each.contents == "unset"
+        and each.buffer.free <= stmt.free
+        and typical.of(each.buffer.size) * each.buffer.dtype.itemsize > options.machine.l2_bytes
+    ]
+    if not large or is_independent(stmt, facts):
+        return stmt
+    body = unflatten([each for each in allocations if each not in large], statements)
+    return unflatten(large, [replace(stmt, body=body)])
 
 
 def _slots(allocations: list[Allocate], statements: list[Stmt], min_bytes: int) -> list[_Slot]:

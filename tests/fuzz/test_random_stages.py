@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.fuzzing import check_chain, check_pipeline, seeds
 from tests.support.path_counts import PIPELINES
+from tests.support.stages import time_steps
 
 
 @pytest.mark.parametrize("seed", seeds(PIPELINES))
@@ -14,3 +15,8 @@ def test_a_pipeline_equals_numpy(seed, taken):
 @pytest.mark.parametrize("seed", seeds(12))
 def test_a_chain_in_strips_equals_numpy(seed, taken):
     check_chain(seed, taken)
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_a_time_loop_equals_numpy(seed, taken):
+    check_chain(seed, taken, {time_steps: 1})

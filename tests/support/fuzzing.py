@@ -93,7 +93,7 @@ def check_pipeline(seed, taken=None):
     _check_against_numpy(pipeline, setting, dynamic, layout, rng, taken)
 
 
-def check_chain(seed, taken=None):
+def check_chain(seed, taken=None, kinds=CHAIN_KINDS):
     """The same for chains whose stages are stored, under a cache so small that they go into strips."""
     rng, setting = random.Random(f"chain {seed}"), random_setting(seed)
     setting = replace(
@@ -101,7 +101,8 @@ def check_chain(seed, taken=None):
         machine=replace(setting.machine, l2_bytes=rng.choice([64, 2000, 8000])),
         tuning=replace(setting.tuning, cached_store_cost=0, strip_run_bytes=rng.choice([1, 16, 16, 64, 512])),
     )
-    pipeline = random_pipeline(seed, CHAIN_KINDS, most_stages=3 if seed < PIPELINES else 5, least_stages=2)
+    most_stages = min(3 if seed < PIPELINES else 5, len(kinds))
+    pipeline = random_pipeline(seed, kinds, most_stages, least_stages=min(2, most_stages))
     _check_against_numpy(pipeline, setting, rng.random() < 0.25, None, rng, taken)
 
 

@@ -21,6 +21,7 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Let, Store
 from jittir.ir.traverse import walk, walk_statements
 from jittir.passes.arrange_loops.jamming import jammed
+from jittir.passes.join_time_steps import as_step
 from jittir.runtime.allocation import new_array
 from jittir.runtime.fastcall.abi import FieldOffset
 from jittir.runtime.fastcall.arrays import allocate
@@ -85,7 +86,12 @@ CALLS = {
 }
 """Taken when generated code calls this function."""
 
-DECISIONS = {"jamming": jammed, "short-axis variant": pinned_sizes, "flipped variant": flipped_axes}
+DECISIONS = {
+    "jamming": jammed,
+    "joined time steps": as_step,
+    "short-axis variant": pinned_sizes,
+    "flipped variant": flipped_axes,
+}
 """Taken when this function of the compiler returns something. For what no test in the kernel decides."""
 
 PATHS = [*STATEMENTS, *CALLS, *DECISIONS]

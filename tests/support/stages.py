@@ -220,7 +220,34 @@ def periodic(rng, v, stages):
     return f"np.roll({name}, {rng.randint(1, 3)}, {axis}) + np.roll({name}, -1, {axis}) * 2", v.bound * 3
 
 
-CHAIN_KINDS = {stencil: 5, window: 3, filter_1d: 2, resample: 3, periodic: 3, reduction: 2, move: 1, join: 2}
+def time_steps(rng, v, stages):
+    """A loop that makes each state from the last, as a new array or in place."""
+    a, b, c = rng.sample([f"p[{k}:{k - 2 or ''}, {j}:{j - 2 or ''}]" for k in range(3) for j in range(3)], 3)
+    value, padded = (
+        f"np.where({a} > {b}, {a} - {b}, {c})",
+        "p = np.pad(u, ((1, 1), (1, 1)) + ((0, 0),) * (u.ndim - 2)",
+    )
+    bodies = [
+        f"{padded}, {rng.choice(MODES)!r});u = {value}",
+        f"p = u;u[1:-1, 1:-1] = {value}",
+        f"p = u;u[1:-1, 1:-1] = {value};u[0] = u[2] // 2;u[:, -1] = w[t]",
+        f"{padded});u, old = np.where(old > 7, {value}, old + 1), u",
+    ]
+    turns = rng.choice([5, 6, 9, 12, "x.shape[0] % 7"])
+    start = f"u = {v.name} % {LARGEST_INPUT + 1}; old = u[::-1].copy()"
+    return f"{start}; for t in range({turns}): {rng.choice(bodies)}; u", LARGEST_INPUT
+
+
+CHAIN_KINDS = {
+    stencil: 5,
+    window: 3,
+    filter_1d: 2,
+    resample: 3,
+    periodic: 3,
+    reduction: 2,
+    move: 1,
+    join: 2,
+}
 """Those through which rows can be followed."""
 
 
