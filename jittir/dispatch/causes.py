@@ -36,7 +36,7 @@ class Cause(NamedTuple):
 
 def cause_of(error: Exception, function: Callable[..., Any], line: Line | None = None) -> Cause:
     """For an error in tracing, compiling or running a function that runs well without jit."""
-    file, number = line[:2] if line else _definition(function)
+    file, number = line[:2] if line else definition_of(function)
     text = error.message if isinstance(error, InternalError) else str(error)
     if isinstance(error, TraceError):
         if location := _LOCATION.match(text):
@@ -58,7 +58,7 @@ def kernel_gave_up(error: Exception, function: Callable[..., Any]) -> Cause:
     if isinstance(error, JittirError):
         return cause_of(error, function)
     text = "its kernel meets a case that only numpy handles; test for that before the call"
-    return Cause(*_definition(function), text, f" ({type(error).__name__}: {error})")
+    return Cause(*definition_of(function), text, f" ({type(error).__name__}: {error})")
 
 
 class Case(NamedTuple):
@@ -78,7 +78,7 @@ def case_of(request: Request, misses: Sequence[Miss], earlier: Hashable, paramet
             shown = values[0] if type(values) is tuple and len(values) == 1 else values
             text = f"each value of {subject} needs a kernel of its own, and new ones keep coming; {_INSTEAD}"
             details = f" (here {reprlib.repr(shown)})" if shown != () else ""
-            return Cause(*(line[:2] if line else _definition(function)), text, details)
+            return Cause(*(line[:2] if line else definition_of(function)), text, details)
 
         return Case((arguments.key, values), is_branch, describe)
 
@@ -97,7 +97,7 @@ def case_of(request: Request, misses: Sequence[Miss], earlier: Hashable, paramet
     if part is None:
         why = trace.reads.why_not(function, arguments.args, arguments.kwargs)
         text = f"what it reads keeps changing, and each state needs a kernel of its own; {_INSTEAD}"
-        return Case((arguments.key, why), False, lambda: Cause(*_definition(function), text, f" ({why})"))
+        return Case((arguments.key, why), False, lambda: Cause(*definition_of(function), text, f" ({why})"))
     try:
         failed = [
             pair
@@ -122,7 +122,7 @@ def _static_difference(arguments: Arguments, earlier: Any, parameters: Sequence[
     return next((((value,), name) for (name, value), key, old in keys if key != old), ((), "an argument"))
 
 
-def _definition(function: Any) -> tuple[str, int]:
+def definition_of(function: Any) -> tuple[str, int]:
     for candidate in (function, getattr(function, "func", None), type(function).__call__):
         if code := getattr(candidate, "__code__", None):
             return code.co_filename, code.co_firstlineno

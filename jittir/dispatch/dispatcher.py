@@ -17,7 +17,7 @@ import numpy as np
 from jittir.dispatch.causes import Cause, case_of, cause_of, kernel_gave_up
 from jittir.dispatch.evaluator import Memory, replay
 from jittir.dispatch.generality import Attempt, specialize
-from jittir.dispatch.history import VALUE
+from jittir.dispatch.history import VALUE, History
 from jittir.dispatch.outputs import Prepared, assemble, deliver, inline, prepare, require_writable
 from jittir.dispatch.recording import Task, argument_leaves
 from jittir.dispatch.shipping import Shipment, unpack
@@ -26,6 +26,7 @@ from jittir.dispatch.steps import Journal
 from jittir.dispatch.storms import BRANCH_COST, Budget
 from jittir.dispatch.traces import Refusal, Traces
 from jittir.dispatch.trees import Arguments
+from jittir.dispatch.workers import changed_in_earlier_workers, prepare_for_forks, tell_later_workers
 from jittir.driver.chain import EntryChain
 from jittir.errors import CompileError, InternalError, TraceError
 from jittir.kernel import Kernel
@@ -87,6 +88,7 @@ class Dispatcher:
         self._skips = self._errors = 0
         self._kernels: WeakValueDictionary[int, Kernel] = WeakValueDictionary()
         self._locks: dict[int, threading.RLock] = {}
+        prepare_for_forks()
 
     def call(self, /, *args: Any, **keywords: Any) -> Any:
         """Where the chain of native entries ends."""
@@ -139,8 +141,11 @@ class Dispatcher:
     def traces_for(self, arguments: Arguments) -> Traces:
         if (traces := self.kinds.get(arguments.key)) is not None:
             return traces
-        traces = self.shipped and unpack(self.shipped, arguments.key)
-        return self.kinds.remember(arguments.key, traces or Traces(self.settings.dynamic))
+        traces = unpack(self.shipped, arguments.key) if self.shipped else None
+        if traces is None:
+            changed = changed_in_earlier_workers(self.function, arguments.key, self.settings.options)
+            traces = Traces(History(self.settings.dynamic, changed))
+        return self.kinds.remember(arguments.key, traces)
 
     def kernel(self, launch: Launch) -> Kernel:
         """Traces that come out the same, as when a captured value made no difference, share a kernel."""
@@ -149,10 +154,10 @@ class Dispatcher:
                 raise copy(launch.failure)
             if launch.kernel is None:
                 func = launch.func
-                kernel = self._kernels.get(hash(func))
+                kernel = self._kernels.get(key := hash(func))
                 if kernel is None or kernel._func != func:
                     try:
-                        kernel = self._kernels[hash(func)] = Kernel(func, self.settings.options)
+                        kernel = self._kernels[key] = Kernel(func, self.settings.options)
                     except (CompileError, InternalError) as error:
                         launch.failure = copy(error)  # Without the traceback, which holds the arguments.
                         raise
@@ -245,6 +250,8 @@ class Dispatcher:
         if traces:
             traces.history = attempt.recording.history
             traces.add(trace)
+            kind, changed = request.arguments.key, traces.history.variables
+            tell_later_workers(self.function, kind, self.settings.options, changed)
         return run
 
     def _finish(self, request: Request, run: Run, keywords: Mapping[str, Any], out: object) -> Any:

@@ -7,7 +7,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from copy import copy
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -55,11 +55,11 @@ class Leaf(NamedTuple):
 class History:
     """What the traces for one kind of call have seen."""
 
-    def __init__(self, dynamic: bool | None) -> None:
+    def __init__(self, dynamic: bool | None, changed: Iterable[Freedom] = ()) -> None:
         self._dynamic = dynamic
         self._first: dict[Freedom, Hashable] = {}
         self._changed: set[Freedom] = set()
-        self._loosened: set[Freedom] = set()
+        self._loosened = set(changed)
         """What has not changed yet, but is likely to."""
         self._widenings = self._traces = 0
         self.reads_bounds = True
@@ -93,8 +93,12 @@ class History:
         elif self._dynamic and leaf.origin in ("argument", "step") and _counts_as_size(leaf):
             symbolic = axes
         else:
-            symbolic = axes & (self._changed | self._loosened)
+            symbolic = axes & self.variables
         return symbolic | {(leaf.key, VALUE)} if symbolic or leaf.origin != "item" else set()
+
+    @property
+    def variables(self) -> set[Freedom]:
+        return self._changed | self._loosened
 
     def keeps_changing(self, leaf: Leaf, axis: int) -> bool:
         """Whether compiling this value in once more would be a waste."""

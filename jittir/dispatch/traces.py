@@ -27,8 +27,8 @@ class Refusal(NamedTuple):
 class Traces:
     """`find` is safe on any thread. What changes the traces needs the function's lock."""
 
-    def __init__(self, dynamic: bool | None) -> None:
-        self.history = History(dynamic)
+    def __init__(self, history: History) -> None:
+        self.history = history
         self.specializations: tuple[CompiledTrace, ...] = ()
         """In the order to try them: the static ones, then the others, each newest first."""
         self.refusals: tuple[Refusal, ...] = ()

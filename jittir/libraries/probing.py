@@ -14,7 +14,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jittir.calling.arguments import Array
+from jittir.codegen.target import resolve_target
 from jittir.dispatch import jit
+from jittir.options import Options
+from jittir.runtime.cache import cached
 from jittir.trace.refusals import refusal
 
 Cases: TypeAlias = Callable[[], Iterable[Sequence[Any]]]
@@ -32,7 +35,7 @@ def agrees(
     """
     if name not in _verdicts:
         # In an empty context the trace in progress is out of sight, so `form` runs instead of joining it.
-        _verdicts[name] = Context().run(_compare, real, form, cases, tolerance)
+        _verdicts[name] = Context().run(_compare, name, real, form, cases, tolerance)
     return _verdicts[name]
 
 
@@ -51,11 +54,26 @@ def noise(*shape: int, dtype: Any = np.uint8) -> Array:
     return np.random.default_rng(shape).integers(0, 256, shape).astype(dtype)
 
 
-def _compare(real: Callable[..., Any], form: Callable[..., Any], cases: Cases, tolerance: float) -> bool:
+def _compare(
+    name: str, real: Callable[..., Any], form: Callable[..., Any], cases: Cases, tolerance: float
+) -> bool:
+    """The library always runs. Only the comparison with what it gave this time comes from the disk cache."""
+    pairs = [(case, np.asarray(real(*case))) for case in cases()]
+    seen = [[_as_plain_data(each) for each in (*case, result)] for case, result in pairs]
+    return cached(lambda: _matches(form, pairs, tolerance), Options(), name, seen, resolve_target())
+
+
+def _as_plain_data(value: Any) -> object:
+    return (value.dtype.str, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
+
+
+def _matches(
+    form: Callable[..., Any], pairs: Sequence[tuple[Sequence[Any], Array]], tolerance: float
+) -> bool:
     # No option changes a result, and without these two the kernel compiles several times as fast.
     compiled = jit(form, dynamic=True, strict=True, vectorize=False, partition=False)
-    for case in cases():
-        ours, theirs = compiled(*case), np.asarray(real(*case))
+    for case, theirs in pairs:
+        ours = compiled(*case)
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
             return False
         if not np.allclose(ours, theirs, rtol=0, atol=tolerance * float(np.abs(theirs).max(initial=0))):

@@ -56,7 +56,8 @@ def as_value(program: Program, operand: Any) -> ArrayValue:
         return operand.value
     if type(operand) is Size:
         return as_type(program, operand, np.dtype(np.int64))
-    if isinstance(operand, np.ma.MaskedArray | np.matrix):
+    is_subclass = isinstance(operand, np.ndarray) and type(operand) is not np.ndarray
+    if is_subclass and isinstance(operand, np.ma.MaskedArray | np.matrix):  # np.ma is slow to import.
         raise refusal(f"the meaning of a {type(operand).__name__} would be lost", "use a plain array")
     if isinstance(operand, list | tuple) and holds_traced(operand):
         return as_value(program, np.stack([as_traced(program, item) for item in operand]))

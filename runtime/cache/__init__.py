@@ -8,7 +8,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from jittir.codegen.backend import object_code
 from jittir.codegen.module import Module
@@ -68,6 +68,18 @@ def cached(build: Callable[[], Plain], options: Options, *inputs: object) -> Pla
     built = build()
     folder.write(key, marshal.dumps(built))  # type: ignore[arg-type]
     return built
+
+
+def remember(note: object, options: Options, *inputs: object) -> None:
+    """Stores plain data that a later process may `recall`, in place of any earlier note for these inputs."""
+    if folder := _usable_folder() if options.cache else None:
+        folder.write(cache_key(options, *inputs), marshal.dumps(note))  # type: ignore[arg-type]
+
+
+def recall(options: Options, *inputs: object) -> Any:
+    folder = _usable_folder() if options.cache else None
+    contents = folder.read(cache_key(options, *inputs)) if folder else None
+    return None if contents is None else marshal.loads(contents)
 
 
 def cached_object_code(module: Module, target: Target, options: Options) -> bytes:
