@@ -112,6 +112,8 @@ class Tuning:
     """A row of so many vectors repays the extra code at its ends that unrolling or aligning needs."""
     long_row_bytes: int = 2048
     """A shorter row is mostly its two ends, so it is not streamed, nor copied in the widest vectors."""
+    compact_loop_ratio: int = 128
+    """A loop with under one part in so many of the function's work is neither aligned nor streamed."""
     max_streamed_sparsity: int = 8
     """A loop streams only if it writes one part in so many of its buffer. A border is not worth the code."""
     optimize_straight_loops: bool = False

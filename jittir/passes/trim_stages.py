@@ -86,6 +86,7 @@ class _Scope:
 
     def trim(self, original: Buffer) -> bool:
         buffer = original
+        self._traps: bool | None = None
         self._whole = next(nest for nest in self._nests() if original.storage in nest.stmt.writes)
         for axis, extent in enumerate(original.shape):
             if extent.terms or not self._tuning.is_short(extent.constant):
@@ -110,7 +111,9 @@ class _Scope:
 
     def _may_raise(self) -> bool:
         """Whether to skip a part of the stage that is being trimmed could skip an error."""
-        return may_trap(self._whole.stmt, self._whole.facts)
+        if self._traps is None:
+            self._traps = may_trap(self._whole.stmt, self._whole.facts)
+        return self._traps
 
     def _nests(self) -> list[Nest]:
         scoped = children_in_scope(Seq(tuple(self.statements)), self._facts)
@@ -142,7 +145,10 @@ class _Scope:
             return None
         start = simplify(maximum(low, 0), facts)
         count = simplify(maximum(minimum(high + 1, extent) - start, 0), facts)
-        is_covered = all(read.facts.proves(in_range(read.index - start, count)) for read in reads)
+        # A read that is not proved to lie within the span would get a check that it did not need before.
+        is_covered = (start, count) == (low, high - low + 1) or all(
+            read.facts.proves(in_range(read.index - start, count)) for read in reads
+        )
         return Span(start, count) if is_covered and not (start + count).traits & Trait.MAY_FAIL else None
 
     def _scanned(self, reads: list[_Read], extent: Index, writer: Nest) -> Span | None:

@@ -16,7 +16,7 @@ from jittir.analysis.nests import is_dense_along, step_along
 from jittir.analysis.reductions import as_accumulation
 from jittir.arith.facts import Facts
 from jittir.arith.scope import map_in_scope
-from jittir.cost.estimate import Estimate
+from jittir.cost.estimate import Estimate, typical_trips
 from jittir.cost.machine import CHUNK_BYTES
 from jittir.cost.tuning import Tuning
 from jittir.ir.expr import Load, Var
@@ -39,6 +39,8 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
     """What holds just outside each of the loops that are being visited."""
     plans: list[PlannedLoop] = []
     """Those whose loop of rows is still being visited."""
+
+    least_major = typical_trips(func.body, Facts.at_entry(func)) // options.tuning.compact_loop_ratio
 
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
         if isinstance(stmt, Store) or not stmt.writes:
@@ -100,7 +102,8 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         factor = unroll_factor(loop, vector_bytes, options.tuning)
         if factor == 1:
             raise NotVectorizable("its stores are not next to each other")
-        return vector_loop(loop, factor, facts, vector_bytes, options)
+        is_minor = Estimate(facts).trips(facts.loops) * typical_trips(loop, facts) < least_major
+        return vector_loop(loop, factor, facts, vector_bytes, options, is_minor)
 
     return func.with_body(visit(func.body, Facts.at_entry(func)), notes)
 

@@ -73,12 +73,17 @@ def unroll_factor(loop: For, vector_bytes: int, tuning: Tuning) -> int:
     return min(factor, floor_power_of_two(room))
 
 
-def vector_loop(loop: For, factor: int, facts: Facts, vector_bytes: int, options: Options) -> Stmt:
-    """`loop`, `factor` iterations at a time. Its iterations must be independent."""
+def vector_loop(
+    loop: For, factor: int, facts: Facts, vector_bytes: int, options: Options, is_minor: bool = False
+) -> Stmt:
+    """`loop`, `factor` iterations at a time. Its iterations must be independent.
+
+    A loop that `is_minor`, as one that fills a table is, gets the least code.
+    """
     most = facts.bounds(loop.stop)[1]
     if most < factor:
         # A reduction takes a few whole vectors in one step, so that they share its loop and its weights.
-        is_whole = loop.stop.value and most * options.tuning.accumulators % factor == 0
+        is_whole = loop.stop.value and most * widest_itemsize(loop.body) % options.machine.vector_bytes == 0
         factor = most if is_whole and loop.body.traits & Trait.LOOP else floor_power_of_two(most)
     if factor < 2:
         raise NotVectorizable("it is too short")
@@ -91,6 +96,8 @@ def vector_loop(loop: For, factor: int, facts: Facts, vector_bytes: int, options
 
     steps = steps_of(factor)
     if loop.writes.isdisjoint(loop.free):
+        if is_minor and not steps.is_light:
+            return steps.compact(facts)
         # A row may be shorter than a vector of 16 or more lanes, yet too long for scalar code.
         has_short_rows = factor >= 16 and steps.is_light and not facts.proves(ge(loop.stop, factor))
         narrower_steps: list[Steps] = []

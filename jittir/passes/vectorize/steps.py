@@ -64,6 +64,19 @@ class Steps:
         rest = narrower[0].overlapping(too_short, narrower[1:]) if narrower else self.scalar(ZERO, extent)
         return branch(is_long_enough, steps, rest)
 
+    def compact(self, facts: Facts) -> Stmt:
+        """Like `overlapping`, with one copy of the tile."""
+        extent = self.loop.stop
+        is_long_enough = simplify(ge(extent, self.factor), facts)
+        return branch(is_long_enough, self._clamped(), self.scalar(ZERO, extent))
+
+    def _clamped(self) -> Stmt:
+        extent, factor = self.loop.stop, self.factor
+        position = self.loop.var.index * factor
+        if (extent % factor).value != 0:
+            position = minimum(position, extent - factor)
+        return self._loop(ceil_div(extent, factor), self.at(position))
+
     @property
     def is_light(self) -> bool:
         """Whether a step is so cheap that the loop's own instructions show in its time."""
@@ -83,8 +96,7 @@ class Steps:
             return seq([self.at(ZERO), self.at(extent - factor)])
         if not isinstance(self.tile, Store) or (extent.terms and not may_be_long):
             # Clamping the position needs only one copy of a tile that is large, or seldom repeated.
-            position = minimum(self.loop.var.index * factor, extent - factor)
-            return self._loop(ceil_div(extent, factor), self.at(position))
+            return self._clamped()
         span = tiles * factor
         needed = tiles if extent.terms else -(-(extent.constant % span) // factor)
         last = [self.at(simplify(maximum(extent - k * factor, 0), facts)) for k in range(needed, 0, -1)]
