@@ -432,7 +432,7 @@ def test_a_write_to_a_global():
     namespace = from_source(
         "total = 0.0\ndef f(x):\n global total\n total = total + x.sum()\n return x + total"
     )
-    return Program(namespace["f"])
+    return Program(namespace["f"], state=lambda: namespace["total"])
 
 
 @whole
@@ -460,7 +460,7 @@ def test_a_captured_array_is_updated_in_place():
         state.mean += x[:3]
         return state.mean * 2
 
-    return Program(f, state=state.mean)
+    return f
 
 
 @whole

@@ -24,8 +24,8 @@ class Program(NamedTuple):
     """Takes the number of the call."""
     between: Callable = lambda call: None
     """Changes the program's world before a call."""
-    state: object = None
-    """What to compare besides the result, the arguments and the function's closure."""
+    state: Callable = lambda: None
+    """Gives what to compare besides the result, the arguments and the function's closure."""
 
 
 def picture(value, seen):
@@ -85,7 +85,7 @@ def history(program, function, calls):
         except Exception as error:
             result = type(error).__name__, str(error)
         draws = np.random.rand(), random.random()
-        yield picture((result, arguments, program.function, program.state, draws), {})
+        yield picture((result, arguments, program.function, program.state(), draws), {})
 
 
 def _difference(found, expected, path=()):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from jittir.dispatch.evaluator.reads import ABSENT, Guard, Reads, Source
+from jittir.dispatch.evaluator.reads import ABSENT, FLOAT_SETTINGS, Guard, Reads, Source
 from jittir.runtime.fastcall import description as native
 from jittir.runtime.fastcall.abi import field_offset
 from jittir.runtime.fastcall.description import UnsupportedError
@@ -117,5 +117,4 @@ class _Translator:
 
 def _errstate_guard() -> native.Guard:
     """numpy keeps its settings in one immutable object, so they are the same for as long as that is."""
-    variable = sys.modules["numpy._core._multiarray_umath"]._extobj_contextvar
-    return native.Same(native.ContextValue(variable), variable.get())
+    return native.Same(native.ContextValue(FLOAT_SETTINGS), FLOAT_SETTINGS.get())
