@@ -9,6 +9,7 @@ from jittir.codegen import memory
 from jittir.codegen.builder import Builder
 from jittir.codegen.casts import cast
 from jittir.codegen.exits import Exits
+from jittir.codegen.extrema import float_extremum, is_float_extremum
 from jittir.codegen.indices import Indices
 from jittir.codegen.numbering import Numbering
 from jittir.codegen.operations import Operations
@@ -93,6 +94,8 @@ class Expressions:
                 return memory.load(self.indices.address(buffer, indices), expr.dtype)
             case Const(dtype, number):
                 return self._builder.constant(dtype, number)
+            case Binary() if is_float_extremum(expr):
+                return float_extremum(expr, self.value, self._operations.target)
             case Binary(op, left, right):
                 x, y = self.value(left), self.value(right)
                 if op in INTEGER_DIVISIONS and x.dtype.kind != "float":

@@ -17,6 +17,7 @@ from jittir.calling.plan import Geometry
 from jittir.codegen import integers
 from jittir.codegen.builder import Builder
 from jittir.codegen.casts import cast
+from jittir.codegen.extrema import float_extremum, is_float_extremum
 from jittir.codegen.operations import Operations
 from jittir.codegen.ssa import Value
 from jittir.codegen.target import Target
@@ -156,6 +157,8 @@ class FormulaEmitter:
                 return operations.unary(op, value(operand))
             case expr.Compare(op, left, right):
                 return operations.compare(op, value(left), value(right))
+            case expr.Binary() if is_float_extremum(node):
+                return float_extremum(node, value, operations.target)
             case expr.Binary(op, left, right):
                 may_trap = op in expr.INTEGER_DIVISIONS and node.dtype.kind != "float"
                 return operations.binary(

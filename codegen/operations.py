@@ -36,10 +36,13 @@ class Operations:
         return result if result.dtype.kind == "bool" else cast(result, FLOAT16, self.target)
 
     def binary(self, op: BinaryOp, x: Value, y: Value) -> Value:
-        if x.dtype.kind == "float" and op in ("min", "max"):
-            return self._float_extremum(op, x, y)
+        """Except for the minima and maxima in `extrema.py`."""
         if x.dtype.scalar != FLOAT16:
             return self._binary(op, x, y)
+        if op in ("min", "max"):
+            # Of 0.0 and -0.0, numpy returns the first for float16.
+            wins = self.compare("le" if op == "min" else "ge", x, y)
+            return (wins | self._widened_half(x).is_nan()).select(x, y)
         if op == "copysign":
             return (x.as_unsigned() & 0x7FFF | y.as_unsigned() & 0x8000).as_float()
         return cast(self._binary(op, self._widened_half(x), self._widened_half(y)), FLOAT16, self.target)
@@ -53,20 +56,6 @@ class Operations:
         if x.literal is not None:
             return x.builder.constant(FLOAT32.with_lanes(x.dtype.lanes), x.literal)
         return cast(x, FLOAT32, self.target)
-
-    def _float_extremum(self, op: BinaryOp, x: Value, y: Value) -> Value:
-        is_half = x.dtype.scalar == FLOAT16
-        if not is_half and y.literal and not math.isnan(y.literal):
-            # y is neither a zero nor a NaN, so signed zeros cannot matter and one instruction is enough.
-            return (y < x if op == "min" else y > x).select(y, x)
-        # Of 0.0 and -0.0, numpy returns the first for float16 and, on x86, the second otherwise.
-        if is_half:
-            wins = self.compare("le" if op == "min" else "ge", x, y)
-        else:
-            wins = x < y if op == "min" else x > y
-        # All ones is a NaN. Selecting x instead would let LLVM make a slow masked store of `x = max(x, y)`.
-        bits = wins.select(x, y).as_unsigned()
-        return (bits | self._widened_half(x).is_nan().convert("sext", bits.dtype)).as_float()
 
     def _binary(self, op: BinaryOp, x: Value, y: Value) -> Value:
         is_float = x.dtype.kind == "float"
