@@ -9,7 +9,7 @@ from typing import assert_never
 from jittir.codegen import integers
 from jittir.codegen.casts import FLOAT16, cast
 from jittir.codegen.elementary import FUNCTIONS
-from jittir.codegen.elementary.rare import libm
+from jittir.codegen.elementary.remainders import fmod
 from jittir.codegen.ssa import Value
 from jittir.codegen.target import Target
 from jittir.ir.dtype import BOOL, FLOAT32
@@ -116,7 +116,7 @@ def _divide_floats(op: BinaryOp, x: Value, y: Value) -> Value:
     """Python's `divmod`, which numpy follows: the quotient is made to agree with the exact remainder."""
     if op == "truncdiv":
         return (x / y).intrinsic("trunc")
-    remainder = libm("fmod", x, y)
+    remainder = fmod(x, y)
     if op == "truncmod":
         return remainder
     zero = x.like(0)

@@ -30,6 +30,11 @@ def with_flipped_sign(x: Value, bit: Value) -> Value:
     return (x.as_unsigned() ^ bit).as_float()
 
 
+def leading(x: Value, bits: int) -> Value:
+    """A float64 cut off after so many significant bits."""
+    return (x.as_unsigned() & -1 << 53 - bits).as_float()
+
+
 def clamped(x: Value, low: float, high: float) -> Value:
     """A NaN passes through."""
     x = (x < low).select(low, x)

@@ -15,6 +15,7 @@ from jittir.codegen.elementary.floats import (
     clamped,
     economized,
     format_of,
+    leading,
     nearest_integer,
     polynomial,
     power_of_two,
@@ -22,7 +23,7 @@ from jittir.codegen.elementary.floats import (
     with_flipped_sign,
 )
 from jittir.codegen.elementary.logarithms import SERIES_END, decomposed, log_term
-from jittir.codegen.elementary.rare import or_libm
+from jittir.codegen.elementary.rare import or_libm, unless
 from jittir.codegen.ssa import Value
 from jittir.ir.dtype import FLOAT32, FLOAT64
 
@@ -36,11 +37,15 @@ def power(x: Value, y: Value) -> Value:
     else:
         result, is_normal = _power_in_pairs(size, y)
         is_covered &= is_normal | size.eq(0)
-    of_zero = (y > 0).select(0, y.eq(0).select(y.like(1), math.inf))
-    whole, parity = nearest_integer(y)
-    sign = x.as_unsigned() & whole.eq(y).select(parity << x.dtype.bits - 1, 0)
-    result = with_flipped_sign(size.eq(0).select(of_zero, result), sign)
-    return or_libm(~is_covered, ((x < 0) & whole.ne(y)).select(math.nan, result), "pow", x, y)
+    result = size.eq(0).select((y > 0).select(0, y.eq(0).select(y.like(1), math.inf)), result)
+
+    def of_any_base() -> Value:
+        whole, parity = nearest_integer(y)
+        sign = x.as_unsigned() & whole.eq(y).select(parity << x.dtype.bits - 1, 0)
+        signed = ((x < 0) & whole.ne(y)).select(math.nan, with_flipped_sign(result, sign))
+        return or_libm(~is_covered, signed, "pow", x, y)
+
+    return unless(~is_covered | (x.as_signed() < 0), result, of_any_base)
 
 
 def exp10(x: Value) -> Value:
@@ -68,11 +73,11 @@ def _power_in_float64(x: Value, y: Value) -> Value:
 def _power_in_pairs(x: Value, y: Value) -> tuple[Value, Value]:
     """The power, and whether both it and `x` are normal numbers. If not, it is wrong."""
     log_high, log_low = _log2_in_pairs(x)
-    y_high = _leading(y, 26)
+    y_high = leading(y, 26)
     high, low = y_high * log_high, (y - y_high) * log_high + y * log_low
     whole, scale = nearest_integer(high)
     rest = high - whole
-    rest_high = _leading(rest, 26)
+    rest_high = leading(rest, 26)
     ln2_high, ln2_low = split(LN2, 26)
     r_high, r_low = rest_high * ln2_high, (rest - rest_high + low) * float(LN2) + rest_high * ln2_low
     total = r_high + 1
@@ -85,7 +90,7 @@ def _log2_in_pairs(x: Value) -> tuple[Value, Value]:
     exponent, f = decomposed(x)
     reciprocal = 1 / (f + 2)
     s = f * reciprocal
-    s_high, f_high = _leading(s, 17), _leading(f, 36)
+    s_high, f_high = leading(s, 17), leading(f, 36)
     s_low = (f - (s_high + s_high) - s_high * f_high - s_high * (f - f_high)) * reciprocal
     # 1.5 * log(1 + f) = 3 * s + s**3 + s**5 * P(s**2), whose first two terms are exact for `s_high`.
     square, high_square = s * s, s_high * s_high
@@ -93,18 +98,13 @@ def _log2_in_pairs(x: Value) -> tuple[Value, Value]:
     total = linear + cubic
     tail = square * square * s * polynomial(square, economized(_log_tail_term, 0, SERIES_END, 6))
     small_terms = cubic - (total - linear) + s_low * (square + s * s_high + high_square + 3) + tail
-    high = _leading(total + small_terms, 26)
+    high = leading(total + small_terms, 26)
     factor = 2 / (3 * LN2)
     factor_high, factor_low = split(factor, 26)
     scaled_high = high * factor_high
     scaled_low = (total - high + small_terms) * float(factor) + high * factor_low
-    leading = _leading(exponent + scaled_high, 26)
-    return leading, exponent - leading + scaled_high + scaled_low
-
-
-def _leading(x: Value, bits: int) -> Value:
-    """A float64 cut off after so many significant bits."""
-    return (x.as_unsigned() & -1 << 53 - bits).as_float()
+    first = leading(exponent + scaled_high, 26)
+    return first, exponent - first + scaled_high + scaled_low
 
 
 def _log_tail_term(n: int) -> float:
