@@ -231,19 +231,18 @@ def _sum_of_runs(value: ArrayValue, axes: Sequence[int]) -> ArrayValue:
                 [store(each, outer + inner, neutral("add", _FLOAT64)) for each in (total, error) if each]
             )
 
-        return seq(
-            [_loops(total.shape[first:], clear), _loops(shape[first:along], lambda p: add_line(outer + p))]
-        )
+        def correct(inner: Point) -> Stmt:
+            assert error
+            rounded, lost = total.at(outer + inner), error.at(outer + inner)
+            # Once the total is infinite, the error is NaN.
+            corrected = select(unary("isfinite", rounded), binary("add", rounded, lost), rounded)
+            return store(total, outer + inner, corrected)
 
-    def corrected(at: Point) -> Expr:
-        assert error
-        # Once the total is infinite, the error is NaN.
-        return select(
-            unary("isfinite", total.at(at)), binary("add", total.at(at), error.at(at)), total.at(at)
-        )
+        lines, own = _loops(shape[first:along], lambda p: add_line(outer + p)), total.shape[first:]
+        return seq([_loops(own, clear), lines, *([_loops(own, correct)] if error else [])])
 
     program.emit(block("add", shape[:first], add_all))
-    return program.stage("add", total.shape, _FLOAT64, corrected) if error else total
+    return total
 
 
 def _run_axis(value: ArrayValue, axes: Sequence[int]) -> int:

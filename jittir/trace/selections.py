@@ -12,8 +12,9 @@ from jittir.ir.dtype import INT64
 from jittir.ir.index import Index
 from jittir.ir.logic import maximum, minimum
 from jittir.ir.values import cast
-from jittir.trace import movement, shaping
+from jittir.trace import extremes, movement, shaping
 from jittir.trace.array import Traced
+from jittir.trace.dtypes import is_number
 from jittir.trace.elementwise import delivered_whole
 from jittir.trace.operands import all_traced, as_traced, as_type, common_type, program_of, stretched
 from jittir.trace.program import ArrayValue, Point
@@ -107,12 +108,25 @@ def first_extreme_by(
     rank = a.ndim
     is_flat = axis is None or not rank
     a, axis = (a.ravel(), axis or 0) if is_flat else (a, operator.index(axis))
+    first = _first_extreme(ufunc, a, normalize_axis_index(axis, a.ndim))
+    first = np.expand_dims(first, axis) if keepdims else first
+    return delivered_whole((first.reshape((1,) * rank) if is_flat and keepdims else first).value, out)
+
+
+def _first_extreme(ufunc: np.ufunc, a: Any, axis: int) -> Any:
+    if axis == a.ndim - 1 and is_number(a.dtype) and (length := extremes.block_length(a.value)):
+        blocks = Traced(extremes.extremes_of_blocks(a.value, "min" if ufunc is np.minimum else "max", length))
+        chosen, extreme = _first_match(ufunc, blocks, axis), ufunc.reduce(blocks, axis)
+        place = Traced(extremes.place_in_block(a.value, extreme.value, chosen.value, length))
+        return chosen.astype(np.intp) * length + place
+    return _first_match(ufunc, a, axis).astype(np.intp)
+
+
+def _first_match(ufunc: np.ufunc, a: Any, axis: int) -> Any:
     is_extreme = (a == ufunc.reduce(a, axis, keepdims=True)) | (a != a)
     kind = np.dtype(np.int32 if a.shape[axis] < 2**31 else np.int64)
     beyond = Traced(as_type(a.program, a.shape[axis], kind))
-    candidates = np.where(is_extreme, _positions(a, axis).astype(kind), beyond)
-    first = candidates.min(axis, keepdims=keepdims).astype(np.intp)
-    return delivered_whole((first.reshape((1,) * rank) if is_flat and keepdims else first).value, out)
+    return np.where(is_extreme, _positions(a, axis).astype(kind), beyond).min(axis)
 
 
 def diag(v: Any, k: int = 0) -> Any:

@@ -34,7 +34,7 @@ def vector_reduction(loop: For, facts: Facts, options: Options) -> Stmt:
     updates = _accumulations(loop, options)
     loads = [load for update in updates for load in loads_of(update.term) if loop.var in load.free]
     steps = [step_along(load, loop.var) for load in loads]
-    if not loads or any(step is None or abs(step) > options.tuning.channel_axis for step in steps):
+    if not loads or any(step is None or abs(step) > 2 * options.tuning.channel_axis for step in steps):
         raise NotVectorizable("its terms are not next to each other")
     itemsize = min(load.dtype.itemsize for load in loads)
     lanes = min(options.machine.vector_bytes // itemsize, floor_power_of_two(facts.bounds(loop.stop)[1]))
@@ -45,7 +45,7 @@ def vector_reduction(loop: For, facts: Facts, options: Options) -> Stmt:
 
 def _accumulations(loop: For, options: Options) -> list[Accumulation]:
     statements = list(statements_of(inner := loop.body))
-    if isinstance(inner, For) and 0 < (inner.stop.value or 0) <= options.tuning.channel_axis:
+    if isinstance(inner, For) and 0 < (inner.stop.value or 0) <= 2 * options.tuning.channel_axis:
         channels = [substitute(inner.body, {inner.var: as_index(k)}) for k in range(inner.stop.constant)]
         statements = list(statements_of(seq(channels)))
     updates = [update for stmt in statements if (update := as_accumulation(stmt))]
