@@ -6,8 +6,8 @@ splits saturating float-to-integer conversions of vectors into scalars.
 
 from __future__ import annotations
 
-from jittir.codegen.shuffles import lanes_of, shuffle
-from jittir.codegen.ssa import Value, llvm_type
+from jittir.codegen.shuffles import by_registers, lanes_of, shuffle
+from jittir.codegen.ssa import Value, llvm_type, mangled
 from jittir.codegen.target import Target
 from jittir.ir.dtype import FLOAT32, FLOAT64, INT32, INT64, DType
 from jittir.support.bits import ceil_power_of_two
@@ -44,7 +44,25 @@ def cast(value: Value, dtype: DType, target: Target) -> Value:
     if dtype == _UINT64:
         large = (value >= 2.0**64).select(-1, value.convert("fptoui", dtype))
         return (value >= 2.0**63).select(large, _saturated(value, INT64).as_unsigned())
-    return _resized(_saturated(value, INT64 if dtype in (_UINT32, INT64) else INT32), dtype, target)
+    whole = INT64 if dtype in (_UINT32, INT64) else INT32
+    if target.has("neon") and source.bits == whole.bits:
+        name = f"llvm.fptosi.sat.{mangled(whole.with_lanes(lanes))}.{mangled(value.dtype)}"
+        return value.builder.call_pure(whole.with_lanes(lanes), name, value).resized(dtype)
+    if target.has("sse2") and (source, whole) == (FLOAT32, INT32) and lanes >= 4:
+        # The instruction gives the least int32 for whatever does not fit. Its low bits are right for a NaN.
+        truncated = by_registers(_truncated_on_x86, [value.frozen()], target.machine.vector_bytes)
+        clamped = (value >= 2.0**31).select(INT32.limits[1], truncated)
+        return value.is_nan().select(0, clamped) if dtype == INT32 else _resized(clamped, dtype, target)
+    return _resized(_saturated(value, whole), dtype, target)
+
+
+def _truncated_on_x86(value: Value) -> Value:
+    builder, dtype = value.builder, INT32.with_lanes(value.dtype.lanes)
+    if dtype.lanes < 16:
+        name = "sse2.cvttps2dq" if dtype.lanes == 4 else "avx.cvtt.ps2dq.256"
+        return builder.call_pure(dtype, f"llvm.x86.{name}", value)
+    unmasked = builder.constant(dtype, 0), builder.constant(DType("int", 16), -1), builder.constant(INT32, 4)
+    return builder.call_pure(dtype, "llvm.x86.avx512.mask.cvttps2dq.512", value, *unmasked)
 
 
 def _resized(value: Value, dtype: DType, target: Target) -> Value:

@@ -15,6 +15,7 @@ from jittir.codegen.numbering import Numbering
 from jittir.codegen.operations import Operations
 from jittir.codegen.overflow import OverflowCheck
 from jittir.codegen.permutes import permute
+from jittir.codegen.saturation import saturated
 from jittir.codegen.shuffles import shuffle
 from jittir.codegen.ssa import Value
 from jittir.errors import InternalError
@@ -89,6 +90,8 @@ class Expressions:
         return chosen.parameters[0]
 
     def _compute(self, expr: Expr) -> Value:
+        if (value := saturated(expr, self.value, self._operations.target)) is not None:
+            return value
         match expr:
             case Load(buffer, indices):
                 return memory.load(self.indices.address(buffer, indices), expr.dtype)

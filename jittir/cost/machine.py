@@ -69,6 +69,11 @@ class Machine:
         reaches = [reach for feature, reach in _PERMUTES.get(itemsize, ()) if feature in self.features]
         return max(reaches, default=0)
 
+    @property
+    def structured_ways(self) -> int:
+        """How many registers one load can fill, or one store can empty, taking an element of each in turn."""
+        return 4 if "neon" in self.features else 1
+
     def permutes_registers(self, itemsize: int) -> bool:
         """Whether one instruction picks such elements from anywhere in two registers wider than a chunk."""
         return self.permute_bytes(min(itemsize, 4)) == self.vector_bytes == 64

@@ -26,19 +26,19 @@ from jittir.ir.traverse import map_children
 from jittir.ir.values import binary, cast, compare, const, unary
 from jittir.options import Options
 
-_TYPES = [DType(kind, bits) for bits in (8, 16, 32, 64) for kind in ("uint", "int")]  # type: ignore[arg-type]
+_TYPES = [DType(kind, bits) for bits in (8, 16, 32, 64) for kind in ("uint", "int")]
 _UINT16, _INT16 = _TYPES[2:4]
 _MODULAR = ("add", "sub", "mul", "and", "or", "xor", "neg", "invert")
 """The low bits of the result depend only on the low bits of the operands."""
 
 
 def narrow_integers(func: PrimFunc, options: Options) -> PrimFunc:
-    pairs_products = "sse2" in options.machine.features
+    is_for_x86 = "sse2" in options.machine.features
 
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
         if isinstance(stmt, Store | Let) and facts.loops and not isinstance(stmt.value, Index):
             old = stmt.value
-            new = old if old.traits & Trait.VECTOR else _Narrower(facts, pairs_products).same(old)
+            new = old if old.traits & Trait.VECTOR else _Narrower(facts, is_for_x86).same(old)
             stmt = map_children(stmt, lambda child: new if child is old else child)
         return map_in_scope(stmt, facts, visit)
 
@@ -46,9 +46,9 @@ def narrow_integers(func: PrimFunc, options: Options) -> PrimFunc:
 
 
 class _Narrower:
-    def __init__(self, facts: Facts, pairs_products: bool) -> None:
+    def __init__(self, facts: Facts, is_for_x86: bool) -> None:
         self._range = facts.value_bounds
-        self._pairs_products = pairs_products
+        self._is_for_x86 = is_for_x86
         self._done: dict[tuple[Expr, DType], Expr] = {}
         self._widths: dict[Expr, int] = {}
 
@@ -61,7 +61,7 @@ class _Narrower:
             if not expr.dtype.is_integer:
                 result = self._with_narrow_operands(expr)
             elif dtype.is_integer:
-                result = self._low_bits(expr, dtype.bits)
+                result = self._saturated(expr, dtype) or self._low_bits(expr, dtype.bits)
             else:
                 own = _fitting(self._range(expr), bits=self._width(expr))
                 # Vectors convert to floats from signed integers.
@@ -94,9 +94,22 @@ class _Narrower:
                 self._widths[expr] = min(needed, expr.dtype.bits)
         return max([self._widths[expr] for expr in exprs], default=8)
 
+    def _saturated(self, expr: Expr, dtype: DType) -> Expr | None:
+        """A clamp to the range of `dtype`, as wide as its operand. One instruction clamps and narrows."""
+        match expr:
+            case Binary("min", Binary("max", operand, Const(_, least)), Const(_, most)) | Binary(
+                "max", Binary("min", operand, Const(_, most)), Const(_, least)
+            ) if (least, most) == dtype.limits:
+                low, high = self._range(operand)
+                wide = _fitting((low, high), bits=self._width(operand)) if low < min(least, 0) else dtype
+                if high > most and dtype.bits < wide.bits <= 32:
+                    raised = binary("max", self._as(operand, wide), const(wide, least))
+                    return binary("min", raised, const(wide, most))
+        return None
+
     def _low_bits(self, expr: Expr, bits: int) -> Expr:
         """An integer that equals `expr`, or that has at least `bits` bits and agrees with it in those."""
-        if bits < self._width(expr):
+        if bits < self._width(expr) or (bits <= min(expr.dtype.bits, 32) and self._adjusts_a_load(expr)):
             dtype = expr.dtype._replace(bits=bits)
         else:
             dtype = _fitting(self._range(expr), bits=self._width(expr), prefer=expr.dtype)
@@ -116,6 +129,13 @@ class _Narrower:
             case Binary("shl", left, Const(_, count)) if 0 <= count < dtype.bits:
                 return binary("shl", self._as(left, dtype), const(dtype, count))
         return self._as_one_instruction(expr) or self._from_whole_operands(expr, dtype.bits)
+
+    def _adjusts_a_load(self, expr: Expr) -> bool:
+        """Whether `expr` is like `A[i] - 128`. On x86 a load widens for free, unlike a computed vector."""
+        match expr:
+            case Binary("add" | "sub", Cast(_, Load()), Const()):
+                return self._is_for_x86
+        return False
 
     def _from_whole_operands(self, expr: Expr, bits: int) -> Expr:
         match expr:
@@ -168,7 +188,7 @@ class _Narrower:
 
     def _paired(self, total: Binary, dtype: DType) -> Expr | None:
         """A sum with its gathered taps in pairs: one permute fetches both, for one multiply-add."""
-        if not (self._pairs_products and total.traits & Trait.WIDEN):
+        if not (self._is_for_x86 and total.traits & Trait.WIDEN):
             return None
         terms, rest = [], total
         while isinstance(rest, Binary) and rest.op == "add":

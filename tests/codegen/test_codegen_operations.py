@@ -157,6 +157,11 @@ def defined_cast(x, dtype):
     return np.array([parse_dtype(dtype).wrap(v) for v in saturated], dtype)
 
 
+@pytest.mark.parametrize("source", ["uint16", "int32", "int64", "float32"])
+def test_casts_of_several_registers(source):
+    test_casts(source, {"lanes": 64})
+
+
 @FORMS
 @pytest.mark.parametrize("source", ALL_TYPES)
 def test_casts(source, form):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 from jittir.analysis.nests import step_along
@@ -96,7 +97,10 @@ class Packer:
             self.has_work_for_gathers = all(
                 _repays_gathers(store, moving, self.options) for store in distinct
             )
-        if may_overlap and moving is not None and _is_cheaper_in_streams(wanted, moving):
+        is_structured = may_overlap and self._is_one_structured_store(runs)
+        if is_structured:
+            pieces, wanted = [(runs[0].row, runs[0].start, runs[0].cells)], [runs[0].cells]
+        if may_overlap and moving is not None and (is_structured or _is_cheaper_in_streams(wanted, moving)):
             values = self._from_streams(wanted, moving)
         else:
             values = [self._of_cells(cells) for cells in wanted]
@@ -105,6 +109,24 @@ class Packer:
             for (row, start, _), value in zip(pieces, values, strict=True)
         ]
         return substitute(seq(stores), self._planned())
+
+    def _is_one_structured_store(self, runs: list[Run]) -> bool:
+        """Whether the target can interleave these registers as it stores them, and they come from planes."""
+        moving, cells = self.addresses.moving, runs[0].cells
+        registers, rest = divmod(len(cells) * runs[0].row.buffer.dtype.itemsize, self._vector_bytes)
+        if (
+            moving is None
+            or len(runs) > 1
+            or rest
+            or not 2 <= registers <= self.options.machine.structured_ways
+        ):
+            return False
+        stores = dict(cells)
+        return len({store.buffer.dtype for store in stores}) == 1 and all(
+            step_along(store, _along_streams(store, point, moving)[-1]) == registers
+            and all(step_along(load, moving) != registers for load in loads_of(store.value))
+            for store, point in stores.items()
+        )
 
     def _from_streams(self, wanted: list[list[Cell]], moving: IndexVar) -> list[Expr]:
         """Compute each interleaved stream as a vector along the loop, and only then shuffle them together."""
@@ -120,11 +142,13 @@ class Packer:
                 members.setdefault(stream, {})[position] = point
                 places[-1].append((stream, position))
         addresses: dict[Hashable, Address] = {}
-        for stream, points in members.items():
-            order = sorted(points)
-            vector = _Widening(self, [points[position] for position in order], ()).of(stream[0].value)
+        for key, points in members.items():
+            # With the inner loop outermost, what does not depend on it is the same in each register.
+            order, computed = sorted(points), sorted(points, key=lambda position: position[::-1])
+            vector = _Widening(self, [points[position] for position in computed], ()).of(key[0].value)
+            vector = shuffle([vector], [computed.index(position) for position in order])
             source = Computed.of(vector, self.options.machine)
-            addresses.update({(stream, at): (source, lane * source.step) for lane, at in enumerate(order)})
+            addresses.update({(key, at): (source, lane * source.step) for lane, at in enumerate(order)})
         vectors = [[addresses[place] for place in row] for row in places]
         return plan(vectors, wanted[0][0][0].buffer.dtype.itemsize, self._vector_bytes, self.options)
 
@@ -201,7 +225,8 @@ class _Widening:
             case Cast(dtype, Index() as index):
                 return self._of_index(index, dtype)
             case Cast(dtype, value) if not isinstance(value, Index):
-                return cast(dtype.with_lanes(count), self.of(value))
+                source = self._spread(value, min(dtype.bits, 32)) if isinstance(value, Load) else None
+                return cast(dtype.with_lanes(count), source or self.of(value))
             case Reinterpret(dtype, value):
                 return reinterpret(dtype.with_lanes(count), self.of(value))
             case Binary() if expr.may_divide_by_zero and len(self._points) < count:
@@ -222,6 +247,22 @@ class _Widening:
                 return self._of_select(expr)
             case _:
                 raise NotVectorizable("it already holds vectors")
+
+    def _spread(self, load: Load, bits: int) -> Expr | None:
+        """Unsigned elements that lie a few apart, shuffled straight into the low bits of wider lanes."""
+        packer, ratio = self._packer, bits // load.dtype.bits
+        if load.dtype not in _NARROW_UNSIGNED or ratio < 2 or "ssse3" not in packer.options.machine.features:
+            return None
+        if self._varying.isdisjoint(load.free) or not packer.addresses.is_regular(load, self._varying):
+            return None
+        rows, offsets = zip(*packer.addresses.of(load, self._points), strict=True)
+        steps = {after - before for before, after in pairwise(offsets)}
+        if len(set(rows)) > 1 or steps <= {1} or max(offsets) - min(offsets) >= len(self._lanes) * ratio:
+            return None
+        spaced = [point if k == 0 else None for point in self._lanes for k in range(ratio)]
+        dtype = DType("int", bits, len(self._lanes))
+        wide = reinterpret(dtype, packer._load(load, spaced, self._guards))
+        return binary("and", wide, const(dtype, load.dtype.limits[1]))
 
     def _looked_up(self, load: Load) -> Expr | None:
         """A permute of the whole table, if the key has so few values that this beats a load for each lane."""
@@ -246,10 +287,10 @@ class _Widening:
         lanes_at_once = packer.options.machine.vector_bytes // itemsize
         if length > min(reach * min(lanes_at_once, count), 1 << load.dtype.bits):
             return None
-        element = replace_nodes(load, {keys[0]: entry.index + low})
-        if not self._varying.isdisjoint(element.free):
+        indices = [replace_nodes(index, {keys[0]: entry.index + low}) for index in load.indices]
+        if any(not self._varying.isdisjoint(index.free) for index in indices):
             return None
-        element = self._at(element, self._first)
+        element = Load(load.buffer, tuple([self._at(index, self._first) for index in indices]))
         if not packer.facts.assume(in_range(entry.index, high - low + 1)).proves(in_bounds(element)):
             return None
         entries = [{entry: k} if k <= high - low else None for k in range(length)]

@@ -56,6 +56,8 @@ _Lane: TypeAlias = tuple[int, int]
 
 def plan(wanted: Sequence[Wanted], itemsize: int, vector_bytes: int, options: Options) -> list[Expr]:
     """An expression for each wanted vector. They share loads and shuffles."""
+    if structured := _structured(wanted, itemsize, options.machine.structured_ways):
+        return structured
     in_chunks = _plan(wanted, itemsize, vector_bytes, CHUNK_BYTES)
     if not options.machine.permutes_registers(itemsize) or all(isinstance(v, Load) for v in in_chunks):
         return in_chunks
@@ -70,6 +72,24 @@ def plan(wanted: Sequence[Wanted], itemsize: int, vector_bytes: int, options: Op
     costs = [_instructions(made, computed) for made in (in_chunks, in_registers)]
     # A permute across chunks needs a register for its picks, and takes longer.
     return in_registers if 5 * costs[1] < 4 * costs[0] else in_chunks
+
+
+def _structured(wanted: Sequence[Wanted], itemsize: int, most_ways: int) -> list[Expr] | None:
+    """The single shuffles from which LLVM makes NEON's structured loads and stores, if they suffice."""
+    addresses = [address for vector in wanted for address in vector if address]
+    if most_ways < 2 or not addresses or len(addresses) < sum(map(len, wanted)):
+        return None
+    sources, lanes = list(dict.fromkeys(source for source, _ in addresses)), CHUNK_BYTES // itemsize
+    if len(wanted) == 1 and 2 <= (ways := len(sources)) <= most_ways and isinstance(sources[0], Computed):
+        if addresses == [(source, lane) for lane in range(lanes) for source in sources]:
+            picks = [k * lanes + lane for lane in range(lanes) for k in range(ways)]
+            return [shuffle([source.load(0, lanes) for source in sources], picks)]
+    elif len(sources) == 1 and 2 <= (ways := len(wanted)) <= most_ways and isinstance(sources[0], AddressRow):
+        start = min(offset for _, offset in addresses)
+        streams = [[address[1] - start for address in vector if address] for vector in wanted]
+        if sorted(streams) == [list(range(k, ways * lanes, ways)) for k in range(ways)]:
+            return [shuffle([sources[0].load(start, ways * lanes)], picks) for picks in streams]
+    return None
 
 
 def _instructions(vectors: list[Expr], given: set[Expr]) -> int:
