@@ -36,6 +36,8 @@ from jittir.options import Options
 from jittir.support.stack import deep_recursion
 
 _CALLED_BY_LLVM = re.compile(r"mem(cpy|move|set)|(floor|ceil|trunc|round|rint|sqrt)f?")
+_PERIODS_UNNOTICED = 16
+"""A kernel that is known to end within so many periods between polls has no code for them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +140,7 @@ def _emit_body(
     overflow = OverflowCheck(integers, NOTHING.union(func.sizes, *[buffer.free for buffer in func.buffers]))
     frame = Frame(builder, known, exits, overflow, target, options)
     plan = PollPlan(func.body, tasks.work, options.tuning)
-    if polls and not plan.is_short(func.body):
+    if polls and not plan.is_short(func.body, periods=_PERIODS_UNNOTICED):
         frame.polls = Polls(builder, exits, plan)
     Statements(frame, tasks).emit(func.body)
     code = exits.gather()

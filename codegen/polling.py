@@ -57,11 +57,11 @@ class PollPlan:
             self._unknown.add(stmt)
         return stmt in self._unknown
 
-    def is_short(self, stmt: Stmt) -> bool:
+    def is_short(self, stmt: Stmt, periods: int = 1) -> bool:
         if not stmt.traits & Trait.LOOP:
             return True
         work = self.work.of(stmt)
-        return stmt not in self._unknown and work.is_constant and self._typical(stmt) < self.period
+        return stmt not in self._unknown and work.is_constant and self._typical(stmt) < periods * self.period
 
     def counts(self, loop: For, is_nested: bool) -> bool:
         """A single pass over a slice ends soon. The loop around it counts for it, unless it is a border."""
