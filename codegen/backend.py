@@ -29,7 +29,7 @@ class TargetModule(NamedTuple):
 
 
 def object_code(module: Module, target: Target, options: Options) -> bytes:
-    """A position-independent object that needs nothing but libc and libm."""
+    """An object for `runtime/linker.py`. It needs nothing but libc, libm and `runtime/services.py`."""
     if target.is_windows and target.runs_here:
         # LLVM's in-memory linkers abort on some relocations of COFF. This keeps Windows' calling convention.
         target = replace(target, triple=f"{target.triple}-elf")
@@ -96,12 +96,14 @@ def _has_a_huge_block(text: str) -> bool:
 
 
 def _target_machine(llvm: Any, target: Target, skip_optimizing: bool = False) -> Any:
+    # The linker of the JIT on Windows may put code and constants more than 2 GB apart.
+    is_far = target.triple.endswith("-elf")
     return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.baseline_cpu,
         features=target.features,
         opt=0 if skip_optimizing else 2,
-        reloc="pic",
-        codemodel="small",
+        reloc="static" if is_far else "pic",
+        codemodel="large" if is_far else "small",
         abiname="lp64d" if target.architecture == "riscv64" else "",
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import sys
 import weakref
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
@@ -43,7 +44,8 @@ def link(
             plan.export_symbol(name)
         # Each object gets its own linker, because a shared one leaks memory for every library.
         # JITLink keeps code and constants together. The default maps them apart, and aborts past 2 GB.
-        linker = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+        # Windows has no JITLink, so `backend.object_code` gives it code with 64-bit addresses.
+        linker = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32", suppress_errors=True)
         try:
             return LinkedObject(linker, plan.link(linker, "kernel"))
         except RuntimeError as error:

@@ -2,12 +2,21 @@
 
 import ctypes
 import mmap
+import sys
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 SENTINEL = 0xCD
-_PROT_NONE = 0
+_PROT_NONE, _PAGE_NOACCESS = 0, 1
+
+
+def _forbid(address, size):
+    if sys.platform == "win32":
+        former = ctypes.c_uint32()
+        assert ctypes.windll.kernel32.VirtualProtect(address, size, _PAGE_NOACCESS, ctypes.byref(former))
+    else:
+        assert ctypes.CDLL(None).mprotect(address, size, _PROT_NONE) == 0
 
 
 def guarded(values, side="end"):
@@ -16,10 +25,8 @@ def guarded(values, side="end"):
     page = mmap.PAGESIZE
     inside = -(-values.nbytes // page) * page
     block = np.frombuffer(mmap.mmap(-1, page + inside + page), np.uint8)
-    mprotect = ctypes.CDLL(None, use_errno=True).mprotect
     for guard in (0, page + inside):
-        if mprotect(ctypes.c_void_p(block.ctypes.data + guard), ctypes.c_size_t(page), _PROT_NONE):
-            raise OSError(ctypes.get_errno(), "mprotect failed")
+        _forbid(ctypes.c_void_p(block.ctypes.data + guard), ctypes.c_size_t(page))
     offset = {"start": page, "end": page + inside - values.nbytes}[side]
     array = np.ndarray(values.shape, values.dtype, block, offset)
     array[...] = values
