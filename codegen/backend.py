@@ -155,5 +155,6 @@ def _run_once(llvm: Any, passes: Any, unit: Any, builder: Any) -> None:
         passes.run(unit, builder)
     finally:
         # The manager's `close` finds an empty `_dispose` first, and would leak every pass.
-        llvm.NewPassManager._dispose(passes)
-        passes.detach()
+        if dispose := getattr(getattr(llvm, "NewPassManager", None), "_dispose", None):
+            dispose(passes)
+            passes.detach()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jittir.codegen.llvm import binding
-from jittir.errors import InternalError
+from jittir.errors import CompileError, InternalError
 
 
 class LinkedObject:
@@ -37,6 +37,10 @@ def link(
 ) -> LinkedObject:
     """Loads an object for this machine. What it calls is looked for in `imports`, then in the process."""
     with binding() as llvm:
+        if not hasattr(llvm, "JITLibraryBuilder") or not hasattr(llvm, "create_lljit_compiler"):
+            raise CompileError(
+                "this llvmlite lacks the ORC linker, which jittir needs; install llvmlite 0.50"
+            )
         plan = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
         for name, address in imports.items():
             plan.import_symbol(name, address)

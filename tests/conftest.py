@@ -13,6 +13,12 @@ os.environ["JITTIR_CACHE_DIR"] = _cache.name
 
 def pytest_configure(config):
     config.pluginmanager.register(PathCounts())
+    config.addinivalue_line("markers", "posix: needs forks, links, file modes or a shell")
+
+
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX")
 
 
 @pytest.fixture

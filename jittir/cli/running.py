@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import errno
+import gc
 import os
 import shutil
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,7 +31,8 @@ def run_kernel(func: PrimFunc, options: Options, words: Sequence[str], outputs: 
     given = _by_position(func, signature, words)
     places = _places(signature, given, outputs)
     kernel = Kernel(func, options)
-    with replacing([Path(path) for path in places.values()]) as files, ExitStack() as after_call:
+
+    def call_on(files: Sequence[Path], after_call: ExitStack) -> list[str]:
         drafts = {func.params[k].name: draft for k, draft in zip(places, files, strict=True)}
         values: dict[str, Any] = {}
         for k, word in given.items():
@@ -51,24 +54,43 @@ def run_kernel(func: PrimFunc, options: Options, words: Sequence[str], outputs: 
 
         call = signature.bind((), values, allocate)
         kernel(*call.values)
-    for k in sorted(signature.written.difference(places)):
-        print(f"{func.params[k].name} = {call.values[k]!r}")
+        printed = sorted(signature.written.difference(places))
+        return [f"{func.params[k].name} = {call.values[k]!r}" for k in printed]
+
+    _write(list(places.values()), call_on)
 
 
 def run_function(function: Callable[..., Any], words: Sequence[str], outputs: Sequence[str]) -> None:
     """A numpy function, on whatever shapes and types the files have."""
     plain, by_name = named(words)
-    args, kwargs = list(map(_value, plain)), {name: _value(word) for name, word in by_name.items()}
-    with blaming_user_code():
-        results = list(leaves(function(*args, **kwargs)))
-    if not outputs:
-        print("\n".join(map(repr, results)))
-        return
-    _check_count(outputs, [f"result {k}" for k in range(len(results))])
-    with replacing([Path(path) for path in outputs]) as drafts:
+
+    def call_on(drafts: Sequence[Path], after_call: ExitStack) -> list[str]:
+        args, kwargs = list(map(_value, plain)), {name: _value(word) for name, word in by_name.items()}
+        with blaming_user_code():
+            results = list(leaves(function(*args, **kwargs)))
+        if not outputs:
+            return list(map(repr, results))
+        _check_count(outputs, [f"result {k}" for k in range(len(results))])
         for draft, result in zip(drafts, results, strict=True):
             with draft.open("wb") as file:
                 np.save(file, result, allow_pickle=False)
+        return []
+
+    _write(outputs, call_on)
+
+
+def _write(paths: Sequence[str], call_on: Callable[[Sequence[Path], ExitStack], list[str]]) -> None:
+    """Windows cannot move or delete a mapped file, so no array may outlive `call_on`, which gives lines."""
+    with replacing([Path(path) for path in paths]) as drafts:
+        try:
+            with ExitStack() as after_call:
+                lines = call_on(drafts, after_call)
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)
+            raise
+        finally:
+            gc.collect()
+    print(*lines, sep="\n", end="\n" if lines else "")
 
 
 def _by_position(func: PrimFunc, signature: Signature, words: Sequence[str]) -> dict[int, str]:

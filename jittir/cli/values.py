@@ -12,6 +12,9 @@ import numpy as np
 from jittir.calling.arguments import Array, numpy_dtype
 from jittir.ir.buffer import Buffer
 
+_MAP_PAST_THE_END = 8
+"""Windows reports it as ERROR_NOT_ENOUGH_MEMORY."""
+
 
 def named(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The plain words, and those of the form NAME=VALUE. A file with such a name is spelled ./a=b.npy."""
@@ -41,7 +44,9 @@ def mapped(path: str) -> Array:
     """A .npy file, read-only, without reading it into memory."""
     try:
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except OSError:
+    except OSError as error:
+        if getattr(error, "winerror", None) == _MAP_PAST_THE_END:
+            raise ValueError(f"cannot map {path}: {_why_unreadable(path, 'mmap length')}") from None
         raise
     except Exception as error:  # A damaged header fails in many ways.
         raise ValueError(f"cannot map {path}: {_why_unreadable(path, str(error))}") from None

@@ -10,8 +10,9 @@ import os
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -42,11 +43,12 @@ def in_every_child(action: Callable[[], None]) -> None:
 
 
 def _imports_of_other_threads() -> list[str]:
-    locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {})
+    """From a private table of CPython's. If that changes its form, a fork no longer waits for imports."""
+    locks = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", None)
     return [
         name
-        for name, lock in list(locks.items())
-        if name.partition(".")[0] in _LOADED_ON_FIRST_USE
+        for name, lock in (list(locks.items()) if isinstance(locks, dict) else ())
+        if name.partition(".")[0] in _LOADED_ON_FIRST_USE and isinstance(lock, weakref.ref)
         if getattr(lock(), "owner", None) not in (None, threading.get_ident())
     ]
 
@@ -57,8 +59,9 @@ def _before_fork() -> None:
         time.sleep(0.001)
     llvm_lock.acquire()
     # Finalizers and other users of llvmlite enter LLVM under its lock alone.
-    if library := getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None):
-        _held_for_fork.enter_context(library._lock)
+    library = getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None)
+    if isinstance(lock := getattr(library, "__dict__", {}).get("_lock"), AbstractContextManager):
+        _held_for_fork.enter_context(lock)
 
 
 def _after_fork() -> None:

@@ -104,6 +104,9 @@ def _values_are_as_assumed() -> bool:
         and _read(id(pair) + FieldOffset.LENGTH) == len(pair)
         and _read(id(pair) + FieldOffset.TUPLE_ITEMS, "2P") == (id(None), id(marker))
         and _read(id(items) + FieldOffset.LENGTH) == len(items)
+        # A list has only its length, this pointer and its capacity. Nothing is followed until that is seen.
+        and list.__basicsize__ == FieldOffset.LENGTH + 24 == FieldOffset.LIST_ITEMS + 16
+        and len(items) <= _read(id(items) + FieldOffset.LIST_ITEMS + 8) < 64
         and _read(_read(id(items) + FieldOffset.LIST_ITEMS)) == id(marker)
         and _read(id(view) + FieldOffset.EXPORTER) == id(view.obj)
     )

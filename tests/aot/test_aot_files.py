@@ -28,7 +28,7 @@ def elf(machine):
 @pytest.mark.parametrize(
     ("target", "place", "magic"),
     [
-        ("x86-64-v2", *elf(62)),
+        ("x86_64-linux x86-64-v2", *elf(62)),
         ("x86_64-freebsd", *elf(62)),
         ("aarch64-linux-gnu neoverse-n1", *elf(183)),
         ("riscv64", *elf(243)),
@@ -127,7 +127,7 @@ def test_names_stay_data(tmp_path):
         ("k.o", {"target": "aarch64 znver3"}, jittir.CompileError, "unknown CPU"),
         ("k.o", {"threads": 0}, ValueError, "threads"),
         ("k.h", {}, ValueError, r"\.o, "),
-        ("k.so", {}, jittir.CompileError, "needs a C compiler"),
+        ("k.so", {"target": "x86_64-linux"}, jittir.CompileError, "needs a C compiler"),
         ("k.a", {}, jittir.CompileError, "needs an archiver"),
         ("nowhere/k.o", {}, FileNotFoundError, "nowhere"),
         *[
@@ -148,6 +148,7 @@ def test_a_failure_keeps_the_old_files(tmp_path, monkeypatch, file, settings, er
     assert {path: path.read_text() for path in tmp_path.iterdir()} == old
 
 
+@pytest.mark.posix
 def test_clashing_kernels_and_failing_tools(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="k_dl"):
         jittir.export(tmp_path / "k.o", {"k": PAD, "k_dl": PAD})
@@ -157,6 +158,7 @@ def test_clashing_kernels_and_failing_tools(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.posix
 def test_files_are_replaced_together_or_not_at_all(tmp_path):
     old, new, link = tmp_path / "old", tmp_path / "new", tmp_path / "link"
     old.write_text("old")

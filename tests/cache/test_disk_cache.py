@@ -1,6 +1,5 @@
 import errno
 import os
-import resource
 import signal
 import stat
 import subprocess
@@ -130,6 +129,7 @@ def test_keys_differ_between_compilers(monkeypatch, owner, name, value):
     assert cache_key.cache_key(1) != before
 
 
+@pytest.mark.posix
 def test_editing_a_source_file_changes_the_fingerprint(tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "package").mkdir()
@@ -169,6 +169,7 @@ def test_a_damaged_entry_costs_one_compile(folder, lowerings, damage):
     assert len(lowerings) == 2
 
 
+@pytest.mark.posix
 def test_an_entry_under_another_key_or_of_another_kind_is_a_miss(folder):
     store, keys = Folder(str(folder), 1 << 20), [bytes([k]) * 32 for k in range(4)]
     paths = [folder / f"{key.hex()}.jittir" for key in keys]
@@ -182,6 +183,7 @@ def test_an_entry_under_another_key_or_of_another_kind_is_a_miss(folder):
 
 
 def test_a_full_disk_leaves_nothing_behind(folder):
+    resource = pytest.importorskip("resource")
     jittir.compile(shift(2))(X)
     before = set(folder.iterdir())
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -214,6 +216,7 @@ def test_a_file_in_place_of_the_folder_is_left_alone(folder):
     assert (cache.info().entries, cache.clear(), folder.read_text()) == (0, 0, "mine")
 
 
+@pytest.mark.posix
 def test_everything_is_private_whatever_the_umask(folder):
     umask = os.umask(0)
     try:
@@ -225,6 +228,7 @@ def test_everything_is_private_whatever_the_umask(folder):
 
 
 @pytest.mark.parametrize("mode", [0o777, 0o770, 0o1777, None])
+@pytest.mark.posix
 def test_a_folder_that_others_control_is_refused(folder, lowerings, monkeypatch, mode):
     assert_shifts()
     if mode is None:
@@ -305,6 +309,7 @@ race(context.Barrier(1))
 """
 
 
+@pytest.mark.posix
 def test_racing_processes_leave_an_entry_that_another_can_use(folder):
     subprocess.run([sys.executable, "-c", RACE, shift().script()], cwd=ROOT, check=True, timeout=120)
     assert not list(folder.glob("*.tmp"))

@@ -154,7 +154,7 @@ def test_errors_point_at_their_place(cli):
     ("words", "message"),
     [
         ("show absent.py", "absent.py: No such file"),
-        ("show .", "directory"),
+        pytest.param("show .", "directory", marks=pytest.mark.posix),
         ("show pad.py --after nothing", "the passes are input, normalize"),
         ("show pad.py --threads 0", "positive integer"),
         ("show pad.py u8[n]", "only a Python function"),

@@ -77,7 +77,8 @@ def python(code, **environment):
 def test_each_kind_of_target_emits_an_object(spec, triple, vector_bytes, magic):
     target = resolve_target(spec)
     assert (target.triple, target.machine.vector_bytes) == (triple, vector_bytes)
-    assert emit(object_code, a_bit_of_everything(), spec).startswith(magic)
+    is_for_the_jit = target.runs_here and target.is_windows
+    assert emit(object_code, a_bit_of_everything(), spec).startswith(b"\x7fELF" if is_for_the_jit else magic)
 
 
 def test_llvm_knows_every_listed_cpu(capfd):

@@ -83,7 +83,7 @@ def test_what_could_not_be_read_back_is_not_written(monkeypatch):
         pickle.dumps(PAD)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:.*os.fork:RuntimeWarning")
 def test_kernels_run_in_other_processes(method):
     kernel, inputs = jittir.compile(PAD), [X, X[::-2], X[:0]]
@@ -96,7 +96,7 @@ def test_kernels_run_in_other_processes(method):
         np.testing.assert_array_equal(result, np.pad(x, 1))
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:.*os.fork:RuntimeWarning")
 def test_jitted_functions_run_in_other_processes(method):
     pytest.importorskip("cloudpickle")  # No other process can import a lambda.

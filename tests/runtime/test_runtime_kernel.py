@@ -175,7 +175,7 @@ def test_a_foreign_kernel_can_be_inspected_but_not_called():
 
 @pytest.mark.parametrize("step", ["lower", "generate", "object_code"])
 def test_a_compiler_bug_carries_the_ir(monkeypatch, step):
-    monkeypatch.setattr(jittir.driver.variant, step, lambda *arguments: {}["oops"])
+    monkeypatch.setattr(jittir.driver.variant, step, lambda *arguments, **keywords: {}["oops"])
     with pytest.raises(jittir.InternalError, match="oops") as caught:
         jittir.compile(PAD, cache=False)
     assert "def pad(" in caught.value.ir
