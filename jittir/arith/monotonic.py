@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from jittir.arith.facts import Facts
+from jittir.arith.simplifier import simplify
 from jittir.ir.expr import And, Expr, NonNegative, Or
-from jittir.ir.index import ZERO, Atom, Choice, FloorDiv, Index, IndexVar, as_index, coefficient_of
-from jittir.ir.logic import FALSE, all_of, any_of, extremum, ge, nonnegative
-from jittir.ir.traverse import substitute
+from jittir.ir.index import ZERO, Atom, Choice, FloorDiv, Index, IndexVar, as_index, ceil_div, coefficient_of
+from jittir.ir.logic import FALSE, all_of, any_of, extremum, ge, in_range, nonnegative
+from jittir.ir.node import Trait
+from jittir.ir.traverse import replace_nodes, substitute, walk
 
 
 def for_every(condition: Expr, var: IndexVar, count: Index, facts: Facts) -> Expr:
@@ -30,7 +32,23 @@ def for_every(condition: Expr, var: IndexVar, count: Index, facts: Facts) -> Exp
             sides = [nonnegative(rest.plus(side, k)) for side in (atom.then, atom.otherwise)]
             is_either_enough = extremum(atom) == ("max" if k > 0 else "min")
             return for_every(any_of(sides) if is_either_enough else all_of(sides), var, count, facts)
+    for atom in walk(index, Trait.DIVISION):
+        if isinstance(atom, FloorDiv) and atom.dividend == var.index and var not in atom.divisor.free:
+            return _for_every_row_and_column(condition, var, count, atom.divisor, facts)
     return FALSE
+
+
+def _for_every_row_and_column(
+    condition: Expr, var: IndexVar, count: Index, width: Index, facts: Facts
+) -> Expr:
+    """For a condition on `divmod(var, width)`. It is then also asked of the rest of the last row."""
+    if not facts.is_positive(width):
+        return FALSE
+    row, column, rows = IndexVar("row"), IndexVar("column"), simplify(ceil_div(count, width), facts)
+    facts = facts.assume(all_of([in_range(row.index, rows), in_range(column.index, width)]))
+    condition = replace_nodes(condition, {FloorDiv(var.index, width): row}, Trait.DIVISION)
+    condition = simplify(substitute(condition, {var: row.index * width + column.index}), facts)
+    return for_every(for_every(condition, column, width, facts), row, rows, facts)
 
 
 def direction(index: Index, var: IndexVar, facts: Facts) -> int:

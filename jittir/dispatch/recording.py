@@ -84,7 +84,7 @@ class Recording:
         self._task, self._request, self.history = task, task.request, task.history
         self.leaves = Leaves(task.history, generality, task.lines)
         self._graph, self._program = self.leaves.graph, self.leaves.graph.program
-        self._program.reads_bounds = task.history.reads_bounds
+        self._program.guards.may_speculate = task.history.reads_bounds
         function, arguments = self._request.function, self._request.arguments
         self.evaluation = Evaluation(function, arguments.args, arguments.kwargs, self, task.memory)
         name = getattr(function, "__name__", "")

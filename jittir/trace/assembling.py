@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -20,13 +21,16 @@ from jittir.trace.operands import (
     stretched,
 )
 from jittir.trace.ordering import astype, in_order, ravel
-from jittir.trace.shaping import at_least, expand_dims
+from jittir.trace.refusals import refusal
+from jittir.trace.shaping import at_least, expand_dims, moveaxis
 from jittir.trace.size import as_extents
 
 
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Traced:
+    if _is_stack(arrays) and arrays.ndim > 1:
+        arrays = [arrays if axis is None else _joined(arrays, normalize_axis_index(axis, arrays.ndim - 1))]
     arrays = list(arrays)
     parts = [ravel(part) if axis is None else part for part in all_traced(arrays)]
     if not parts[0].ndim:
@@ -50,7 +54,26 @@ def concatenate(
     return delivered_whole(movement.concatenate(values, axis), out)
 
 
+def _is_stack(arrays: Any) -> bool:
+    """Whether one array stands for the sequence of its rows, which then need not be counted."""
+    return type(arrays) is Traced and arrays.ndim > 0 and arrays.shape[0] > 0
+
+
+def _joined(arrays: Any, axis: int) -> Any:
+    moved = moveaxis(arrays, 0, axis)
+    shape: tuple[Any, ...] = moved.shape
+    return moved.reshape(*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
+
+
+def _at_least(arrays: Any, ndim: int) -> Any:
+    if not _is_stack(arrays):
+        return [at_least(part, ndim) for part in all_traced(arrays)]
+    return arrays.reshape(arrays.shape[0], *at_least(arrays[0, ...], ndim).shape)
+
+
 def stack(arrays: Any, axis: int = 0, out: Any = None, **conversion: Any) -> Traced:
+    if _is_stack(arrays):
+        return concatenate([moveaxis(arrays, 0, operator.index(axis))], 0, out, **conversion)
     parts = all_traced(arrays)
     if any(part.shape != parts[0].shape for part in parts):
         raise ValueError("all input arrays must have the same shape")
@@ -58,19 +81,21 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, **conversion: Any) -> Tra
 
 
 def hstack(tup: Any, **conversion: Any) -> Traced:
-    parts = [at_least(part, 1) for part in all_traced(tup)]
+    parts = _at_least(tup, 1)
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1, **conversion)
 
 
 def vstack(tup: Any, **conversion: Any) -> Traced:
-    return concatenate([at_least(part, 2) for part in all_traced(tup)], 0, **conversion)
+    return concatenate(_at_least(tup, 2), 0, **conversion)
 
 
 def dstack(tup: Any) -> Traced:
-    return concatenate([at_least(part, 3) for part in all_traced(tup)], 2)
+    return concatenate(_at_least(tup, 3), 2)
 
 
 def block(arrays: Any) -> Traced:
+    if isinstance(arrays, Traced):  # It may stand for a loop's list, which would mean something else here.
+        raise refusal("np.block is traced for a list of arrays", "use np.concatenate")
     leaves: list[Any] = []
 
     def numbered(part: Any) -> Any:

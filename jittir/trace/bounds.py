@@ -17,7 +17,12 @@ _MAX_BOUND = 1 << 31
 def loaded_integer(value: ArrayValue) -> Size | int | None:
     """`int(value)` as a sum of variables that the kernel loads. None if that is to be done on the host."""
     program = value.program
-    if not program.reads_bounds or value.ndim or value.dtype.kind not in "iuf" or not value.dtype.isnative:
+    if (
+        not program.guards.may_speculate
+        or value.ndim
+        or value.dtype.kind not in "iuf"
+        or not value.dtype.isnative
+    ):
         return None
     number = value.at(())
     if number.dtype.kind == "float":

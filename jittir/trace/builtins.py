@@ -84,7 +84,7 @@ def item(array: Traced, *position: Any) -> Any:
 
 
 def tolist(array: Traced) -> Any:
-    is_loaded = array.program.reads_bounds and array.dtype.kind in "iu" and array.ndim <= 1
+    is_loaded = array.program.guards.may_speculate and array.dtype.kind in "iu" and array.ndim <= 1
     if elements(array.value) is None and not (is_loaded and array.size <= MAX_LOADED_ITEMS):
         return array.real_value().tolist()
     return [tolist(part) for part in array] if array.ndim else item(array)

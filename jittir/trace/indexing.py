@@ -35,7 +35,7 @@ _ALL = slice(None)
 
 
 def get_item(array: Traced, key: Any) -> Traced:
-    if array.program.reads_bounds and _has_traced_mask(key) and (found := masks.selected(array, key)):
+    if array.program.guards.may_speculate and _has_traced_mask(key) and (found := masks.selected(array, key)):
         return masks.Masked(Traced(found[0].value), found[1])
     given = _items(array, key)
     items = _for_every_axis(given, array.ndim)

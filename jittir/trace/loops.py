@@ -234,8 +234,9 @@ class Collected:
             self._stacked[scope].memory.frozen_by = self._loop
         return self._stacked[scope]
 
-    def joined(self, value: ArrayValue) -> Traced:
-        """`value` as numpy makes it from the items: in C order if they are, and else in another."""
+    def __jittir_array__(self) -> Traced:
+        """What numpy's functions make of the list. That is in C order if the items are."""
+        value = self.stacked.value if self else self._refuse()
 
         def strides() -> Shape:
             return dense_strides(value, range(value.ndim)) if self._is_in_c_order() else self._refuse()

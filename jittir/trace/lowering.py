@@ -22,6 +22,7 @@ from jittir.trace.entries import Entry, live_entries, may_raise, reads_of, renam
 from jittir.trace.merging import with_stores_merged
 from jittir.trace.program import ArrayValue, Program, copy_entry
 from jittir.trace.refusals import host_values_needed, refusal
+from jittir.trace.reshaping import without_reshapes
 
 _RUN = 64
 """In a very long scope, so many steps share one nest of allocations."""
@@ -41,6 +42,7 @@ def lowered(
     entries = live_entries(_forwarded(entries, {}), set(needed))
     entries = with_stores_merged(_with_lets_first(entries, program.arguments), program.guards)
     entries = live_entries(_without_overwritten_fills(entries, program), set(needed))
+    entries = without_reshapes(entries, program)
     for buffer, _ in outputs:
         entries = _computed_in_place(buffer, entries, program)
     ahead = _checks_ahead(entries, {buffer.storage for buffer, _ in outputs}, program)

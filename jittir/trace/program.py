@@ -78,8 +78,6 @@ class Program:
     def __init__(self) -> None:
         self.guards = ScopedGuards()
         self.is_open = True
-        self.reads_bounds = False
-        """Whether the kernel itself may read slice bounds and masks, so that shapes in it depend on data."""
         self.epoch = 0
         """Counts writes and changes of scope. A view need not look at its parent while this is unchanged."""
         self.mutable: set[Name] = set()

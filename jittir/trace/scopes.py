@@ -1,8 +1,8 @@
 """The scopes of a trace, which are the function and the loops in it, and guards on their variables.
 
 A guard is tested before the kernel runs, so it cannot name a loop index or an integer that the kernel loads.
-A condition on a loop index has to hold in every turn, and becomes a guard on the first or the last one. A
-condition on a loaded integer is speculated: the kernel tests it, and gives up if it is false.
+A condition on a loop index has to hold in every turn, and becomes a guard on the first or the last one. Any
+other is speculated: the kernel tests it, and gives up if it is false.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import Any
 
 from jittir.arith.facts import Facts
 from jittir.arith.monotonic import for_every
@@ -25,7 +26,7 @@ from jittir.trace.entries import Entry
 from jittir.trace.guards import Guards
 from jittir.trace.refusals import Unroll, host_values_needed, refusal
 
-_MISSPECULATED = ("a slice whose bounds come from an array is empty or does not fit",)
+_MISSPECULATED = ("a slice that is computed in the kernel is empty or does not fit",)
 
 
 @dataclass(slots=True, eq=False)
@@ -66,6 +67,8 @@ class ScopedGuards(Guards):
     def __init__(self) -> None:
         super().__init__()
         self.scope = Scope()
+        self.may_speculate = False
+        """Whether the kernel may read sizes from arrays, and give up if an assumption proves false."""
         self.loaded: dict[IndexVar, Index] = {}
         """For each loaded integer, how the kernel computes it."""
         self._owners: dict[Name, Scope] = {}
@@ -100,11 +103,25 @@ class ScopedGuards(Guards):
     def holds(self, condition: Expr) -> bool:
         if (outcome := self.decide(condition)) is not None:
             return outcome
-        if not self.is_loaded(condition):
+        outcomes = {substitute(condition, turn) == TRUE for turn in self._sample_turns()}
+        if len(outcomes) != 1 or not self.may_speculate:
             raise self.unknown(condition, "its turns take different paths")
-        outcome = substitute(condition, self._examples) == TRUE
+        [outcome] = outcomes
         self.speculate(condition if outcome else negate(condition))
         return outcome
+
+    def _sample_turns(self) -> list[dict[Any, Any]]:
+        """The traced call at the first, a middle and the last turn of each open loop."""
+        turns = [self._examples]
+        for scope in reversed(list(self.scope.chain())[:-1]):
+            counts = [(turn, substitute(scope.count, turn).constant) for turn in turns]
+            turns = [
+                {**turn, scope.var: as_index(position)}
+                for turn, count in counts
+                for position in {0, count // 2, count - 1}
+                if 0 <= position < count
+            ]
+        return turns or [self._examples]
 
     def answer(self, condition: Expr) -> bool:
         """Like `holds`, for a question of the user's. Either answer is likely, so none is speculated."""
@@ -141,7 +158,9 @@ class ScopedGuards(Guards):
         if not self.varies(same := eq(left, right)):
             return super().agree(left, right)
         if not self.is_loaded(same):
-            return self.example(left - right) == 0 and self.decide(same) is True
+            is_likely = all(substitute(same, turn) == TRUE for turn in self._sample_turns())
+            if not is_likely or (outcome := self.decide(same)) is not None or not self.may_speculate:
+                return is_likely and bool(outcome)
         if ONE in (left, right):
             return self.facts.proves(same)
         self.speculate(same)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -18,7 +17,6 @@ from jittir.trace.forms import traced_form
 from jittir.trace.graph import current_graph
 from jittir.trace.loops import Collected
 from jittir.trace.program import Program
-from jittir.trace.shaping import moveaxis
 from jittir.trace.size import Size, as_extent, as_size
 
 
@@ -197,40 +195,3 @@ def _ndindex(*shape: Any) -> Any:
     if not all(type(extent) in (int, Size) and extent >= 0 for extent in shape):
         return NotImplemented
     return _product(*[_range(extent) if type(extent) is Size else range(extent) for extent in shape])
-
-
-def _items_to_join(arrays: Any) -> Traced | None:
-    """The arrays of a list from a loop, if there is at least one."""
-    return arrays.stacked if type(arrays) is Collected and arrays else None
-
-
-@traced_form(np.stack)
-def _stack(arrays: Any, axis: Any = 0, *others: Any, **keywords: Any) -> Any:
-    if others or keywords or (stacked := _items_to_join(arrays)) is None:
-        return NotImplemented
-    return arrays.joined(moveaxis(stacked, 0, operator.index(axis)).value)
-
-
-@traced_form(np.concatenate)
-def _concatenate(arrays: Any, /, axis: Any = 0, *others: Any, **keywords: Any) -> Any:
-    if others or keywords or axis is None or (stacked := _items_to_join(arrays)) is None or stacked.ndim < 2:
-        return NotImplemented
-    axis = np.lib.array_utils.normalize_axis_index(axis, stacked.ndim - 1)
-    moved = moveaxis(stacked, 0, axis)
-    shape: tuple[Any, ...] = moved.shape
-    joined = moved.reshape(*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
-    return arrays.joined(joined.value)
-
-
-@traced_form(np.vstack)
-def _vstack(tup: Any, **keywords: Any) -> Any:
-    if keywords or (stacked := _items_to_join(tup)) is None or stacked.ndim < 2:
-        return NotImplemented
-    return _stack(tup) if stacked.ndim == 2 else _concatenate(tup)
-
-
-@traced_form(np.hstack)
-def _hstack(tup: Any, **keywords: Any) -> Any:
-    if keywords or (stacked := _items_to_join(tup)) is None:
-        return NotImplemented
-    return _concatenate(tup, int(stacked.ndim > 2))

@@ -17,6 +17,7 @@ from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index, ceil_div, product
 from jittir.ir.logic import all_of, choice, ge, in_range, le, lt
 from jittir.ir.node import Trait
+from jittir.ir.stmt import Assert
 from jittir.ir.values import reinterpret
 from jittir.limits import MAX_LOADED_INDEX
 from jittir.trace.dtypes import NumpyType, ir_type
@@ -224,7 +225,12 @@ def subscript_of(value: ArrayValue, key: Sequence[Any]) -> Subscript:
             continue
         index = as_extent(item)
         position = _from_start(guards, index, extent)
-        if not guards.holds(in_range(position, extent)):
+        is_inside = guards.decide(inside := in_range(position, extent))
+        if is_inside is None:
+            message = ("index ", index, f" is out of bounds for axis {axis} with size ", extent)
+            value.program.emit(Assert(inside, message, "IndexError"), may_raise=True)
+            guards.scope.known.append(inside)
+        elif not is_inside:
             shown, size = guards.show((index, extent))
             raise IndexError(f"index {shown} is out of bounds for axis {axis} with size {size}")
         items.append(position)

@@ -31,13 +31,16 @@ for i in range(n): y[i] = np.add(*[x[i] * k for k in (1, 2)])
 w = np.arange(20.0)/for i in range(n): y[i] = w[i] * x[i]
 y = np.arange(20.0)/for i in range(n): y[i] = x[i, 1]
 for i in range(n): y[i] = x[i] * box.table[0]
-"""
-
-UNROLLED = """
 for i, j in itertools.product(range(n), range(6)): y[i, j] = x[i, 5 - j]
 y = np.stack([x[i] * 2 for i in range(n)])
 y = []/for row in x: y.append(row + 1)/y = np.array(y)
 y = []/for i in range(n):/  for j in range(6): y.append(x[i, j:j + 1])/y = np.concatenate(y)
+y = np.hstack([row[1:] for row in x])
+y = np.dstack([row for row in x])
+y = np.mean([row for row in x], 0)
+"""
+
+UNROLLED = """
 for i in range(n):/  if i == 5: break/  y[i] = 1
 for i in range(n):/  y[i] = 1/  if i == 5: return x, y
 for i in range(n): y[i] = [3, 1, 4, 1, 5, 9, 2, 6, 5][i]
@@ -59,6 +62,7 @@ rows = []/d = {"rows": rows}/for row in x: rows.append(row + 1)/y = np.stack(d["
 y = [row + 1 for row in x]
 y = np.stack([f() for f in [lambda: x[i] for i in range(n)]])
 y = np.array([[x[i, j] for j in range(6)] for i in range(n)])
+y = np.block([x[i:i + 1] for i in range(n)])
 y = sum(x[i] for i in range(n))
 for i in range(n): last = x[i] + 1/y = last
 """
