@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
+from jittir.analysis.canonical import normalized, without_blocks
+from jittir.analysis.sequence import uses
 from jittir.arith.facts import Facts
+from jittir.arith.scope import children_in_scope
 from jittir.ir.buffer import Buffer
 from jittir.ir.index import ONE, ZERO, Index, IndexVar, coefficient_of
 from jittir.ir.logic import all_of, ge, le
@@ -27,6 +30,24 @@ def write_all_of(buffer: Buffer, statements: Iterable[Stmt], facts: Facts) -> bo
             if not unwritten or len(unwritten) > MAX_UNWRITTEN_BOXES:
                 return not unwritten
     return False
+
+
+def is_overwritten_first(buffer: Buffer, body: Stmt, facts: Facts, unread: bool = True) -> bool:
+    """Whether `body` writes all of `buffer`. With `unread`, it must do so before it reads any."""
+    stores: list[Stmt] = []
+    pending = [(body, facts)]
+    while pending:
+        stmt, known = pending.pop()
+        if isinstance(stmt, Seq | Allocate | Let) and uses(stmt, buffer.storage):
+            inner = [(child, at) for child, at in children_in_scope(stmt, known) if isinstance(child, Stmt)]
+            if not (isinstance(stmt, Let) and buffer.storage in stmt.value.free):
+                pending += inner[::-1]
+                continue
+        if stmt.traits & Trait.JUMP or (unread and buffer.storage in stmt.free):
+            break
+        if buffer.storage in stmt.writes:
+            stores, facts = [*stores, stmt], facts if stores else known
+    return write_all_of(buffer, (without_blocks(normalized(stmt)) for stmt in stores), facts)
 
 
 def _written_boxes(buffer: Buffer, stmt: Stmt, loops: tuple[For, ...], facts: Facts) -> Iterator[Box]:

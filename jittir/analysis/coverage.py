@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from jittir.analysis.boxes import is_overwritten_first
 from jittir.analysis.canonical import normalized, without_blocks
 from jittir.analysis.sequence import accesses_to, uses
 from jittir.arith.facts import Facts
@@ -33,6 +34,7 @@ def fully_written(func: PrimFunc) -> frozenset[Storage]:
         buffer.storage
         for buffer in func.buffers
         if any(_covers(store, path, facts) for store, path in _stores(buffer, body, ()))
+        or is_overwritten_first(buffer, body, facts, unread=False)
     )
 
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from jittir.analysis.boxes import is_overwritten_first
+from jittir.arith.facts import Facts
 from jittir.calling.arguments import Array, as_array, as_scalar, check_dtype, check_writable, numpy_dtype
 from jittir.calling.sizes import Measured, SizeSolver
 from jittir.ir.buffer import Buffer, Storage, dense_strides
@@ -54,7 +56,7 @@ class Signature:
         buffers = {k: param for k, param in enumerate(func.params) if isinstance(param, Buffer)}
         self.written = frozenset(k for k, buffer in buffers.items() if buffer.storage in func.body.writes)
         """The positions of the buffers that the function writes."""
-        self.optional = frozenset(k for k in self.written if _is_pure_output(func.body, buffers[k].storage))
+        self.optional = frozenset(k for k in self.written if _is_pure_output(func, buffers[k]))
         """The positions of the outputs that a call may leave out."""
         self.buffers = buffers
         """The buffer parameters, by position."""
@@ -152,12 +154,13 @@ def _as_allocated(buffer: Buffer, shape: tuple[int, ...]) -> Measured:
     return Measured(buffer, shape, tuple([stride.constant for stride in strides]))
 
 
-def _is_pure_output(body: Stmt, storage: Storage) -> bool:
+def _is_pure_output(func: PrimFunc, buffer: Buffer) -> bool:
     """Whether the old contents are never read, so that a caller may leave this output out.
 
     That includes an output that a store initialises and that is then only updated, as in a sum or a scan.
     """
-    if not reads_input(body, storage):
+    body, storage = func.body, buffer.storage
+    if not reads_input(body, storage) or is_overwritten_first(buffer, body, Facts.at_entry(func)):
         return True
     users = [
         stmt

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
@@ -208,6 +209,8 @@ _TAKE_MORE_THAN_AN_ARRAY = frozenset(
 )
 """Their first argument is a sequence of arrays, a text, or a Python scalar that adapts to the others."""
 
+_JOIN = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack)
+
 _MAY_GET_A_PLAIN_ARRAY = frozenset(
     {np.tile, np.split, np.array_split, np.sum, np.mean, np.min, np.max, np.round}
 )
@@ -268,12 +271,17 @@ def _form(function: Any, traced: Callable[[Any, Sequence[Any], Mapping[str, Any]
 
     @traced_form(function)
     def form(*args: Any, **keywords: Any) -> Any:
+        given = args
         args = tuple([x.__jittir_array__() if hasattr(type(x), "__jittir_array__") else x for x in args])
         found = stand_in_among([*args, *keywords.values()])
         if found is None:
             return NotImplemented
         keywords.pop("like", None)
-        return traced(found if isinstance(found, Traced) else as_traced(found.program, found), args, keywords)
+        result = traced(
+            found if isinstance(found, Traced) else as_traced(found.program, found), args, keywords
+        )
+        is_converted = any(map(operator.is_not, given, args))
+        return function(*args, **keywords) if result is NotImplemented and is_converted else result
 
 
 def _with_traced_operand(
@@ -285,7 +293,8 @@ def _with_traced_operand(
             return NotImplemented
         args = [as_traced(like.program, x) if isinstance(x, list | tuple) else x for x in args]
         return function(*args, **keywords)
-    if not args or isinstance(args[0], Traced):
+    # numpy's own dispatch would go through an array that is to be joined row by row.
+    if not args or (isinstance(args[0], Traced) and function not in _JOIN):
         return NotImplemented
     first = args[0] if function in _TAKE_MORE_THAN_AN_ARRAY else as_traced(like.program, args[0])
     return apply_function(like, function, (first, *args[1:]), keywords)

@@ -7,21 +7,24 @@ Python would hold references. Wherever a write could show the difference, the lo
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from jittir.ir.index import ZERO, Index, as_index
+from jittir.ir.index import ONE, ZERO, Index, as_index
 from jittir.ir.logic import ge, gt
+from jittir.ir.stmt import Stmt
 from jittir.ir.traverse import substitute
 from jittir.limits import MAX_FUSED_STAGES, MAX_FUSED_TURNS, MAX_UNROLLED_TURNS
+from jittir.trace import movement
 from jittir.trace.array import Traced
 from jittir.trace.entries import live_entries
 from jittir.trace.operands import as_value
-from jittir.trace.program import ArrayValue, Program, Shape, block, store
+from jittir.trace.program import ArrayValue, Point, Program, Shape, block, store
 from jittir.trace.scalars import PythonFloat, is_python_number
 from jittir.trace.scopes import Scope
 from jittir.trace.size import Size, as_size
@@ -30,11 +33,14 @@ from jittir.trace.strides import LazyStrides, dense_strides, long_axes
 from jittir.trace.views import Reshape
 
 
-def open_loop(program: Program, count: Size | int, key: Hashable) -> Loop | None:
-    """Opens a scope for `count` turns. None if there are no turns, or so few that unrolling is better."""
+def open_loop(program: Program, count: Size | int, key: Hashable, may_nest: bool = False) -> Loop | None:
+    """Opens a scope for `count` turns. None if there are no turns, or so few that unrolling is better.
+
+    With `may_nest` the body may hold another loop, which should not be traced again for each turn.
+    """
     guards = program.guards
     turns = guards.for_shape(count.index if type(count) is Size else as_index(int(count)))
-    if not turns.terms and turns.constant <= MAX_UNROLLED_TURNS:
+    if not turns.terms and turns.constant <= (1 if may_nest else MAX_UNROLLED_TURNS):
         return None
     has_turns = guards.decide(ge(turns, 1))
     return None if has_turns is False else Loop(program, turns, key, bool(has_turns))
@@ -110,25 +116,35 @@ class Loop:
             return integer
         return as_size(self._program, substitute(integer.index, {self._scope.var: self._scope.count - 1}))
 
-    def collect(self, item: Any) -> Collected:
-        """After the body: the list that gets `item` in each turn, or all of an inner loop's list."""
-        program, scope, is_list = self._program, self._scope, type(item) is Collected
-        array = item.stacked if is_list else item
-        if not isinstance(array, Traced) or is_python_number(array):
+    def collect(self, items: Sequence[Any]) -> Collected:
+        """After the body: the list that gets `items` in each turn, which are arrays or inner lists."""
+        program, scope, guards = self._program, self._scope, self._program.guards
+        samples = [each for item in items for each in (item.samples if type(item) is Collected else [item])]
+        if not all(isinstance(each, Traced) and not is_python_number(each) for each in samples):
             raise scope.unroll("it makes a list of other things than arrays")
-        value = array.value
-        for extent in value.shape:
-            if scope.var in extent.free or program.guards.is_loaded(extent):
-                raise program.guards.unknown(extent, "the arrays in its list differ in shape")
-        self._collected += [] if array.is_scalar or is_list else [array.base_array.memory]
+        parts = [item.stacked.value if type(item) is Collected else _as_row(item) for item in items]
+        first = parts[0]
+        if len(set(map(_kind, samples))) > 1 or not all(
+            all(map(guards.agree, part.shape[1:], first.shape[1:])) for part in parts
+        ):
+            raise scope.unroll("the arrays in its list differ in type or shape")
+        starts = [ZERO, *accumulate(part.shape[0] for part in parts)]
+        for extent in (starts[-1], *first.shape[1:]):
+            if scope.var in extent.free or guards.is_loaded(extent):
+                raise guards.unknown(extent, "the arrays in its list differ in shape")
+        self._collected += [
+            item.base_array.memory for item in items if type(item) is Traced and not item.is_scalar
+        ]
         scope.stores_parts = True
         with program.inside(self._outer):
-            stack = program.temporary(
-                "stack", (program.guards.maximum(scope.count, ZERO), *value.shape), value.dtype
-            )
-        at = scope.var.index
-        program.emit(block("stack", value.shape, lambda point: store(stack, (at, *point), value.at(point))))
-        return Collected(stack, scope, item)
+            stack = program.temporary("stack", (self.turns, starts[-1], *first.shape[1:]), first.dtype)
+
+        def put(part: ArrayValue, start: Index, point: Point) -> Stmt:
+            return store(stack, (scope.var.index, start + point[0], *point[1:]), part.at(point))
+
+        for part, start in zip(parts, starts, strict=False):
+            program.emit(block("stack", part.shape, partial(put, part, start)))
+        return Collected(stack, scope, samples)
 
     def close(self) -> None:
         scope = self._scope
@@ -156,7 +172,9 @@ class Loop:
     def _unroll_if_turns_fuse(self) -> None:
         """A few turns over whole arrays, such as a filter's taps, make one pass once they are unrolled."""
         scope, count = self._scope, self._scope.count.value
-        if count is None or count > MAX_FUSED_TURNS or scope.stores_parts or scope.key is None:
+        if count is None or scope.key is None or scope.holds_loops:
+            return
+        if count > (MAX_UNROLLED_TURNS if scope.stores_parts else MAX_FUSED_TURNS):
             return
         stages = [entry for entry in live_entries(scope.entries, set(scope.updated)) if not entry.is_binding]
         if count * len(stages) <= MAX_FUSED_STAGES:
@@ -204,6 +222,16 @@ def _kind(array: Traced) -> tuple[object, ...]:
     return array.__class__, array.dtype, array.ndim
 
 
+def _is_in_c_order(array: Traced) -> bool:
+    item = array.strided()
+    strides = [ZERO, *[item.strides[axis] for axis in reversed(long_axes(item))]]
+    return all(array.program.guards.holds(gt(outer, inner)) for inner, outer in pairwise(strides))
+
+
+def _as_row(item: Traced) -> ArrayValue:
+    return item.value.moved("row", (ONE, *item.value.shape), lambda point: point[1:])
+
+
 def _like(prototype: Traced, value: ArrayValue) -> Traced:
     if isinstance(prototype, PythonFloat):
         return PythonFloat(value.program, value.at(()))
@@ -211,12 +239,14 @@ def _like(prototype: Traced, value: ArrayValue) -> Traced:
 
 
 class Collected:
-    """The stand-in for a list that a loop has filled. It cannot be changed."""
+    """The stand-in for a list that a loop has filled."""
 
-    def __init__(self, stack: ArrayValue, loop: Scope, item: Traced | Collected) -> None:
+    def __init__(self, stack: ArrayValue, loop: Scope, samples: list[Traced]) -> None:
+        """`stack` has an axis for the turns, and one for the items of a turn."""
         self.program, self._stack, self._loop = stack.program, stack, loop
-        self._is_nested = isinstance(item, Collected)
-        self._item: Traced = item._item if isinstance(item, Collected) else item
+        self.samples = samples
+        """One of each kind of item."""
+        self._more: list[ArrayValue] = []
         self._stacked: dict[Scope, Traced] = {}
 
     @property  # type: ignore[misc]
@@ -227,9 +257,9 @@ class Collected:
     def stacked(self) -> Traced:
         """All the items along a first axis."""
         if (scope := self.program.scope) not in self._stacked:
-            stack = self._stack
-            if self._is_nested:
-                stack = Reshape((stack.shape[0] * stack.shape[1], *stack.shape[2:])).of(stack)
+            turns, items, *shape = self._stack.shape
+            stack = Reshape((turns * items, *shape)).of(self._stack)
+            stack = movement.concatenate([stack, *self._more], 0) if self._more else stack
             self._stacked[scope] = Traced(stack, strides=LazyStrides(self._refuse))
             self._stacked[scope].memory.frozen_by = self._loop
         return self._stacked[scope]
@@ -239,14 +269,22 @@ class Collected:
         value = self.stacked.value if self else self._refuse()
 
         def strides() -> Shape:
-            return dense_strides(value, range(value.ndim)) if self._is_in_c_order() else self._refuse()
+            is_in_order = all(map(_is_in_c_order, self.samples))
+            return dense_strides(value, range(value.ndim)) if is_in_order else self._refuse()
 
         return Traced(value, strides=LazyStrides(strides))
 
-    def _is_in_c_order(self) -> bool:
-        item, guards = self._item.strided(), self.program.guards
-        strides = [ZERO, *[item.strides[axis] for axis in reversed(long_axes(item))]]
-        return all(guards.holds(gt(outer, inner)) for inner, outer in pairwise(strides))
+    def append(self, item: Any) -> None:
+        """Takes one more array like the others, such as the tile that is moved back from the edge."""
+        stack, guards = self.stacked.value, self.program.guards
+        is_alike = type(item) is Traced and _kind(item) == _kind(self.samples[0]) and not item.is_scalar
+        if not is_alike or self.program.scope is not self._loop.parent:
+            self._refuse()
+        if not all(map(guards.agree, item.value.shape, stack.shape[1:])):
+            self._refuse()
+        item.base_array.memory.frozen_by = self._loop
+        self._more.append(_as_row(item))
+        self.samples, self._stacked = [*self.samples, item], {}
 
     def __jittir_len__(self) -> Size | int:
         return self.stacked.shape[0]
@@ -260,7 +298,7 @@ class Collected:
     def __getitem__(self, position: Any) -> Any:
         if not isinstance(position, int):
             self._refuse()
-        return self.stacked[position] if self._item.is_scalar else self.stacked[position, ...]
+        return self.stacked[position] if self.samples[0].is_scalar else self.stacked[position, ...]
 
     def __iter__(self) -> Iterator[Any]:
         return (self[k] for k in range(len(self)))

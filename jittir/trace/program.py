@@ -111,7 +111,7 @@ class Program:
 
     def open_loop(self, count: Index, key: Hashable) -> Scope:
         self.require_in_scope(count)
-        self.scope.stores_parts = True
+        self.scope.holds_loops = True
         scope = self.guards.open(count, key)
         self._homes[scope.var] = scope
         self.epoch += 1

@@ -46,7 +46,8 @@ class Scope:
     updated: set[Name] = field(default_factory=set)
     """The storage from outside that it writes."""
     stores_parts: bool = False
-    """Whether it assigns to a part of an array from outside, or holds a loop."""
+    """Whether it assigns to a part of an array from outside, so that its turns could not be fused."""
+    holds_loops: bool = False
     is_open: bool = True
 
     def chain(self) -> Iterator[Scope]:

@@ -38,6 +38,8 @@ y = []/for i in range(n):/  for j in range(6): y.append(x[i, j:j + 1])/y = np.co
 y = np.hstack([row[1:] for row in x])
 y = np.dstack([row for row in x])
 y = np.mean([row for row in x], 0)
+y = []/for row in x:/  for j in range(2): y.append(row[j:j + 3])/  y.append(row[3:])/y = np.array(y)
+y = []/for i in range(3):/  for row in x: y.append(row * i)/  y.append(x[-1])/y.append(x[0])/y = np.array(y)
 """
 
 UNROLLED = """

@@ -1,7 +1,7 @@
 """Turns a `for` into a loop of the kernel, by evaluating its body once with a symbolic index.
 
 That one turn stands for all of them only if it leaves Python's state as it found it. It may do three things:
-carry a variable from turn to turn, add a fixed step to a counter, and append one array to a list.
+carry a variable from turn to turn, add a fixed step to a counter, and append arrays to a list.
 Any other change is noted in the loop's `Plan`, and the function is traced again with that loop unrolled.
 """
 
@@ -109,7 +109,9 @@ def next_item(frame: Frame, turns: Any, end: int) -> Any:
         return items.item(0) if items.length > 0 else NULL
     first = int(turns.is_peeled)
     count = items.length - first
-    if (type(count) is int and count in plan.fused_counts) or not (loop := open_loop(program, count, key)):
+    is_fused = type(count) is int and count in plan.fused_counts
+    may_nest = any(each.name == "GET_ITER" for each in body)
+    if is_fused or (loop := open_loop(program, count, key, may_nest)) is None:
         if first:
             turns.iterator = map(items.item, range(first, items.length))
         return next(turns, NULL)
@@ -125,8 +127,8 @@ class OpenLoop:
         self._loop, self._plan = loop, plan
         self._given: dict[Variable, Any] = {}
         """What each variable that the body has read holds as a turn begins."""
-        self._lists: dict[int, tuple[list[Any], Any]] = {}
-        """Each list that the body appends to, and the item."""
+        self._lists: dict[int, tuple[list[Any], list[Any]]] = {}
+        """Each list that the body appends to, and the items."""
         self._used: set[int] = set()
         assigned = _assigned(frame, end)
         self._initial = {variable: variable.get(frame) for variable in assigned}
@@ -152,17 +154,12 @@ class OpenLoop:
         """Takes over `owner.append(item)` if the list is older than the loop."""
         if not self._snapshot.has(owner):
             return False
-        if (
-            type(owner) is not list
-            or owner
-            or self.frame.run.heap.outsider(owner)
-            or id(owner) in self._lists
-        ):
+        if type(owner) is not list or owner or self.frame.run.heap.outsider(owner):
             raise self.scope.unroll("it appends to a list that has other items")
         if type(item) is Collected and not is_inner_list:
             raise self.scope.unroll("it makes a list of lists")
         # The array may be written later in the turn, so it is collected at the end.
-        self._lists[id(owner)] = owner, item
+        self._lists.setdefault(id(owner), (owner, []))[1].append(item)
         return True
 
     def _begin(self, variable: Variable, is_in_place: bool) -> Any:
@@ -200,7 +197,7 @@ class OpenLoop:
             new = ends[variable]
             ends[variable] = new = new.load() if type(new) is Deferred else new
             self._carry_out(variable, given, new)
-        lists = [(owner, loop.collect(item)) for owner, item in self._lists.values()]
+        lists = [(owner, loop.collect(items)) for owner, items in self._lists.values()]
         loop.close()
         run.loops.pop()
         results = {
