@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import re
 import reprlib
+import signal
 import traceback
 import warnings
 from collections.abc import Callable, Hashable, Sequence
@@ -16,6 +17,9 @@ from jittir.errors import CompileError, FallbackWarning, InternalError, JittirEr
 
 _LOCATION = re.compile(r"(.+?):(\d+): ")
 _INSTEAD = "it runs compiled for the values that recur"
+
+_shown: dict[Any, Any] = {}
+"""Python's record of the warnings that it has shown, for a function that is decorated again and again."""
 
 
 class Cause(NamedTuple):
@@ -31,7 +35,7 @@ class Cause(NamedTuple):
 
     def warn(self, name: str) -> None:
         message = f"{name} runs as plain Python: {self}"
-        warnings.warn_explicit(message, FallbackWarning, self.file, self.line)
+        warnings.warn_explicit(message, FallbackWarning, self.file, self.line, registry=_shown)
 
 
 def cause_of(error: Exception, function: Callable[..., Any], line: Line | None = None) -> Cause:
@@ -52,6 +56,21 @@ def cause_of(error: Exception, function: Callable[..., Any], line: Line | None =
         )
     what = f"this line raises {type(error).__name__} when it is given stand-ins"
     return Cause(file, number, f"{what}; move it out of the jitted function", f" ({text})")
+
+
+def pass_on_if_signalled(error: BaseException | None) -> None:
+    """What a signal handler raises, as for a timeout, is not about the code that it happened to interrupt."""
+    while error is not None:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            is_ours = str(frame.f_globals.get("__name__")).startswith("jittir.")
+            if not is_ours and frame.f_code in _signal_handlers():
+                raise error from None
+        error = error.__cause__
+
+
+def _signal_handlers() -> set[object]:
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    return {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
 
 
 def kernel_gave_up(error: Exception, function: Callable[..., Any]) -> Cause:

@@ -117,13 +117,15 @@ class _Describer:
             result=self._result(trace.outcome.tree, given),
             guards=tuple(self._guards),
             conditions=[substitute(each, renaming) for each in self._conditions()],
-            declined_errors=gives_up if call.is_strict or launch.written else None,
+            declined_errors=gives_up if call.is_strict or launch.raises_late else None,
         )
 
     def _match(self, source: Source, key: Any, value: Any) -> None:
         role = key[0]
         if role is Role.LEAF:
             self._sources.append(source)
+        elif role is Role.IMAGE:
+            raise UnsupportedError("an argument is an image")
         elif role is Role.BRANCH and isinstance(value, dict):
             if type(value) is not dict or not all(type(label) in (str, int) for label in value):
                 raise UnsupportedError("looking up a key could run Python code")

@@ -6,24 +6,24 @@ import inspect
 import os
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from copy import copy
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from jittir.dispatch.causes import Cause, case_of, cause_of, kernel_gave_up
+from jittir.dispatch.causes import Cause, case_of, cause_of, kernel_gave_up, pass_on_if_signalled
 from jittir.dispatch.evaluator import Memory, replay
 from jittir.dispatch.generality import Attempt, specialize
 from jittir.dispatch.history import VALUE, History
-from jittir.dispatch.outputs import Prepared, assemble, deliver, inline, prepare, require_writable
+from jittir.dispatch.outputs import Prepared, assemble, deliver, inline, prepare
 from jittir.dispatch.recording import Task, argument_leaves
 from jittir.dispatch.shipping import Shipment, unpack
 from jittir.dispatch.specialization import CompiledTrace, Launch, Miss, Request, Run
 from jittir.dispatch.steps import Journal
-from jittir.dispatch.storms import BRANCH_COST, Budget
+from jittir.dispatch.storms import BRANCH_COST, Backoff, Budget
 from jittir.dispatch.traces import Refusal, Traces
 from jittir.dispatch.trees import Arguments
 from jittir.dispatch.workers import changed_in_earlier_workers, prepare_for_forks, tell_later_workers
@@ -45,8 +45,7 @@ _SKIPS_AFTER_REPLAY = 63
 _ITEMS_PER_SKIP = 8
 """Taking long lists and dicts apart is slow too, so a plain call skips that in later calls."""
 
-_TRACED_ERRORS = 8
-"""After so many calls in a row that raise an exception of the user's, only one in so many is traced."""
+_SECONDS_FOR_A_TURN = 2
 
 
 class Settings(NamedTuple):
@@ -85,9 +84,10 @@ class Dispatcher:
         self._memory = Memory()
         self._budgets: BoundedTable[Hashable, Budget] = BoundedTable(256)
         self.last_key: Hashable = None
-        self._skips = self._errors = 0
+        self._backoff = Backoff()
+        self._skips = 0
         self._kernels: WeakValueDictionary[int, Kernel] = WeakValueDictionary()
-        self._locks: dict[int, threading.RLock] = {}
+        self._locks: dict[tuple[int, str], threading.RLock] = {}
         prepare_for_forks()
 
     def call(self, /, *args: Any, **keywords: Any) -> Any:
@@ -129,7 +129,7 @@ class Dispatcher:
         """A call as one kernel that is ready to run, or else an error."""
         arguments = Arguments(args, kwargs, self.parameters)
         request = Request(self.function, arguments, Journal(), self.kernel)
-        with self.lock():
+        with self.turn_to_trace():
             traces = self.traces_for(arguments)
             for trace in traces.specializations:
                 if trace.has_kernel_form and type(run := trace.enter(request)) is Run:
@@ -149,7 +149,7 @@ class Dispatcher:
 
     def kernel(self, launch: Launch) -> Kernel:
         """Traces that come out the same, as when a captured value made no difference, share a kernel."""
-        with self.lock():
+        with self._lock("compiling"):
             if launch.failure:
                 raise copy(launch.failure)
             if launch.kernel is None:
@@ -215,7 +215,7 @@ class Dispatcher:
         if not is_strict:
             if traces and traces.refusal_for(request):
                 return _Plain(None)
-            if self._errors > _TRACED_ERRORS and self._errors % _TRACED_ERRORS:
+            if not self._backoff.allows_a_trace():
                 return _Plain(None)
             case = case_of(request, misses, self.last_key, self.parameters)
             if not (budget.has_room() or budget.allows(case.key)):
@@ -223,7 +223,7 @@ class Dispatcher:
                     traces.plain_calls = 0
                 return _Plain(case.describe if budget.is_untold else None)
             cost = BRANCH_COST if case.is_branch else cost
-        with self.lock():
+        with self.turn_to_trace():
             traces, before = self.traces_for(arguments), self.compilations
             tried = {miss.trace for miss in misses}
             # Another thread or a pickle may have brought the trace.
@@ -231,6 +231,7 @@ class Dispatcher:
                 return run
             attempt = self.trace(request, traces, is_strict)
             if isinstance(error := attempt.outcome, Exception) and not is_strict:
+                self._backoff.fail()
                 recording = attempt.recording
                 cause = cause_of(error, self.function, recording.last_line)
                 shapes = None if recording.steps else arguments.shapes()
@@ -238,6 +239,7 @@ class Dispatcher:
             run = self._accept(attempt, request, traces)
             run.trace.debt = cost * max(self.compilations - before, 1)
             budget.spend(run.trace.debt)
+            self._backoff.succeed()
             self.last_key = arguments.key
             return run
 
@@ -265,8 +267,7 @@ class Dispatcher:
             return assemble(run, arguments, shared, [None] * len(shared))
         prepared, has_started = prepare(run, out if trace.takes_out else None), False
         try:
-            if launch.written:
-                require_writable(run)
+            trace.require_writable(run.values)
             kernel = launch.kernel or self.kernel(launch)
             has_started = True
             if len(trace.parts) > 1 or prepared.copied or shared:
@@ -278,7 +279,7 @@ class Dispatcher:
             has_run = has_started and not (has_given_up or isinstance(error, CompileError | InternalError))
             if has_given_up and self.settings.strict:
                 raise TraceError(f"{self.name} cannot run as one kernel here: {error}") from None
-            if self.settings.strict or (has_run and launch.written):
+            if self.settings.strict or (has_run and launch.raises_late):
                 raise
             # The plain function raises numpy's own error, or has a handler for it.
             return self._because(error, kernel_gave_up)
@@ -311,19 +312,23 @@ class Dispatcher:
                 self._chain.add(form, family, lambda: describe(call), self.call, lambda: not trace.is_stale)
 
     def _because(self, error: Exception, word: Callable[..., Cause] = cause_of) -> _Plain:
+        pass_on_if_signalled(error)
         cause = word(error, self.function)
         return _Plain(lambda: cause)
 
     def _run_plain(
         self, plain: _Plain, traces: Traces | None, journal: Journal, args: Any, kwargs: Mapping[str, Any]
     ) -> Any:
-        self._errors += 1
-        if journal.taken:
-            result = replay(self.function, args, kwargs, journal.taken)
-        else:
-            result = self.function(*args, **kwargs)
+        try:
+            if journal.taken:
+                result = replay(self.function, args, kwargs, journal.taken)
+            else:
+                result = self.function(*args, **kwargs)
+        except Exception:
+            self._backoff.note_plain_run(has_raised=True)
+            raise
         # Only now is it clear that the fault was not the function's own.
-        self._errors = 0
+        self._backoff.note_plain_run(has_raised=False)
         if plain.cause and (cause := plain.cause())[:3] not in self.causes:
             cause.warn(self.name)
             self.causes[cause[:3]] = cause
@@ -339,9 +344,20 @@ class Dispatcher:
         key = tuple([(leaf.dtype, leaf.ndim) for leaf in arguments.leaves[:4] if type(leaf) is np.ndarray])
         return self._budgets.get(key) or self._budgets.remember(key, Budget())
 
-    def lock(self) -> threading.RLock:
+    @contextmanager
+    def turn_to_trace(self) -> Iterator[None]:
+        """Taking turns only saves work. A host step of the thread whose turn it is may be waiting for us."""
+        lock = self._lock("tracing")
+        is_held = lock.acquire(timeout=_SECONDS_FOR_A_TURN)
+        try:
+            yield
+        finally:
+            if is_held:
+                lock.release()
+
+    def _lock(self, purpose: str) -> threading.RLock:
         # Each process has its own lock, since one that is held during a fork stays held in the child.
-        return self._locks.setdefault(os.getpid(), threading.RLock())
+        return self._locks.setdefault((os.getpid(), purpose), threading.RLock())
 
 
 def _form_of(trace: CompiledTrace, arguments: Arguments, keywords: Mapping[str, Any]) -> Hashable:

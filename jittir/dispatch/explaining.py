@@ -8,7 +8,6 @@ from typing import Any
 from jittir.calling.signature import Signature
 from jittir.dispatch.causes import case_of, cause_of
 from jittir.dispatch.dispatcher import Dispatcher
-from jittir.dispatch.outputs import require_writable
 from jittir.dispatch.specialization import CompiledTrace, Miss, Request, Run, Step
 from jittir.dispatch.steps import Rehearsal
 from jittir.dispatch.trees import Arguments
@@ -27,7 +26,7 @@ def explain(dispatcher: Dispatcher, args: Sequence[Any], kwargs: Mapping[str, An
     try:
         run = traces.find(request, misses)
         if run:
-            require_writable(run)
+            run.trace.require_writable(run.values)
             return _described(dispatcher, run.trace)
     except Exception as error:
         if journal.stopped_at is None:
@@ -38,7 +37,7 @@ def explain(dispatcher: Dispatcher, args: Sequence[Any], kwargs: Mapping[str, An
         return _plain(
             dispatcher, case_of(request, misses, dispatcher.last_key, dispatcher.parameters).describe()
         )
-    with dispatcher.lock():
+    with dispatcher.turn_to_trace():
         recording, _, outcome = dispatcher.trace(request, traces, dispatcher.settings.strict)
     if isinstance(outcome, CompiledTrace):
         return _described(dispatcher, outcome)

@@ -118,7 +118,9 @@ class FormulaWriter:
                 return of(value)
             case Cast(dtype, value) if dtype == FLOAT64 and value.dtype.kind != "float":
                 return f"float({of(value)})"
-            case Cast(dtype, value) if dtype in (INT32, INT64) and value.dtype in (BOOL, FLOAT64):
+            case Cast(dtype, value) if dtype in (INT32, INT64) and value.dtype == BOOL:
+                return f"(+{of(value)})"
+            case Cast(dtype, value) if dtype in (INT32, INT64) and value.dtype == FLOAT64:
                 return f"saturated({of(value)}, *{dtype.limits})"
             case Binary(op, left, right) | Compare(op, left, right) if left.dtype == FLOAT64 and is_foldable(
                 node

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jittir.dispatch.causes import pass_on_if_signalled
 from jittir.dispatch.evaluator import Retrace
 from jittir.dispatch.history import VALUE, Freedom
 from jittir.dispatch.leaves import Generality
@@ -88,6 +89,7 @@ def _attempt(task: Task, generality: Generality) -> Attempt:
         except Retrace:
             pass
         except Exception as error:
+            pass_on_if_signalled(error)
             if isinstance(error, HostValuesNeeded) and task.history.reads_bounds:
                 task.history.reads_bounds = False
             elif recording.needed <= generality.without:

@@ -44,7 +44,9 @@ class _Located(list[Expr]):
 
 
 class Leaves:
-    def __init__(self, history: History, generality: Generality, lines: dict[Hashable, Line | None]) -> None:
+    def __init__(
+        self, history: History, generality: Generality, lines: dict[Hashable, Line | None], is_whole: bool
+    ) -> None:
         self.graph, self.writer = Graph(), FormulaWriter()
         self.values: Values = []
         """Those of the traced call."""
@@ -62,6 +64,7 @@ class Leaves:
         self.wanted: set[Freedom] = set()
         self.granted: set[Freedom] = set()
         self._history, self._generality, self._lines = history, generality, lines
+        self._is_whole = is_whole
         self._names: set[str] = set()
         self._checks: list[tuple[Check, set[int]]] = []
         self._checked: set[Expr] = set()
@@ -84,6 +87,10 @@ class Leaves:
         declare = self._array if leaf.is_array else self._number
         self.stand_ins[slot] = declare(slot, leaf, self._parameter_name(leaf.name), granted)
         return self.stand_ins[slot]
+
+    @property
+    def arrays(self) -> tuple[int, ...]:
+        return tuple([slot for slot, leaf in self.by_slot.items() if leaf.is_array])
 
     def keeps_changing(self, name: Name) -> bool:
         slot, axis = self.places[name]
@@ -137,7 +144,8 @@ class Leaves:
         variable = graph.params[-1]
         assert not isinstance(variable, Buffer)
         if is_symbolic and isinstance(value, float) and isinstance(variable, Var):
-            graph.program.guards.declare_float(variable, value)
+            is_restless = leaf.origin == "step" or self._history.keeps_changing(leaf, 0)
+            graph.program.guards.declare_float(variable, value, may_pin=self._is_whole or not is_restless)
         self._define(variable, slot, 0, ".item()" if isinstance(value, np.generic) else "")
         return stand_in
 

@@ -6,7 +6,7 @@ read-only, since later kernels may read them again.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -86,7 +86,9 @@ class Operands:
     def _array(self, array: Traced) -> str:
         leaves, value = self._leaves, array.value
         view = as_view(array)
-        if view and not leaves.graph.is_written(view.position):
+        if view and not view.steps and not leaves.graph.is_written(view.position):
+            source = f"v[{leaves.parameters[view.position]}].view()"
+        elif view and not leaves.graph.is_written(view.position):
             take = HostView(leaves.parameters[view.position], view, self._writer, may_copy=True)
             source = f"{self._writer.constant(take)}(v)"
         else:
@@ -99,17 +101,6 @@ class Operands:
 def _read_only(array: Array) -> Array:
     array.setflags(write=False)
     return array
-
-
-def parts_of(tree: Any, is_wanted: Callable[[Any], bool]) -> Iterator[Any]:
-    """Those of its containers and their items that are wanted."""
-    kind = type(tree)
-    if is_wanted(tree):
-        yield tree
-    if kind is slice or is_mapping(kind) or is_sequence(kind):
-        items = (tree.start, tree.stop, tree.step) if kind is slice else tree
-        for item in tree.values() if is_mapping(kind) else items:
-            yield from parts_of(item, is_wanted)
 
 
 def is_stand_in(value: Any) -> bool:

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jittir.calling.arguments import Array, as_output, one_for_each_result
-from jittir.calling.overlap import may_overlap, may_overlap_itself
+from jittir.calling.overlap import may_overlap
 from jittir.dispatch.specialization import Existing, Output, Run
 from jittir.dispatch.trees import Arguments, map_leaves
-from jittir.errors import TraceError
 from jittir.runtime.allocation import dense_copy, new_array
 from jittir.trace import Traced
 from jittir.trace.graph import is_fortran_result
@@ -37,6 +36,9 @@ def prepare(run: Run, out: object) -> Prepared:
     assert launch is not None
     dtypes = launch.trace.dtypes
     inputs = [values[slot] for slot in launch.inputs]
+    if out is None and not any(launch.trace.are_fortran):
+        arrays = launch.new_outputs(values)
+        return Prepared(inputs + arrays, arrays, (None,) * len(arrays), False)
     given = one_for_each_result((None,) * len(dtypes) if out is None else out, len(dtypes))
     arrays, results, written = [], [], {}
     outputs = zip(
@@ -64,21 +66,6 @@ def _require_apart(outputs: Mapping[str, Array]) -> None:
     for left, right in combinations(outputs, 2):
         if may_overlap(outputs[left], outputs[right]):
             raise ValueError(f"arguments {left} and {right} share memory; each output needs its own")
-
-
-def require_writable(run: Run) -> None:
-    """A trace takes each array that it writes to be apart from all others."""
-    launch, values = run.trace.launch, run.values
-    for slot in launch.written if launch else ():
-        array = values[slot]
-        if not array.flags.writeable:
-            raise ValueError("assignment destination is read-only")
-        others = [values[other] for other in run.trace.arrays if other != slot]
-        if may_overlap_itself(array) or any(may_overlap(array, other) for other in others):
-            raise TraceError(
-                "an array that the function writes to shares memory with another of its inputs, or with "
-                "itself; pass a copy of the one that is only read"
-            )
 
 
 def assemble(run: Run, arguments: Arguments, results: Sequence[Any], given: Sequence[Any]) -> Any:

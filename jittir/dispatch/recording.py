@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jittir.dispatch.causes import pass_on_if_signalled
 from jittir.dispatch.evaluator import Evaluation, Memory
 from jittir.dispatch.formulas import tuple_of
 from jittir.dispatch.history import PINNABLE_BYTES, VALUE, Freedom, History, Leaf
 from jittir.dispatch.leaves import Generality, Leaves, frozen
-from jittir.dispatch.operands import HostView, Operands, is_stand_in, parts_of
+from jittir.dispatch.operands import HostView, Operands, is_stand_in
 from jittir.dispatch.outputs import inline
 from jittir.dispatch.specialization import (
     Check,
@@ -25,11 +26,13 @@ from jittir.dispatch.specialization import (
     Part,
     Request,
     Step,
+    require_writable,
+    taken_apart,
 )
 from jittir.dispatch.steps import is_about_writing, is_draw
-from jittir.dispatch.trees import Arguments, map_leaves
-from jittir.dispatch.values import contents, is_generator
-from jittir.errors import TraceError
+from jittir.dispatch.trees import Arguments, map_leaves, parts_of
+from jittir.dispatch.values import contents, is_array, is_generator, is_number
+from jittir.errors import JittirError, TraceError
 from jittir.ir.buffer import Buffer
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import product
@@ -37,6 +40,7 @@ from jittir.ir.node import Name
 from jittir.trace import Size, Traced, ValueNeeded, known
 from jittir.trace.graph import as_view, is_fortran_result, suspended
 from jittir.trace.host import current_host, name_of
+from jittir.trace.images import Holder, is_image
 from jittir.trace.operands import as_value
 from jittir.trace.parts import Cut
 from jittir.trace.refusals import not_traced, refusal, user_line, value_needed
@@ -82,7 +86,7 @@ class Recording:
 
     def __init__(self, task: Task, generality: Generality) -> None:
         self._task, self._request, self.history = task, task.request, task.history
-        self.leaves = Leaves(task.history, generality, task.lines)
+        self.leaves = Leaves(task.history, generality, task.lines, task.is_whole)
         self._graph, self._program = self.leaves.graph, self.leaves.graph.program
         self._program.guards.may_speculate = task.history.reads_bounds
         function, arguments = self._request.function, self._request.arguments
@@ -148,6 +152,8 @@ class Recording:
         reason: TraceError | None = None,
         varies: bool = False,
     ) -> Any:
+        if any(parts_of([*args, *kwargs.values()], lambda part: issubclass(type(part), Holder))):
+            raise reason or not_traced(name_of(callee))
         stand_ins = list(parts_of([list(args), dict(kwargs)], is_stand_in))
         may_fold = is_pure or (self._task.is_whole and not varies)
         if may_fold and all(map(self._is_setting, stand_ins)):
@@ -267,17 +273,26 @@ class Recording:
         launch = self._launch(section)
         try:
             with suspended():
+                written = [slot for k, slot in enumerate(leaves.parameters) if self._graph.is_written(k)]
+                require_writable(leaves.values, written, leaves.arrays)
                 if launch:
                     launch.run(request, leaves.values)
-                result = step.run(request, leaves.values)
+                result = taken_apart(step.run(request, leaves.values))
+        except JittirError as error:
+            raise (
+                error if isinstance(error, TraceError) else refusal(str(error), "simplify what it is given")
+            ) from None
         except Exception as error:
+            pass_on_if_signalled(error)
             # A handler in the function must not see this, or the trace would assume that it always raises.
             if is_about_writing(error):
                 raise refusal(f"{what} writes to an array", "use a form that returns a new one") from None
             raise refusal(f"{what} raised {error!r}", "test for that case before the call") from None
         step.key, step.is_branch = result.key, type(result.args[0]) in (bool, np.bool_)
+        step.number = type(result.args[0]) if is_number(result.args[0]) else None
         if is_generator(result.args[0]):
             leaves.generators[id(result.args[0])] = step.first_slot
+            leaves.values.append(result.args[0])
         else:
             self._require_modelled(step, result)
         return result
@@ -320,6 +335,12 @@ class Recording:
         are_fortran = tuple(map(is_fortran_result, outputs))
         last = Cut(self._graph, values, is_last=True)
         sections.append(_Section(leaves.new_checks(), last, self._new_slots(len(values)), None))
+        if last.raises_late and (outcome.has_writes or self.evaluation.has_met_handler):
+            raise refusal(
+                "an index may prove to be out of range once an array has been written, and the function has "
+                "other effects or a handler",
+                "write to the array last",
+            )
         cuts = [section.cut for section in sections if section.cut]
         for position in range(1, len(cuts)):
             cuts[position].receive_from(cuts[:position])
@@ -344,7 +365,7 @@ class Recording:
             outcome,
             len(leaves.values),
             tuple(self._captured),
-            tuple([slot for slot, leaf in leaves.by_slot.items() if leaf.is_array]),
+            leaves.arrays,
             tuple(
                 [
                     HostView(leaves.parameters[view.position], view, leaves.writer, False) if view else None
@@ -379,7 +400,7 @@ class Recording:
         func, inputs = _without_unused(trace.func, slots, optional)
         shapes = writer.formula(tuple_of(tuple_of(map(writer.source, value.shape)) for value in cut.values))
         written = tuple([slots[position] for position in trace.written])
-        return Launch(trace, func, inputs, tuple(section.outputs), written, shapes)
+        return Launch(trace, func, inputs, tuple(section.outputs), written, shapes, cut.raises_late)
 
 
 def _all_of(checks: Sequence[Check]) -> str:
@@ -401,14 +422,14 @@ def _is_foreign(part: Any, is_pure: bool) -> bool:
     if issubclass(kind, dict):
         return not is_pure  # Whoever gave it may keep it, and must then see what is written to it.
     is_numpy = kind is np.ndarray or issubclass(kind, np.generic)
-    return not is_numpy and (kind in (bytes, bytearray, memoryview) or hasattr(kind, "__dlpack__"))
+    return not is_numpy and (is_array(part) or is_image(part))
 
 
 def _not_whole(callee: Callable[..., Any], varies: bool) -> TraceError:
     if not varies:
         return not_traced(name_of(callee))
     return refusal(
-        f"{name_of(callee)} varies from call to call, and one kernel would always give the same numbers",
+        f"{name_of(callee)} may vary from call to call, and one kernel would always give the same numbers",
         "call it outside, and pass its result as an argument",
     )
 

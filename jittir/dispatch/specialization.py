@@ -8,16 +8,18 @@ results of steps. A call keeps these and the outputs of its kernels in one list,
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from jittir.calling.overlap import may_overlap, may_overlap_itself
 from jittir.dispatch.formulas import Formula
 from jittir.dispatch.steps import Journal
 from jittir.dispatch.trees import Arguments
-from jittir.dispatch.values import is_generator
+from jittir.dispatch.values import is_number
+from jittir.errors import TraceError
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Name
 from jittir.kernel import Kernel
@@ -83,6 +85,8 @@ class Launch:
     written: tuple[int, ...]
     """These three are slots."""
     shapes: Formula
+    raises_late: bool
+    """Whether an error may come after a write to an argument, so that the call cannot start over."""
     kernel: Kernel | None = None
     """Built when first needed, since a result that is a view needs no kernel."""
     failure: Exception | None = None
@@ -94,10 +98,14 @@ class Launch:
         for slot, array in zip(self.outputs, arrays, strict=True):
             values[slot] = array
 
+    def new_outputs(self, values: Values) -> Values:
+        dtypes = self.trace.dtypes
+        return [
+            new_array(shape, dtypes[k], zeroed=False) for k, shape in enumerate(self.shapes.evaluate(values))
+        ]
+
     def _compute(self, kernel: Kernel, inputs: Values, values: Values) -> Values:
-        outputs = zip(self.shapes.evaluate(values), self.trace.dtypes, strict=True)
-        arrays = [new_array(shape, dtype, zeroed=False) for shape, dtype in outputs]
-        kernel(*inputs, *arrays)
+        kernel(*inputs, *(arrays := self.new_outputs(values)))
         return arrays
 
 
@@ -120,18 +128,21 @@ class Step:
     moment: Hashable = None
     generator: int | None = None
     """For a draw, the slot of the random generator whose method is called."""
+    number: type | None = None
+    """The type of its result, if that is one number."""
 
-    def run(self, request: Request, values: Values) -> Arguments:
+    def run(self, request: Request, values: Values) -> Any:
         args, kwargs = operands = self.operands.evaluate(values)
         if self.is_pure:
-            result = request.journal.pure(self.callee, operands, _apply, self.callee, args, kwargs)
-        else:
-            slot = self.generator
-            callee = self.callee if slot is None else getattr(values[slot], self.callee.__name__)
-            result = request.journal.step(callee, args, kwargs, self.moment)
-        if is_generator(result):
-            values[self.first_slot : self.first_slot + 1] = [result]
-        return Arguments((result,), {}, ("result",))
+            return request.journal.pure(self.callee, operands, _apply, self.callee, args, kwargs)
+        slot = self.generator
+        callee = self.callee if slot is None else getattr(values[slot], self.callee.__name__)
+        return request.journal.step(callee, args, kwargs, self.moment)
+
+
+def taken_apart(result: Any) -> Arguments:
+    """What a step returns is an input of what follows, as the arguments of the call are."""
+    return Arguments((result,), {}, ("result",))
 
 
 @dataclass(eq=False, slots=True)
@@ -204,6 +215,10 @@ class CompiledTrace:
     def launch(self) -> Launch | None:
         return self.parts[-1].launch
 
+    def require_writable(self, values: Values) -> None:
+        if (launch := self.launch) and launch.written:
+            require_writable(values, launch.written, self.arrays)
+
     def enter(self, request: Request, found: Any = None) -> Run | Miss:
         """The call that was traced gives what it `found`, since tracing may itself have filled a cache."""
         arguments = request.arguments
@@ -228,17 +243,36 @@ class CompiledTrace:
             return run
         request.journal.rewind()
         values = run.values
+        self.require_writable(values)  # Before any step can see a value that would be wrong otherwise.
         for position, part in enumerate(self.parts):
-            if position and not _holds(part.admits, values):
+            if position and part.checks and not _holds(part.admits, values):
                 return Miss(self, position, part, values)
             if step := part.step:
                 if part.launch:
                     part.launch.run(request, values)
                 result = step.run(request, values)
-                if result.key != step.key:
-                    return Miss(self, position + 1, None, values, result)
-                values[step.first_slot : step.first_slot + len(result.leaves)] = result.leaves
+                if type(result) is step.number and is_number(result):
+                    values[step.first_slot] = result
+                elif (parts := taken_apart(result)).key != step.key:
+                    return Miss(self, position + 1, None, values, parts)
+                elif leaves := [result] if parts.has_objects else parts.leaves:  # The object is a generator.
+                    values[step.first_slot : step.first_slot + len(leaves)] = leaves
         return run
+
+
+def require_writable(values: Values, written: Iterable[int], arrays: Collection[int]) -> None:
+    """A trace takes each array that it writes to be apart from all others. Both are given by their slots."""
+    for slot in written:
+        if (array := values[slot]) is None:
+            continue
+        if not array.flags.writeable:
+            raise ValueError("assignment destination is read-only")
+        others = [values[other] for other in arrays if other != slot and values[other] is not None]
+        if may_overlap_itself(array) or any(may_overlap(array, other) for other in others):
+            raise TraceError(
+                "an array that the function writes to shares memory with another of its inputs, or with "
+                "itself; pass a copy of the one that is only read"
+            )
 
 
 def _holds(formula: Formula, values: Values) -> bool:

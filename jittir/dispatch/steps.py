@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jittir.dispatch.trees import parts_of
 from jittir.errors import TraceError
 from jittir.trace.host import name_of
 
 _GENERATORS = (Random, np.random.Generator, np.random.RandomState)
-_READ_ONLY = re.compile("read-?only|write?able", re.IGNORECASE)
+_READ_ONLY = re.compile("read-?only|read-write|write?able", re.IGNORECASE)
 
 
 class Taken(NamedTuple):
@@ -42,8 +43,9 @@ class Journal:
 
     def rewind(self) -> None:
         self._position = 0
-        self._earlier += self._pure
-        self._pure = []
+        if self._pure:
+            self._earlier += self._pure
+            self._pure = []
 
     def pure(self, callee: object, operands: Any, compute: Callable[..., Any], *args: Any) -> Any:
         """`compute(*args)`, unless an earlier attempt has applied `callee` to the same operands."""
@@ -60,19 +62,21 @@ class Journal:
         self, callee: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], moment: Hashable
     ) -> Any:
         """Makes a call that has an effect. Every attempt makes these in the same order."""
-        if self._position == len(self.taken):
+        self._position += 1
+        if self._position > len(self.taken):
             try:
-                self.taken.append(Taken(callee, callee(*args, **kwargs), None, moment))
+                self.taken.append(Taken(callee, result := callee(*args, **kwargs), None, moment))
+                return result
             except Exception as error:
-                if is_about_writing(error):
-                    raise  # The plain function passes a writable array, so it has to make this call itself.
+                # The plain function passes writable arrays, so its own call may well succeed.
+                if any(parts_of([*args, *kwargs.values()], lambda part: type(part) is np.ndarray)):
+                    raise
                 self.taken.append(Taken(callee, None, error, moment))
-        taken = self.taken[self._position]
+        taken = self.taken[self._position - 1]
         if taken.callee is not callee and taken.callee != callee:
             raise TraceError(
                 f"{name_of(callee)} is called where an earlier trace called {name_of(taken.callee)}"
             )
-        self._position += 1
         if taken.error:
             raise taken.error
         return taken.result

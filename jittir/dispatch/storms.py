@@ -17,6 +17,8 @@ _FREE_TRACES = 16
 _TRACES_PER_DOUBLING = 4
 _FIRST_RETRY = 2048
 """Plain calls after which one new case is compiled in any event, since a program may change its ways."""
+_FREE_FAILURES = 6
+"""Traces that may fail in a row before calls run plain without one."""
 
 BRANCH_COST = 0.25
 """What a trace for the other side of a branch counts as. Those are few, and are likely to be taken again."""
@@ -67,3 +69,28 @@ class Budget:
     def refund(self, cost: float) -> None:
         """A trace has been used again."""
         self._unused -= cost
+
+
+class Backoff:
+    """Spaces out the traces of a function whose traces keep failing, since each costs milliseconds too."""
+
+    def __init__(self) -> None:
+        self._failures = self._wait = 0
+        self._has_raised = False
+
+    def allows_a_trace(self) -> bool:
+        self._wait -= 1
+        return self._wait < 0
+
+    def fail(self) -> None:
+        self._failures += 1
+        self._wait = min(2**self._failures // 2**_FREE_FAILURES, _FIRST_RETRY)
+
+    def succeed(self) -> None:
+        self._failures = self._wait = 0
+
+    def note_plain_run(self, has_raised: bool) -> None:
+        """Failures that were the function's own say nothing about a call in which it does not raise."""
+        if self._has_raised and not has_raised:
+            self.succeed()
+        self._has_raised = has_raised

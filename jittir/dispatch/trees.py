@@ -13,6 +13,7 @@ import numpy as np
 from jittir.calling.arguments import as_array
 from jittir.dispatch.values import Identity, is_array, is_number, token
 from jittir.trace import Size, Traced
+from jittir.trace.images import Holder, image_key, image_like, is_image, pixels_of
 
 
 class Role:
@@ -20,6 +21,8 @@ class Role:
 
     LEAF: Final = "leaf"
     OBJECT: Final = "object"
+    IMAGE: Final = "image"
+    """A Pillow image, whose pixels are a leaf."""
     BRANCH: Final = "branch"
     """Followed by the container's type and the keys of its items."""
 
@@ -86,9 +89,11 @@ class Arguments:
         elif is_sequence(kind):
             self.count += len(value)
             return Role.BRANCH, kind, tuple([self._flatten(item, name, value) for item in value])
-        elif issubclass(kind, Traced | Size):
+        elif issubclass(kind, Traced | Size | Holder):
             self.traced = True
             return None
+        elif is_image(value):
+            leaf, key = pixels_of(value), (Role.IMAGE, image_key(value))
         elif is_array(value):
             leaf = as_array(name, value)
             key = Role.LEAF, leaf.dtype, leaf.ndim, kind
@@ -118,9 +123,22 @@ def map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
     return change(tree)
 
 
+def parts_of(tree: Any, is_wanted: Callable[[Any], bool]) -> Iterator[Any]:
+    """Those of its containers and their items that are wanted."""
+    kind = type(tree)
+    if is_wanted(tree):
+        yield tree
+    if kind is slice or is_mapping(kind) or is_sequence(kind):
+        items = (tree.start, tree.stop, tree.step) if kind is slice else tree
+        for item in tree.values() if is_mapping(kind) else items:
+            yield from parts_of(item, is_wanted)
+
+
 def _rebuild(key: Any, value: Any, leaves: Iterator[Any]) -> Any:
     if key[0] is Role.LEAF:
         return next(leaves)
+    if key[0] is Role.IMAGE:
+        return image_like(value, next(leaves))
     if key[0] is not Role.BRANCH:
         return value
     items = value.values() if is_mapping(type(value)) else value

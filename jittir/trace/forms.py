@@ -23,6 +23,7 @@ _PROVIDERS = (
     ("scipy.ndimage", "jittir.libraries.ndimage"),
     ("cv2", "jittir.libraries.opencv"),
     ("PIL.Image", "jittir.libraries.pillow"),
+    ("torch", "jittir.libraries.torch"),
     ("numpy", "jittir.trace.canvases"),
     ("numpy", "jittir.trace.sequences"),
     ("numpy", "jittir.trace.strided"),

@@ -14,6 +14,7 @@ from jittir.ir.logic import TRUE, all_of, eq, ge, le, negate
 from jittir.ir.node import Node, Trait
 from jittir.ir.traverse import substitute
 from jittir.ir.values import cast, const, widen
+from jittir.trace.refusals import refusal
 
 _Term = TypeVar("_Term", Index, Expr)
 
@@ -39,6 +40,8 @@ class Guards:
         self._examples: dict[Any, Any] = {}
         """The index for each integer variable in the traced call, and the constant for each float."""
         self._pinned: dict[IndexVar, Index] = {}
+        self._never_pinned: set[Var] = set()
+        """Floats that differ in each call. What needs the value of one has to be a host step."""
         self._static_in_shapes: list[IndexVar] = []
 
     def declare(self, var: IndexVar, example: int, least: int, static_in_shapes: bool = False) -> None:
@@ -52,9 +55,11 @@ class Guards:
         self._examples[var] = as_index(example)
         self._strides.add(var)
 
-    def declare_float(self, var: Var, example: float) -> None:
+    def declare_float(self, var: Var, example: float, may_pin: bool = True) -> None:
         """Lets sizes be computed from a float argument. Whoever tests the guards must then bind it."""
         self._examples[var] = const(var.dtype, example)
+        if not may_pin:
+            self._never_pinned.add(var)
 
     def knows(self, node: Node) -> bool:
         """Whether it has a value in the traced call, so that a guard can ask about it."""
@@ -112,6 +117,8 @@ class Guards:
 
     def pin_variables(self, term: Index | Expr) -> None:
         """Guards that all that `term` is computed from stays the same. It need not fit 64 bits itself."""
+        if not self._never_pinned.isdisjoint(term.free):
+            raise refusal("Python needs the value of a number that keeps changing", "use numpy's function")
         for var, example in list(self._examples.items()):
             if var in term.free and isinstance(var, IndexVar):
                 self.pin(var.index)

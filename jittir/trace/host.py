@@ -5,6 +5,7 @@ The tracer only asks for them. Whoever runs the trace, which is `jittir.dispatch
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -57,7 +58,12 @@ def value_of(stand_in: Any) -> Any:
 
 def name_of(callee: Any) -> str:
     """As the user would spell it."""
-    name = getattr(callee, "__qualname__", None) or getattr(callee, "__name__", type(callee).__name__)
+    name = str(getattr(callee, "__qualname__", None) or getattr(callee, "__name__", type(callee).__name__))
     module = getattr(callee, "__module__", None) or "builtins"
+    for library in ("random", "numpy.random"):  # Their functions are methods of a hidden generator.
+        if getattr(sys.modules.get(library), short := name.rpartition(".")[2], None) is callee:
+            module, name = library, short
+    if name.startswith("_"):  # A private class that only holds a module's functions.
+        name = name.rpartition(".")[2]
     module = module.partition("._")[0].lstrip("_").replace("numpy", "np", 1)
-    return str(name) if module == "builtins" else f"{module}.{name}"
+    return name if module == "builtins" else f"{module}.{name}"

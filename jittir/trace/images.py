@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -16,7 +17,17 @@ MODES = {(): "L", (3,): "RGB", (4,): "RGBA"}
 """The modes that a uint8 array says all about, by its shape after the rows and columns."""
 
 
-class ImageStandIn:
+class Holder:
+    """The stand-in for a library's object that is made from one array, once a kernel has computed that."""
+
+    __slots__ = ()
+
+    def contents(self) -> tuple[Traced, Callable[[Any], Any]]:
+        """The traced array, and what makes the real object from the real array."""
+        raise NotImplementedError
+
+
+class ImageStandIn(Holder):
     """What every stand-in for an image has. `jittir.libraries.pillow` adds Pillow's methods."""
 
     __slots__ = ("has_info", "kind", "pixels")
@@ -31,6 +42,9 @@ class ImageStandIn:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return self.kind
+
+    def contents(self) -> tuple[Traced, Callable[[Any], Any]]:
+        return pixels_of(self), partial(image_like, None)
 
     def __jittir_array__(self) -> Traced:
         """What `np.asarray` gives, which is read-only."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import dropwhile
 
 from jittir.calling.arguments import numpy_dtype
 from jittir.cost.operations import ARITHMETIC, cost_of
@@ -17,7 +18,7 @@ from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Name
 from jittir.ir.stmt import Allocate, seq
-from jittir.trace.entries import Entry, live_entries, reads_of, writes_of
+from jittir.trace.entries import Entry, live_entries, may_raise, reads_of, writes_of
 from jittir.trace.graph import Graph, Trace
 from jittir.trace.program import ArrayValue, copy_entry
 
@@ -38,6 +39,13 @@ class Cut:
     @property
     def may_raise(self) -> bool:
         return bool(live_entries(self._entries, set()))
+
+    @property
+    def raises_late(self) -> bool:
+        """Whether its kernel may raise once it has written to an argument."""
+        written = self._graph.program.arguments if self._is_last else set()
+        late = dropwhile(lambda entry: written.isdisjoint(writes_of(entry)), self._entries)
+        return any(map(may_raise, late))
 
     def trace(self, name: str) -> Trace:
         """Its kernel takes the parameters so far, then what it receives, then an output for each value."""

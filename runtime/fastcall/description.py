@@ -221,6 +221,6 @@ class EntrySpec:
     flips: bool = False
     """Whether to decline arrays with `strides.flipped_axes`, for which the fallback has faster variants."""
     declined_errors: tuple[str, ...] | None = ()
-    """The kernel's errors, by name, that are mismatches, so that the fallback sees them. None means all."""
+    """The kernel's errors, by name, that are mismatches, for the fallback to see. None is all but Ctrl-C."""
     writes_foreign_memory: bool = False
     """Whether to accept outputs that may be memory maps. Testing those for overlap takes much more code."""

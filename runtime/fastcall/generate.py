@@ -19,6 +19,7 @@ from jittir.calling.overlap import may_overlap_in_a_file
 from jittir.calling.plan import SizePlan, overlap_checks
 from jittir.codegen.failure import MAX_DETAILS
 from jittir.codegen.formulas import FormulaEmitter
+from jittir.codegen.polling import INTERRUPTED
 from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.target import resolve_target
 from jittir.cost.tuning import current_tuning
@@ -271,8 +272,7 @@ class _Generator:
     def _fail(self, code: Value, details: Value, fail: Callable[[int, int], object]) -> None:
         frame, errors = self._frame, self._spec.declined_errors
         if errors is None:
-            self._decline()
-            return
+            errors = tuple([each.error for each in self._spec.entry.failures if each.error != INTERRUPTED])
         if tests := [
             code.eq(k) for k, each in enumerate(self._spec.entry.failures, 1) if each.error in errors
         ]:

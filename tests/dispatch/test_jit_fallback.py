@@ -1,14 +1,19 @@
 """Calls that run as plain Python: refusals, storms of new cases, and arguments that a kernel cannot take."""
 
 import gc
+import queue
+import signal
+import threading
 import warnings
 import weakref
+import zlib
 
 import numpy as np
 import pytest
 
 import jittir
 from jittir.dispatch import dispatcher
+from jittir.dispatch.evaluator import evaluation
 from tests.support.jitted import assert_same, check, is_native, ramp
 
 
@@ -109,6 +114,15 @@ def test_a_storm_names_the_line_that_fixed_the_trace(warned):
     assert "value of count" in str(warning.message) and "(here 8)" in str(warning.message)
 
 
+def test_traces_that_keep_failing_become_rare(monkeypatch, warned):
+    attempts, specialize = [], dispatcher.specialize
+    monkeypatch.setattr(dispatcher, "specialize", lambda *args: attempts.append(1) or specialize(*args))
+    f = jittir.jit(lambda x, name: boxed(x))
+    for k in range(1000):
+        f(ramp(2), str(k))
+    assert len(attempts) <= 16 and len(warned) == 1
+
+
 def test_cases_that_each_come_twice_stop_compiling(warned):
     f = jittir.jit(lambda x, name: x if name else -x)
     for k in range(300):
@@ -197,3 +211,117 @@ def test_subclasses_keep_their_meaning(warned):
     assert type(f(ramp(3).view(Tagged))) is Tagged
     assert f(np.ma.masked_greater(ramp(3), 2)).tolist() == [None, 4, 2]
     assert len(warned) == 2
+
+
+def test_a_step_never_sees_a_value_that_is_wrong_for_arguments_that_overlap(warned):
+    def f(source, target):
+        target[0] = 50
+        return np.random.poisson(source)
+
+    for is_traced in (False, True):
+        jitted = jittir.jit(f)
+        if is_traced:
+            jitted(ramp(3), ramp(3))
+        results = []
+        for function in (f, jitted):
+            np.random.seed(0)
+            results.append(function(x := ramp(3), x))
+        assert_same(*results)
+
+
+def test_a_handler_sees_an_error_that_follows_a_write(warned):
+    def f(x, indices):
+        x[0] += 1
+        try:
+            return x[indices]
+        except IndexError:
+            return x[:2] * 0
+
+    jitted = jittir.jit(f)
+    for indices in ([0, 1], [0, 1], [0, 1], [0, 9]):
+        actual, expected = ramp(3), ramp(3)
+        assert_same((jitted(actual, np.array(indices)), actual), (f(expected, np.array(indices)), expected))
+
+
+def test_a_write_is_made_once_before_an_error():
+    def late(x, indices):
+        x[0] += 1
+        return x[indices]
+
+    def early(x, indices):
+        x[:2] += x[indices]
+
+    for function, expected in (late, [2, 2, 3]), (early, [1, 2, 3]):
+        f = jittir.jit(function)
+        for _ in range(3):
+            f(ramp(3), np.array([0, 1]))
+        with pytest.raises(IndexError):
+            f(x := ramp(3), np.array([0, 9]))
+        assert x.tolist() == expected
+
+
+def test_c_code_that_wants_real_arrays(warned, tmp_path):
+    check(jittir.jit(lambda x: x + zlib.crc32(x * 2) % 7), ramp(4))
+    assert not warned
+
+    def read(x, file):
+        y = x * 0
+        file.readinto(y)
+        return y + 1
+
+    (path := tmp_path / "data").write_bytes(ramp(8).tobytes())
+    with path.open("rb") as file:
+        f = jittir.jit(read)
+        assert [f(ramp(4), file).tolist() for _ in range(2)] == [[2, 3, 4, 5], [6, 7, 8, 9]]
+    [warning] = warned
+    assert "readinto" in str(warning.message)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGALRM"), reason="needs SIGALRM")
+@pytest.mark.parametrize("step", ["Kernel", "specialize"])
+def test_what_a_signal_handler_raises_comes_through(monkeypatch, step):
+    def time_out(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr(dispatcher, step, lambda *_: signal.raise_signal(signal.SIGALRM))
+    previous = signal.signal(signal.SIGALRM, time_out)
+    try:
+        with pytest.raises(TimeoutError):
+            jittir.jit(lambda x: x + 1)(ramp(3))
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
+def test_a_step_may_wait_for_another_thread_that_has_to_trace(monkeypatch):
+    monkeypatch.setattr(dispatcher, "_SECONDS_FOR_A_TURN", 0.05)
+    asked, answers = queue.SimpleQueue(), queue.SimpleQueue()
+
+    @jittir.jit
+    def f(x, waits):
+        if waits:
+            asked.put(None)
+            return x + answers.get(timeout=30)
+        return x * 2
+
+    helper = threading.Thread(target=lambda: answers.put(asked.get(timeout=30) or f(ramp(3), False)))
+    helper.start()
+    assert_same(f(ramp(3), True), ramp(3) * 3)
+    helper.join()
+
+
+def test_recursion_is_inlined_or_runs_plain(warned, monkeypatch):
+    monkeypatch.setattr(evaluation, "MAX_EVALUATED_DEPTH", 6)
+
+    @jittir.jit
+    def pyramid(x, levels):
+        return [x] if levels == 0 else [x, *pyramid(x[::2] + 1, levels - 1)]
+
+    check(pyramid, ramp(16), 3)
+    assert not warned
+
+    @jittir.jit
+    def count_down(x, n):
+        return count_down(x + 1, n - 1) if n else x
+
+    assert_same(count_down(ramp(2), 40), ramp(2) + 40)
+    assert len(warned) <= 2 and count_down.compilations <= 8

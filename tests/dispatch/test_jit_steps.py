@@ -202,3 +202,16 @@ def test_one_kernel_has_no_steps():
         with pytest.raises(jittir.TraceError):
             f.kernel(ramp(12, 14))
     assert isinstance(jittir.jit(lambda x: x * np.random.default_rng(0).random(3)).kernel(ramp(3)), Kernel)
+
+
+def test_a_random_resized_crop_has_run_time_sizes():
+    def crop(image):
+        area = image.shape[0] * image.shape[1] * random.uniform(0.3, 0.5)
+        ratio = math.exp(random.uniform(math.log(0.75), math.log(1.3)))
+        w, h = round(math.sqrt(area * ratio)), int(math.sqrt(area / ratio))
+        top, left = random.randint(0, image.shape[0] - h), random.randint(0, image.shape[1] - w)
+        return image[top : top + h, left : left + w] * math.cos(ratio)
+
+    f, images = jittir.jit(crop), [ramp(30, 32)] * 30
+    assert_same(stream(f, images), stream(crop, images))
+    assert f.compilations == 1

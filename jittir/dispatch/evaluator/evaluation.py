@@ -110,6 +110,8 @@ class Evaluation:
         self.origins: dict[int, tuple[Any, Hashable]] = {}
         """Each real array that the function has made, and the instruction that made it."""
         self.is_in_library = False
+        self.has_met_handler = False
+        """Whether anything was traced inside a `try` or `with`."""
         self.line: tuple[str, int, str] | None = None
         """The user's innermost line where the run ended or failed."""
         self._failure: BaseException | None = None
@@ -301,6 +303,7 @@ class Evaluation:
 
     def traced(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Makes a call that may involve stand-ins. A refusal counts even if the callee swallows it."""
+        self.has_met_handler = self.has_met_handler or any(frame.is_protected() for frame in self.frames)
         with refusals_are_final():
             return function(*args, **kwargs)
 

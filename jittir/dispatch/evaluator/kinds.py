@@ -139,6 +139,8 @@ def is_immutable(value: Any) -> bool:
         return owner is None or isinstance(owner, ModuleType | type | str | bytes) or is_immutable(owner)
     if kind is FunctionType:
         return is_pure(value)
+    if kind.__module__ == "torch" and kind.__name__ in ("dtype", "device"):
+        return True
     return kind is object or issubclass(kind, (type, *_IMMUTABLE)) or package_of(kind.__module__) == "typing"
 
 

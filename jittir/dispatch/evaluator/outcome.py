@@ -19,7 +19,7 @@ from jittir.dispatch.evaluator.heap import Heap
 from jittir.dispatch.evaluator.reads import ABSENT, Found
 from jittir.dispatch.values import token
 from jittir.trace import Traced
-from jittir.trace.images import ImageStandIn, image_like, pixels_of
+from jittir.trace.images import Holder
 from jittir.trace.refusals import refusal
 
 
@@ -29,8 +29,9 @@ class _Hole(NamedTuple):
     """Whether it is stored somewhere, in which case every use of it must be the same object."""
 
 
-class _Image(NamedTuple):
-    pixels: Any
+class _Held(NamedTuple):
+    array: Any
+    make: Callable[[Any], Any]
 
 
 class _Outside(NamedTuple):
@@ -58,6 +59,7 @@ class Outcome:
             for source, how, key, value in writes
         ]
         self._result = recorder.template(returned, is_stored=False)
+        self.has_writes = bool(writes)
         self.is_plain = not writes and recorder.is_tree
         """Whether nothing is written, and the result is a tree of new tuples, lists and dicts."""
         self.tree = self.finish((), lambda placeholder: placeholder) if self.is_plain else None
@@ -98,9 +100,10 @@ class _Recorder:
         if id(value) in self._templates:
             self.is_tree &= kind is tuple
             return self._templates[id(value)][1]
-        if issubclass(kind, ImageStandIn):
+        if issubclass(kind, Holder):
             self.is_tree = False
-            self._templates[id(value)] = value, _Image(self.template(pixels_of(value), is_stored=False))
+            array, make = value.contents()
+            self._templates[id(value)] = value, _Held(self.template(array, is_stored=False), make)
             return self._templates[id(value)][1]
         if is_computed:
             if is_stored and issubclass(kind, Traced):
@@ -155,14 +158,14 @@ def _build(template: Any, found: Found, fill: Callable[[Any], Any], made: dict[i
     form = type(template)
     if form is _Outside:
         return found[template.position]
-    if form not in (_Hole, _Made, _Image):
+    if form not in (_Hole, _Made, _Held):
         return template
     if id(template) in made:
         return made[id(template)]
     if form is _Hole:
         return made.setdefault(id(template), fill(template.placeholder))
-    if form is _Image:
-        return made.setdefault(id(template), image_like(None, _build(template.pixels, found, fill, made)))
+    if form is _Held:
+        return made.setdefault(id(template), template.make(_build(template.array, found, fill, made)))
     kind = template.kind
     if issubclass(kind, tuple | frozenset | slice | MethodType):
         items = [_build(item, found, fill, made) for item in template.items]
