@@ -22,11 +22,12 @@ from jittir.ir.index import as_index
 from jittir.ir.values import binary, const
 from jittir.libraries.probing import noise, require_agreement
 from jittir.limits import MAX_SORTED_ELEMENTS
-from jittir.trace import Size, Traced, ranks, scans
+from jittir.trace import Size, Traced, ranks
 from jittir.trace.dtypes import is_number
 from jittir.trace.forms import traced_form
 from jittir.trace.program import Point
 from jittir.trace.refusals import refusal
+from jittir.trace.ufuncs import ELEMENTWISE
 
 _PAD_MODES = {
     "reflect": "symmetric",
@@ -35,6 +36,7 @@ _PAD_MODES = {
     "wrap": "wrap",
     "constant": "constant",
 }
+_SAME_MODES = {"grid-mirror": "reflect", "grid-wrap": "wrap", "grid-constant": "constant"}
 _MAX_TAPS = 257
 """The terms of one filter. They are written out, so that they are added in SciPy's order."""
 _EPSILON = np.finfo(float).eps
@@ -141,9 +143,7 @@ def _on_every_axis(x: Any, window: Array, origin: Any, axes: Sequence[int]) -> t
     origins = dict(zip(axes, _for_each(origin, axes), strict=True))
     window = np.expand_dims(window, [axis for axis in range(x.ndim) if axis not in axes])
     if any(n > 1 and extent < n for extent, n in zip(x.shape, window.shape, strict=True)):
-        raise _unmatched(
-            "that is larger than its input"
-        )  # SciPy does not repeat its borders regularly there.
+        raise _unmatched("that is larger than its input")  # SciPy's borders are irregular there.
     return window, [origins.get(axis, 0) for axis in range(x.ndim)]
 
 
@@ -224,7 +224,7 @@ def _uniform1d(x: Any, dtype: Any, size: int, axis: int, mode: str, cval: float,
     # SciPy keeps a running sum, so a NaN or an infinity spoils the rest of its line.
     lines = np.moveaxis(_padded(x.astype(float), shape, origins, mode, cval), axis, 0)
     changes = np.moveaxis(np.concatenate([lines[:size], lines[size:] - lines[:-size]]), 0, axis)
-    totals = np.moveaxis(scans.accumulate(np.add, changes, axis), axis, 0)[size - 1 :]  # type: ignore[call-overload]
+    totals = np.moveaxis(changes.cumsum(axis), axis, 0)[size - 1 :]
     return (np.moveaxis(totals, 0, axis) / size).astype(dtype)
 
 
@@ -255,9 +255,8 @@ def _extreme(ufunc: np.ufunc, x: Any, dtype: Any, size: Any, footprint: Any, **b
     if footprint is None or np.all(footprint):
         size = size if footprint is None else np.shape(footprint)
         return _separable(partial(_extreme1d, ufunc), x, dtype, size, **border)
-    return _picked(
-        lambda rows: reduce(partial(binary, ufunc.__name__[:3]), rows[0]), x, dtype, footprint, **border
-    )  # type: ignore[arg-type]
+    pick = ELEMENTWISE[ufunc.__name__]
+    return _picked(lambda rows: reduce(pick, rows[0]), x, dtype, footprint, **border)
 
 
 def _median(x: Any, dtype: Any, size: Any, footprint: Any, **border: Any) -> Any:
@@ -315,6 +314,8 @@ def _plain(setting: Any) -> Any:
         return [_plain(item) for item in setting]
     if isinstance(setting, Traced):
         return float(setting) if setting.__class__ is float else setting.real_value()
+    if isinstance(setting, str):
+        return _SAME_MODES.get(setting, setting)
     return int(setting) if type(setting) is Size else setting
 
 
@@ -328,10 +329,16 @@ def _filtered(name: str, *args: Any, **keywords: Any) -> Any:
     dtype = x.dtype if output is None else output.dtype if is_array else np.dtype(output)
     settings = {key: _plain(setting) for key, setting in settings.items()}
     are_numbers = all(is_number(each) and each.isnative for each in (x.dtype, dtype))
-    if not are_numbers or np.iscomplexobj(settings.get("weights")) or np.size(settings.get("axes")) == 0:
+    if (
+        not are_numbers
+        or np.iscomplexobj(settings.get("weights", 0))
+        or np.size(settings.get("axes", 0)) == 0
+    ):
         raise _unmatched("with these arguments")
     if not x.ndim or any(extent == 0 for extent in x.shape):
         raise _unmatched("of an empty array")
+    if name == "median_filter":
+        _require_exact(x, dtype)  # First, since SciPy overruns a 1-D output of a narrower dtype.
     _real(name)(np.zeros((1,) * x.ndim, x.dtype), output=dtype, **settings)  # SciPy checks the arguments.
     result = _applied(name, settings, dtype, x)
     if dtype.kind != "f":

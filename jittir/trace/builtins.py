@@ -63,6 +63,14 @@ def square_root(number: Any) -> Any:
     return PythonFloat(number.program, unary("sqrt", number.element))
 
 
+@traced_form(math.log2)
+def logarithm(number: Any) -> Any:
+    """Of a size, as in rounding one up to a power of two."""
+    if type(number) is not Size or number < 1:
+        return NotImplemented
+    return PythonFloat(number.program, unary("log2", as_double(number)))
+
+
 def rounded(number: Traced, op: UnaryOp, digits: int | None = None) -> Any:
     """`round`, `math.floor` or `math.ceil` of a numpy number."""
     if digits is None and number.is_scalar and number.dtype.kind in "iuf":

@@ -27,6 +27,11 @@ from jittir.trace.scalars import is_python_number
 from jittir.trace.size import as_extents, as_size
 
 
+def size(a: Traced, axis: Any = None) -> Any:
+    np.size(np.empty((0,) * a.ndim), axis)  # numpy checks the axes. Older versions take only one.
+    return a.size if axis is None else math.prod([a.shape[k] for k in np.ravel(axis).tolist()])
+
+
 def rollaxis(a: Traced, axis: int, start: int = 0) -> Traced:
     axis = normalize_axis_index(axis, a.ndim)
     start = start if start == a.ndim else normalize_axis_index(start, a.ndim)

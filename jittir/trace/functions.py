@@ -46,7 +46,7 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
     {
         np.shape: lambda a: a.shape,
         np.ndim: lambda a: a.ndim,
-        np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+        np.size: composites.size,
         np.result_type: composites.result_type,
         np.can_cast: lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting),
         np.iscomplexobj: lambda x: x.dtype.kind == "c",
@@ -77,7 +77,7 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
         np.nan_to_num: composites.nan_to_num,
         np.ptp: statistics.ptp,
         np.count_nonzero: statistics.count_nonzero,
-        np.fix: lambda x, out=None: np.trunc(x, out=out),
+        vars(np).get("fix"): lambda x, out=None: np.trunc(x, out=out),
         np.copy: ordering.copy,
         np.transpose: shaping.transpose,
         np.matrix_transpose: lambda x: x.mT,
@@ -104,7 +104,7 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
         np.vsplit: partial(shaping.split_along, 0, 2),
         np.hsplit: partial(shaping.split_along, 1, 1),
         np.dsplit: partial(shaping.split_along, 2, 3),
-        getattr(np, "unstack", None): shaping.unstack,
+        np.unstack: shaping.unstack,
         np.take: indexing.take,
         np.take_along_axis: selections.take_along_axis,
         np.delete: selections.delete,
@@ -210,6 +210,7 @@ _TAKE_MORE_THAN_AN_ARRAY = frozenset(
 """Their first argument is a sequence of arrays, a text, or a Python scalar that adapts to the others."""
 
 _JOIN = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack)
+_TAKE_A_RANGE = (np.array, np.asarray, np.ix_, np.meshgrid, np.take)
 
 _MAY_GET_A_PLAIN_ARRAY = frozenset(
     {np.tile, np.split, np.array_split, np.sum, np.mean, np.min, np.max, np.round}
@@ -273,6 +274,8 @@ def _form(function: Any, traced: Callable[[Any, Sequence[Any], Mapping[str, Any]
     def form(*args: Any, **keywords: Any) -> Any:
         given = args
         args = tuple([x.__jittir_array__() if hasattr(type(x), "__jittir_array__") else x for x in args])
+        if function in _TAKE_A_RANGE:
+            args = tuple([ranges.from_range(x) if x.__class__ is range else x for x in args])
         found = stand_in_among([*args, *keywords.values()])
         if found is None:
             return NotImplemented
@@ -307,7 +310,8 @@ def _register_forms() -> None:
         _form(kind, lambda like, args, keywords, k=kind: ordering.as_number_type(k, like, *args, **keywords))  # type: ignore[misc]
     for function, traced in _FROM_NUMBERS.items():
         _form(function, lambda _, args, keywords, f=traced: _call(f"np.{f.__name__}", f, args, keywords))  # type: ignore[misc]
-    for other in {*FUNCTIONS, *[getattr(np, name) for name in ELEMENTWISE]} - {None, np.copyto}:
+    others: set[Any] = {*FUNCTIONS, *[getattr(np, name) for name in ELEMENTWISE]}
+    for other in others - {None, np.copyto}:
         _form(other, partial(_with_traced_operand, other))
 
 

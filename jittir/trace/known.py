@@ -7,6 +7,7 @@ known only once the kernel runs.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,13 +30,15 @@ from jittir.trace.unrolling import elements
 _COMPARISONS = {"eq": eq, "ne": ne, "lt": lt, "le": le, "gt": gt, "ge": ge}
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 _MAX_DENOMINATOR = 256
+_MAX_EXACT_LOGARITHM = 1 << 40
+"""Below this, the `log2` of an integer does not round to a whole number."""
 _MAX_NUMERATOR = 1 << 52
 """Up to this, a numerator is a float64, and a quotient that is not whole cannot round to a whole number."""
 
 
 def integer(value: ArrayValue) -> Size | int | None:
     """`int(value)`, for an array of one element."""
-    if (element := _only_element(value)) is None:
+    if (element := _only_element(value, is_truncated=True)) is None:
         return None
     return as_size(value.program, _Exact(value.program.guards).truncated(element))
 
@@ -62,7 +65,7 @@ def real(value: ArrayValue) -> np.ndarray[Any, Any] | None:
     return np.array(numbers, value.dtype).reshape(guards.show(value.shape))
 
 
-def _only_element(value: ArrayValue) -> Expr | None:
+def _only_element(value: ArrayValue, is_truncated: bool = False) -> Expr | None:
     guards = value.program.guards
     is_single = all(extent == 1 for extent in guards.show(value.shape))
     if not (is_single and value.dtype.kind in "biuf" and value.dtype.isnative):
@@ -70,7 +73,9 @@ def _only_element(value: ArrayValue) -> Expr | None:
     # A formula needs no guard on the lengths of the arrays behind it, and may be taken at a loop's index.
     formula = None if value.ndim else closed_form(value.program, value.at(()))
     found = [formula] if formula else elements(value)
-    return _foldable(found[0], guards) if found and guards.knows(found[0]) else None
+    if not (found and guards.knows(number := found[0])):
+        return None
+    return _foldable(unary("trunc", number) if is_truncated and _is_float(number) else number, guards)
 
 
 def _foldable(element: Expr, guards: Guards) -> Expr:
@@ -83,7 +88,23 @@ def _foldable(element: Expr, guards: Guards) -> Expr:
             return _pinned(node, guards)
         return fold(node)
 
-    return rewrite(element, rule)
+    return rewrite(rewrite(element, partial(_whole_logarithm, guards)), rule)
+
+
+def _whole_logarithm(guards: Guards, node: Node) -> Expr | None:
+    """A rounded `log2` of a size is constant between two powers of two, so it needs no pin."""
+    match node:
+        case Unary("floor" | "ceil" | "trunc", Unary("log2", number)) | Cast(_, Unary("log2", number)):
+            is_rounded = isinstance(node, Unary) or node.dtype.is_integer
+        case _:
+            return None
+    size = _Exact(guards).whole(_foldable(number, guards)) if is_rounded and number.dtype == FLOAT64 else None
+    if size is None or not 2 <= guards.example(size) < _MAX_EXACT_LOGARITHM:
+        return None
+    is_up = int(isinstance(node, Unary) and node.op == "ceil")
+    exponent = (guards.example(size) - is_up).bit_length() - 1
+    guards.holds(all_of([ge(size - is_up, 1 << exponent), lt(size - is_up, 2 << exponent)]))
+    return const(node.dtype, exponent + is_up)
 
 
 def _pinned(element: Expr, guards: Guards) -> Const:
@@ -118,6 +139,10 @@ class _Exact:
     def __init__(self, guards: Guards) -> None:
         self._guards = guards
         self._fractions: dict[Expr, _Fraction | None] = {}
+
+    def whole(self, number: Expr) -> Index | None:
+        fraction = self._fraction(number)
+        return fraction.numerator if fraction and fraction.denominator == 1 else None
 
     def truncated(self, number: Expr) -> Index:
         if (whole := self._fraction(unary("trunc", number) if _is_float(number) else number)) is not None:

@@ -14,10 +14,12 @@ from typing import Any
 import numpy as np
 
 from jittir.ir.index import as_index
+from jittir.ir.stmt import Assert
 from jittir.trace import movement
 from jittir.trace.array import Traced
 from jittir.trace.operands import as_type, as_value
 from jittir.trace.program import ArrayValue, Shape
+from jittir.trace.refusals import refusal
 from jittir.trace.scalars import NumpyInteger, PythonFloat
 from jittir.trace.size import Size, as_extents
 from jittir.trace.strides import LazyStrides, axis_order, dense_strides, long_axes
@@ -122,7 +124,9 @@ def astype(
     device: Any = None,
 ) -> Traced:
     dtype, order = np.dtype(dtype), as_order(order, "K")
-    if not np.can_cast(x.dtype, dtype, casting):
+    if casting == "same_value":
+        _require_same_values(x, dtype)
+    elif not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(
             f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule {casting!r}"
         )
@@ -136,6 +140,26 @@ def astype(
         return any(map(x.strided().is_contiguous, "CF" if order == "A" else order))
 
     return x.view_by(Transpose(tuple(range(x.ndim))), is_in_order, fresh.lazy_strides)
+
+
+def _require_same_values(x: Any, dtype: np.dtype[Any]) -> None:
+    np.zeros(1, x.dtype).astype(dtype, casting="same_value")  # Older versions of numpy raise here.
+    if "b" in (x.dtype.kind, dtype.kind) or x.dtype == dtype:
+        return
+    if x.dtype == np.float16 and dtype.kind != "f":  # numpy rejects -0.0 here, and nowhere else.
+        raise refusal(
+            'casting="same_value" cannot be traced from float16 to an integer', "cast to float32 first"
+        )
+    y = x.astype(dtype)
+    if (x.dtype.kind == "f") == (dtype.kind == "f"):
+        is_same = (y == x) | (x != x)
+    else:
+        # A cast to an integer saturates, so a value just beyond the range would survive the way back.
+        real, limits = (x, np.iinfo(dtype)) if x.dtype.kind == "f" else (y, np.iinfo(x.dtype))
+        real = real.astype(float)
+        is_same = (y.astype(x.dtype) == x) & (real >= limits.min) & (real < float(limits.max + 1))
+    value, message = is_same.value, (f"could not cast 'same_value' {x.dtype} to {dtype}",)
+    x.program.require("same_value", value.shape, lambda point: Assert(value.at(point), message, "ValueError"))
 
 
 def array(
@@ -166,8 +190,16 @@ def array(
 
 
 def asarray(
-    like: Traced, /, a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None
+    like: Traced,
+    /,
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    copy: bool | None = None,
+    device: Any = None,
 ) -> Any:
+    np.asarray(0, device=device)  # numpy checks the device.
     return array(like, a, dtype, copy=copy, order=order)
 
 

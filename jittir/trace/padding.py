@@ -19,15 +19,13 @@ from jittir.trace.operands import as_assigned
 from jittir.trace.refusals import refusal
 from jittir.trace.size import Size, as_extent, as_size
 
-_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+_STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 
 
 def pad(array: Traced, pad_width: Any, mode: Any = "constant", **keywords: Any) -> Traced:
     if callable(mode):
         raise refusal("np.pad with a function cannot be traced", "pad outside the jitted function")
-    np.pad(
-        np.zeros(0), 0, mode, **dict.fromkeys(keywords, 1)
-    )  # numpy checks the mode and the keywords' names.
+    np.pad(np.zeros(0), 0, mode, **dict.fromkeys(keywords, 1))  # numpy checks the mode and the keywords.
     widths = pad_widths(array, pad_width)
     if mode in ("constant", "empty"):
         values = keywords.get("constant_values", np.zeros((), array.dtype) if mode == "empty" else 0)
@@ -42,14 +40,16 @@ def pad(array: Traced, pad_width: Any, mode: Any = "constant", **keywords: Any) 
         if pair != (ZERO, ZERO):
             lines = shaping.moveaxis(array, axis, 0)
             before, after = (as_size(array.program, width) for width in pair)
+            if mode in borders.INDEX_MODES and lines.shape[0] > 1:
+                array = shaping.moveaxis(_reflected_oddly(lines, before, after, mode == "reflect"), 0, axis)
+                continue
             parts = (
                 _margin(lines, before, mode, setting[0])[::-1],
                 lines,
                 _margin(lines[::-1], after, mode, setting[1]),
             )
-            array = concatenate(
-                [shaping.moveaxis(part, 0, axis) for part in parts], axis, dtype=array.dtype, casting="unsafe"
-            )
+            moved = [shaping.moveaxis(part, 0, axis) for part in parts]
+            array = concatenate(moved, axis, dtype=array.dtype, casting="unsafe")
     return array.copy()  # type: ignore[no-any-return]
 
 
@@ -62,13 +62,24 @@ def _margin(lines: Any, width: Any, mode: str, setting: Any) -> Any:
             raise refusal("np.pad is traced for a positive stat_length", "pad outside the jitted function")
         level = _STATISTICS[mode](lines[:setting], 0, keepdims=True)
         level = np.rint(level) if lines.dtype.kind in "iu" and level.dtype.kind == "f" else level
-    elif lines.shape[0] == 1:
-        level = lines
-    elif width > lines.shape[0] - (skipped := int(mode == "reflect")):
-        raise refusal("an odd reflection is traced within one length of the array", "pad in several steps")
     else:
-        return 2 * lines[:1] - lines[skipped : skipped + width]
+        level = lines
     return shaping.broadcast_to(level, (width, *lines.shape[1:]))
+
+
+def _reflected_oddly(lines: Any, before: Any, after: Any, skips_edge: bool) -> Any:
+    """Along the first axis. As in numpy, a wide margin grows in steps, each a reflection of whole periods."""
+    skipped = int(skips_edge)
+    period = room = lines.shape[0] - skipped
+    while True:
+        left, right = (room if width > room else width for width in (before, after))
+        start, end = (
+            2 * side[:1] - side[skipped : skipped + n] for side, n in ((lines, left), (lines[::-1], right))
+        )
+        lines = concatenate([start[::-1], lines, end], dtype=lines.dtype, casting="unsafe")
+        if (before := before - left) + (after := after - right) == 0:
+            return lines
+        room = (lines.shape[0] - skipped) // period * period
 
 
 def _settings(given: Any, mode: str, ndim: int) -> list[Sequence[Any]]:

@@ -46,8 +46,8 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     if natural == _INT64 and dtype.kind in "iuf" and dtype != np.float16:
         start, stop, step = map(as_integer, numbers)
         distance, stride = (stop - start, step) if step > 0 else (start - stop, -step)
-        count = ceil_div(as_extent(distance), as_extent(stride))
-        count = as_size(program, count) if program.guards.holds(ge(count, 0)) else 0
+        length = ceil_div(as_extent(distance), as_extent(stride))
+        count = as_size(program, length) if program.guards.holds(ge(length, 0)) else 0
         # numpy converts the first two elements, and works out the others in `dtype`.
         ends = start, start + step, start + step * count
         if all(abs(end) < 2**24 if dtype.kind == "f" else fits(end, dtype) for end in ends):
@@ -58,6 +58,15 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         steps = positions(program, count if count > 0 else 0, dtype)
         return np.where(steps == 1, second, first + steps * (second - first))
     raise refusal(f"this np.arange of {dtype} cannot be traced", "convert its result with astype")
+
+
+def from_range(numbers: Any) -> Any:
+    """A symbolic `range` as an array. numpy gives an empty one another dtype, so that stays as it is."""
+    return (
+        arange(numbers.start, numbers.stop, numbers.step)
+        if type(numbers) is not range and numbers
+        else numbers
+    )
 
 
 def linspace(
@@ -134,16 +143,13 @@ def _any_arange(*numbers: Any) -> Any:
 
 def joined_item(joiner: Any, key: Any) -> Any:
     """`np.r_[key]` or `np.c_[key]`."""
-    parts = key if isinstance(key, tuple) else (key,)
+    items = key if isinstance(key, tuple) else (key,)
     if joiner not in (np.r_, np.c_) or any(
-        isinstance(part, str) or (isinstance(part, slice) and isinstance(part.step, complex))
-        for part in parts
+        isinstance(item, str) or (isinstance(item, slice) and isinstance(item.step, complex))
+        for item in items
     ):
-        raise refusal("np.r_ with a directive or a complex step cannot be traced", "use np.concatenate")
-    parts = [
-        _any_arange(part.start or 0, part.stop, part.step) if isinstance(part, slice) else part
-        for part in parts
-    ]
+        return NotImplemented  # numpy's own code for these can be traced, though it pins more.
+    parts = [_any_arange(x.start or 0, x.stop, x.step) if isinstance(x, slice) else x for x in items]
     dtype = common_type(program := program_of(parts), parts)
     arrays = [shaping.at_least(Traced(as_type(program, part, dtype)), 1) for part in parts]
     if joiner is np.c_:

@@ -16,25 +16,17 @@ _LIBRARIES = ("jittir", "numpy", "einops")
 _refusals: ContextVar[list[TraceError] | None] = ContextVar("refusals", default=None)
 _locate: ContextVar[Callable[[], tuple[str, int] | None] | None] = ContextVar("locate", default=None)
 
-_WINDOWS = "use np.lib.stride_tricks.sliding_window_view"
-_FILTER = f"{_WINDOWS} on the padded array, then `windows @ weights`"
 _BITS = "use shifts and masks, such as x[..., None] >> np.arange(8) & 1"
 
 _INSTEAD = MappingProxyType(
     {
-        **dict.fromkeys(("convolve", "correlate"), _FILTER),
         **dict.fromkeys(("putmask", "place", "put", "fill_diagonal"), "use np.where, or assign to slices"),
         **dict.fromkeys(("nonzero", "argwhere", "flatnonzero", "extract"), "use np.where(mask, x, fill)"),
         **dict.fromkeys(("packbits", "unpackbits"), _BITS),
-        **dict.fromkeys(("digitize", "searchsorted"), "use (x[..., None] >= edges).sum(-1)"),
         **dict.fromkeys(("apply_along_axis", "apply_over_axes"), "work on the whole array, with axis="),
         "flat": "use x.ravel()",
         "byteswap": "use x.astype(x.dtype.newbyteorder())",
-        "insert": "use np.concatenate",
-        "resize": "use np.pad with mode 'wrap', or np.tile",
         "choose": "use np.select",
-        "isin": "use (x[..., None] == values).any(-1)",
-        "diag": "use np.diagonal, or np.eye(n) * v",
     }
 )
 """What to write in place of a numpy function or attribute that is not traced."""

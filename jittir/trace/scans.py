@@ -68,7 +68,7 @@ def cumulative(ufunc: np.ufunc, a: Traced, axis: Any = None, dtype: Any = None, 
 
 
 def nan_cumulative(ufunc: np.ufunc, a: Any, *args: Any, **keywords: Any) -> Traced:
-    return cumulative(ufunc, np.where(np.isnan(a), a.dtype.type(ufunc.identity), a), *args, **keywords)  # type: ignore[arg-type]
+    return cumulative(ufunc, np.where(np.isnan(a), a.dtype.type(ufunc.identity), a), *args, **keywords)
 
 
 def standard_cumulative(

@@ -135,7 +135,7 @@ def diag(v: Any, k: int = 0) -> Any:
     if v.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
     line = np.pad(v, (max(k, 0), max(-k, 0)))
-    square = np.broadcast_to(line, line.shape * 2)
+    square: Any = np.broadcast_to(line, line.shape * 2)
     return np.where(_positions(square, 1) - _positions(square, 0) == k, square, np.zeros((), v.dtype))
 
 

@@ -28,7 +28,8 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     are_finite = [not isinstance(x, Traced) and np.isfinite(x).all() for x in (a, v)]
     a, v = all_traced([a, v])
     # numpy checks the ranks, the mode and that neither is empty.
-    np.correlate(*[np.ones([int(extent > 0) for extent in x.shape]) for x in (a, v)], mode)
+    first, second = (np.ones([int(extent > 0) for extent in x.shape]) for x in (a, v))
+    np.correlate(first, second, mode)
     if a.shape[0] < v.shape[0]:
         return _slid(v, a, mode, are_finite[0])[::-1].copy()
     return _slid(a, v, mode, are_finite[1])

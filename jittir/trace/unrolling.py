@@ -23,7 +23,7 @@ from jittir.ir.folding import fold
 from jittir.ir.index import Index, IndexVar, as_index
 from jittir.ir.logic import TRUE
 from jittir.ir.node import Name, Node
-from jittir.ir.stmt import Block, For, Seq, Stmt, Store
+from jittir.ir.stmt import Allocate, Block, For, Seq, Stmt, Store
 from jittir.ir.traverse import rewrite, substitute
 from jittir.ir.values import const
 from jittir.trace.dtypes import scalar_constant
@@ -112,6 +112,9 @@ class _Run:
                 if stmt.init and all(loops[axis.var] == axis.start for axis in reduced):
                     self._execute(stmt.init, loops)
                 self._execute(stmt.body, loops)
+            case Allocate(buffer, body, "unset"):
+                self.memory[buffer.storage] = {}
+                self._execute(body, loops)
             case Store(buffer, indices, value):
                 point = tuple([self.number(index, loops) for index in indices])
                 self.memory[buffer.storage][point] = self.evaluate(value, loops)
@@ -131,5 +134,5 @@ class _Run:
         is_inside = all(0 <= index < extent for index, extent in zip(point, shape, strict=True))
         if is_inside and (contents := self._program.contents(buffer)):
             array = np.frombuffer(contents, numpy_dtype(buffer.dtype)).reshape(shape)
-            return scalar_constant(array[(*point, ...)])
+            return scalar_constant(np.asarray(array[point]))
         return const(node.dtype, 0)

@@ -52,6 +52,7 @@ np.digitize(m, [-2, 0, 5])
 
 PADS = """
 [np.pad(x, ((1, 3), (2, 0)), mode, reflect_type='odd') for x in (m, u) for mode in ('reflect', 'symmetric')]
+[np.pad(x, ((9, 2), (0, 13)), k, reflect_type='odd') for x in (m / 7, u) for k in ('reflect', 'symmetric')]
 np.pad(m[:1], 2, 'reflect', reflect_type='odd')  |  np.pad(e, 1, 'mean')
 np.pad(e, ((0, 0), (1, 1)), 'maximum')
 [np.pad(u, (1, 2), mode) for mode in ('maximum', 'minimum', 'mean', 'median')]
