@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
 
-.PHONY: run test fuzz lint wheel oracles everything bench bench-quick bench-report
+.PHONY: run test fuzz platforms lint wheel oracles everything bench bench-quick bench-report
 
 run: $(VENV)/has-jittir
 	$(BIN)/python examples/pad_tile_crop.py
@@ -19,6 +19,12 @@ GENERATED_TESTS := tests/fuzz tests/arith tests/trace tests/tvm_oracle tests/mli
 	tests/script/test_script_mutations.py tests/layout/test_layout_cancelling.py tests/threads/test_threaded_kernels.py
 fuzz: $(VENV)/has-test $(VENV)/has-oracles
 	JITTIR_FUZZ_ROUNDS=$(ROUNDS) JITTIR_FUZZ_SEED=$(SEED) $(BIN)/python -m pytest -n auto -q $(GENERATED_TESTS) $(ARGS)
+
+# Runs SLICE of the tests on other hosts, and sets them up first. See .ci/python-on for what that needs.
+PLATFORMS ?= 3.14 3.15 3.14t windows aarch64
+SLICE ?= tests/test_tour.py tests/runtime tests/threads tests/codegen tests/dispatch tests/fuzz/test_random_stages.py
+platforms:
+	set -e; for host in $(PLATFORMS); do .ci/python-on $$host -m pytest -q -p no:cacheprovider $(SLICE) $(ARGS); done
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check . .ci
