@@ -156,7 +156,7 @@ class Recording:
             raise reason or not_traced(name_of(callee))
         stand_ins = list(parts_of([list(args), dict(kwargs)], is_stand_in))
         may_fold = is_pure or (self._task.is_whole and not varies)
-        if may_fold and all(map(self._is_setting, stand_ins)):
+        if may_fold and all(map(self.is_setting, stand_ins)):
             self.makes_assumptions |= not is_pure
             args, kwargs = map_leaves((list(args), dict(kwargs)), self._constant)
             with suspended():
@@ -166,7 +166,7 @@ class Recording:
                 [
                     each
                     for each in stand_ins
-                    if isinstance(each, Traced) and each.ndim and self._is_setting(each)
+                    if isinstance(each, Traced) and each.ndim and self.is_setting(each)
                 ]
             )
         if self._task.is_whole:
@@ -183,7 +183,7 @@ class Recording:
         return result.replaced(stand_ins)[0][0]
 
     def value_of(self, stand_in: Any) -> Any:
-        if self._is_setting(stand_in):
+        if self.is_setting(stand_in):
             return self._constant(stand_in)
         count = self._program.guards.example(product(as_value(self._program, stand_in).shape))
         if self._task.is_whole or count * stand_in.itemsize > PINNABLE_BYTES:
@@ -205,7 +205,7 @@ class Recording:
     def _inputs(self, stand_in: Any) -> frozenset[Name]:
         return stand_in.index.free if type(stand_in) is Size else self._program.inputs_of(stand_in.value)
 
-    def _is_setting(self, stand_in: Any) -> bool:
+    def is_setting(self, stand_in: Any) -> bool:
         """Whether it is computed only from sizes, numbers and small captured arrays that rarely change."""
         leaves = self.leaves
         for name in self._inputs(stand_in) & leaves.places.keys():

@@ -25,6 +25,7 @@ from jittir.limits import MAX_SORTED_ELEMENTS
 from jittir.trace import Size, Traced, ranks
 from jittir.trace.dtypes import is_number
 from jittir.trace.forms import traced_form
+from jittir.trace.host import setting_of
 from jittir.trace.program import Point
 from jittir.trace.refusals import refusal
 from jittir.trace.ufuncs import ELEMENTWISE
@@ -259,13 +260,30 @@ def _extreme(ufunc: np.ufunc, x: Any, dtype: Any, size: Any, footprint: Any, **b
     return _picked(lambda rows: reduce(pick, rows[0]), x, dtype, footprint, **border)
 
 
-def _median(x: Any, dtype: Any, size: Any, footprint: Any, **border: Any) -> Any:
+def _grey(
+    ufunc: np.ufunc, x: Any, dtype: Any, size: Any, footprint: Any, structure: Any, **border: Any
+) -> Any:
+    """A flat erosion is a minimum, and a flat dilation a maximum under the mirrored footprint."""
+    if structure is not None:
+        raise _unmatched("with a structure")
+    if ufunc is np.maximum:
+        extents = _for_each(size, border["axes"]) if footprint is None else np.shape(footprint)
+        origins = zip(extents, _for_each(border["origin"], border["axes"]), strict=True)
+        border["origin"] = [n % 2 - 1 - k for n, k in origins]
+        footprint = None if footprint is None else np.flip(footprint)
+    return _extreme(ufunc, x, dtype, size, footprint, **border)
+
+
+def _ranked(
+    x: Any, dtype: Any, size: Any, footprint: Any, rank: Any = None, percentile: Any = 50, **border: Any
+) -> Any:
     footprint = np.ones(_for_each(size, border["axes"])) if footprint is None else footprint
-    if (count := np.count_nonzero(footprint)) > MAX_SORTED_ELEMENTS or (
-        x.ndim == 1 and not np.all(footprint)
-    ):
+    count = int(np.count_nonzero(footprint))
+    if count > MAX_SORTED_ELEMENTS or (x.ndim == 1 and not np.all(footprint)):
         raise _unmatched("with this footprint")
-    return _picked(lambda rows: ranks.ranked(rows, int(count) // 2), x, dtype, footprint, **border)
+    if rank is None:
+        rank = min(int(count * (percentile + 100.0 * (percentile < 0)) / 100), count - 1)
+    return _picked(lambda rows: ranks.ranked(rows, rank % count), x, dtype, footprint, **border)
 
 
 def _picked(
@@ -299,7 +317,11 @@ _FILTERS: dict[str, Callable[..., Any]] = {
     "maximum_filter1d": partial(_extreme1d, np.maximum),
     "minimum_filter": partial(_extreme, np.minimum),
     "maximum_filter": partial(_extreme, np.maximum),
-    "median_filter": _median,
+    "grey_erosion": partial(_grey, np.minimum),
+    "grey_dilation": partial(_grey, np.maximum),
+    "median_filter": _ranked,
+    "rank_filter": _ranked,
+    "percentile_filter": _ranked,
 }
 """Each takes the input, the output's dtype, and SciPy's other arguments by name."""
 
@@ -312,11 +334,9 @@ def _plain(setting: Any) -> Any:
     """With real values for its stand-ins, which the trace is then valid for."""
     if isinstance(setting, list | tuple):
         return [_plain(item) for item in setting]
-    if isinstance(setting, Traced):
-        return float(setting) if setting.__class__ is float else setting.real_value()
     if isinstance(setting, str):
         return _SAME_MODES.get(setting, setting)
-    return int(setting) if type(setting) is Size else setting
+    return setting_of(setting) if isinstance(setting, Traced | Size) else setting
 
 
 def _filtered(name: str, *args: Any, **keywords: Any) -> Any:
@@ -337,7 +357,7 @@ def _filtered(name: str, *args: Any, **keywords: Any) -> Any:
         raise _unmatched("with these arguments")
     if not x.ndim or any(extent == 0 for extent in x.shape):
         raise _unmatched("of an empty array")
-    if name == "median_filter":
+    if _FILTERS[name] is _ranked:
         _require_exact(x, dtype)  # First, since SciPy overruns a 1-D output of a narrower dtype.
     _real(name)(np.zeros((1,) * x.ndim, x.dtype), output=dtype, **settings)  # SciPy checks the arguments.
     result = _applied(name, settings, dtype, x)
@@ -366,6 +386,7 @@ def _probe(name: str) -> None:
     """Integer outputs show the order of the float64 operations, most of all where the image is flat."""
     real, weights = _real(name), np.array([[0.1, -0.2, 0.3], [0.4, 0.1, 0.3]])
     examples = {"weights": weights.ravel() if name.endswith("1d") else weights, "sigma": 0.7, "size": 3}
+    examples |= {"rank": 2, "percentile": 30}
     given = {key: value for key, value in examples.items() if key in inspect.signature(real).parameters}
     form = partial(_applied, name, _arguments(name, [None], given)[2], np.dtype(np.uint8))
     image = noise(12, 12).repeat([1, 7] * 6, 0).repeat([1, 7] * 6, 1)

@@ -394,9 +394,8 @@ class Traced(NDArrayOperatorsMixin):
             real.flags.writeable = bool(copy)  # A write to it would not reach this array.
             return real
         return self._refuse_value(
-            "numpy asks for the contents of a traced array, as np.asarray, np.array, np.ascontiguousarray, "
-            "np.float32(x), and indexing or assigning into a plain array all do",
-            "use x itself, x.copy(), x.astype(...), np.array(table, like=x) or np.zeros(shape, like=x)",
+            "code that is not traced asks for the contents of a traced array",
+            "call that code outside the jitted function",
         )
 
     def _refuse_value(

@@ -57,10 +57,15 @@ def to_float(number: Any = None) -> Any:
 
 @traced_form(math.sqrt)
 def square_root(number: Any) -> Any:
-    if (number := to_float(number)) is NotImplemented:
-        return NotImplemented
-    number.require(number.element, "lt", "ValueError", "math domain error")
-    return PythonFloat(number.program, unary("sqrt", number.element))
+    return NotImplemented if (number := to_float(number)) is NotImplemented else number.square_root()
+
+
+@traced_form(math.hypot)
+def diagonal(*sides: Any) -> Any:
+    """Of sizes, whose squares add up exactly."""
+    kinds = set(map(type, sides))
+    are_sizes = Size in kinds and kinds <= {int, Size} and all(abs(side) < 1 << 24 for side in sides)
+    return square_root(sum(side * side for side in sides)) if are_sizes else NotImplemented
 
 
 @traced_form(math.log2)

@@ -126,8 +126,8 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     if not isinstance(dst, Traced):
         raise refusal(
-            "a traced value cannot be written into a plain array, as np.copyto and np.full do",
-            "start from np.zeros_like(x, shape=...), or use np.full(shape, value, like=x)",
+            "a traced value cannot be copied into a plain array",
+            "assign to array[...]",
         )
     program = dst.program
     if isinstance(kind := type_of(program, src), type):

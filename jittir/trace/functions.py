@@ -244,6 +244,8 @@ def apply_ufunc(
         result = _call(f"{name}.outer", products.outer_by, (ufunc, *inputs), keywords)
     elif method == "accumulate":
         result = _call(f"{name}.accumulate", scans.accumulate, (ufunc, *inputs), keywords)
+    elif method == "reduceat":
+        result = _call(f"{name}.reduceat", scans.reduceat, (ufunc, *inputs), keywords)
     elif method == "reduce":
         result = _call(f"{name}.reduce", statistics.reduce_by, (ufunc, *inputs), {"axis": 0, **keywords})
     elif method == "at":

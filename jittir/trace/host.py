@@ -27,6 +27,8 @@ class Host(Protocol):
 
     def value_of(self, stand_in: Any) -> Any: ...
 
+    def is_setting(self, stand_in: Any) -> bool: ...
+
 
 current_host: ContextVar[Host | None] = ContextVar("host", default=None)
 
@@ -54,6 +56,13 @@ def value_of(stand_in: Any) -> Any:
     if (host := current_host.get()) is None:
         raise refusal("Python needs the value of a traced array", "use np.where in place of a branch")
     return host.value_of(stand_in)
+
+
+def setting_of(stand_in: Any) -> Any:
+    """`value_of`, for a value that a form compiles in. One that keeps changing is not worth that."""
+    if (host := current_host.get()) is not None and not host.is_setting(stand_in):
+        raise refusal("an option of this call is computed, or keeps changing", "pass a constant")
+    return value_of(stand_in)
 
 
 def name_of(callee: Any) -> str:

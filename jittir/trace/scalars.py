@@ -19,6 +19,7 @@ from jittir.ir.values import binary, cast, compare, const, unary
 from jittir.trace import known
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, ir_type, is_number
+from jittir.trace.host import host_step
 from jittir.trace.program import Program
 from jittir.trace.size import Size
 from jittir.trace.ufuncs import ELEMENTWISE
@@ -62,6 +63,11 @@ def _rounding(op: UnaryOp) -> Callable[[PythonFloat], Any]:
     return method
 
 
+def _in_python(function: Callable[..., Any], *numbers: Any) -> Any:
+    """Leaves it to Python: once while tracing, or in each call if the numbers keep changing."""
+    return host_step(function, numbers, {}, is_pure=True)
+
+
 class PythonFloat(Traced):
     """Like a real Python float, it takes the dtype of the array that it is combined with."""
 
@@ -84,6 +90,10 @@ class PythonFloat(Traced):
         elif outcome:
             raise getattr(builtins, error)(message)
 
+    def square_root(self) -> PythonFloat:
+        self.require(self.element, "lt", "ValueError", "math domain error")
+        return PythonFloat(self.program, unary("sqrt", self.element))
+
     def is_integer(self) -> bool:
         return bool(self % 1 == 0)
 
@@ -97,14 +107,14 @@ class PythonFloat(Traced):
         return self
 
     def __round__(self, digits: int | None = None) -> Any:
-        return _rounding("rint")(self) if digits is None else round(float(self), digits)
+        return _rounding("rint")(self) if digits is None else _in_python(round, self, digits)
 
     def __pow__(self, other: Any) -> Any:
         """Between Python numbers this is the C library's `pow`, whose last bit a kernel may not have."""
-        return float(self) ** other if is_python_number(other) else super().__pow__(other)
+        return _in_python(operator.pow, self, other) if is_python_number(other) else super().__pow__(other)
 
     def __rpow__(self, other: Any) -> Any:
-        return other ** float(self) if is_python_number(other) else super().__rpow__(other)
+        return _in_python(operator.pow, other, self) if is_python_number(other) else super().__rpow__(other)
 
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other

@@ -8,13 +8,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from jittir.ir.buffer import new_buffer
-from jittir.ir.index import IndexVar
-from jittir.ir.stmt import Allocate, Stmt, loop_nest, seq
-from jittir.ir.values import const
+from jittir.ir.expr import Expr
+from jittir.ir.index import ZERO, Index, IndexVar
+from jittir.ir.logic import choice, in_range, lt, minimum
+from jittir.ir.stmt import Allocate, Assert, Let, Stmt, loop_nest, seq
+from jittir.ir.values import const, widen
 from jittir.trace import movement
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import ir_type
 from jittir.trace.elementwise import delivered_whole, require_numbers
+from jittir.trace.operands import all_traced
 from jittir.trace.program import ArrayValue, Point, block, store
 from jittir.trace.reductions import neutral
 from jittir.trace.refusals import not_traced
@@ -60,6 +63,50 @@ def accumulate(ufunc: np.ufunc, array: Traced, axis: Any = 0, dtype: Any = None,
     require_numbers("a running total", [dtype])
     axis = normalize_axis_index(axis or 0, array.ndim)
     return delivered_whole(scan(movement.astype(array.value, dtype), ufunc, axis), out)
+
+
+def reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    """A total that starts again at each of `indices`, and is kept where the next one starts."""
+    array, starts = all_traced([array, indices])
+    if ufunc not in REDUCTIONS or starts.ndim != 1 or not np.can_cast(starts.dtype, np.int64):
+        raise not_traced(f"this np.{ufunc.__name__}.reduceat")
+    require_numbers("a running total", [array.dtype])
+    dtype = ufunc.reduceat(np.zeros((1,) * array.ndim, array.dtype), [0], axis, dtype).dtype
+    require_numbers("a running total", [dtype])
+    work = np.dtype(float) if ufunc is np.add and dtype.kind == "f" else dtype
+    value, table, axis = (
+        array.astype(dtype).astype(work).value,
+        starts.astype(np.int64).value,
+        axis % array.ndim,
+    )
+    program, length, [count] = value.program, value.shape[axis], table.shape
+    result = program.temporary("segments", movement.replaced(value.shape, axis, count), work)
+    message = (f"an index is out of bounds in {ufunc.__name__}.reduceat",)
+
+    def check(point: Point) -> Assert:
+        return Assert(in_range(widen(table.at(point)), length), message, "IndexError")
+
+    def segment(outer: Point) -> Stmt:
+        start, stop, rest = IndexVar("start"), IndexVar("stop"), value.shape[axis + 1 :]
+
+        def term(offset: Index, inner: Point) -> Expr:
+            return value.at((*outer[:-1], start.index + offset, *inner))
+
+        def update(point: Point) -> Stmt:
+            at = *outer, *point[1:]
+            return store(
+                result, at, ELEMENTWISE[ufunc.__name__](result.at(at), term(point[0] + 1, point[1:]))
+            )
+
+        first = block("first", rest, lambda inner: store(result, outer + inner, term(ZERO, inner)))
+        body = seq([first, block("others", (stop.index - start.index - 1, *rest), update)])
+        following = widen(table.at([minimum(outer[-1] + 1, count - 1)]))
+        end = choice(lt(outer[-1] + 1, count), following, length)
+        return Let(start, widen(table.at(outer[-1:])), Let(stop, end, body))
+
+    program.require("check_starts", table.shape, check)
+    program.emit(block("segments", result.shape[: axis + 1], segment))
+    return Traced(movement.astype(result, dtype))
 
 
 def cumulative(ufunc: np.ufunc, a: Traced, axis: Any = None, dtype: Any = None, out: Any = None) -> Traced:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,10 @@ from jittir.trace.elementwise import delivered_whole
 from jittir.trace.operands import all_traced, as_traced, as_type, common_type, program_of, stretched
 from jittir.trace.program import ArrayValue, Point
 from jittir.trace.refusals import refusal
+from jittir.trace.size import Size
 
+_FEW_POSITIONS = 4
+"""Up to so many are deleted by joining slices, which keeps the length symbolic."""
 _FEW_TESTS = 32
 """With more values than this, `np.isin` is faster by sorting than by comparing each pair."""
 
@@ -64,12 +68,13 @@ def diagonal(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Trac
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     arr = as_traced(program_of([arr, obj]), arr)
     arr, axis = (arr.ravel(), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
-    if isinstance(obj, int) and not isinstance(obj, bool):
-        leading, extent = (slice(None),) * axis, arr.shape[axis]
-        if not -extent <= obj < extent:
-            raise IndexError(f"index {obj} is out of bounds for axis {axis} with size {extent}")
-        at = obj + extent if obj < 0 else obj
-        parts = [arr[(*leading, part)] for part in (slice(at), slice(at + 1, None))]
+    positions, extent = list(obj) if isinstance(obj, list | tuple) else [obj], arr.shape[axis]
+    if len(positions) <= _FEW_POSITIONS and all(type(k) in (int, Size) for k in positions):
+        for k in positions:
+            if not -extent <= k < extent:
+                raise IndexError(f"index {k} is out of bounds for axis {axis} with size {extent}")
+        cuts = [-1, *sorted(k + extent if k < 0 else k for k in positions), extent]
+        parts = [arr[(*[slice(None)] * axis, slice(low + 1, high))] for low, high in pairwise(cuts)]
         return Traced(movement.concatenate([part.value for part in parts], axis))
     obj = np.asarray(obj) if isinstance(obj, np.ndarray) else obj  # Refused if it is traced.
     return arr.take(np.delete(np.arange(int(arr.shape[axis])), obj), axis)

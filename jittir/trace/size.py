@@ -160,6 +160,10 @@ class Size:
     def __pow__(self, other: Any) -> Any:
         if type(other) is int and 0 <= other <= _MAX_POWER:
             return math.prod([self] * other)
+        if type(other) is float and other == 0.5 and self._are_exact_floats(0) and self >= 0:
+            return self.as_float().square_root()
+        if isinstance(other, float) and not isinstance(other, np.generic):
+            return self.as_float() ** other
         return int(self) ** other if isinstance(other, int | float) else NotImplemented
 
     def __lshift__(self, other: Any) -> Any:

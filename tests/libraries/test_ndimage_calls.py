@@ -32,11 +32,15 @@ def draw(seed):
         options["weights"] = weights + np.flip(weights) * random.integers(-1, 2)
     elif name.startswith("gaussian"):
         options |= {"sigma": random.uniform(0.4, 1.2), "order": int(random.integers(2))}
-    elif name.startswith(("m", "uniform")):
+    elif not name.endswith(("sobel", "prewitt", "laplace")):
         options["size"] = int(window[0]) if name.endswith("1d") else window.tolist()
+    if name.startswith(("rank", "percentile")):
+        options[name.split("_")[0]] = int(random.integers(-window.prod(), window.prod()))
     if ("weights" in options or "size" in options) and window.min() > 1:
         options["origin"] = -int(random.integers(2))
-    if not name.startswith("m") and (x.dtype.kind == "u" or random.random() < 0.2):
+    if not name.startswith(("m", "grey", "rank", "percentile")) and (
+        x.dtype.kind == "u" or random.random() < 0.2
+    ):
         options["output"] = random.choice(["i2", "f4", "f8"]).item()
     return getattr(ndimage, name), x, options
 
@@ -83,6 +87,13 @@ def test_what_is_not_matched_is_a_host_step(call):
     jitted = jittir.jit(lambda x: call(x) + 1)
     assert_matches(jitted(IMAGE), call(IMAGE) + 1)
     assert jitted.compilations
+
+
+def test_an_option_that_keeps_changing_makes_a_host_step():
+    jitted, image = jittir.jit(lambda x, sigma: ndimage.gaussian_filter1d(x, sigma) + 1), IMAGE / 2
+    for k in range(8):
+        assert_matches(jitted(image, 0.3 + k / 50), jitted.__wrapped__(image, 0.3 + k / 50))
+    assert jitted.compilations <= 4
 
 
 def test_a_form_that_fails_its_probe_is_not_used(monkeypatch):

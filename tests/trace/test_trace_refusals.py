@@ -39,7 +39,6 @@ np.subtract.accumulate(x)  |  np.subtract.reduce(x)  |  np.add(x, 1, where=x > 0
 np.reciprocal(i)
 x.flags.writeable  |  x.tobytes()  |  x.view('u1')  |  x * 1j  |  x.astype(complex)
 x.astype(str)  |  x.astype(object)  |  x == None
-np.pad(x, 9, 'reflect', reflect_type='odd')
 np.pad(x, 1, print)
 windows(x + 1, 2, 0, writeable=True)  |  x + np.ma.ones(4)
 np.ma.ones(4) + x  |  x.view('i2,i2')['f0']

@@ -24,6 +24,8 @@ n.cumsum(), n[2:].cumsum(), np.nancumsum(n), np.nancumprod(n)  |  e.cumsum(0), e
 m.cumsum(2)  |  np.maximum.accumulate(n), np.minimum.accumulate(u, 1), np.logical_or.accumulate(m > 3)
 np.add.accumulate(m[0, 0])  |  np.add.accumulate(m, None)  |  y = m.copy(); y.cumsum(1, out=y); y
 np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(v)  |  np.cumulative_sum(m)
+np.add.reduceat(u, [0, 3, 1, 1], 1), np.maximum.reduceat(m, np.arange(0, len(m), 3)), np.add.reduceat(n, [5])
+np.add.reduceat(v, [0, 7])  |  np.add.reduceat(v, [-1])  |  np.multiply.reduceat(m, u[0] % 5, -1, 'f8')
 m.astype('f2').cumsum(1), m.reshape(2, 2, -1).cumsum(1)  |  (u > 9).cumsum(0, bool)
 """
 
@@ -104,8 +106,12 @@ def test_a_median_of_bytes_stays_in_bytes(side):
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_scans_in_native_code(dtype):
-    scanned = jittir.jit(lambda x: (x.cumsum(0).cumsum(1), x.cumsum(2)), dynamic=True, strict=True)
-    for shape in (3, 5, 70), (9, 2, 3):
+    scanned = jittir.jit(
+        lambda x: (x.cumsum(0).cumsum(1), x.cumsum(2), np.maximum.reduceat(x, [0, 2, 1], 1)[:, :2]),
+        dynamic=True,
+        strict=True,
+    )
+    for shape in (3, 5, 70), (9, 3, 3):
         agree(scanned, (RANDOM.random(shape) * 200).astype(dtype), compiled=True)
 
 

@@ -26,6 +26,7 @@ np.pad(x, int(len(x) * 0.3)), x[: round(len(x) * s / 2)], x[: min(x.shape), : mi
 np.pad(x, ((0, int(np.ceil(len(x) / 8) * 8) - len(x)), (max(0, 12 - len(x)), -x.shape[1] % 8)))
 np.pad(x, (0, math.ceil(len(x) / n) * n - len(x))), x[: int(math.sqrt(x.size)) // 2], x[: int(len(x) // 1.5)]
 np.pad(v, (0, 2 ** math.ceil(math.log2(len(v))) - len(v))), v[: 2 ** int(np.log2(len(v)))]
+x[: int(x.size**0.5) // 2], x[: math.ceil(math.hypot(*x.shape)) // 3], np.delete(x, [-1, 0, 0, n], 1)
 e = np.array([20, 25]) - x.shape; np.pad(x, np.stack([e // 2, e - e // 2], 1))
 e = np.maximum(np.subtract(12, x.shape), 0); np.pad(x, [(0, k) for k in e])
 c = np.floor(np.asarray(x.shape) / 2.0).astype(int); x[tuple(slice(k - 2, k + 2) for k in c)]
@@ -79,6 +80,13 @@ def test_a_power_of_two_takes_a_trace_for_each_octave():
     for length in range(15, 34):
         agree(jitted, np.arange(length))
     assert traces(jitted) == 5  # 16 and 32 round up to themselves.
+
+
+def test_python_computes_the_powers_of_a_float_that_keeps_changing():
+    jitted = jittir.jit(lambda x, s: x * s**2 + 2**s + round(s, 1) + len(x) ** -s)
+    for k in range(10):
+        agree(jitted, np.arange(3.0 + k), 0.1 + k / 7, compiled=True)
+    assert jitted.compilations <= 4
 
 
 def test_size_takes_several_axes_if_numpy_does():
