@@ -7,18 +7,20 @@ each element grows with the logarithm of the window.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from math import prod
 from typing import TypeAlias
 
+from jittir.analysis.nests import count_bodies
 from jittir.analysis.reductions import IDEMPOTENT, pairwise
-from jittir.analysis.stages import Stage
+from jittir.analysis.stages import Stage, as_updates
 from jittir.ir.expr import BinaryOp, Expr, Load
 from jittir.ir.index import Index, IndexVar
 from jittir.ir.logic import minimum
 from jittir.ir.node import Name, Trait
+from jittir.ir.stmt import Stmt
 from jittir.ir.traverse import loads_of, replace_nodes, substitute, walk
 from jittir.limits import MAX_SPAN_TERMS, MAX_WINDOW_LOADS
 
@@ -62,6 +64,28 @@ def behind_views(term: Expr, offsets: Sequence[IndexVar], stages: Mapping[Name, 
         return any(index.terms and index.free <= set(offsets) for index in load.indices)
 
     return looked_through(term, stages, has_own_axis)
+
+
+def windows_in(
+    load: Load, positions: Collection[IndexVar], offsets: Collection[IndexVar]
+) -> dict[IndexVar, int]:
+    """The `offsets` that `load` adds to a multiple of one of the `positions`, each with that stride."""
+    sums = [node.terms for node in walk(load) if isinstance(node, Index)]
+    return {
+        o: abs(terms[p]) for terms in sums for o in offsets for p in positions if o in terms and p in terms
+    }
+
+
+def longest_window(stmt: Stmt, stages: Mapping[Name, Stage]) -> int:
+    """If `stmt` reduces windows, with or without weights, their longest side with a stride of 1. Else 0."""
+    if count_bodies(stmt) != 2 or not (updates := as_updates(stmt)):
+        return 0
+    loops, _, store = updates
+    positions = [loop.var for loop in loops if any(loop.var in index.free for index in store.indices)]
+    lengths = {loop.var: loop.stop.value or 0 for loop in loops if loop.var not in positions}
+    loads = loads_of(behind_views(store.value, list(lengths), stages))
+    strides = [item for load in loads for item in windows_in(load, positions, lengths).items()]
+    return max([lengths[offset] for offset, stride in strides if stride == 1], default=0)
 
 
 def slides_of(term: Expr, positions: Sequence[IndexVar], offsets: Sequence[IndexVar]) -> list[Slide] | None:

@@ -38,6 +38,8 @@ class Tuning:
     """A stage this cheap is inlined even under heavy reuse: loading it would take as long."""
     reuse_worth_a_copy: int = 4
     """Reads of each element from which it pays to store a stage that only moves data, in simpler order."""
+    max_unrolled_taps: int = 16
+    """A longer side of a window stays a loop, since its weights would crowd the registers."""
     max_joined_reductions: int = 4
     """Results that one pass over an array accumulates. More would not stay in registers."""
 
@@ -100,8 +102,6 @@ class Tuning:
     # Vectors.
     accumulators: int = 4
     """Vectors that a reduction updates side by side, to hide the four cycles that an addition takes."""
-    weights_in_registers: int = 12
-    """Loop-invariant operands that fit into 16 registers, beside the accumulators."""
     max_tile_vectors: int = 24
     """Vectors that one step of a loop may store. Beyond this, spills cost more than full vectors gain."""
     max_joined_chunks: int = 2

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Mapping
 from math import prod
 
+from jittir.analysis.nests import count_bodies
 from jittir.analysis.reductions import Accumulation, as_accumulation, narrowest, neutral
 from jittir.analysis.sequence import flatten, unflatten
 from jittir.analysis.stages import Stage, as_stage, as_updates, is_marked_in_bounds, marked_in_bounds
@@ -48,7 +49,7 @@ def factor_windows(func: PrimFunc, options: Options) -> PrimFunc:
         ):
             results.append(_factored(each, known, stages, options, notes) or map_in_scope(each, known, visit))
             is_final = all(writers[name] == 1 and name not in read for name in each.writes)
-            if is_final and (stage := as_stage(each)):
+            if is_final and count_bodies(each) == 1 and (stage := as_stage(each)):
                 stages[stage.buffer.storage] = stage
             read |= each.free
         return stmt if results == statements else unflatten(allocations, results)

@@ -15,12 +15,12 @@ import numpy as np
 
 from jittir.analysis import reductions
 from jittir.analysis.reductions import pairwise
-from jittir.analysis.windows import Formula, Window, behind_views, slides_of
+from jittir.analysis.windows import Formula, Window, behind_views, slides_of, windows_in
 from jittir.ir.expr import BinaryOp, Expr
 from jittir.ir.index import Index, IndexVar, as_index, ceil_div, product
 from jittir.ir.logic import ge, le, lt, select
 from jittir.ir.stmt import Stmt, loop_nest, seq
-from jittir.ir.traverse import loads_of, walk
+from jittir.ir.traverse import loads_of
 from jittir.ir.values import binary, cast, unary
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.movement import astype
@@ -129,10 +129,7 @@ class _Terms:
     def are_beside_their_neighbours(self) -> bool:
         """Whether the windows of neighbouring results lie side by side, so that vectors can hold several."""
         for load in loads_of(self._source):
-            sliding = [
-                i for i in walk(load) if isinstance(i, Index) and not self._reduced.keys().isdisjoint(i.terms)
-            ]
-            if any(var in index.terms for index in sliding for var in self._kept):
+            if windows_in(load, self._kept, self._reduced):
                 for index in reversed(load.indices):
                     steps = {var: abs(k) for var, k in index.terms.items() if var in self._kept}
                     if any(self._guards.prefers(ge(self._kept[var], SHORT_AXIS)) for var in steps):

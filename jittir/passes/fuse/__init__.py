@@ -18,18 +18,25 @@ from jittir.analysis.growth import choices_and_divisions, outgrows
 from jittir.analysis.in_place import sees_old_contents
 from jittir.analysis.sequence import flatten, unflatten
 from jittir.analysis.stages import Stage, as_stage, is_marked, is_marked_in_bounds
+from jittir.analysis.windows import longest_window
 from jittir.arith.facts import Facts
 from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_trap, walk_in_scope
-from jittir.cost.estimate import Estimate
+from jittir.cost.estimate import TYPICAL_SIZE, Estimate
 from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import Expr, Load
+from jittir.ir.expr import Expr, Load, NonNegative
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import PASS, STORED, Allocate, Assume, Block, For, Seq, Stmt, Store
 from jittir.ir.traverse import loads_of, map_children, map_substatements, walk, walk_statements
-from jittir.limits import MAX_FUSED_DEPTH, MAX_FUSED_INDEX_COMPLEXITY, MAX_FUSED_REPEATS, MAX_FUSED_SITES
+from jittir.limits import (
+    MAX_BODIES,
+    MAX_FUSED_DEPTH,
+    MAX_FUSED_INDEX_COMPLEXITY,
+    MAX_FUSED_REPEATS,
+    MAX_FUSED_SITES,
+)
 from jittir.options import Options
 from jittir.passes.fuse.recompute import Read, RecomputeCosts
 
@@ -88,7 +95,13 @@ class _Fusion:
         self._allocations = allocations
         self._notes = notes
         self._temporaries: dict[Name, Buffer] = {a.buffer.storage: a.buffer for a in allocations}
-        self._stages = [None if is_marked(stmt, STORED) else as_stage(stmt) for stmt in statements]
+        self._stages: list[Stage | None] = []
+        earlier: dict[Name, Stage] = {}
+        for stmt in statements:
+            # A long filter runs as fast from a loop as written out, and compiles several times faster.
+            stays = is_marked(stmt, STORED) or longest_window(stmt, earlier) > self._tuning.max_unrolled_taps
+            self._stages.append(stage := None if stays else as_stage(stmt))
+            earlier |= {stage.buffer.storage: stage} if stage else {}
         self._known_in_bounds = [is_marked_in_bounds(stmt) for stmt in statements]
         self._statements = [
             stage.as_loops() if stage and stage.unrolled else stmt
@@ -190,6 +203,8 @@ class _Fusion:
         )
         if is_reused and any(_has_remainder(site.load) for site in distinct):
             return self._keep(stage, "it is small, and read over and over")
+        if self._shifts_along_rows(stage, [site.load for site in distinct]) > MAX_BODIES // 2:
+            return self._keep(stage, "each of its many readers would need borders of its own")
         if cost_of(stage.value, ARITHMETIC) == 0:
             is_reread = any(self._is_reread_by_reduction(stage, site, size) for site in distinct)
             if is_reread and stage.value.traits & Trait.LOAD:
@@ -202,6 +217,16 @@ class _Fusion:
         if self._costs.favour_storing(stage, reads):
             return self._keep(stage, "recomputing it would cost more")
         return True
+
+    def _shifts_along_rows(self, stage: Stage, loads: list[Load]) -> int:
+        """At how many offsets a stage that tests its position in a row is read. Each cuts the row twice."""
+        tests = [node for node in walk(stage.value, Trait.TEST) if isinstance(node, NonNegative)]
+        for axis in reversed(range(len(stage.axes))):
+            if any(stage.axes[axis] in test.free for test in tests):
+                return len({load.indices[axis].constant for load in loads})
+            if not self._tuning.is_short(stage.buffer.shape[axis].value or TYPICAL_SIZE):
+                break
+        return 0
 
     def _loops_of(self, site: _Site) -> tuple[For, ...]:
         """The loops around a load, less those that run this whole scope again."""

@@ -124,7 +124,7 @@ def _loop_vector_bytes(loop: For, facts: Facts, options: Options) -> int:
         return accumulator
     # Weights that do not fit the registers are reloaded in each step, so a step covers several registers.
     wide = tuning.accumulators * native
-    return wide if _has_many_weights(loop, facts, 2 * wide, tuning) else native
+    return wide if _spills_weights(loop, facts, 2 * wide, options) else native
 
 
 def _accumulator_bytes(loop: Stmt, options: Options) -> int | None:
@@ -166,8 +166,8 @@ def _copies_a_short_row(loop: For, facts: Facts, tuning: Tuning) -> bool:
             return False
 
 
-def _has_many_weights(loop: For, facts: Facts, least_bytes: int, tuning: Tuning) -> bool:
-    """Whether `loop` is a long dense row with many loop-invariant operands, like a filter's taps."""
+def _spills_weights(loop: For, facts: Facts, least_bytes: int, options: Options) -> bool:
+    """Whether `loop` is a long dense row with more loop-invariant operands than there are registers for."""
     body = loop.body
     if (
         not isinstance(body, Store)
@@ -178,7 +178,7 @@ def _has_many_weights(loop: For, facts: Facts, least_bytes: int, tuning: Tuning)
     steps = [step_along(load, loop.var) for load in loads_of(body)]
     weights = steps.count(0) + sum(isinstance(name, Var) for name in body.free)
     return (
-        weights > tuning.weights_in_registers
+        weights > options.machine.vector_registers - options.tuning.accumulators
         and set(steps) <= {0, 1}
         and facts.proves(ge(loop.stop * body.buffer.dtype.itemsize, least_bytes))
     )
