@@ -44,9 +44,15 @@ def native_entry(
         emit_entry(frame, description, partial(_raise_failure, entry))
     except (UnsupportedError, FormulaError):
         return None
-    code = _compiled(frame.finish(_SYMBOL), cache)
-    imports = {KERNEL: abi.address_of(entry.with_details), **abi.api_addresses(frame.builder.declarations)}
-    library = link(code, [_SYMBOL], imports)
+    text = frame.finish(_SYMBOL)
+    try:
+        imports = {
+            KERNEL: abi.address_of(entry.with_details),
+            **abi.api_addresses(frame.builder.declarations),
+        }
+    except AttributeError:  # This version of CPython has dropped a private function.
+        return None
+    library = link(_compiled(text, cache), [_SYMBOL], imports)
     return abi.new_builtin(description.func.name, library.address(_SYMBOL), frame.objects, (library, entry))
 
 

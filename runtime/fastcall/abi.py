@@ -13,26 +13,31 @@ from typing import Any, Final
 
 import numpy as np
 
+_HEADER = object.__basicsize__
+
+IS_FREE_THREADED = _HEADER == 32 and hasattr(sys, "_is_gil_enabled")
+"""If so, another thread may free what a dict, a list, a cell or a slot holds while an entry reads it."""
+
 
 class FieldOffset:
     """Byte offsets into objects."""
 
-    TYPE: Final = 8
-    LENGTH: Final = 16
-    VALUE: Final = 16
+    TYPE: Final = _HEADER - 8
+    LENGTH: Final = _HEADER
+    VALUE: Final = _HEADER
     """Of a float, a numpy scalar or a cell. A slice has three in a row."""
     TUPLE_ITEMS: Final = tuple.__basicsize__
-    LIST_ITEMS: Final = 24
-    DICT_VERSION: Final = 24
-    EXPORTER: Final = 64
+    LIST_ITEMS: Final = _HEADER + 8
+    DICT_VERSION: Final = _HEADER + 8
+    EXPORTER: Final = _HEADER + 48
     """The `obj` of a memoryview."""
-    DATA: Final = 16
-    RANK: Final = 24
-    SHAPE: Final = 32
-    STRIDES: Final = 40
-    BASE: Final = 48
-    DTYPE: Final = 56
-    FLAGS: Final = 64
+    DATA: Final = _HEADER
+    RANK: Final = _HEADER + 8
+    SHAPE: Final = _HEADER + 16
+    STRIDES: Final = _HEADER + 24
+    BASE: Final = _HEADER + 32
+    DTYPE: Final = _HEADER + 40
+    FLAGS: Final = _HEADER + 48
 
 
 C_CONTIGUOUS = 0x1
@@ -50,7 +55,7 @@ _NUMPY_SLOTS = (
     ("PyArray_SetBaseObject", 282),
 )
 _METH_FASTCALL_KEYWORDS = 0x80 | 0x2
-_MEMBER_DEFINITION = 40
+_MEMBER_DEFINITION = _HEADER + 24
 """The offset of the PyMemberDef in the descriptor of a slot."""
 _OBJECT_MEMBERS = (6, 16)
 """T_OBJECT and T_OBJECT_EX."""
@@ -59,7 +64,8 @@ _OBJECT_MEMBERS = (6, 16)
 @cache
 def is_as_assumed() -> bool:
     """Whether sample objects have their fields where `FieldOffset` says. If not, there are no entries."""
-    if sys.implementation.name != "cpython" or object.__basicsize__ != 16 or sys.byteorder != "little":
+    is_known = sys.implementation.name == "cpython" and (_HEADER == 16 or IS_FREE_THREADED)
+    if not is_known or sys.byteorder != "little":
         return False
     try:
         if ctypes.CFUNCTYPE(ctypes.c_uint)(_numpy_function(0))() != _NUMPY_ABI:
@@ -126,15 +132,15 @@ def field_offset(kind: type, key: str | int) -> int | None:
     """Where objects of a type keep the reference for an attribute, or a tuple that for an item."""
     if isinstance(key, int):
         return FieldOffset.TUPLE_ITEMS + 8 * key
-    if not is_as_assumed():
-        return None
     if kind is FunctionType and key in ("__code__", "__defaults__", "__kwdefaults__"):
         return _function_offset(key)
     descriptor = next((vars(base)[key] for base in kind.__mro__ if key in vars(base)), None)
     if type(descriptor) is not MemberDescriptorType or not issubclass(kind, descriptor.__objclass__):
         return None
+    if MemberDescriptorType.__basicsize__ != _MEMBER_DEFINITION + 8:
+        return None
     _, member_type, offset = _read(_read(id(descriptor) + _MEMBER_DEFINITION), "Pin")
-    return offset if member_type in _OBJECT_MEMBERS else None
+    return offset if member_type in _OBJECT_MEMBERS and _HEADER <= offset < kind.__basicsize__ else None
 
 
 def _function_offset(name: str) -> int | None:

@@ -61,11 +61,11 @@ class Cell:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Field:
-    """A reference inside an object, at an `abi.field_offset`. An earlier guard must fix the object's type."""
+    """A slot, a field of a function or an item of a tuple. An earlier guard must fix the owner's type."""
 
     owner: Source
-    offset: int
-    is_none_if_unset: bool = False
+    kind: type
+    key: str | int
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -22,20 +22,52 @@ class EntryFrame:
         self.null = Value(builder, POINTER, "null")
         self._self, self.arguments = builder.register(POINTER, "self"), builder.register(POINTER, "args")
         self.count, self.keywords = builder.register(INT64, "nargs"), builder.register(POINTER, "kwnames")
+        self._self_items = builder.offset(self._self, self.integer(FieldOffset.TUPLE_ITEMS))
         self.objects: list[object] = [fallback]
         self.fetched: dict[object, Value] = {}
         """The object at each source that has been read, and at each source and type that was checked."""
         self._mismatch = builder.block("mismatch")
+        self._exit = builder.block("exit", builder.register(POINTER, "result"))
         self._pending: Value | None = None
+        self._held: list[Value] = []
+        """The stack slots of the references to release on any way out. Each is null until it is reached."""
 
     def finish(self, symbol: str) -> str:
         """The text of the function and of its declarations."""
         passed = self.arguments, self.count, self.keywords
-        self.builder.enter(self._mismatch)
-        fallback = self.load(POINTER, self._self, FieldOffset.TUPLE_ITEMS)
-        self.builder.terminate(f"ret {self.call(POINTER, 'PyObject_Vectorcall', fallback, *passed)}")
+        builder = self.builder
+        builder.enter(self._exit)
+        self._release()
+        builder.terminate(f"ret {self._exit.parameters[0]}")
+        builder.enter(self._mismatch)
+        self._release()
+        fallback = builder.define(POINTER, f"load ptr, {self._self_items}")
+        builder.terminate(f"ret {self.call(POINTER, 'PyObject_Vectorcall', fallback, *passed)}")
+        if self._held:
+            with builder.prologue() as start:
+                for slot in self._held:
+                    self.store(self.null, slot)
+                builder.jump(start)
         header = f"define ptr @{symbol}({', '.join(map(str, (self._self, *passed)))}) nounwind {{"
         return "\n".join([header, self.builder.text(), "}", *self.builder.declarations.values(), ""])
+
+    def hold(self, reference: Value) -> Value:
+        """Takes over a new reference, or null, until the call ends. This must not be in a loop."""
+        self._held.append(slot := self.builder.stack_slot(8, 8, "held"))
+        self.store(reference, slot)
+        return reference
+
+    def _release(self) -> None:
+        for slot in self._held:
+            self.call_void("Py_DecRef", self.load(POINTER, slot))
+
+    def leave(self, result: Value) -> None:
+        """Returns a new reference, or null with an exception set."""
+        self.builder.jump(self._exit, result)
+
+    def leave_if_null(self, value: Value) -> None:
+        with self.when(value.eq(self.null)):
+            self.leave(value)
 
     def require(self, condition: Value) -> None:
         """A mismatch unless it holds. `settle` emits one branch for many, as blocks are slow to compile."""

@@ -74,8 +74,6 @@ class _Generator:
         """The Python objects: parameters by their position, and other parts of the result by source."""
         self._passed: dict[int, Value] = {}
         """What the kernel gets for each parameter."""
-        self._owned: list[Value] = []
-        """References to release on return."""
 
     def emit(self, fail: Callable[[int, int], object]) -> None:
         frame = self._frame
@@ -97,12 +95,11 @@ class _Generator:
             self._decline_maps_of_one_file(apart)
         for k, (shape, size, output) in outputs.items():
             self._objects[k] = array = allocate(frame, shape, size, output)
-            with frame.when(array.eq(frame.null)):
-                self._return(array)
-            self._owned.append(array)
+            frame.leave_if_null(array)
+            frame.hold(array)
             self._passed[k] = frame.load(POINTER, array, FieldOffset.DATA)
         self._run([self._passed[k] for k in range(len(self._func.params))] + symbols, long, fail)
-        self._return(self._result(self._spec.result))
+        frame.leave(self._result(self._spec.result))
 
     def _match_form(self) -> None:
         frame, spec = self._frame, self._spec
@@ -195,8 +192,7 @@ class _Generator:
         """Null unless `owner` is a map whose file Python has looked up before."""
         frame = self._frame
         key = frame.call(POINTER, "PyLong_FromVoidPtr", owner)
-        with frame.when(key.eq(frame.null)):
-            self._return(key)
+        frame.leave_if_null(key)
         file = frame.call(POINTER, "PyDict_GetItem", frame.known(files_by_map_id), key)
         frame.call_void("Py_DecRef", key)
         return file
@@ -206,16 +202,10 @@ class _Generator:
         answer = frame.call_variadic(
             "PyObject_CallFunctionObjArgs", 1, frame.known(test), *arguments, frame.null
         )
-        with frame.when(answer.eq(frame.null)):
-            self._return(answer)
+        frame.leave_if_null(answer)
         frame.call_void("Py_DecRef", answer)
         with frame.when(answer.eq(frame.known(True))):
-            self._decline()
-
-    def _decline(self) -> None:
-        for value in self._owned:
-            self._frame.call_void("Py_DecRef", value)
-        self._frame.decline()
+            frame.decline()
 
     def _require_no_denser(self, buffer: Buffer, chain: tuple[int, ...]) -> None:
         """Decline an array with more dense axes than `chain`: it fits, but a faster variant exists."""
@@ -249,7 +239,7 @@ class _Generator:
             given = self._spec.parameters[key] if isinstance(key, int) else key
             source = given.source if isinstance(given, GivenArray) else given
             if not isinstance(source, Argument | Constant | GivenScalar):
-                self._owned.append(self._frame.new_reference(value))
+                self._frame.hold(self._frame.new_reference(value))
 
     def _run(self, arguments: list[Value], long: Value, fail: Callable[[int, int], object]) -> None:
         frame = self._frame
@@ -277,9 +267,9 @@ class _Generator:
             code.eq(k) for k, each in enumerate(self._spec.entry.failures, 1) if each.error in errors
         ]:
             with frame.when(reduce(or_, tests)):
-                self._decline()
+                frame.decline()
         report = frame.known(fail), frame.text("LL"), code.resized(INT64), details.convert("ptrtoint", INT64)
-        self._return(frame.call_variadic("PyObject_CallFunction", 2, *report))
+        frame.leave(frame.call_variadic("PyObject_CallFunction", 2, *report))
 
     def _result(self, result: Result) -> Value:
         """A new reference, or null with an exception set."""
@@ -294,11 +284,6 @@ class _Generator:
         if isinstance(result, AsScalar):
             return frame.call(POINTER, "PyArray_Return", self._result(result.position))
         return frame.new_reference(frame.known(None) if result is None else self._objects[result])
-
-    def _return(self, result: Value) -> None:
-        for value in self._owned:
-            self._frame.call_void("Py_DecRef", value)
-        self._frame.builder.terminate(f"ret {result}")
 
 
 def _any_overlap_in_a_file(pairs: list[tuple[int, int]], positions: list[int], *given: Array) -> bool:

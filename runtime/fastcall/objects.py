@@ -6,13 +6,14 @@ import struct
 from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import filterfalse
+from types import FunctionType
 from typing import Any, assert_never
 
 import numpy as np
 
 from jittir.codegen.ssa import POINTER, Value
 from jittir.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, parse_dtype
-from jittir.runtime.fastcall.abi import FieldOffset, dicts_have_versions
+from jittir.runtime.fastcall.abi import IS_FREE_THREADED, FieldOffset, dicts_have_versions, field_offset
 from jittir.runtime.fastcall.description import (
     Argument,
     Cell,
@@ -46,7 +47,7 @@ _SHARED_INTEGERS = range(-5, 257)
 
 
 def fetch(frame: EntryFrame, source: Source) -> Value:
-    """A borrowed reference. Each source is read once, however many guards lead through it."""
+    """A reference that need not be released. Each source is read once, however many guards use it."""
     if source not in frame.fetched:
         frame.fetched[source] = _fetch(frame, source)
     return frame.fetched[source]
@@ -66,8 +67,9 @@ def _fetch(frame: EntryFrame, source: Source) -> Value:
                 raise UnsupportedError(f"a {kind.__name__} has no dict of its own")
             instance = _of_type(frame, owner, kind)
             found = frame.call(POINTER, "PyObject_GenericGetDict", instance, frame.null)
-            with frame.when(found.eq(frame.null)):
-                frame.builder.terminate(f"ret {found}")
+            frame.leave_if_null(found)
+            if IS_FREE_THREADED:
+                return frame.hold(found)
             frame.call_void("Py_DecRef", found)  # The instance keeps it alive.
             return found
     found = _look_up(frame, source)
@@ -83,23 +85,47 @@ def _look_up(frame: EntryFrame, source: Source) -> Value:
             if isinstance(mapping, dict) and type(mapping) is not dict:
                 raise UnsupportedError("only a plain dict is read natively")
             table = frame.known(mapping) if isinstance(mapping, dict) else _of_type(frame, mapping, dict)
+            if IS_FREE_THREADED:
+                return frame.hold(_new_reference(frame, "PyDict_GetItemRef", table, frame.known(key)))
             # Looking up a string raises nothing, so it can skip saving and restoring the error state.
             get = "PyDict_GetItemWithError" if type(key) is str else "PyDict_GetItem"
             return frame.call(POINTER, get, table, frame.known(key))
+        case Cell(cell) if IS_FREE_THREADED:
+            return frame.hold(frame.call(POINTER, "PyCell_Get", _checked(frame, cell)))
         case Cell(cell):
             return frame.load(POINTER, _checked(frame, cell), FieldOffset.VALUE)
-        case Field(owner, offset, is_none_if_unset):
-            found = frame.load(POINTER, _checked(frame, owner), offset)
-            return found.eq(frame.null).select(frame.known(None), found) if is_none_if_unset else found
+        case Field(owner, kind, key):
+            return _field(frame, _checked(frame, owner), kind, key)
         case ClassAttribute(owner, name):
-            return frame.call(POINTER, "_PyType_Lookup", _checked(frame, owner), frame.known(name))
+            operands = _checked(frame, owner), frame.known(name)
+            if IS_FREE_THREADED:
+                return frame.hold(frame.call(POINTER, "_PyType_LookupRef", *operands))
+            return frame.call(POINTER, "_PyType_Lookup", *operands)
         case ContextValue(variable):
-            slot = frame.builder.stack_slot(8, 8, "value")
-            frame.call(INT32, "PyContextVar_Get", frame.known(variable), frame.null, slot)
-            found = frame.load(POINTER, slot)
-            frame.call_void("Py_DecRef", found)  # The context keeps it alive.
+            found = _new_reference(frame, "PyContextVar_Get", frame.known(variable), frame.null)
+            frame.call_void("Py_DecRef", found)  # The thread's own context keeps it alive.
             return found
     return fetch(frame, source)
+
+
+def _new_reference(frame: EntryFrame, function: str, *arguments: Value) -> Value:
+    """From a function that stores it, or null, through its last argument."""
+    slot = frame.builder.stack_slot(8, 8, "found")
+    frame.call(INT32, function, *arguments, slot)
+    return frame.load(POINTER, slot)
+
+
+def _field(frame: EntryFrame, owner: Value, kind: type, key: str | int) -> Value:
+    if (offset := field_offset(kind, key)) is None:
+        raise UnsupportedError(f"{kind.__name__}.{key} is not read natively")
+    if IS_FREE_THREADED and kind is not tuple:
+        found = frame.hold(frame.call(POINTER, "PyObject_GenericGetAttr", owner, frame.known(key)))
+        with frame.when(found.eq(frame.null)):
+            frame.call_void("PyErr_Clear")
+        return found
+    found = frame.load(POINTER, owner, offset)
+    may_be_unset = kind is FunctionType and key != "__code__"
+    return found.eq(frame.null).select(frame.known(None), found) if may_be_unset else found
 
 
 def _checked(frame: EntryFrame, source: Source) -> Value:
@@ -119,6 +145,10 @@ def _of_type(frame: EntryFrame, source: Source, kind: type) -> Value:
 
 
 def _require_keys(frame: EntryFrame, mapping: Value, keys: tuple[object, ...]) -> None:
+    if IS_FREE_THREADED:
+        frame.leave_if_null(snapshot := frame.hold(frame.call(POINTER, "PyDict_Keys", mapping)))
+        require_equal(frame, snapshot, list(keys))
+        return
     frame.require(frame.call(INT64, "PyDict_Size", mapping).eq(len(keys)))
     frame.settle()
     position, key = (frame.builder.stack_slot(8, 8, name) for name in ("position", "key"))
@@ -133,6 +163,9 @@ def _items(frame: EntryFrame, sequence: Value, kind: type, length: int) -> Value
         raise UnsupportedError(f"a {kind.__name__} is not read natively")
     frame.require_type(sequence, kind)
     frame.settle()
+    if IS_FREE_THREADED and issubclass(kind, list):
+        sequence, kind = frame.hold(frame.call(POINTER, "PyList_AsTuple", sequence)), tuple
+        frame.leave_if_null(sequence)
     frame.require(frame.load(INT64, sequence, FieldOffset.LENGTH).eq(length))
     frame.settle()
     if issubclass(kind, list):
@@ -169,10 +202,15 @@ def _require_names(frame: EntryFrame, guards: Sequence[Any]) -> None:
     names = frame.load(POINTER, row)
     version = frame.load(INT64, names, FieldOffset.DICT_VERSION)
     with frame.when(version.ne(frame.load(INT64, row, 24))) if dicts_have_versions() else nullcontext():
-        found = frame.call(POINTER, "PyDict_GetItemWithError", names, frame.load(POINTER, row, 8))
+        if IS_FREE_THREADED:
+            found = _new_reference(frame, "PyDict_GetItemRef", names, frame.load(POINTER, row, 8))
+            frame.call_void("Py_DecRef", found)  # Only its address is needed.
+        else:
+            found = frame.call(POINTER, "PyDict_GetItemWithError", names, frame.load(POINTER, row, 8))
         frame.require(found.eq(frame.load(POINTER, row, 16)))
         frame.settle()
-        frame.store(version, row, 24)
+        if dicts_have_versions():
+            frame.store(version, row, 24)
     following = builder.offset(row, frame.integer(table.strides[0]))
     builder.branch(following.ne(end), loop, done, following)
     builder.enter(done)
@@ -181,8 +219,6 @@ def _require_names(frame: EntryFrame, guards: Sequence[Any]) -> None:
 def _require_guard(frame: EntryFrame, guard: Guard) -> None:
     match guard:
         case Same(source, expected):
-            if isinstance(source, Field) and expected is not None:
-                source = Field(source.owner, source.offset)
             frame.require(_look_up(frame, source).eq(frame.known(expected)))
         case Equal(source, expected):
             require_equal(frame, fetch(frame, source), expected)

@@ -3,6 +3,7 @@
 import functools
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -271,3 +272,30 @@ def test_drawing_random_numbers_is_refused():
         with pytest.raises(jittir.TraceError, match="same numbers"):
             jittir.jit(draw, strict=True)(X)
     check(jittir.jit(lambda x: x + np.random.default_rng(1).random(3)), X)
+
+
+def test_other_threads_may_rebind_what_is_captured_during_native_calls():
+    slotted, plain, table, items = Slotted(ramp(64)), Plain(ramp(64)), {"gain": ramp(64)}, [ramp(64)]
+    cell, expected = ramp(64), ramp(64) * 6
+    f = jittir.jit(lambda x: x + slotted.gain + plain.gain + table["gain"] + items[0] + cell)
+    check(f, x := ramp(64))
+    assert is_native(f)
+
+    def rebind():
+        nonlocal cell
+        for _ in range(3000):
+            slotted.gain, plain.gain, table["gain"], items[:], cell = (
+                *(ramp(64), ramp(64), ramp(64)),
+                *([ramp(64)], ramp(64)),
+            )
+            np.full((5, 64), np.nan, "f4")  # It would take over memory that was freed too soon.
+
+    with ThreadPoolExecutor(3) as pool:
+        rebinding = pool.submit(rebind)
+
+        def call():
+            while not rebinding.done():
+                assert_same(f(x), expected)
+
+        for each in [rebinding, pool.submit(call), pool.submit(call)]:
+            each.result()

@@ -14,7 +14,6 @@ from jittir.ir.logic import any_of, eq, gt
 from jittir.options import Options
 from jittir.runtime.fastcall import description as fc
 from jittir.runtime.fastcall import native_entry
-from jittir.runtime.fastcall.abi import field_offset
 from tests.support.kernels import filled, function
 
 SCALE = function(
@@ -128,12 +127,12 @@ def test_guards_on_slots_classes_and_the_fields_of_functions():
 
     settings, given = Settings(), fc.Argument(1)
     settings.gain = 2
-    defaults = fc.Field(fc.Constant(helper), field_offset(FunctionType, "__defaults__"), True)
+    defaults = fc.Field(fc.Constant(helper), FunctionType, "__defaults__")
     call = entry(
         2,
         guards=(
             fc.HasType(given, Settings),
-            fc.Equal(fc.Field(given, field_offset(Settings, "gain")), 2),
+            fc.Equal(fc.Field(given, Settings, "gain"), 2),
             fc.Missing(fc.ClassAttribute(fc.Constant(Settings), "mode")),
             fc.HasLength(defaults, 1, tuple),
         ),

@@ -5,12 +5,11 @@ from __future__ import annotations
 import builtins
 import sys
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from jittir.dispatch.evaluator.reads import ABSENT, FLOAT_SETTINGS, Guard, Reads, Source
 from jittir.runtime.fastcall import description as native
-from jittir.runtime.fastcall.abi import field_offset
 from jittir.runtime.fastcall.description import UnsupportedError
 
 _READ_ONLY = ("__globals__", "__closure__", "__func__", "__self__")
@@ -95,7 +94,7 @@ class _Translator:
         if step == "element" and type(known) is tuple:
             return native.Constant(known[key])
         if step == "element" and parent.key == "__closure__":
-            return native.Field(owner, field_offset(tuple, key))
+            return native.Field(owner, tuple, key)
         if step == "element" and parent in self._lengths:
             return native.Element(owner, key, self._lengths[parent], kind)
         if step == "dict":
@@ -110,8 +109,8 @@ class _Translator:
             return native.ClassAttribute(owner, sys.intern(key))
         if step == "field" and known is not ABSENT and key in _READ_ONLY:
             return native.Constant(getattr(known, key))
-        if step == "field" and (offset := field_offset(kind, key)):
-            return native.Field(owner, offset, is_none_if_unset=kind is FunctionType)
+        if step == "field":
+            return native.Field(owner, kind, key)
         raise UnsupportedError(f"the {step} of an object is not read natively")
 
 
