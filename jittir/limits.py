@@ -6,8 +6,8 @@ MAX_DEPTH = 2000
 MAX_TRACED_OPERATIONS = 20_000
 """Array operations in one jitted function. Those in a loop that stays a loop count once."""
 
-MAX_NESTED_TEMPORARIES = 1500
-"""Temporaries of a trace that are allocated around one statement. Each is a level of `MAX_DEPTH`."""
+MAX_NESTED_TEMPORARIES = 200
+"""Temporaries that are all allocated around a whole scope. Each is a level of `MAX_DEPTH`."""
 
 MAX_EVALUATED_INSTRUCTIONS = 2_000_000
 """Bytecode instructions in one trace. More would take too many seconds to evaluate."""

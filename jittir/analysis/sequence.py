@@ -10,6 +10,9 @@ from jittir.ir.logic import TRUE
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Allocate, Block, Seq, Stmt, Store, seq
 from jittir.ir.traverse import walk
+from jittir.limits import MAX_NESTED_TEMPORARIES
+
+_RUN = 64
 
 
 def flatten(scope: Stmt) -> tuple[list[Allocate], list[Stmt]]:
@@ -33,11 +36,29 @@ def flatten(scope: Stmt) -> tuple[list[Allocate], list[Stmt]]:
 
 def unflatten(allocations: Sequence[Allocate], statements: Iterable[Stmt]) -> Stmt:
     """The inverse of `flatten`, less the temporaries that nothing uses."""
+    statements = list(statements)
+    if len(allocations) > MAX_NESTED_TEMPORARIES and len(statements) > _RUN:
+        allocations, statements = _in_runs(allocations, statements)
     body = seq(statements)
     for allocation in reversed(allocations):
         if uses(body, allocation.buffer.storage):
             body = Allocate(allocation.buffer, body, allocation.contents)
     return body
+
+
+def _in_runs(allocations: Sequence[Allocate], statements: list[Stmt]) -> tuple[list[Allocate], list[Stmt]]:
+    """Each allocation is a level of nesting, so those that can go around a short run of statements do."""
+    runs: dict[Name, int | None] = {}
+    for position, stmt in enumerate(statements):
+        for name in stmt.free | stmt.writes:
+            runs[name] = position // _RUN if runs.get(name, position // _RUN) == position // _RUN else None
+    local: dict[int | None, list[Allocate]] = {}
+    for allocation in allocations:
+        local.setdefault(runs.get(allocation.buffer.storage, -1), []).append(allocation)
+    starts = range(0, len(statements), _RUN)
+    return local.get(None, []), [
+        unflatten(local.get(k // _RUN, []), statements[k : k + _RUN]) for k in starts
+    ]
 
 
 def uses(node: Node, storage: Name) -> bool:

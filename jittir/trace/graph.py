@@ -23,7 +23,7 @@ from jittir.support.stack import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.entries import speculates
-from jittir.trace.guards import as_bindings
+from jittir.trace.guards import as_bindings, strongest
 from jittir.trace.lowering import lowered
 from jittir.trace.operands import as_value
 from jittir.trace.program import ArrayValue, Program, Shape
@@ -197,7 +197,7 @@ class Graph:
         buffers = [new_buffer(name, ir_type(v.dtype), v.shape) for name, v in zip(names, values, strict=True)]
         guards = (*program.guards.conditions, *dict.fromkeys(program.guards.preferences))
         message = (f"{name} was traced for other sizes than these",)
-        checks = [Assert(guard, message, "ValueError") for guard in program.guards.conditions]
+        checks = [Assert(guard, message, "ValueError") for guard in strongest(program.guards.conditions)]
         body = lowered(program, list(zip(buffers, values, strict=True)), checks)
         func = PrimFunc(name, (*self.params, *buffers), body, tuple(self.symbols))
         written = tuple(filter(self.is_written, range(len(self.params))))

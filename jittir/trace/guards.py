@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.ir.dtype import INT32
-from jittir.ir.expr import Compare, Expr, Var
+from jittir.ir.expr import Compare, Expr, NonNegative, Var
 from jittir.ir.index import Index, IndexVar, Product, as_index
 from jittir.ir.logic import TRUE, all_of, eq, ge, le, negate
 from jittir.ir.node import Node, Trait
@@ -148,6 +148,15 @@ class Guards:
 
     def show(self, shape: tuple[Index, ...]) -> tuple[int, ...]:
         return tuple(self.example(extent) for extent in shape)
+
+
+def strongest(conditions: Iterable[Expr]) -> list[Expr]:
+    """Of guards that differ only in a constant, such as `n >= 8` and `n >= 16`, only the last is needed."""
+    kinds = {
+        each.index - each.index.constant if isinstance(each, NonNegative) else each: each
+        for each in conditions
+    }
+    return list(kinds.values())
 
 
 def as_bindings(values: Mapping[Any, Any]) -> dict[Any, Any]:

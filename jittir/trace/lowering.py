@@ -12,20 +12,17 @@ from itertools import dropwhile, takewhile
 
 from jittir.analysis.boxes import write_all_of
 from jittir.analysis.canonical import normalized, without_blocks
+from jittir.analysis.sequence import unflatten
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Allocate, Assert, For, If, Let, Stmt, branch, seq
 from jittir.ir.traverse import rewrite
-from jittir.limits import MAX_NESTED_TEMPORARIES
 from jittir.trace.entries import Entry, live_entries, may_raise, reads_of, renamed, speculates, writes_of
 from jittir.trace.merging import with_stores_merged
 from jittir.trace.program import ArrayValue, Program, copy_entry
-from jittir.trace.refusals import host_values_needed, refusal
+from jittir.trace.refusals import host_values_needed
 from jittir.trace.reshaping import without_reshapes
-
-_RUN = 64
-"""In a very long scope, so many steps share one nest of allocations."""
 
 
 def lowered(
@@ -172,37 +169,10 @@ def _assembled(entries: list[Entry]) -> Stmt:
             case If() if entry.bodies:
                 statements.append(branch(stmt.condition, *map(_assembled, entry.bodies)))
             case Let() if entry.is_binding:
-                rest = _allocated(allocations[::-1], statements[::-1])
+                rest = unflatten(allocations[::-1], statements[::-1])
                 statements, allocations = [Let(stmt.var, stmt.value, seq([stmt.body, rest]))], []
             case Allocate() if entry.is_binding:
                 allocations.append(stmt)
             case _:
                 statements.append(stmt)
-    return _allocated(allocations[::-1], statements[::-1])
-
-
-def _allocated(allocations: list[Allocate], statements: list[Stmt]) -> Stmt:
-    """`statements`, inside the allocations of the temporaries that they use."""
-    users: dict[Name, list[int]] = {}
-    for position, stmt in enumerate(statements):
-        for name in stmt.free | stmt.writes:
-            users.setdefault(name, []).append(position)
-    allocations = [each for each in allocations if each.buffer.storage in users]
-    if len(allocations) > MAX_NESTED_TEMPORARIES and len(statements) > _RUN:
-        # Each allocation is a level of nesting, so put those that can around a short run of steps.
-        local: dict[int | None, list[Allocate]] = {}
-        for each in allocations:
-            runs = {position // _RUN for position in users[each.buffer.storage]}
-            local.setdefault(runs.pop() if len(runs) == 1 else None, []).append(each)
-        starts = range(0, len(statements), _RUN)
-        statements = [_allocated(local.get(k // _RUN, []), statements[k : k + _RUN]) for k in starts]
-        allocations = local.get(None, [])
-    if len(allocations) > MAX_NESTED_TEMPORARIES:
-        raise refusal(
-            f"a jitted function may keep at most {MAX_NESTED_TEMPORARIES} temporary arrays",
-            "jit the body of the loop and call it from Python",
-        )
-    body = seq(statements)
-    for each in reversed(allocations):
-        body = Allocate(each.buffer, body, each.contents)
-    return body
+    return unflatten(allocations[::-1], statements[::-1])

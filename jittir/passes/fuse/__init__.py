@@ -10,6 +10,7 @@ Stages are decided last to first, so each sees exactly where and how often it wo
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -110,6 +111,10 @@ class _Fusion:
         self._facts = [known for _, known in children_in_scope(Seq(tuple(self._statements)), facts)]
         self._costs = RecomputeCosts(self._statements, self._stages, options)
         self._sites: dict[Name, list[_Site]] = {storage: [] for storage in self._temporaries}
+        self._first_reader = {
+            name: k for k, s in reversed(list(enumerate(self._statements))) for name in s.free
+        }
+        self._writers = Counter(storage for stmt in self._statements for storage in stmt.writes)
         self._may_fail: set[Name] = set()
         self._inlined: dict[Load, Expr] = {}
         self._expanded: dict[Node, Any] = {}
@@ -132,7 +137,7 @@ class _Fusion:
         return unflatten(self._allocations, [self._expand(_without_regions(s, gone)) for s in reversed(kept)])
 
     def _temporary_loads(self, node: Node, facts: Facts) -> list[tuple[Load, Facts]]:
-        if node.free.isdisjoint(self._temporaries):
+        if self._temporaries.keys().isdisjoint(node.free):
             return []
         return [
             (load, known)
@@ -158,9 +163,7 @@ class _Fusion:
         storage = stage.buffer.storage
         if self._temporaries.get(storage) != stage.buffer or storage in self._may_fail:
             return False
-        others = self._statements[:position] + self._statements[position + 1 :]
-        is_read_earlier = any(storage in stmt.free for stmt in others[:position])
-        if is_read_earlier or any(storage in stmt.writes for stmt in others):
+        if self._first_reader.get(storage, position) < position or self._writers[storage] > 1:
             return False
         sites = self._sites[storage]
         if any(site.load.buffer != stage.buffer or site.load.lanes > 1 for site in sites):
@@ -262,7 +265,7 @@ class _Fusion:
         return False
 
     def _expand(self, node: Node) -> Any:
-        if node.free.isdisjoint(self._temporaries):
+        if self._temporaries.keys().isdisjoint(node.free):
             return node
         if (result := self._expanded.get(node)) is None:
             value = self._inlined.get(node) if isinstance(node, Load) else None

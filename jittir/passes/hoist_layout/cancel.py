@@ -73,7 +73,8 @@ class Canceller:
         """Fusion removes a move between elementwise stages anyway, so skipping it saves compile time."""
         program = self._program
         writer = program.last_writer(sources[-1].storage, position)
-        neighbours = [*program.readers(last.target.storage, position), *([writer] if writer >= 0 else [])]
+        readers = program.readers(last.target.storage, position, MAX_MOVE_CHAIN)
+        neighbours = [*readers, *([writer] if writer >= 0 else [])]
         if not self._will_fuse or not all(looks_elementwise(program.statements[k]) for k in neighbours):
             return False
         is_round_trip = writer >= 0 and len(sources) > 1

@@ -5,8 +5,11 @@ A "move" is a stage that only copies elements of one buffer or stores pad values
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 from jittir.analysis.sequence import unflatten
 from jittir.analysis.stages import Stage, as_one_store, as_stage, is_marked_in_bounds
@@ -30,11 +33,28 @@ class Move(NamedTuple):
     pads: bool
 
 
+class _Indexed(list[Stmt]):
+    """Knows the positions at which each storage has ever been used, so that a search skips all others."""
+
+    def __init__(self, statements: list[Stmt]) -> None:
+        super().__init__(statements)
+        self.positions: dict[Name, list[int]] = defaultdict(list)
+        for position, stmt in enumerate(statements):
+            self[position] = stmt
+
+    def __setitem__(self, position: Any, stmt: Any) -> None:
+        super().__setitem__(position, stmt)
+        for name in stmt.free | stmt.writes:
+            known = self.positions[name]
+            if (at := bisect_left(known, position)) == len(known) or known[at] != position:
+                known.insert(at, position)
+
+
 class StatementList:
     """A removed statement becomes PASS, so positions never change."""
 
     def __init__(self, allocations: list[Allocate], statements: list[Stmt], facts: Facts) -> None:
-        self.statements = statements
+        self.statements = _Indexed(statements)
         self.allocations: dict[Name, Allocate] = {a.buffer.storage: a for a in allocations}
         self.facts = [facts]
         """What holds before each statement."""
@@ -74,12 +94,17 @@ class StatementList:
 
     def last_writer(self, storage: Name, before: int) -> int:
         """The position of the last statement before `before` that writes `storage`, or -1."""
-        return next((k for k in reversed(range(before)) if storage in self.statements[k].writes), -1)
+        users = self.statements.positions[storage]
+        earlier = reversed(users[: bisect_left(users, before)])
+        return next((k for k in earlier if storage in self.statements[k].writes), -1)
 
-    def readers(self, storage: Name, after: int) -> list[int]:
+    def readers(self, storage: Name, after: int, limit: int | None = None) -> list[int]:
         """The positions after `after` that read `storage`, other than assumptions."""
-        later = list(enumerate(self.statements))[after + 1 :]
-        return [k for k, stmt in later if storage in stmt.free and not is_assumption(stmt)]
+        users = self.statements.positions[storage]
+        later = ((k, self.statements[k]) for k in users[bisect_left(users, after + 1) :])
+        return list(
+            islice((k for k, stmt in later if storage in stmt.free and not is_assumption(stmt)), limit)
+        )
 
     def is_written_after(self, storage: Name, position: int) -> bool:
         return any(storage in stmt.writes for stmt in self.statements[position + 1 :])

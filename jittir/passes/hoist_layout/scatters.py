@@ -52,7 +52,7 @@ def _gather(program: StatementList, position: int, buffer: Buffer) -> None:
     # Later layers win. The move goes last if it can, so that one condition tells data from padding.
     is_apart = not any(regions(all_of([moved[0], where]), facts) for where, _ in late)
     layers = [*early, *late, moved] if is_apart else [*early, moved, *late]
-    is_new = not any(buffer.storage in stmt.writes for stmt in program.statements[: min(merged)])
+    is_new = program.last_writer(buffer.storage, min(merged)) < 0
     if len(layers) > 1 and not regions(negate(any_of(where for where, _ in layers)), facts):
         value = layers.pop(0)[1]
     elif is_new and program.is_temporary(buffer) and program.allocations[buffer.storage].contents == "zeros":
