@@ -14,12 +14,14 @@ import dataclasses
 import datetime
 import enum
 import functools
+import heapq
 import itertools
 import logging
 import math
 import numbers
 import operator
 import os
+import queue
 import random
 import sys
 import threading
@@ -27,6 +29,7 @@ import time
 import types
 import typing
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -245,6 +248,20 @@ def test_a_buffer_that_changes():
 
 
 @whole
+def test_the_state_of_an_enum():
+    class Level(enum.Enum):
+        LOW = [1]  # noqa: RUF012
+
+    return Program(lambda x: x * Level.LOW.value[0], between=at(2, lambda: Level.LOW.value.insert(0, 5)))
+
+
+@whole
+def test_single_dispatch():
+    scaled = functools.singledispatch(lambda x: x + 1)
+    return Program(lambda x: scaled(x), between=at(2, lambda: scaled.register(np.ndarray, lambda x: x * 2)))
+
+
+@whole
 def test_a_cache():
     gain = [2]
 
@@ -268,8 +285,7 @@ def test_a_cached_property():
             return np.arange(1.0, 2)
 
     window = Window()
-    window.weights  # noqa: B018
-    return Program(lambda x: x * window.weights, between=lambda call: window.weights.fill(call))
+    return Program(lambda x: x * window.weights, between=lambda call: call and window.weights.fill(call))
 
 
 def test_files_and_clocks(tmp_path):
@@ -393,6 +409,62 @@ def test_writes_to_a_dict_argument():
         return sample
 
     return Program(f, lambda call: ({"unused": 1, "raw": vector(call)[0], "name": "a"},))
+
+
+@whole(kernels=1, calls=20)
+def test_a_name_that_is_only_carried_along_needs_no_new_trace():
+    return Program(
+        lambda sample: {**copy.deepcopy(sample), "image": sample["image"] + 1},
+        lambda call: ({"image": np.ones(3), "name": f"{call}.png", "tags": {"raw": str(call)}},),
+    )
+
+
+@pytest.mark.parametrize(
+    "look", [len, bool, int, lambda s: s == "22", lambda s: {"22": 2}.get(s, 1), lambda s: len([*s])]
+)
+def test_a_name_that_is_looked_at_is_guarded(look):
+    def arguments(call):
+        return ({"image": np.ones(3), "name": ["1", "22", "333"][call % 3]},)
+
+    whole(lambda: Program(lambda sample: sample["image"] * look(sample["name"]), arguments))()
+
+
+@whole
+def test_containers_that_c_code_changes():
+    tally, heap = collections.Counter(), [3]
+
+    def f(x):
+        tally.update("ab")
+        heapq.heapreplace(heap, heap[0] + 1)
+        return x[:3] * tally["a"] + heap[0]
+
+    return Program(f, lambda call: (np.ones(3),))
+
+
+@plain("may keep")
+def test_an_array_that_a_queue_keeps():
+    waiting = queue.SimpleQueue()
+
+    def f(x):
+        waiting.put(y := x + 1)
+        y += 1
+
+    return Program(f, state=waiting.get)
+
+
+@pytest.mark.parametrize("indirect", [lambda box: weakref.proxy(box), lambda box: vars(box).values()])
+def test_a_write_is_seen_through_a_proxy_or_a_view(indirect):
+    def make():
+        box = Box(gain=1)
+        other = indirect(box)
+
+        def f(x):
+            box.gain += 1
+            return x * (other.gain if hasattr(other, "gain") else max(other))
+
+        return Program(lambda x, f=f: f(x))
+
+    compare(make)
 
 
 @whole

@@ -33,7 +33,8 @@ def picture(value, seen):
     kind = type(value)
     assert not kind.__module__.startswith("jittir") or callable(value), f"a {kind} has escaped"
     if isinstance(value, np.ndarray | np.generic):
-        return kind.__name__, value.dtype.str, value.shape, repr((value + value.dtype.type()).tolist())
+        signless = value + 0.0 if value.dtype.kind == "f" else value
+        return kind.__name__, value.dtype.str, value.shape, repr(signless.tolist())
     if value is None or isinstance(value, int | float | complex | str | bytes | slice | range):
         return kind.__name__, repr(value)
     if isinstance(value, tuple):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jittir.dispatch.evaluator import arrays, kinds
-from jittir.dispatch.evaluator.reads import ABSENT, class_attribute
+from jittir.dispatch.evaluator.reads import ABSENT, class_attribute, constant_key
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
 from jittir.trace.refusals import refusal
@@ -55,11 +55,11 @@ def get(run: Evaluation, owner: Any, name: str) -> Any:
         run.heap.pin(owner)
     if issubclass(kind, ModuleType):
         run.heap.adopt(owner)
-    if (
-        run.is_handed_over(owner)
-        or not is_transparent(owner)
-        or (issubclass(kind, Enum) and name in ("name", "value"))
-    ):
+    if issubclass(kind, Enum):
+        if name == "name" or (name == "value" and constant_key(owner._value_)):
+            return getattr(owner, name)
+        run.heap.adopt_member(owner)
+    if run.is_handed_over(owner) or not is_transparent(owner):
         return _of_opaque(run, owner, name)
     getter = run.heap.class_attribute(kind, "__getattribute__")
     try:

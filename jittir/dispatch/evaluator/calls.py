@@ -21,6 +21,7 @@ import numpy as np
 from jittir.dispatch.evaluator import arrays, attributes, containers, kinds, models, objects
 from jittir.dispatch.evaluator.passing import Callback, Items, concrete, survey
 from jittir.dispatch.evaluator.reads import ABSENT, constant_key
+from jittir.dispatch.steps import is_draw
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
 from jittir.trace.forms import form_of
@@ -120,7 +121,9 @@ def call_pure(
         found = survey(run, [*args, kwargs])
     try:
         with refusals_are_final():
-            if (form := form_of(callee)) and (result := form(*args, **kwargs)) is not NotImplemented:
+            if (form := form_of(callee)) and (
+                result := run.traced(form, *args, **kwargs)
+            ) is not NotImplemented:
                 return result
             if not found.stand_ins:
                 return arrays.made(
@@ -203,6 +206,10 @@ def _call_unknown(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Map
     if not callable(callee):
         raise run.vouch(TypeError(f"{callee.__class__.__name__!r} object is not callable"))
     owner = getattr(callee, "__self__", None)
+    if found.shared and not is_draw(callee):
+        raise refusal(f"{name_of(callee)} may change the container that it is given", "pass it a tuple")
+    if kinds.may_keep_arrays(owner) and any(isinstance(each, np.ndarray) for each in args):
+        raise refusal(f"{name_of(callee)} may keep the array that it is given", "call it outside")
     if kinds.needs_its_caller(callee) or any(
         map(kinds.may_run_user_code, [callee, owner, *args, *kwargs.values()])
     ):

@@ -117,6 +117,13 @@ def new_dict(run: Evaluation, source: Any = (), /, **more: Any) -> dict[Any, Any
     return {as_key(run, key): value for key, value in pairs} | more
 
 
+def count_elements(run: Evaluation, counts: Any, items: Any) -> None:
+    """The helper of `Counter.update`."""
+    for item in objects.iterate(run, items):
+        count = run.call(attributes.get(run, counts, "get"), item, 0)
+        objects.subscript(run, "setitem", counts, item, objects.binary(run, "+", count, 1))
+
+
 def combine(run: Evaluation, symbol: str, function: Callable[..., Any], left: Any, right: Any) -> Any:
     """Concatenation, repetition and the union of dicts. NotImplemented for any other operation."""
     is_sequence = [issubclass(type(each), tuple) or type(each) is list for each in (left, right)]

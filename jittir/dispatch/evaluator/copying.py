@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jittir.dispatch.evaluator import attributes, kinds, objects
+from jittir.dispatch.evaluator.heap import Unread
 from jittir.dispatch.evaluator.reads import ABSENT
 from jittir.dispatch.values import token
 from jittir.trace.refusals import refusal
@@ -47,7 +48,12 @@ def _copied(run: Evaluation, value: Any, part_copied: Callable[[Any], Any], copi
     run.use(value)
     if isinstance(value, np.ndarray) and attributes.type_of(run, value) is np.ndarray:
         return value.copy("K")
-    if token(value) is not None or kinds.is_symbolic_number(value) or kinds.is_immutable(value):
+    if (
+        token(value) is not None
+        or kind is Unread
+        or kinds.is_symbolic_number(value)
+        or kinds.is_immutable(value)
+    ):
         return value
     if kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         return tuple.__new__(kind, map(part_copied, value))

@@ -43,8 +43,8 @@ _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_I
 
 @dataclass(slots=True)
 class Memory:
-    numbers: dict[Source, Hashable] = field(default_factory=dict)
-    """The value of each captured number, or None once it has changed."""
+    constants: dict[Source, Hashable] = field(default_factory=dict)
+    """The first value of each captured number and string, or what has happened to it since."""
     host_calls: dict[Hashable, str] = field(default_factory=dict)
     """The calls of library functions that could not be traced, and why not."""
     traced_arrays: set[Hashable] = field(default_factory=set)
@@ -93,7 +93,7 @@ class Evaluation:
         arrays_only: bool = False,
     ) -> None:
         self.hooks, self.memory = hooks, memory
-        self.heap = Heap(self._capture, memory.numbers)
+        self.heap = Heap(self._capture, memory.constants)
         self.reads = self.heap.reads
         self.home = kinds.package_of(getattr(function, "__module__", None))
         """The package of the jitted function, which counts as the user's own even if it is installed."""

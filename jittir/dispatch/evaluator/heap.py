@@ -15,14 +15,17 @@ import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import partial
 from operator import is_
+from pathlib import PurePath
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jittir.dispatch.evaluator import kinds, reads
+from jittir.dispatch.evaluator.instructions import Retrace
 from jittir.dispatch.evaluator.reads import ABSENT, Reads, Source, constant_key
 from jittir.dispatch.values import RUN_TIME_INTEGERS, is_generator, is_number, token
 from jittir.trace.refusals import refusal
@@ -30,6 +33,7 @@ from jittir.trace.refusals import refusal
 _SHORT_SEQUENCE = 8
 """A longer tuple or list of constants has one guard, and its numbers never become run-time values."""
 
+_CHANGED, _LOOKED_AT = "changed", "looked at"
 _LAZY_IMPORT = getattr(types, "LazyImportType", None)
 
 
@@ -53,6 +57,26 @@ class Shadow:
     """What was appended to a list before it was filled."""
 
 
+class Unread:
+    """The stand-in for a changing string or path that the function only moves, as it may a sample's name.
+
+    Any look at it asks for another trace, in which it is a constant.
+    """
+
+    def __init__(self, kind: type, on_look: Callable[[], None]) -> None:
+        self._kind, self._on_look = kind, on_look
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._kind
+
+    def look(self, *_: object) -> Any:
+        self._on_look()
+        raise Retrace
+
+    __getattr__ = __eq__ = __hash__ = __bool__ = __len__ = __iter__ = __repr__ = look
+
+
 class Write(NamedTuple):
     source: Source
     how: str
@@ -61,12 +85,12 @@ class Write(NamedTuple):
 
 
 class Heap:
-    def __init__(self, capture: Callable[[Source, str, Any], Any], numbers: dict[Source, Hashable]) -> None:
+    def __init__(self, capture: Callable[[Source, str, Any], Any], history: dict[Source, Hashable]) -> None:
         self.reads = Reads()
         self.real: dict[Source, Any] = {}
         """What each place held when it was read."""
         self._capture = capture
-        self._numbers = numbers
+        self._history = history
         self._seen: dict[Source, Any] = {}
         self._by_real: dict[int, Outsider] = {}
         self._by_seen: dict[int, Outsider] = {}
@@ -100,6 +124,11 @@ class Heap:
             if kind is int:
                 require("within", RUN_TIME_INTEGERS)
             return self._leaf(source, value)
+        if (kind in (str, bytes) or issubclass(kind, PurePath)) and self._is_changing(source, value):
+            require("type", kind)
+            return self.enter(
+                source, value, Unread(kind, partial(self._history.__setitem__, source, _LOOKED_AT))
+            )
         is_short = kind is tuple and len(value) <= _SHORT_SEQUENCE
         if not is_short and not issubclass(kind, type) and (key := constant_key(value)) is not None:
             require("equal", (key, value))
@@ -110,6 +139,8 @@ class Heap:
             require("same", value)
             self._pinned.add(id(value))
             return value if id(value) in self._by_seen else self.enter(source, value, value)
+        if kind in weakref.ProxyTypes or (kind is np.ndarray and value.dtype.hasobject):
+            raise refusal(f"what {self.reads.name_of(source)} refers to cannot be guarded", "use the objects")
         if earlier := self._by_real.get(id(value)):
             require("alias", earlier.source)
             return earlier.seen
@@ -154,11 +185,12 @@ class Heap:
             return kind({key: self.read(source.then("element", key), value[key]) for key in keys})
         return NotImplemented
 
-    def _is_changing(self, source: Source, number: Any) -> bool:
-        """A number is a constant until a trace finds it changed. From then on it is a run-time value."""
-        if self._numbers.setdefault(source, token(number)) != token(number):
-            self._numbers[source] = None
-        return self._numbers[source] is None
+    def _is_changing(self, source: Source, value: Any) -> bool:
+        """A number or a string is a constant until a trace finds it changed."""
+        now = token(value) or value
+        if self._history.setdefault(source, now) not in (now, _LOOKED_AT):
+            self._history[source] = _CHANGED
+        return self._history[source] is _CHANGED
 
     def _leaf(self, source: Source, value: Any) -> Any:
         self.reads.keep(source)
@@ -186,6 +218,11 @@ class Heap:
     def adopt(self, value: Any) -> Any:
         """Enters a module or a logger that a pure call has found, whose state may change."""
         return value if self.outsider(value) else self.read(Source(None, "constant", value), value)
+
+    def adopt_member(self, member: Enum) -> None:
+        """A member of an enum is a constant, but its attributes and even its value need not be."""
+        if not self.outsider(member):
+            self.enter(Source(None, "constant", (type(member), member)).then("element", 1), member, member)
 
     def pin(self, value: Any) -> None:
         """Guards which object it is, for one that is about to be used in a way that cannot be followed."""

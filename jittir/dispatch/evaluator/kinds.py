@@ -15,7 +15,7 @@ import re
 import struct
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence
 from enum import Enum
 from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from jittir.dispatch.values import Wrapper, token
+from jittir.dispatch.values import Wrapper, is_generator, token
 from jittir.trace import Size, Traced
 
 CONTAINERS = (list, dict, set, collections.deque, collections.OrderedDict, collections.defaultdict)
@@ -62,7 +62,7 @@ _PURE_BUILTINS = frozenset(
 )
 _PURE_MODULES = (
     *("numpy", "einops", "jittir", "math", "cmath", "operator", "_operator", "itertools", "_struct", "re"),
-    *("fractions", "decimal", "_bisect", "typing", "colorsys", "textwrap"),
+    *("fractions", "decimal", "_bisect", "_heapq", "json", "typing", "colorsys", "textwrap"),
     *(f"scipy.{name}" for name in ("ndimage", "signal", "special", "linalg", "fft", "interpolate")),
 )
 _PURE_OTHERS = (
@@ -290,8 +290,14 @@ def needs_its_caller(callee: Any) -> bool:
     return is_within(module, _INTROSPECTIVE_MODULES)
 
 
+def may_keep_arrays(owner: Any) -> bool:
+    """Whether it is one of Python's own stateful objects. They do not read arrays, but hold them."""
+    is_standard = package_of(type(owner).__module__) in sys.stdlib_module_names
+    return is_standard and has_hidden_state(owner) and not is_generator(owner)
+
+
 def may_run_user_code(value: Any) -> bool:
-    """Whether C code that is given it might call a function of the user's, unseen by the evaluator."""
+    """Whether C code that is given it might reach the user's code or objects, unseen by the evaluator."""
     kind = type(value)
     if kind is np.vectorize or kind is np.ufunc:
         return not is_pure(value)
@@ -299,7 +305,7 @@ def may_run_user_code(value: Any) -> bool:
         return not is_installed(package_of(module_of(value)))
     if not has_hidden_state(value) and not issubclass(kind, type):
         return False
-    if issubclass(kind, Iterator):
+    if issubclass(kind, Iterator | MappingView | memoryview):
         return kind not in _SELF_CONTAINED_ITERATORS
     return any(
         not is_builtin_class(base)

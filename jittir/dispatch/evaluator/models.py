@@ -5,6 +5,7 @@ A model takes the evaluation and the arguments. It returns NotImplemented to lea
 
 from __future__ import annotations
 
+import collections
 import copy
 import importlib
 import itertools
@@ -17,7 +18,7 @@ import warnings
 from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from types import FunctionType, MethodType, SimpleNamespace, UnionType
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,7 @@ from jittir.dispatch.evaluator import (
     passing,
     statements,
 )
+from jittir.dispatch.evaluator.heap import Unread
 from jittir.dispatch.evaluator.instructions import Deferred
 from jittir.dispatch.evaluator.reads import ABSENT, Source
 from jittir.trace import Size
@@ -44,6 +46,7 @@ from jittir.trace.sequences import SymbolicRange
 if TYPE_CHECKING:
     from jittir.dispatch.evaluator.evaluation import Evaluation
 
+_SINGLE_DISPATCH = "singledispatch.<locals>.dispatch"
 _LOGGING = ("debug", "info", "warning", "error", "critical", "exception", "log")
 
 
@@ -52,13 +55,30 @@ def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str,
         return model(run, *args, **kwargs)
     if callee is getattr(sys.modules.get("numpy.random"), "default_rng", ABSENT):
         return _default_rng(run, *args, **kwargs)
+    if type(callee) is FunctionType and callee.__code__.co_qualname == _SINGLE_DISPATCH and not run.is_real:
+        run.heap.pin(callee)
+        return _asked_in_each_call(run, callee, *args)
     if type(callee) in kinds.BOUND_BUILTINS:
         return _builtin_method(run, callee, args, kwargs)
     if type(callee) in (FunctionType, MethodType) and kinds.module_of(callee) == "logging":
         if callee.__name__ == "isEnabledFor" and not run.is_real:
-            return run.heap.read(Source(None, "constant", callee).then("cached", (args, ())), callee(*args))
+            return _asked_in_each_call(run, callee, *args)
         return _log(run, callee, *args, **kwargs) if callee.__name__ in _LOGGING else NotImplemented
     return NotImplemented
+
+
+def _asked_in_each_call(run: Evaluation, query: Any, *args: Any) -> Any:
+    """The answer to a query without effects is a place like any other."""
+    return run.heap.read(Source(None, "constant", query).then("cached", (args, ())), query(*args))
+
+
+def _cached_property(run: Evaluation, descriptor: Any, owner: Any, kind: type | None = None) -> Any:
+    """Python 3.11's own takes a lock."""
+    if owner is None:
+        return descriptor
+    value = run.call(attributes.get(run, descriptor, "func"), owner)
+    run.heap.set_item(run.heap.instance_dict(owner), attributes.get(run, descriptor, "attrname"), value)
+    return value
 
 
 def _builtin_method(run: Evaluation, method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -226,8 +246,8 @@ def _shown(run: Evaluation, value: Any) -> Any:
         return value.program.guards.show((value.index,))[0]
     if kinds.is_symbolic(value):
         return _Text(f"<traced {value.dtype}{list(_shown(run, value.shape))}>")
-    if shadow := run.heap.unfilled(value):
-        return shadow.real
+    if (kind is Unread or run.heap.unfilled(value)) and (outsider := run.heap.outsider(value)):
+        return outsider.real
     if kind is dict:
         return {key: _shown(run, item) for key, item in value.items()}
     return kind([_shown(run, item) for item in value]) if kind in (tuple, list) else value
@@ -301,6 +321,8 @@ _BY_CALLEE: dict[Any, Callable[..., Any]] = {
     sum: _sum,
     any: lambda run, items: any(objects.truth(run, each) for each in objects.iterate(run, items)),
     all: lambda run, items: all(objects.truth(run, each) for each in objects.iterate(run, items)),
+    cached_property.__get__: _cached_property,
+    vars(collections)["_count_elements"]: containers.count_elements,
     print: _print,
     warnings.warn: _warn,
     importlib.import_module: _import_module,

@@ -9,6 +9,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from jittir.dispatch.evaluator import kinds, objects
+from jittir.dispatch.evaluator.heap import Unread
 from jittir.dispatch.evaluator.reads import constant_key
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
@@ -29,6 +30,8 @@ class Survey:
     stand_ins: bool = False
     code: bool = False
     """Functions, classes or modules that are not known to be pure."""
+    shared: bool = False
+    """Containers that a host step would get a copy of, where a change to them has to be seen."""
     opaque: Any = None
     """An object from outside whose state only C code can see."""
     instance: Any = None
@@ -57,7 +60,9 @@ def survey(run: Evaluation, values: Iterable[Any]) -> Survey:
             continue
         seen.add(id(value))
         run.use(value)
-        if kind is Callback or kind is Items:
+        if kind is Unread:
+            value.look()
+        elif kind is Callback or kind is Items:
             found.code = True
         elif kinds.is_stand_in(value):
             found.stand_ins |= (
@@ -76,6 +81,9 @@ def survey(run: Evaluation, values: Iterable[Any]) -> Survey:
                 pending += [*value, *value.values()]
             else:
                 pending += value
+            found.shared |= kinds.is_container(value) and (
+                kind not in (list, dict) or bool(run.heap.outsider(value))
+            )
         elif kind is MethodType:
             found.code |= not kinds.is_pure(value)
             pending.append(value.__self__)
