@@ -124,7 +124,7 @@ class Tuning:
     """Planning the permutes of a row takes about as long as gathering two rows element by element."""
     max_window_registers: int = 4
     """Registers that one group of lanes may pick from. Each is a load, and a permute or half of one."""
-    max_window_ratio: int = 8
+    max_window_ratio: int = 16
     """Elements in a window for each that is used. Beyond this, the time goes to fetching the input."""
     min_work_per_gather: int = 2
     """Arithmetic for each gathered value that repays inserting the values into a vector one by one."""

@@ -74,6 +74,7 @@ def resize(src: Any, dsize: Any, dst: Any = None, fx: Any = 0, fy: Any = 0, inte
         expect(not is_float, "float32 with fx and fy")
         return _resize_by_factors(x, method, flag, *numbers((fy, fx), 2))
     if is_float:
+        expect(all(side <= _MAX_SIDE for side in (width, height, *x.shape[:2])), "such a size")
         # OpenCV leaves the others to a routine with less accurate positions.
         expect(_channels(x) in (1, 3, 4) and x.shape[0] >= 2 and x.shape[1] >= 2, "float32 of this shape")
     _probe_resize(method, flag, x.dtype if is_float else np.dtype(np.uint8))
@@ -82,7 +83,11 @@ def resize(src: Any, dsize: Any, dst: Any = None, fx: Any = 0, fy: Any = 0, inte
 
 def _resize_to(x: Traced, method: str, height: Any, width: Any) -> Any:
     if x.dtype.kind == "f" and method == "linear":
-        return ops.resize(x, (height, width), antialias=False)
+        if height == x.shape[0] and width == x.shape[1]:
+            return Traced(x.value)
+        return Traced(
+            opencv.float_linear(x.value, whole_spans(x.value, {0: as_extent(height), 1: as_extent(width)}))
+        )
     return ops.resize(x, (height, width), method, match="opencv")
 
 

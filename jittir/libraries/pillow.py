@@ -133,23 +133,12 @@ def _resize(x: Traced, size: Any, resample: Any = None, box: Any = None, reducin
 
 
 def _resized(x: Any, flag: int, height: Any, width: Any, box: Any = None) -> Any:
-    """Colours are multiplied by alpha first, so that those of transparent pixels do not bleed."""
     has_alpha = _mode_of(x) == "RGBA" and flag != 0
-    if has_alpha:
-        product = x.astype(np.int32) * x[..., 3:] + 128
-        x = _with_alpha_of(x, (product + (product >> 8)) >> 8)
+    value = pillow.premultiplied(x.value) if has_alpha else x.value
     settings = Resampling(_METHODS[flag], (0, 1), "pillow", mode=None if box is None else "edge")
     boxes = [] if box is None else [as_type(x.program, box, np.dtype(np.float64))]
-    x = Traced(resampled(x.value, settings, as_extent(height), as_extent(width), *boxes))
-    if not has_alpha:
-        return x
-    # Both numbers are small, so the float32 quotient never rounds up to a whole number.
-    alpha = np.where(x[..., 3:] == 0, np.float32(255), x[..., 3:])
-    return _with_alpha_of(x, np.minimum(x * np.float32(255) / alpha, 255))
-
-
-def _with_alpha_of(x: Any, colours: Any) -> Any:
-    return np.where(np.arange(4) == 3, x, colours.astype(np.uint8))
+    value = resampled(value, settings, as_extent(height), as_extent(width), *boxes)
+    return Traced(pillow.unpremultiplied(value) if has_alpha else value)
 
 
 def _agrees(flag: int, is_down_first: bool, has_alpha: bool) -> bool:

@@ -158,3 +158,23 @@ def test_unpacking_a_symbolic_number_of_channels_shuffles_the_whole_blocks():
     kernel = jittir.compile(func)
     for channels, length in (1, 8), (16, 21), (13, 40):
         assert_matches_interpreter(kernel, func, filled(2, length, 8), filled(channels, length))
+
+
+@pytest.mark.parametrize("channel", ["c", "2 - c"])
+def test_a_sum_in_a_local_variable_has_a_lane_for_each_output(channel):
+    body = f"""
+    for i, c in T.grid(n, 3):
+        total = T.alloc_buffer((), "int32")
+        total[()] = 7
+        for k in range(m):
+            total[()] = total[()] + T.Cast("int32", A[k, i, {channel}]) * W[k]
+        B[i, c] = T.Cast("uint8", T.min(total[()] >> 6, 255))
+    """
+    func = function("A: uint8[m, n, 3]; W: int32[m]; B: uint8[n, 3]", body)
+    sums = [store for store in stores(lowered(func)) if store.buffer.name == "total"]
+    assert max(store.value.dtype.lanes for store in sums) >= 8
+    assert all(store.buffer.size.value for store in sums)
+    kernel = jittir.compile(func)
+    for n in 1, 7, 101:
+        arrays = filled(4, n, 3, dtype="uint8"), filled(4, dtype="int32"), filled(n, 3, dtype="uint8")
+        assert_matches_interpreter(kernel, func, *arrays)

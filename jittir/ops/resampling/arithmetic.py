@@ -14,7 +14,7 @@ from jittir.ir.dtype import FLOAT64, DType
 from jittir.ir.expr import BinaryOp, CompareOp, Const, Expr, UnaryOp
 from jittir.ir.index import Index
 from jittir.ir.logic import select
-from jittir.ir.values import binary, cast, compare, const, unary, widen
+from jittir.ir.values import binary, cast, compare, const, reinterpret, unary, widen
 
 
 def _operator(op: BinaryOp, reflected: bool = False) -> Callable[[Number, Number | float], Number]:
@@ -60,6 +60,12 @@ class Number:
 
     def where(self, condition: Expr, otherwise: Number | float) -> Number:
         return Number(select(condition, self.expr, self.like(otherwise).expr))
+
+    def kept(self, condition: Expr) -> Number:
+        """`where(condition, 0)` as a mask on the bits, which no pass makes a branch."""
+        bits = DType("int", self.expr.dtype.bits)
+        masked = binary("and", reinterpret(bits, self.expr), unary("neg", cast(bits, condition)))
+        return Number(reinterpret(self.expr.dtype, masked))
 
     def clamp(self, low: Number | float, high: Number | float) -> Number:
         return self.max(low).min(high)

@@ -7,17 +7,15 @@ whatever the scale, and every target can do that.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from math import prod
 
-from jittir.analysis.nests import perfect_nest, rebuild_nest
 from jittir.ir.expr import Expr
-from jittir.ir.index import ONE, Index, as_index, ceil_div
+from jittir.ir.index import ONE, as_index, ceil_div
 from jittir.ir.logic import choice, ge, le, likely, lt
-from jittir.ir.stmt import STORED, Block
+from jittir.ops.resampling.separable import stored
 from jittir.trace.movement import replaced
-from jittir.trace.program import ArrayValue, Formula, Point, block, store
+from jittir.trace.program import ArrayValue, Point
 
 _BAND = 16
 """Rows in a band: a 16-byte chunk of bytes, and the widest vector of 32-bit sums."""
@@ -39,12 +37,12 @@ def in_bands(
         return value.at(replaced(point[:-1], rows, row))
 
     shape = (*replaced(value.shape, rows, ceil_div(height, _BAND)), band)
-    done = one_pass(_stored(value, "band", shape, transposed))
-    done = _stored(done, "resampled_band", done.shape, done.at)
-    back = _stored(
-        done,
+    done = one_pass(stored(value.program, "band", shape, value.dtype, transposed))
+    back = stored(
+        value.program,
         "rows",
         (*done.shape[:axis], band, *done.shape[axis:-1]),
+        done.dtype,
         lambda point: done.at((*point[:axis], *point[axis + 1 :], point[axis])),
     )
     return back.moved(
@@ -61,12 +59,3 @@ def _gains_from_bands(value: ArrayValue, axis: int, resized: Collection[int]) ->
     prefers, height = value.program.guards.prefers, value.shape[axis - 1]
     is_tall = (axis - 1 in resized and bool(height.terms)) or prefers(ge(height, _BAND // 2))
     return is_tall and prefers(lt(prod(value.shape[axis + 1 :], start=ONE), _BAND))
-
-
-def _stored(like: ArrayValue, name: str, shape: Sequence[Index], formula: Formula) -> ArrayValue:
-    """A stage that is not inlined, which would undo the transpose."""
-    result = like.program.temporary(name, shape, like.dtype)
-    loops, inner = perfect_nest(block(name, shape, lambda point: store(result, point, formula(point))))
-    assert isinstance(inner, Block)
-    like.program.emit(rebuild_nest(loops, replace(inner, annotations=inner.annotations.set(STORED, True))))
-    return result

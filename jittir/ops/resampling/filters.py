@@ -15,7 +15,9 @@ from jittir.ops.resampling.arithmetic import Number, double
 from jittir.ops.resampling.bands import in_bands
 from jittir.ops.resampling.separable import (
     Span,
+    Sum,
     Taps,
+    clamped,
     element,
     picked,
     rounded,
@@ -43,6 +45,8 @@ class Filter(NamedTuple):
     """The weight at a signed distance within that reach, before it is normalised."""
     spare_taps: int = 0
     """A filter that is not 0 at its reach needs one, for when rounding takes in a pixel at each end."""
+    is_fixed: bool = False
+    """Whether its reach is the same at every scale."""
 
 
 def stretched(kernel: Callable[[Number], Number], radius: float, antialias: bool = True) -> Filter:
@@ -51,7 +55,11 @@ def stretched(kernel: Callable[[Number], Number], radius: float, antialias: bool
     def stretch(scale: Number) -> Number:
         return scale.max(1) if antialias else scale.like(1)
 
-    return Filter(lambda scale: stretch(scale) * radius, lambda x, scale: kernel(x * (1 / stretch(scale))))
+    return Filter(
+        lambda scale: stretch(scale) * radius,
+        lambda x, scale: kernel(x * (1 / stretch(scale))),
+        is_fixed=not antialias,
+    )
 
 
 def _triangle(x: Number) -> Number:
@@ -100,20 +108,29 @@ def normalised_taps(
     def lowest(i: Index) -> Number:
         return (span.centre(i) - reach + 0.5).floor()
 
-    first, count = tap_windows(program, span, reach * 2 + chosen.spare_taps, lowest)
+    first, count = tap_windows(program, span, reach * 2 + chosen.spare_taps, lowest, chosen.is_fixed)
 
     def raw_weight(k: Index, i: Index) -> Number:
         pixel = element(first, i).to(FLOAT64) + double(span.origin) + double(k)
-        is_reached = all_of([pixel >= lowest(i), pixel < (span.centre(i) + reach + 0.5).floor()])
+        stop = (span.centre(i) + reach + 0.5).floor().min(double(span.origin + span.extent))
+        is_reached = all_of([pixel >= lowest(i).max(double(span.origin)), pixel < stop])
         return chosen.weight(pixel - span.centre(i) + 0.5, span.scale).where(is_reached, 0)
 
     raw = stage(program, "filter", (count, span.size), FLOAT64, raw_weight)
-    total = summed(program, "filter_sum", [span.size], count, double(ZERO), lambda i, k: element(raw, k, *i))
+    total = summed(
+        program,
+        "filter_sum",
+        [span.size],
+        count,
+        Sum(double(ZERO), FLOAT64),
+        lambda i, k: element(raw, k, *i),
+        chosen.is_fixed,
+    )
 
     def weight(k: Index, i: Index) -> Number:
         return quantised(element(raw, k, i) / element(total, i).where(element(total, i).differs_from(0), 1))
 
-    return Taps(span.axis, first, stage(program, "weights", raw.shape, dtype, weight))
+    return Taps(span.axis, first, stage(program, "weights", raw.shape, dtype, weight), chosen.is_fixed)
 
 
 def nearest(value: ArrayValue, spans: Sequence[Span]) -> ArrayValue:
@@ -136,45 +153,47 @@ def needs_float64(value: ArrayValue, sizes: Mapping[int, Index]) -> bool:
 
 
 def filtered(value: ArrayValue, spans: Sequence[Span], chosen: Filter, in_float64: bool) -> ArrayValue:
-    """Outer axes go first: their passes read whole vectors, and leave less for the innermost to gather."""
-    dtype, zero = value.dtype, Number(const(FLOAT64 if in_float64 else FLOAT32, 0))
-    spans = sorted(spans, key=lambda span: span.axis)
-    axes = [span.axis for span in spans]
-    tables = [normalised_taps(value.program, span, chosen, zero.expr.dtype, lambda w: w) for span in spans]
+    """A pass for each axis.
 
-    def one_pass(span: Span, taps: Taps, source: ArrayValue) -> ArrayValue:
-        if dtype.itemsize == 1:
-            total = weighted_sum(source, taps, zero, lambda pixel, weight, _: pixel * weight)
-        else:
-            total = _sum_of_differences(source, span, taps, zero, may_be_nan=dtype.kind == "f")
-        return rounded(total, dtype) if span is spans[-1] else total
+    Outer axes go first, since they read whole vectors and leave less to transpose. A fixed filter gathers
+    along the innermost axis, and does that first where the pixels are narrower than the sums.
+    """
+    dtype, zero = ir_type(value.dtype), Number(const(FLOAT64 if in_float64 else FLOAT32, 0))
+    spans = sorted(spans, key=lambda span: span.axis, reverse=chosen.is_fixed and dtype.itemsize <= 2)
+    axes, program = [span.axis for span in spans], value.program
+    tables = [normalised_taps(program, span, chosen, zero.expr.dtype, lambda w: w) for span in spans]
+    centres = [_under_centres(program, span) for span in spans]
 
-    for span, taps in zip(spans, tables, strict=True):
-        value = in_bands(value, span.axis, axes, partial(one_pass, span, taps))
+    def one_pass(k: int, source: ArrayValue) -> ArrayValue:
+        target = dtype if k == len(spans) - 1 else zero.expr.dtype
+        how = Sum(zero, target, finished=lambda total, _: rounded(total, target))
+        if dtype.itemsize > 1:
+            how = _in_differences(how, source, tables[k], centres[k], may_be_nan=dtype.kind == "float")
+        return weighted_sum(source, tables[k], how)
+
+    for k, axis in enumerate(axes):
+        value = one_pass(k, value) if chosen.is_fixed else in_bands(value, axis, axes, partial(one_pass, k))
     return value
 
 
-def _sum_of_differences(
-    value: ArrayValue, span: Span, taps: Taps, zero: Number, may_be_nan: bool
-) -> ArrayValue:
-    """A pass that weighs each pixel's difference from the one under the centre.
+def _in_differences(plain: Sum, value: ArrayValue, taps: Taps, centres: ArrayValue, may_be_nan: bool) -> Sum:
+    """A sum that weighs each pixel's difference from one in the middle.
 
     Rounded weights do not add up to exactly 1, so a plain sum would not keep a constant image constant.
     """
-    dtype, centres = zero.expr.dtype, _under_centres(value.program, span)
+    dtype = plain.initial.expr.dtype
 
-    def base(*point: Index) -> Number:
-        pixel = element(value, *replaced(point, span.axis, element(centres, point[span.axis]).index)).to(
-            dtype
-        )
-        return pixel.where(abs(pixel) < math.inf, 0) if may_be_nan else pixel
+    def base(point: Point) -> Number:
+        if taps.is_fixed:
+            pixel = taps.pixel(value, point, taps.weights.shape[0] // 2 - 1).to(dtype)
+        else:
+            centre = clamped(element(centres, point[taps.axis]).index, value.shape[taps.axis])
+            pixel = element(value, *replaced(point, taps.axis, centre)).to(dtype)
+        return pixel.kept(abs(pixel) < math.inf) if may_be_nan else pixel
 
     def product(pixel: Number, weight: Number, point: Point) -> Number:
-        term = (pixel - base(*point)) * weight
+        term = (pixel - base(point)) * weight
         # 0 times NaN is NaN, which would spread to outputs whose filter does not reach it.
-        return term.where(weight.differs_from(0), 0) if may_be_nan else term
+        return term.kept(weight.differs_from(0)) if may_be_nan else term
 
-    total = weighted_sum(value, taps, zero, product)
-    return stage(
-        value.program, "resample", total.shape, ir_type(total.dtype), lambda *p: base(*p) + element(total, *p)
-    )
+    return plain._replace(product=product, finished=lambda total, at: plain.finished(base(at) + total, at))

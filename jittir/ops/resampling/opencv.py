@@ -15,15 +15,18 @@ from jittir.ir.dtype import FLOAT32, FLOAT64, INT32, DType
 from jittir.ir.index import Index, as_index
 from jittir.ir.logic import all_of, eq, le
 from jittir.ir.values import const
+from jittir.limits import MAX_UNROLLED_TERMS
 from jittir.ops.resampling.arithmetic import Number, double
 from jittir.ops.resampling.bands import in_bands
 from jittir.ops.resampling.separable import (
     Span,
+    Sum,
     Taps,
     element,
     picked,
     rounded,
     stage,
+    stored,
     summed,
     tap_windows,
     weighted_sum,
@@ -126,6 +129,36 @@ def linear(value: ArrayValue, spans: Sequence[Span], zooms: Sequence[Number], is
     return stage(program, "down", replaced(wide.shape, rows.axis, rows.size), ir_type(value.dtype), down)
 
 
+def float_linear(value: ArrayValue, spans: Sequence[Span]) -> ArrayValue:
+    """INTER_LINEAR for float32. As in OpenCV, a NaN spoils even the outputs that give it no weight."""
+    rows, columns = spans
+    # Going down first leaves fewer rows to gather from, but reads each whole.
+    is_down_first = all_of([le(rows.size, rows.extent), le(columns.extent, 4 * columns.size)])
+    for span in spans if value.program.guards.prefers(is_down_first) else spans[::-1]:
+        value = _interpolated(value, span)
+    return value
+
+
+def _interpolated(value: ArrayValue, span: Span) -> ArrayValue:
+    def position(i: Index) -> Number:
+        return span.centre(i) - 0.5
+
+    program, edge = value.program, Border("edge", span.extent)
+    before = stage(program, "before", [span.size], INT32, lambda i: position(i).floor())
+    fraction = stage(program, "fraction", [span.size], FLOAT32, lambda i: position(i) - position(i).floor())
+
+    def blend(*point: Index) -> Number:
+        i = point[span.axis]
+        first, second = (
+            element(value, *replaced(point, span.axis, edge.near(element(before, i).index + k)))
+            for k in (0, 1)
+        )
+        return first + (second - first) * element(fraction, i)
+
+    shape = replaced(value.shape, span.axis, span.size)
+    return stored(program, "blend", shape, value.dtype, lambda point: blend(*point).expr)
+
+
 def _split(zoom: Number, is_area: bool, i: Index) -> tuple[Number, Number]:
     """The pixel before output `i`, and the float32 weight of the pixel after it."""
     if is_area:
@@ -143,23 +176,23 @@ def _fixed_point(share: Callable[[Index], Number], i: Index) -> Number:
 def block_means(value: ArrayValue, spans: Sequence[Span], block: Sequence[int]) -> ArrayValue:
     """INTER_AREA for whole scales."""
     (rows, columns), (height, width) = spans, block
-    shape = replaced(replaced(value.shape, rows.axis, rows.size), columns.axis, columns.size)
+    dtype, zero = ir_type(value.dtype), Number(const(INT32, 0))
+    rounds_up = height == width == 2 and halves_go_up(value, [span.axis for span in spans])
+    share = float(np.float32(1) / np.float32(height * width))
 
-    def along(array: ArrayValue, span: Span, count: int) -> ArrayValue:
+    def mean(total: Number, _: Point) -> Number:
+        return (total + 2) >> 2 if rounds_up else rounded(total.to(FLOAT32) * share, dtype)
+
+    def along(array: ArrayValue, span: Span, count: int, how: Sum) -> ArrayValue:
         def term(point: Point, k: Index) -> Number:
             return element(array, *replaced(point, span.axis, point[span.axis] * count + k)).to(INT32)
 
-        sums = replaced(array.shape, span.axis, span.size)
-        return summed(value.program, "block_sum", sums, as_index(count), Number(const(INT32, 0)), term)
+        shape, is_few = replaced(array.shape, span.axis, span.size), count <= MAX_UNROLLED_TERMS
+        return summed(value.program, "block_sum", shape, as_index(count), how, term, is_few)
 
-    total = along(along(value, rows, height), columns, width)
-    if height == width == 2 and halves_go_up(value, [span.axis for span in spans]):
-        return stage(
-            value.program, "mean", shape, ir_type(value.dtype), lambda *p: (element(total, *p) + 2) >> 2
-        )
-    share = float(np.float32(1) / np.float32(height * width))
-    means = stage(value.program, "mean", shape, FLOAT32, lambda *p: element(total, *p).to(FLOAT32) * share)
-    return rounded(means, value.dtype)
+    return along(
+        along(value, rows, height, Sum(zero, INT32)), columns, width, Sum(zero, dtype, finished=mean)
+    )
 
 
 def area(value: ArrayValue, spans: Sequence[Span], zooms: Sequence[Number]) -> ArrayValue:
@@ -168,11 +201,11 @@ def area(value: ArrayValue, spans: Sequence[Span], zooms: Sequence[Number]) -> A
         _area_taps(value.program, span, 1 / zoom) for span, zoom in zip(spans, zooms, strict=True)
     )
 
-    def one_pass(taps: Taps, source: ArrayValue) -> ArrayValue:
-        return weighted_sum(source, taps, Number(const(FLOAT32, 0)), lambda pixel, weight, _: pixel * weight)
-
-    wide = in_bands(value, across.axis, (down.axis, across.axis), partial(one_pass, across))
-    return rounded(one_pass(down, wide), value.dtype)
+    dtype, zero = ir_type(value.dtype), Number(const(FLOAT32, 0))
+    wide = in_bands(
+        value, across.axis, (down.axis, across.axis), lambda x: weighted_sum(x, across, Sum(zero, FLOAT32))
+    )
+    return weighted_sum(wide, down, Sum(zero, dtype, finished=lambda total, _: rounded(total, dtype)))
 
 
 def _area_taps(program: Program, span: Span, scale: Number) -> Taps:

@@ -8,20 +8,22 @@ from functools import partial
 
 import numpy as np
 
-from jittir.ir.dtype import FLOAT32, FLOAT64, INT32
+from jittir.ir.dtype import FLOAT32, FLOAT64, INT32, DType
 from jittir.ir.expr import Expr
-from jittir.ir.index import ZERO, Index, IndexVar
-from jittir.ir.logic import all_of, gt
+from jittir.ir.index import ZERO, Index, IndexVar, as_index
+from jittir.ir.logic import all_of, gt, lt
 from jittir.ir.stmt import For
 from jittir.ir.values import const
 from jittir.ops.resampling.arithmetic import Number
 from jittir.ops.resampling.bands import in_bands
 from jittir.ops.resampling.filters import KERNELS, Filter, normalised_taps, sinc, stretched
-from jittir.ops.resampling.separable import Span, Taps, element, picked, stage, weighted_sum
+from jittir.ops.resampling.separable import Span, Sum, Taps, element, picked, stage, stored, weighted_sum
 from jittir.trace.dtypes import ir_type
-from jittir.trace.program import ArrayValue, Program, store
+from jittir.trace.program import ArrayValue, Point, Program, store
 
 _WEIGHT_BITS = 22
+_UINT16 = DType("uint", 16)
+_ALPHA = as_index(3)
 
 
 def _box(x: Number) -> Number:
@@ -67,12 +69,29 @@ def _quantised(weight: Number) -> Number:
 
 def _fixed_point_pass(taps: Taps, value: ArrayValue) -> ArrayValue:
     half = Number(const(INT32, 1 << (_WEIGHT_BITS - 1)))
-    total = weighted_sum(value, taps, half, lambda pixel, weight, _: pixel * weight)
+    how = Sum(half, ir_type(value.dtype), finished=lambda total, _: (total >> _WEIGHT_BITS).clamp(0, 255))
+    return weighted_sum(value, taps, how)
 
-    def pixel(*point: Index) -> Number:
-        return (element(total, *point) >> _WEIGHT_BITS).clamp(0, 255)
 
-    return stage(value.program, "round", total.shape, ir_type(value.dtype), pixel)
+def premultiplied(value: ArrayValue) -> ArrayValue:
+    """RGBA with the colours multiplied by alpha, so that those of transparent pixels do not bleed."""
+
+    def formula(point: Point) -> Expr:
+        pixel, alpha = (element(value, *point[:-1], k).to(_UINT16) for k in (point[-1], _ALPHA))
+        product = pixel * alpha.where(lt(point[-1], _ALPHA), 255) + 128
+        return ((product + (product >> 8)) >> 8).to(ir_type(value.dtype)).expr
+
+    return stored(value.program, "premultiplied", value.shape, value.dtype, formula)
+
+
+def unpremultiplied(value: ArrayValue) -> ArrayValue:
+    def formula(*point: Index) -> Number:
+        pixel, alpha = (element(value, *point[:-1], k) for k in (point[-1], _ALPHA))
+        divisor = alpha.where(alpha.differs_from(0), 255).where(lt(point[-1], _ALPHA), 255)
+        # Both numbers are small, so the float32 quotient never rounds up to a whole number.
+        return (pixel.to(FLOAT32) * 255 / divisor.to(FLOAT32)).to(INT32).min(255)
+
+    return stage(value.program, "unpremultiplied", value.shape, ir_type(value.dtype), formula)
 
 
 def nearest(value: ArrayValue, spans: Sequence[Span]) -> ArrayValue:

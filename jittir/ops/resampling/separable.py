@@ -7,19 +7,23 @@ computed from the sizes at run time, so one kernel serves every size.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from jittir.analysis.nests import perfect_nest, rebuild_nest
+from jittir.ir.buffer import new_buffer
 from jittir.ir.dtype import INT32, DType
-from jittir.ir.index import ONE, Index, IndexVar
+from jittir.ir.expr import Load
+from jittir.ir.index import ONE, Index, IndexVar, as_index
 from jittir.ir.logic import TRUE, maximum, minimum
 from jittir.ir.node import Trait
-from jittir.ir.stmt import For, Stmt, seq
+from jittir.ir.stmt import STORED, Allocate, Block, For, Stmt, Store, seq
 from jittir.ops.resampling.arithmetic import Number, double
-from jittir.trace.dtypes import NumpyType, ir_type
+from jittir.trace.dtypes import NumpyType
 from jittir.trace.movement import replaced
-from jittir.trace.program import ArrayValue, Point, Program, block, store
+from jittir.trace.program import ArrayValue, Formula, Point, Program, block, store
 
 
 class Span(NamedTuple):
@@ -54,10 +58,24 @@ class Taps(NamedTuple):
     axis: int
     first: ArrayValue
     weights: ArrayValue
+    is_fixed: bool = False
+    """Whether there are always the same few taps. They are then unrolled, and may lie past the edge."""
+
+    def pixel(self, value: ArrayValue, point: Point, k: Index) -> Number:
+        """Tap `k` of the result at `point`."""
+        first, extent = element(self.first, point[self.axis]).index, value.shape[self.axis]
+        # Sliding taps are in range already. The clamp shows that to the prover, so that none needs a check.
+        places = extent - self.weights.shape[0] + 1
+        index = clamped(first + k, extent) if self.is_fixed else clamped(first, places) + k
+        return element(value, *replaced(point, self.axis, index))
 
 
 def element(array: ArrayValue, *point: Index) -> Number:
     return Number(array.at(point))
+
+
+def clamped(index: Index, extent: Index) -> Index:
+    return maximum(minimum(index, extent - 1), 0)
 
 
 def stage(
@@ -67,34 +85,71 @@ def stage(
     return program.stage(name, shape, np.dtype(str(dtype)), lambda point: formula(*point).to(dtype).expr)
 
 
+def stored(
+    program: Program, name: str, shape: Sequence[Index], dtype: NumpyType, formula: Formula
+) -> ArrayValue:
+    """A stage that is not inlined, because its readers need it as it lies in memory."""
+    result = program.temporary(name, shape, dtype)
+    loops, inner = perfect_nest(block(name, shape, lambda point: store(result, point, formula(point))))
+    assert isinstance(inner, Block)
+    program.emit(rebuild_nest(loops, replace(inner, annotations=inner.annotations.set(STORED, True))))
+    return result
+
+
+class Sum(NamedTuple):
+    """How a pass adds up its taps. Each function also gets the point of the result."""
+
+    initial: Number
+    dtype: DType
+    """Of the result."""
+    product: Callable[[Number, Number, Point], Number] = lambda pixel, weight, _: pixel * weight
+    finished: Callable[[Number, Point], Number] = lambda total, _: total
+
+
 def summed(
     program: Program,
     name: str,
     shape: Sequence[Index],
     count: Index,
-    initial: Number,
+    how: Sum,
     term: Callable[[Point, Index], Number],
+    is_unrolled: bool = False,
 ) -> ArrayValue:
-    """At each point, `initial` plus `term(point, k)` for each `k` below `count`, added in order."""
-    total, k = program.temporary(name, shape, np.dtype(str(initial.expr.dtype))), IndexVar("tap")
+    """At each point, the sum of `term(point, k)` for each `k` below `count`, added in order."""
+    if is_unrolled:
+
+        def formula(*point: Index) -> Number:
+            return how.finished(
+                sum([term(point, as_index(k)) for k in range(count.constant)], how.initial), point
+            )
+
+        return stage(program, name, shape, how.dtype, formula)
+    result, k = program.temporary(name, shape, np.dtype(str(how.dtype))), IndexVar("tap")
+    variable = new_buffer("total", how.initial.expr.dtype, ())
+    total = Number(Load(variable, ()))
 
     def body(point: Point) -> Stmt:
-        update = store(total, point, (element(total, *point) + term(point, k.index)).expr)
-        return seq([store(total, point, initial.expr), For(k, count, update)])
+        update = Store(variable, (), (total + term(point, k.index)).expr)
+        finish = store(result, point, how.finished(total, point).to(how.dtype).expr)
+        return Allocate(variable, seq([Store(variable, (), how.initial.expr), For(k, count, update), finish]))
 
     program.emit(block(name, shape, body))
-    return total
+    return result
 
 
 def tap_windows(
-    program: Program, span: Span, width: Number, lowest: Callable[[Index], Number]
+    program: Program, span: Span, width: Number, lowest: Callable[[Index], Number], is_fixed: bool = False
 ) -> tuple[ArrayValue, Index]:
     """The table of first indices and the number of taps, for a filter that reads `width` pixels at most.
 
-    `lowest(i)` is the first pixel that output `i` needs. At the rim the taps slide inwards, so that every
-    output has as many and none needs a test. The extra ones are to get weight 0.
+    `lowest(i)` is the first pixel that output `i` needs. Every output has as many taps, and extra ones are
+    to get weight 0. At the rim they slide inwards, so that none needs a test, unless their number `is_fixed`.
     """
     wanted = width.ceil().to(INT32).index
+    if is_fixed:
+        return stage(
+            program, "first_tap", [span.size], INT32, lambda i: lowest(i) - double(span.origin)
+        ), wanted
     if wanted.traits & Trait.LOAD:
         wanted = program.let("taps", wanted, ONE, lambda _: TRUE)
     count = minimum(maximum(wanted, ONE), span.extent)
@@ -102,20 +157,16 @@ def tap_windows(
     return stage(program, "first_tap", [span.size], INT32, lambda i: sliding.position(lowest(i))), count
 
 
-def weighted_sum(
-    value: ArrayValue, taps: Taps, initial: Number, product: Callable[[Number, Number, Point], Number]
-) -> ArrayValue:
-    """One pass along `taps.axis`. `product` takes a pixel and its weight, and the point of the result."""
-    axis, (count, size) = taps.axis, taps.weights.shape
+def weighted_sum(value: ArrayValue, taps: Taps, how: Sum) -> ArrayValue:
+    """One pass along `taps.axis`."""
+    count, size = taps.weights.shape
 
     def term(point: Point, k: Index) -> Number:
-        # The table is in range already. The clamp shows that to the prover, so that no tap needs a check.
-        first = maximum(minimum(element(taps.first, point[axis]).index, value.shape[axis] - count), 0)
-        source = replaced(point, axis, first + k)
-        pixel = element(value, *source).to(initial.expr.dtype)
-        return product(pixel, element(taps.weights, k, point[axis]), point)
+        pixel = taps.pixel(value, point, k).to(how.initial.expr.dtype)
+        return how.product(pixel, element(taps.weights, k, point[taps.axis]), point)
 
-    return summed(value.program, "resample", replaced(value.shape, axis, size), count, initial, term)
+    shape = replaced(value.shape, taps.axis, size)
+    return summed(value.program, "resample", shape, count, how, term, taps.is_fixed)
 
 
 def picked(value: ArrayValue, tables: dict[int, ArrayValue]) -> ArrayValue:
@@ -128,12 +179,6 @@ def picked(value: ArrayValue, tables: dict[int, ArrayValue]) -> ArrayValue:
     return value.moved("nearest", shape, origin)
 
 
-def rounded(value: ArrayValue, dtype: NumpyType) -> ArrayValue:
-    """Floats as `dtype`. An integer is the nearest one that the type holds, with halves going to even."""
-    target = ir_type(dtype)
-
-    def formula(*point: Index) -> Number:
-        number = element(value, *point)
-        return number.rint().to(INT32).clamp(*target.limits) if target.is_integer else number
-
-    return value if value.dtype == dtype else stage(value.program, "round", value.shape, target, formula)
+def rounded(number: Number, dtype: DType) -> Number:
+    """A float as `dtype`. An integer is the nearest one that the type holds, with halves going to even."""
+    return (number.rint().to(INT32).clamp(*dtype.limits) if dtype.is_integer else number).to(dtype)

@@ -62,6 +62,15 @@ def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
     if most <= cached:
         return None
 
+    # What a cut leaves out may form chains of its own. Only the temporaries in between are then stored whole.
+    whole = {
+        level: saved(
+            _left_whole(_closed([p for p in chain.producers if p in sweep.axes], chain.sinks), chain)
+        )
+        for level, sweep in sweeps.items()
+        if sweep.extent.terms or least_rows[level] < sweep.extent.constant
+    }
+    least_whole = min(whole.values(), default=0)
     cuts: list[Cut] = []
     producers, working_set = chain.producers, most
     for level, sweep in sweeps.items():
@@ -69,8 +78,10 @@ def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
             p for p in producers if p in sweep.axes and all(sweep.axes[p] != c.sweep.axes[p] for c in cuts)
         ]
         kept = _closed(kept, chain.sinks)
-        if (most - saved(kept)) * tuning.minor_loop_ratio > most:
+        if (saved(_left_whole(kept, chain)) - least_whole) * tuning.minor_loop_ratio > most:
             continue
+        if saved(kept) * tuning.minor_loop_ratio <= most:
+            break
         # A small table that runs along this loop would make the strips of all the others as long as its own.
         small = [p for p in kept if traffic[p] * tuning.minor_loop_ratio <= most]
         tables = [
@@ -123,6 +134,12 @@ def _closed(producers: list[Producer], sinks: list[Nest]) -> list[Producer]:
             inside.update(producer.nests)
             kept.append(producer)
     return kept
+
+
+def _left_whole(kept: list[Producer], chain: Chain) -> list[Producer]:
+    """Those that are not kept, but are read by the sinks or by one that is."""
+    inside = {*chain.sinks, *[nest for producer in kept for nest in producer.nests]}
+    return [p for p in chain.producers if p not in kept and not inside.isdisjoint(p.readers)]
 
 
 def _traffic(chain: Chain, typical: Estimate) -> dict[Producer, int]:

@@ -11,7 +11,8 @@ from functools import reduce
 from jittir.analysis.bounds import Reach, Window, reach_of
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
-from jittir.ir.index import Index, IndexVar
+from jittir.ir.expr import Load
+from jittir.ir.index import FloorDiv, Index, IndexVar
 from jittir.ir.stmt import For
 from jittir.passes.compute_in_strips.chains import Chain, Nest, Producer
 
@@ -92,6 +93,10 @@ def _join(sweep: Sweep, producer: Producer, may_roll: bool, facts: Facts) -> Non
         for axis, index in enumerate(load.indices)
         if sweep.loops[reader].var in index.free
     }
+    if len(moving) == 2 and all(
+        _is_split(load, min(moving)) for loads in reads.values() for load, _ in loads
+    ):
+        moving = {min(moving)}
     if len(moving) != 1 or len({reader for reader, _ in reads}) < len(producer.readers):
         return
     [axis] = moving
@@ -114,6 +119,12 @@ def _join(sweep: Sweep, producer: Producer, may_roll: bool, facts: Facts) -> Non
         sweep.loops |= loops
         sweep.rows |= dict.fromkeys(loops, rows)
         sweep.reaches |= reaches
+
+
+def _is_split(load: Load, axis: int) -> bool:
+    """Whether this axis and the next are read at `[i // c, i % c]`. Then a block of `c` counts as one row."""
+    block, size = load.indices[axis].atom, load.buffer.shape[axis + 1]
+    return isinstance(block, FloorDiv) and load.indices[axis + 1] == block.dividend % size
 
 
 def _demand(reader: Rows, reach: Reach, extent: Index) -> Rows | None:

@@ -28,6 +28,7 @@ from jittir.ir.traverse import loads_of, walk_statements
 from jittir.options import Options
 from jittir.passes.vectorize.loops import pack_tile, unroll_factor, vector_loop
 from jittir.passes.vectorize.pack import Packer
+from jittir.passes.vectorize.private import with_private_lanes
 from jittir.passes.vectorize.reductions import vector_reduction
 from jittir.passes.vectorize.resampling import PlannedLoop, planned_loop
 from jittir.passes.vectorize.tile import Addresses, NotVectorizable, cells_of
@@ -105,7 +106,8 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         is_minor = Estimate(facts).trips(facts.loops) * typical_trips(loop, facts) < least_major
         return vector_loop(loop, factor, facts, vector_bytes, options, is_minor)
 
-    return func.with_body(visit(func.body, Facts.at_entry(func)), notes)
+    body = with_private_lanes(func.body, lambda stmt: visit(stmt, Facts.at_entry(func)))
+    return func.with_body(body, notes)
 
 
 def _tile_vector_bytes(options: Options) -> int:

@@ -9,14 +9,16 @@ from math import gcd
 
 from jittir.analysis.dependence import INDEPENDENT
 from jittir.analysis.nests import is_dense_along, step_along
+from jittir.analysis.sequence import accesses_to
 from jittir.arith.facts import Facts
 from jittir.cost.machine import CHUNK_BYTES
 from jittir.cost.tuning import Tuning
+from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Var
 from jittir.ir.index import ZERO, Index, IndexVar
 from jittir.ir.logic import ge
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import Assert, For, If, Let, Seq, Stmt, Store, branch, seq
+from jittir.ir.stmt import Allocate, Assert, For, If, Let, Seq, Stmt, Store, branch, seq
 from jittir.ir.traverse import loads_of, map_substatements, substitute, walk_statements
 from jittir.limits import MAX_STEP_CELLS
 from jittir.options import Options
@@ -51,7 +53,8 @@ def unroll_factor(loop: For, vector_bytes: int, tuning: Tuning) -> int:
     cells = cells_of(loop.body)
     if cells is None:
         stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
-        lanes = max(vector_bytes // store.buffer.dtype.itemsize for store in stores)
+        updates = [store for store in stores if store.writes <= store.free and loop.body.traits & Trait.LOOP]
+        lanes = max(vector_bytes // store.buffer.dtype.itemsize for store in updates or stores)
         is_dense = all(is_dense_along(load, loop.var) for load in loads_of(loop.body))
         return lanes * tuning.accumulators if loop.body.traits & Trait.LOOP and is_dense else lanes
     addresses = Addresses(None)
@@ -103,6 +106,8 @@ def vector_loop(
         narrower_steps: list[Steps] = []
         with suppress(NotVectorizable):
             narrower_steps = [steps_of(factor // 2), steps_of(factor // 4)] if has_short_rows else []
+            if loop.body.traits & Trait.LOOP and factor >= 32 and not facts.proves(ge(loop.stop, factor)):
+                narrower_steps = [steps_of(max(factor // 8, 8))]
         ordinary = steps.overlapping(facts, narrower_steps)
         aligned = aligned_if_long(steps, ordinary, facts)
         is_one_vector = (
@@ -167,6 +172,8 @@ class Widener:
                 return replace(self, channels=channels).of(stmt.body)
             case For(_, bound) | If(bound) | Let(_, bound) if not self._varies(bound):
                 return map_substatements(stmt, self.of)
+            case Allocate(buffer, body, "unset") if self._has_own_lanes(buffer, body):
+                return map_substatements(stmt, self.of)
             case Assert() if not self._varies(stmt):
                 return stmt
             case Let(name, value, body) if len(self.channels) > 1 or isinstance(value, Index):
@@ -193,6 +200,11 @@ class Widener:
 
     def _varies(self, node: Node) -> bool:
         return not node.free.isdisjoint((self.var, *self.vectors, *self.channels[0]))
+
+    def _has_own_lanes(self, buffer: Buffer, body: Stmt) -> bool:
+        """Whether `buffer` is a variable that `with_private_lanes` has expanded along the vectorized loop."""
+        places = {access.indices for access in accesses_to(buffer.storage, body)}
+        return len(places) == 1 and [self.var in index.terms for index in places.pop()] == [True]
 
     def _holds_channels(self, loop: For) -> bool:
         """Whether `loop` is short, and fills the gaps that the vectorized loop leaves between its stores."""
