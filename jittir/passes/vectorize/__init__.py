@@ -24,7 +24,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.logic import ge, lt
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
-from jittir.ir.traverse import loads_of, walk_statements
+from jittir.ir.traverse import loads_of, walk, walk_statements
 from jittir.options import Options
 from jittir.passes.vectorize.loops import pack_tile, unroll_factor, vector_loop
 from jittir.passes.vectorize.pack import Packer
@@ -86,7 +86,9 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         if loop.traits & Trait.VECTOR:
             raise NotVectorizable("it already holds vectors")
         if cells_of(loop.body) is None and loop.body.traits & Trait.LOOP:
-            if _is_dense(loop) and Estimate(facts).trips([loop]) >= options.tuning.short_axis:
+            if (_is_dense(loop) or _is_row_of_pixels(loop, options.tuning)) and Estimate(facts).trips(
+                [loop]
+            ) >= options.tuning.short_axis:
                 # As in a filter: neighbouring outputs read neighbours, and no lanes are left to combine.
                 with suppress(NotVectorizable):
                     return along(loop, facts)
@@ -147,6 +149,15 @@ def _is_dense(loop: For) -> bool:
     stores = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, Store)]
     return all(step_along(store, loop.var) == 1 for store in stores) and all(
         is_dense_along(load, loop.var) for load in loads_of(loop.body)
+    )
+
+
+def _is_row_of_pixels(loop: For, tuning: Tuning) -> bool:
+    """Whether `loop` is dense but for the order of a few channels inside it."""
+    count = loop.body.stop.value if isinstance(loop.body, For) else None
+    accesses = [node for node in walk(loop.body) if isinstance(node, Load | Store)]
+    return 1 < (count or 0) <= tuning.channel_axis and all(
+        abs(step_along(access, loop.var) or 0) == count for access in accesses if loop.var in access.free
     )
 
 
