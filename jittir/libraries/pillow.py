@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jittir import ops
+from jittir.errors import TraceError
 from jittir.ir.logic import gt
 from jittir.libraries.matching import (
     Unmatched,
@@ -99,10 +100,17 @@ class TracedImage(ImageStandIn):
             expect(self.width >= 1 and self.height >= 1, "an empty image")
             pixels = matched(_METHOD_FORMS[name], self.pixels, *args, **kwargs)
         except Unmatched as cause:
-            reason = refusal(f"Image.{name} is not traced for {cause}", "call it outside the jitted function")
+            words = f"Image.{name} is not traced for {cause}", "call it outside the jitted function"
             if name not in _KEEP_THE_MODE:
-                raise reason from None
-            pixels = host_step(_on_pixels, (self.pixels, name, *args), kwargs, is_pure=True, reason=reason)
+                raise refusal(*words) from None
+            no_steps = TraceError()
+            try:
+                pixels = host_step(
+                    _on_pixels, (self.pixels, name, *args), kwargs, is_pure=True, reason=no_steps
+                )
+            except TraceError as error:
+                # A refusal ends the trace once it is made, so it is made only where no step can be.
+                raise (refusal(*words) if error is no_steps else error) from None
         return TracedImage(pixels, installed("PIL.Image", "Image"), self.has_info)
 
 

@@ -83,14 +83,18 @@ def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
         if saved(kept) * tuning.minor_loop_ratio <= most:
             break
         # A small table that runs along this loop would make the strips of all the others as long as its own.
+        # It is left whole, unless it is computed from them, as the sum of each row is.
         small = [p for p in kept if traffic[p] * tuning.minor_loop_ratio <= most]
+        large = [p for p in kept if p not in small]
         tables = [
             p
             for p in small
             if _least_rows(p.nests[0], sweep.loops[p.nests[0]], tuning.strip_run_bytes) > least_rows[level]
         ]
-        kept = _closed([p for p in kept if p not in tables], chain.sinks) or kept
-        nests = [*chain.sinks, *[nest for producer in kept for nest in producer.nests]]
+        kept = (
+            _closed([p for p in kept if p not in tables], chain.sinks) if not _feeds(large, tables) else kept
+        )
+        nests = [*chain.sinks, *[nest for p in kept if p not in tables for nest in p.nests]]
         least = max(_least_rows(nest, sweep.loops[nest], tuning.strip_run_bytes) for nest in nests)
         can_roll = least == 1 and not any(cut.is_rolling for cut in cuts)
         must_roll = any(sweep.of(p).must_roll for p in kept)
@@ -136,6 +140,10 @@ def _closed(producers: list[Producer], sinks: list[Nest]) -> list[Producer]:
     return kept
 
 
+def _feeds(producers: list[Producer], others: list[Producer]) -> bool:
+    return any(reader in other.nests for p in producers for reader in p.readers for other in others)
+
+
 def _left_whole(kept: list[Producer], chain: Chain) -> list[Producer]:
     """Those that are not kept, but are read by the sinks or by one that is."""
     inside = {*chain.sinks, *[nest for producer in kept for nest in producer.nests]}
@@ -170,9 +178,10 @@ def _least_rows(nest: Nest, loop: For, run_bytes: int) -> int:
     rank = max([len(access.indices) for access in accesses], default=0)
     strides = []
     for access in accesses:
-        others = [other for other in nest.loops if other is not loop and other.var in access.free]
+        offset = access.buffer.byte_offset(access.indices)
+        others = [other for other in nest.loops if other is not loop and other.var in offset.free]
         if others or len(access.indices) == rank:
-            strides.append(abs(typical.stride(access.buffer.byte_offset(access.indices), loop.var)))
+            strides.append(abs(typical.stride(offset, loop.var)))
     return -(-run_bytes // min(filter(None, strides), default=run_bytes))
 
 
