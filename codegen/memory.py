@@ -11,7 +11,7 @@ from jittir.codegen.builder import Builder
 from jittir.codegen.exits import Exits
 from jittir.codegen.ssa import POINTER, Value, llvm_type
 from jittir.codegen.target import Target
-from jittir.ir.dtype import BOOL, INT64, DType
+from jittir.ir.dtype import BOOL, INT32, INT64, DType
 from jittir.ir.stmt import Allocate
 from jittir.support.bits import ceil_power_of_two
 
@@ -29,6 +29,13 @@ def load(address: Value, dtype: DType) -> Value:
 
 def store(address: Value, value: Value) -> None:
     address.builder.do(f"store {_as_stored(value)}, {address}, align 1")
+
+
+def prefetch(address: Value) -> None:
+    """For reading, and into the second cache, where the line evicts nothing that is still in use."""
+    builder = address.builder
+    for_writing, locality, is_data = (builder.constant(INT32, k) for k in (0, 2, 1))
+    builder.do(builder.call("void", "llvm.prefetch.p0", address, for_writing, locality, is_data))
 
 
 def move(destination: Value, source: Value, size: int) -> None:

@@ -88,7 +88,11 @@ class PollPlan:
 
 
 def _moves(loop: For, accesses: Sequence[Load | Store]) -> bool:
-    return any(loop.var in index.free for access in accesses for index in access.indices)
+    moving: set[Name] = {loop.var}
+    for stmt in walk_statements(loop):
+        if isinstance(stmt, Let) and not moving.isdisjoint(stmt.value.free):
+            moving.add(stmt.var)
+    return any(not moving.isdisjoint(index.free) for access in accesses for index in access.indices)
 
 
 def _overwrites(loop: For) -> list[Store]:

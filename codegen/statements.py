@@ -25,6 +25,7 @@ from jittir.ir.stmt import (
     If,
     Jump,
     Let,
+    Prefetch,
     Seq,
     Stmt,
     Store,
@@ -92,6 +93,9 @@ class Statements:
                         part if isinstance(part, str) else self._indices.wrapped(part) for part in message
                     ]
                     self._exits.fail(error, *parts)
+            case Prefetch(buffer, indices):
+                if not stmt.traits & (Trait.LOAD | Trait.MAY_FAIL):
+                    memory.prefetch(self._indices.address(buffer, indices))
             case Sync(name):
                 what = "barrier" if name == "tvm_storage_sync" else "cross-thread reduction"
                 raise CompileError(f"the {what} T.{name} cannot run on a CPU, where threads run one by one")

@@ -84,6 +84,10 @@ class Tuning:
     """A transpose keeps a cache line of so many input rows in use. Fewer shorten its runs of stores."""
     block_row_bytes: int = 256
     """Of each row of a band, in one block. A scratch block then fits the first cache."""
+    min_prefetched_share: int = 5
+    """A transpose prefetches once its output is one part in so many of the cache. Below, that only costs."""
+    min_streamed_run_bytes: int = 512
+    """A transpose streams only runs of stores this long. A shorter one is mostly its two ends."""
     always_cached_rows: int = 16
     """So many rows stay in the first cache at any stride, or cost too little to repay a copy."""
     conflicting_stride: int = 1024

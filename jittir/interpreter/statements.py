@@ -24,6 +24,7 @@ from jittir.ir.stmt import (
     If,
     Jump,
     Let,
+    Prefetch,
     Seq,
     Stmt,
     Store,
@@ -93,6 +94,8 @@ class _Executor:
                 return self._assert(Assert(stmt.condition, ("an assumption is false",)))
             case Assert():
                 return self._assert(stmt)
+            case Prefetch():
+                return lambda: None
             case Sync(name):
                 raise CompileError(f"T.{name} needs GPU threads, and cannot run on a CPU")
             case _:

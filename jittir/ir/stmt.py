@@ -91,6 +91,20 @@ class Store(_Statement):
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Prefetch(_Statement):
+    """A hint to bring an element into the cache. It has no effect, even if the element is out of bounds."""
+
+    buffer: Buffer
+    indices: tuple[Index, ...]
+
+    def children(self) -> Iterable[Node]:
+        return self.buffer, *self.indices
+
+    def _adjust_summary(self) -> None:
+        set_derived(self, "free", self.free | self.buffer.storage.free)
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Seq(_Statement):
     """No statements, or two or more, none of them a `Seq`. Build it with `seq`."""
 
@@ -293,7 +307,9 @@ class Sync(_Statement):
         return [argument for argument in self.arguments if not isinstance(argument, str)]
 
 
-Stmt: TypeAlias = Store | Seq | For | While | Jump | If | Let | Allocate | Block | Assume | Assert | Sync
+Stmt: TypeAlias = (
+    Store | Prefetch | Seq | For | While | Jump | If | Let | Allocate | Block | Assume | Assert | Sync
+)
 
 PASS = Seq(())
 

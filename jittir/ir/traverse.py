@@ -48,6 +48,7 @@ from jittir.ir.stmt import (
     For,
     If,
     Let,
+    Prefetch,
     Region,
     Seq,
     Stmt,
@@ -227,6 +228,8 @@ def _rebuild(node: Node, new: list[Any]) -> Node:
             return While(*new)
         case Assume():
             return Assume(*new)
+        case Prefetch():
+            return Prefetch(new[0], tuple(new[1:]))
         case _:
             return _rebuild_irregular(node, iter(new))
 

@@ -121,6 +121,8 @@ class _Hoister:
         """An invariant test, and what becomes constant where it is true and where it is false."""
         is_innermost = not loop.body.traits & Trait.LOOP
         for node in walk(loop.body):
+            if isinstance(node, If) and not (node.writes or node.traits & (Trait.TRAP | Trait.JUMP)):
+                continue  # It only prefetches, which is not worth a copy of the loop.
             if isinstance(node, If) or (is_innermost and isinstance(node, Select | Choice)):
                 test = node.condition
                 if test.dtype.lanes > 1 or (not isinstance(node, If) and self._is_movable(node, loop, facts)):

@@ -12,7 +12,7 @@ from jittir.ir.dtype import INT32
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import Index, IndexVar
 from jittir.ir.node import Trait
-from jittir.ir.stmt import Assert, Assume, ErrorName, If, Jump, Stmt, Sync, While, loop_nest
+from jittir.ir.stmt import Assert, Assume, ErrorName, If, Jump, Prefetch, Stmt, Sync, While, loop_nest
 from jittir.ir.traverse import walk
 from jittir.script import intrinsics
 from jittir.script.assignments import Assigner
@@ -154,6 +154,10 @@ class StatementReader:
                 suite.add(self._jump("break" if name == "break_loop" else "continue"))
             case "tvm_storage_sync" | "tvm_thread_allreduce":
                 suite.add(Sync(name, tuple([_sync_argument(a) for a in evaluate_all(context, call.args)])))
+            case "prefetch":
+                if not isinstance(element := evaluate(context, arguments(call, "element")["element"]), Load):
+                    raise TypeError("T.prefetch takes an element of a buffer")
+                suite.add(Prefetch(element.buffer, element.indices))
             case "attr":
                 self._check_attribute(call)
             case "launch_thread" | "LetStmt" | "Bind" | "bind" | "let" if self._assigner.declare(

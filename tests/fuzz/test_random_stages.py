@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.support.fuzzing import check_chain, check_pipeline, seeds
+from tests.support.fuzzing import check_chain, check_pipeline, check_transpose, seeds
 from tests.support.path_counts import PIPELINES
+from tests.support.pixels import check_pixels
 from tests.support.stages import time_steps
 
 
@@ -20,3 +21,13 @@ def test_a_chain_in_strips_equals_numpy(seed, taken):
 @pytest.mark.parametrize("seed", seeds(4))
 def test_a_time_loop_equals_numpy(seed, taken):
     check_chain(seed, taken, {time_steps: 1})
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_a_large_transpose_equals_numpy(seed, taken):
+    check_transpose(seed, taken)
+
+
+@pytest.mark.parametrize("seed", seeds(9))
+def test_narrowed_arithmetic_equals_numpy(seed, taken):
+    check_pixels(seed, taken)

@@ -11,7 +11,9 @@ from tests.support.kernels import filled, function, loops, lowered, stores, temp
 from tests.support.machines import HOST, VECTOR_WIDTHS, compiling_for
 from tests.support.memory import guarded
 
-SMALL = Tuning(band_rows=32, block_row_bytes=48, conflicting_stride=32, narrow_row_bytes=1)
+SMALL = Tuning(
+    band_rows=32, block_row_bytes=48, conflicting_stride=128, narrow_row_bytes=1, min_streamed_run_bytes=1
+)
 
 
 def transpose(dtype, rows="n", columns="m", channels=1, operator="="):
@@ -26,7 +28,8 @@ def transpose(dtype, rows="n", columns="m", channels=1, operator="="):
     [(0, "int16", 1, "="), (1, "float32", 1, "+="), (2, "uint8", 3, "="), (5, "float64", 1, "=")],
 )
 def test_one_kernel_is_right_at_every_edge(seed, dtype, channels, operator):
-    with compiling_for(replace(HOST, vector_bytes=VECTOR_WIDTHS[seed % len(VECTOR_WIDTHS)]), SMALL):
+    machine = replace(HOST, vector_bytes=VECTOR_WIDTHS[seed % len(VECTOR_WIDTHS)], cache_bytes=4000)
+    with compiling_for(machine, SMALL):
         kernel = jittir.compile(transpose(dtype, channels=channels, operator=operator))
         for rows in (0, 1, 15, 17, 32, 47, 48, 79, 100):
             for columns in (0, 1, 3, 4, 7, 8, 9, 16, 23, 31, 32, 33, 53):
@@ -44,6 +47,15 @@ def test_a_stride_near_a_power_of_two_takes_the_scratch_block(columns, scratch):
 
 def test_the_last_columns_need_no_code_of_their_own():
     assert len(stores(lowered(transpose("uint16", 1500, 1111), "merge_loops"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("size", "prefetches", "streams"), [(1000, False, False), (1500, True, False), (3000, True, True)]
+)
+def test_a_large_transpose_prefetches_and_a_huge_one_streams(size, prefetches, streams):
+    func = lowered(transpose("float32", size, size))
+    assert ("T.prefetch" in func.script(), "T.streaming" in func.script()) == (prefetches, streams)
+    assert jittir.parse(func.script()) == func
 
 
 def test_symbolic_bands_run_on_threads():

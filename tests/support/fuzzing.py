@@ -15,7 +15,7 @@ from tests.support.memory import LAYOUTS, Fenced, guarded
 from tests.support.path_counts import PIPELINES
 from tests.support.programs import random_program
 from tests.support.settings import random_setting, running_under, shrunken
-from tests.support.stages import CHAIN_KINDS, random_pipeline
+from tests.support.stages import CHAIN_KINDS, convert, join, move, random_pipeline, transpose
 
 FIRST_SEED = int(os.environ.get("JITTIR_FUZZ_SEED", "0"))
 ROUNDS = int(os.environ.get("JITTIR_FUZZ_ROUNDS", "1"))
@@ -104,6 +104,22 @@ def check_chain(seed, taken=None, kinds=CHAIN_KINDS):
     most_stages = min(3 if seed < PIPELINES else 5, len(kinds))
     pipeline = random_pipeline(seed, kinds, most_stages, least_stages=min(2, most_stages))
     _check_against_numpy(pipeline, setting, rng.random() < 0.25, None, rng, taken)
+
+
+def check_transpose(seed, taken=None):
+    """The same for a transpose and a stage beside it, in several bands and under a cache that it fills."""
+    rng, setting = random.Random(f"transpose {seed}"), random_setting(seed)
+    tuning = replace(
+        setting.tuning,
+        band_rows=rng.choice([16, 32, 32, 48]),
+        min_streamed_run_bytes=rng.choice([1, 1, 64]),
+        conflicting_stride=rng.choice([64, 1024, 1024]),
+    )
+    setting = replace(setting, machine=replace(setting.machine, cache_bytes=1000), tuning=tuning)
+    pipeline = random_pipeline(
+        seed, {transpose: 4, move: 1, convert: 1, join: 1}, 2 if seed < PIPELINES else 3
+    )
+    _check_against_numpy(pipeline, setting, rng.random() < 0.3, None, rng, taken)
 
 
 def _check_against_numpy(pipeline, setting, dynamic, layout, rng, taken):

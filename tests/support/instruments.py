@@ -12,13 +12,15 @@ from jittir.analysis.nests import INTERLEAVES
 from jittir.codegen.builder import Builder
 from jittir.codegen.handwritten.pool import POOL_SYMBOL
 from jittir.codegen.memory import MemoryEmitter
-from jittir.codegen.ssa import POINTER
+from jittir.codegen.saturation import saturated
+from jittir.codegen.ssa import POINTER, Value
 from jittir.codegen.statements import Statements
 from jittir.driver.specialization import pinned_sizes
 from jittir.ir.dtype import BOOL, DType
+from jittir.ir.expr import Permute
 from jittir.ir.index import ToAlignment
 from jittir.ir.node import Trait
-from jittir.ir.stmt import Allocate, For, Let, Store
+from jittir.ir.stmt import Allocate, For, Let, Prefetch, Store
 from jittir.ir.traverse import walk, walk_statements
 from jittir.passes.arrange_loops.jamming import jammed
 from jittir.passes.join_time_steps import as_step
@@ -62,6 +64,11 @@ STATEMENTS = {
     "streaming": lambda stmt, machine: isinstance(stmt, Store) and stmt.streaming,
     "aligned rows": lambda stmt, machine: _finds_a_line(stmt) and not _streams(stmt),
     "scratch block": lambda stmt, machine: isinstance(stmt, Allocate) and stmt.buffer.name == "scratch",
+    "prefetch": lambda stmt, machine: isinstance(stmt, Prefetch),
+    "streamed transpose": lambda stmt, machine: isinstance(stmt, Allocate) and stmt.buffer.name == "runs",
+    "permute": lambda stmt, machine: (
+        isinstance(stmt, Store) and any(isinstance(n, Permute) for n in walk(stmt))
+    ),
     **{f"{width}-byte vectors": _vectors_of(width) for width in VECTOR_WIDTHS},
     "widened vectors": lambda stmt, machine: (
         _stored_bytes(stmt) > machine.vector_bytes and not _accumulates_vectors(stmt)
@@ -88,6 +95,7 @@ CALLS = {
 
 DECISIONS = {
     "jamming": jammed,
+    "saturation": saturated,
     "joined time steps": as_step,
     "short-axis variant": pinned_sizes,
     "flipped variant": flipped_axes,
@@ -124,7 +132,7 @@ def recording_paths(taken):
     def marking(path, decide):
         def marking_decide(*arguments, **keywords):
             decision = decide(*arguments, **keywords)
-            _flags[PATHS.index(path)] |= bool(decision)
+            _flags[PATHS.index(path)] |= isinstance(decision, Value) or bool(decision)
             return decision
 
         return marking_decide

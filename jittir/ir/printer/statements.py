@@ -27,6 +27,7 @@ from jittir.ir.stmt import (
     If,
     Jump,
     Let,
+    Prefetch,
     Region,
     Seq,
     Stmt,
@@ -95,6 +96,8 @@ class StatementPrinter:
                 page.write("T.assume(", show.doc(condition), ")")
             case Assert():
                 self.assertion(stmt)
+            case Prefetch(buffer, indices):
+                page.write("T.prefetch(", *show.access(buffer, indices), ")")
             case Sync(name, arguments):
                 shown = [quoted(a) if isinstance(a, str) else show.alone(a) for a in arguments]
                 page.write(f"T.{name}(", *commas(shown), ")")

@@ -18,7 +18,7 @@ from jittir.ir.printer.expressions import ExpressionPrinter, Parts, divides
 from jittir.ir.printer.literals import LARGEST_FLOAT, quoted
 from jittir.ir.printer.statements import StatementPrinter, scope_of
 from jittir.ir.printer.tvm_rewrites import explicit_for_tvm
-from jittir.ir.stmt import Allocate, Assert, Attributes, Block, Let, Stmt, Sync
+from jittir.ir.stmt import Allocate, Assert, Attributes, Block, Let, Prefetch, Stmt, Sync
 
 
 def _refuse(what: str) -> NoReturn:
@@ -124,6 +124,8 @@ class TvmPrinter(StatementPrinter):
                 self._open_blocks += 1
                 super().statement(stmt, last)
                 self._open_blocks -= 1
+            case Prefetch():
+                self.page.write("T.evaluate(0)")
             case Sync("tvm_thread_allreduce"):
                 _refuse("a cross-thread reduction without its reducer")
             case _:

@@ -103,7 +103,7 @@ def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
             short = short + moved
             if across is not None:
                 outer = [loop for loop in order[:-1] if loop is not across]
-                blocked = TransposingNest(across, order[-1], short, body, load, options).blocked(inside)
+                blocked = TransposingNest(across, order[-1], short, body, load, inside, options).blocked()
                 return simplified(rebuild_nest(outer, blocked), facts)
             if moved:
                 break

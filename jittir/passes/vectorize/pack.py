@@ -30,7 +30,7 @@ from jittir.ir.expr import (
 from jittir.ir.index import Choice, Index, IndexVar, Widen
 from jittir.ir.logic import in_range
 from jittir.ir.node import NOTHING, Name, Trait
-from jittir.ir.stmt import Stmt, Store, seq
+from jittir.ir.stmt import Let, Stmt, Store, seq
 from jittir.ir.traverse import loads_of, map_children, replace_nodes, substitute, walk
 from jittir.ir.values import (
     binary,
@@ -105,10 +105,13 @@ class Packer:
         else:
             values = [self._of_cells(cells) for cells in wanted]
         stores = [
-            Store(row.buffer, row.at(start), value)
-            for (row, start, _), value in zip(pieces, values, strict=True)
+            Store(row.buffer, row.at(start), value, all(store.streaming for store, _ in cells))
+            for (row, start, cells), value in zip(pieces, values, strict=True)
         ]
-        return substitute(seq(stores), self._planned())
+        tile = substitute(seq(stores), self._planned())
+        for var, position in self.addresses.groups.items():
+            tile = Let(var, position, tile)
+        return tile
 
     def _is_one_structured_store(self, runs: list[Run]) -> bool:
         """Whether the target can interleave these registers as it stores them, and they come from planes."""
@@ -153,7 +156,9 @@ class Packer:
         return plan(vectors, wanted[0][0][0].buffer.dtype.itemsize, self._vector_bytes, self.options)
 
     def value(self, expr: Expr, lanes: Lanes) -> Expr:
-        return substitute(_Widening(self, lanes, ()).of(expr), self._planned())
+        return substitute(
+            substitute(_Widening(self, lanes, ()).of(expr), self._planned()), self.addresses.groups
+        )
 
     def _of_cells(self, cells: list[Cell]) -> Expr:
         groups: dict[tuple[Store, tuple[IndexVar, ...]], list[Point | None]] = {}

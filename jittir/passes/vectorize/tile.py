@@ -23,6 +23,8 @@ Point: TypeAlias = Mapping[IndexVar, int]
 
 Cell: TypeAlias = tuple[Store, Point]
 
+_GROUP = 4
+
 _Term = TypeVar("_Term", Index, Expr)
 
 
@@ -83,6 +85,9 @@ class Addresses:
 
     def __init__(self, moving: IndexVar | None) -> None:
         self.moving = moving
+        self.groups: dict[IndexVar, Index] = {}
+        """Variables that the tile must bind, each to the iteration at which a group of rows starts."""
+        self._group_starts: dict[int, IndexVar] = {}
         self._rows: dict[tuple[Buffer, tuple[Index, ...]], AddressRow] = {}
 
     def at_point(self, term: _Term, point: Point) -> _Term:
@@ -113,20 +118,36 @@ class Addresses:
         others = [*indices[:-1], *[a for a in indices[-1].terms if a.depth]] if is_dense else indices
         nonlinear = [var for var in steps if any(var in other.free for other in others)]
         adding = [(var, step) for var, step in steps.items() if step and var not in nonlinear]
+        is_far = self._has_many_far_rows(access, points)
         origins: dict[tuple[int, ...], Address] = {}
         addresses = []
         for point in points:
             key = tuple([point[var] for var in nonlinear])
             if (origin := origins.get(key)) is None:
                 base = {**dict.fromkeys(steps, 0), **dict(zip(nonlinear, key, strict=True))}
-                origin = origins[key] = self._address(
-                    buffer, [self.at_point(i, base) for i in indices], is_dense
-                )
+                at = self._in_group if is_far else self.at_point
+                origin = origins[key] = self._address(buffer, [at(i, base) for i in indices], is_dense)
             offset = origin[1]
             for var, step in adding:
                 offset += point[var] * step
             addresses.append((origin[0], offset))
         return addresses
+
+    def _has_many_far_rows(self, access: Load | Store, points: list[Point]) -> bool:
+        """Whether the lanes are a symbolic stride apart, and too many for a register to point at each."""
+        if self.moving is None or not isinstance(access, Load):
+            return False
+        stride = coefficient_of(access.buffer.byte_offset(access.indices), self.moving)
+        return bool(stride and stride.terms) and max(point[self.moving] for point in points) >= 2 * _GROUP
+
+    def _in_group(self, index: Index, point: Point) -> Index:
+        """As `at_point`. An address is then one register for its group plus one for its place in a group."""
+        assert self.moving is not None
+        place = point[self.moving] % _GROUP
+        start = point[self.moving] - place
+        var = self._group_starts.setdefault(start, IndexVar("row"))
+        self.groups[var] = self.moving.index + start
+        return substitute(self.at_point(index, {**point, self.moving: place}), {self.moving: var.index})
 
     def _address(self, buffer: Buffer, indices: list[Index], is_dense: bool) -> Address:
         offset = indices[-1].constant if is_dense else 0

@@ -1,4 +1,4 @@
-"""Random integer arithmetic on pixels equals numpy, over the whole range of each type.
+"""Random integer arithmetic on pixels, over the whole range of each type.
 
 The other generators keep values small, which would hide a type that was narrowed too far.
 """
@@ -6,10 +6,9 @@ The other generators keep values small, which would hide a type that was narrowe
 import random
 
 import numpy as np
-import pytest
 
 import jittir
-from tests.support.fuzzing import assert_equal_arrays, seeds
+from tests.support.fuzzing import assert_equal_arrays
 from tests.support.memory import guarded
 from tests.support.settings import random_setting, running_under
 
@@ -51,8 +50,7 @@ def full_range(rng, dtype, *shape):
     return np.where(rng.random(shape) < 0.3, edges, anywhere).astype(dtype)
 
 
-@pytest.mark.parametrize("seed", seeds(12))
-def test_narrowed_arithmetic_equals_numpy(seed, taken):
+def check_pixels(seed, taken=None):
     rng, values = random.Random(seed), np.random.default_rng(seed)
     source, target, length = rng.choice(NARROW), rng.choice(NARROW), rng.choice([64, 130, 515])
     channels = ", ".join(result(rng, target) for _ in range(rng.randint(1, 4)))
