@@ -6,8 +6,9 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 
 .PHONY: run test fuzz platforms lint wheel oracles everything bench bench-quick bench-report
 
-run: $(VENV)/has-jittir
-	$(BIN)/python examples/pad_tile_crop.py
+# ARGS may name a photograph of your own.
+run: $(VENV)/has-examples
+	$(BIN)/python examples/detector.py $(ARGS)
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n auto
@@ -44,7 +45,7 @@ oracles: $(VENV)/has-oracles
 # All that CI needs, in one step.
 everything: | $(BIN)/python
 	$(PIP_INSTALL) ".[test,oracles,dev,bench]"
-	touch $(VENV)/has-jittir $(VENV)/has-test $(VENV)/has-oracles $(VENV)/has-dev $(VENV)/has-bench
+	touch $(VENV)/has-jittir $(VENV)/has-test $(VENV)/has-oracles $(VENV)/has-examples $(VENV)/has-dev $(VENV)/has-bench
 
 # Saves the run under .benchmarks/ and reports on it. It wants a quiet machine. ARGS go to pytest.
 bench: $(VENV)/has-bench $(VENV)/has-peers

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
 ]
-EXTRAS = ("dask", "distributed", "matplotlib", "numba", "skimage")
+EXTRAS = ("PIL", "cv2", "dask", "distributed", "matplotlib", "numba", "skimage")
 
 
 def skip_if_an_extra_is_missing(error):
