@@ -78,6 +78,8 @@ class _Describer:
         out = None if "out" in arguments.kwargs else places.get("out")
         if not trace.outcome.is_plain or (out and not trace.takes_out):
             raise UnsupportedError("the call has effects or results that are not simply the kernel's")
+        if trace.elements:
+            raise UnsupportedError("the elements of an array decide a shape")
         named = [*enumerate(arguments.args), *arguments.kwargs.items()]
         for (name, value), key in zip(named, arguments.keys, strict=True):
             self._match(places[name], key, value)

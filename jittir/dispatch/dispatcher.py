@@ -276,6 +276,8 @@ class Dispatcher:
                 self._run_and_count(kernel, request, run, keywords, prepared)
         except Exception as error:
             has_given_up = launch.trace.speculates and isinstance(error, AssertionError)
+            if has_given_up and launch.trace.assumes_fit:
+                return self._retry_with_clipping(request, trace, keywords, out)
             has_run = has_started and not (has_given_up or isinstance(error, CompileError | InternalError))
             if has_given_up and self.settings.strict:
                 raise TraceError(f"{self.name} cannot run as one kernel here: {error}") from None
@@ -288,6 +290,17 @@ class Dispatcher:
                 prepared.results[position] = view
         result = assemble(run, arguments, prepared.results, prepared.given)
         return result if trace.takes_out else deliver(result, out)
+
+    def _retry_with_clipping(
+        self, request: Request, trace: CompiledTrace, keywords: Mapping[str, Any], out: object
+    ) -> Any:
+        """A window has reached over the edge of its array. Later calls are likely to do the same."""
+        with self.turn_to_trace():
+            traces = self.traces_for(request.arguments)
+            traces.remove(trace)
+            traces.history.expects_fit = False
+        run = self._find_run(request, traces)
+        return self._finish(request, run, keywords, out) if type(run) is Run else run
 
     def _run_and_count(
         self, kernel: Kernel, request: Request, run: Run, keywords: Mapping[str, Any], prepared: Prepared

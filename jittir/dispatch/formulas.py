@@ -6,23 +6,26 @@ values of a call: its leaves, and what its kernels and host steps have produced 
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from jittir.dispatch.values import contents
-from jittir.ir.dtype import BOOL, FLOAT64, INT32, INT64
-from jittir.ir.expr import And, Binary, Cast, Compare, Const, NonNegative, Or, Select, Unary
+from jittir.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64
+from jittir.ir.expr import And, Binary, Cast, Compare, Const, Expr, NonNegative, Or, Select, Unary
 from jittir.ir.folding import OPERATIONS, is_foldable
 from jittir.ir.index import Choice, FloorDiv, Index, Product, Widen
+from jittir.ir.logic import extremum
 from jittir.ir.node import Name, Node
 from jittir.ir.traverse import substitute
 from jittir.trace.guards import as_bindings
 
-_MAX_DEPTH = 40
+_MAX_DEPTH = 80
 _MAX_LENGTH = 20_000
 """The IR shares subtrees and text does not, so a larger formula is left to `substitute`."""
 
+_FLOATS = (FLOAT32, FLOAT64)
 _INFIX = {
     "add": "+",
     "sub": "-",
@@ -44,7 +47,7 @@ class Formula:
     def __init__(self, source: str, constants: Sequence[Any]) -> None:
         self.source, self.constants = source, constants
         names = {"c": constants, "contents": contents, "ops": OPERATIONS}
-        names |= {"saturated": _saturated, "substituted": _substituted}
+        names |= {"saturated": _saturated, "single": _single, "substituted": _substituted}
         self.evaluate: Callable[[Sequence[Any]], Any] = eval(f"lambda v: {source}", names)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -106,35 +109,48 @@ class FormulaWriter:
                 return f"({of(dividend)} // {of(divisor)})"
             case Product(factors):
                 return f"({' * '.join(map(of, factors))})"
+            case Choice(_, then, otherwise) if kind := extremum(node):
+                return f"{kind}({of(then)}, {of(otherwise)})"
             case Choice(condition, then, otherwise) | Select(condition, then, otherwise):
                 return f"({of(then)} if {of(condition)} else {of(otherwise)})"
             case NonNegative(index):
                 return f"({of(index)} >= 0)"
             case And(operands) | Or(operands):
                 return f"({(' and ' if isinstance(node, And) else ' or ').join(map(of, operands))})"
-            case Const(dtype, value) if dtype in (BOOL, FLOAT64):
+            case Const(dtype, value) if dtype in (BOOL, *_FLOATS):
                 return self.constant(bool(value) if dtype == BOOL else value)
             case Widen(value) if value.dtype == INT32:
                 return of(value)
-            case Cast(dtype, value) if dtype == FLOAT64 and value.dtype.kind != "float":
+            case Cast(dtype, Index() as index) if dtype == INT64:
+                return f"(({of(index)} + 2**63) % 2**64 - 2**63)"
+            case Cast(dtype, value) if dtype == FLOAT64:
                 return f"float({of(value)})"
+            case Cast(dtype, value) if dtype == FLOAT32 and value.dtype == FLOAT64:
+                return f"single({of(value)})"
             case Cast(dtype, value) if dtype in (INT32, INT64) and value.dtype == BOOL:
                 return f"(+{of(value)})"
-            case Cast(dtype, value) if dtype in (INT32, INT64) and value.dtype == FLOAT64:
+            case Cast(dtype, value) if dtype in (INT32, INT64) and value.dtype in _FLOATS:
                 return f"saturated({of(value)}, *{dtype.limits})"
-            case Binary(op, left, right) | Compare(op, left, right) if left.dtype == FLOAT64 and is_foldable(
-                node
-            ):
-                if op in _INFIX:
-                    return f"({of(left)} {_INFIX[op]} {of(right)})"
-                return f"ops[{op!r}]({of(left)}, {of(right)})"
-            case Unary(op, value) if value.dtype == FLOAT64 and is_foldable(node):
-                return f"ops[{op!r}]({of(value)})"
+            case Binary(op, left, right) | Compare(op, left, right) if _is_float_operation(node, left):
+                a, b = of(left), of(right)
+                text = f"({a} {_INFIX[op]} {b})" if op in _INFIX else f"ops[{op!r}]({a}, {b})"
+                return f"single({text})" if node.dtype == FLOAT32 else text
+            case Unary(op, value) if _is_float_operation(node, value):
+                text = f"ops[{op!r}]({of(value)})"
+                return f"single({text})" if node.dtype == FLOAT32 else text
         raise NotAFormulaError
+
+
+def _is_float_operation(node: Unary | Binary | Compare, operand: Expr) -> bool:
+    return operand.dtype in _FLOATS and is_foldable(node)
 
 
 def tuple_of(sources: Iterable[str]) -> str:
     return f"({''.join(f'{source}, ' for source in sources)})"
+
+
+def _single(number: float) -> float:
+    return ctypes.c_float(number).value
 
 
 def _saturated(number: float, low: int, high: int) -> int:

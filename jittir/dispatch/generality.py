@@ -90,7 +90,9 @@ def _attempt(task: Task, generality: Generality) -> Attempt:
             pass
         except Exception as error:
             pass_on_if_signalled(error)
-            if isinstance(error, HostValuesNeeded) and task.history.reads_bounds:
+            if isinstance(error, HostValuesNeeded) and (slots := recording.arrays_to_spell_out()):
+                task.history.spelled_out |= slots
+            elif isinstance(error, HostValuesNeeded) and task.history.reads_bounds:
                 task.history.reads_bounds = False
             elif recording.needed <= generality.without:
                 return Attempt(recording, generality, error)

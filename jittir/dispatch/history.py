@@ -64,6 +64,10 @@ class History:
         self._widenings = self._traces = 0
         self.reads_bounds = True
         """Whether a kernel may read slice bounds from arrays. If not, they come from a host step."""
+        self.expects_fit = True
+        """Whether a window such as `y : y + 32`, at a position from an array, is taken to lie inside."""
+        self.spelled_out: frozenset[int] = frozenset()
+        """The slots of small arrays that decide a shape, so that their elements are passed as numbers."""
 
     def next(self, leaves: Sequence[Leaf]) -> History:
         """For a trace of a call with these arguments. It replaces this one only if the trace succeeds."""

@@ -14,8 +14,11 @@ from jittir.dispatch.values import contents, is_size
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import And, Expr, Var
 from jittir.ir.node import Name
-from jittir.trace import Graph
+from jittir.trace import Graph, Traced
+from jittir.trace.operands import as_type
 from jittir.trace.refusals import user_line
+
+_MAX_SPELLED_OUT = 32
 
 
 class Generality(NamedTuple):
@@ -61,6 +64,7 @@ class Leaves:
         """For the storage of each array, and for each variable."""
         self.fixed: dict[Place, int] = {}
         self.pinned: dict[int, Hashable] = {}
+        self.elements: list[tuple[int, int, int]] = []
         self.wanted: set[Freedom] = set()
         self.granted: set[Freedom] = set()
         self._history, self._generality, self._lines = history, generality, lines
@@ -91,6 +95,20 @@ class Leaves:
     @property
     def arrays(self) -> tuple[int, ...]:
         return tuple([slot for slot, leaf in self.by_slot.items() if leaf.is_array])
+
+    def spell_out(self, slot: int) -> Any:
+        """The stand-in for a small array, made of a number for each element, which shapes can use."""
+        leaf, array = self.by_slot[slot], self.stand_ins[slot]
+        if not can_spell_out(leaf):
+            return array
+        shape = tuple(map(int, array.shape))
+        self.elements.append((slot, len(self.values), leaf.value.size))
+        numbers = [
+            self.add(Leaf((leaf.key, k), f"{leaf.name}[{k}]", "capture", number))
+            for k, number in enumerate(leaf.value.ravel().tolist())
+        ]
+        value = Traced(as_type(array.program, numbers, array.dtype)).reshape(shape).value
+        return Traced(value, array.parameter, strides=array.lazy_strides)
 
     def keeps_changing(self, name: Name) -> bool:
         slot, axis = self.places[name]
@@ -179,6 +197,11 @@ class Leaves:
 
     def leaves_of(self, names: Iterable[Name]) -> list[Leaf]:
         return [self.by_slot[self.places[name][0]] for name in names if name in self.places]
+
+
+def can_spell_out(leaf: Leaf) -> bool:
+    is_argument = leaf.origin == "argument" and leaf.is_array and leaf.value.dtype.isnative
+    return is_argument and 0 < leaf.value.size <= _MAX_SPELLED_OUT and leaf.value.dtype.char in "bBhHiIlqfd"
 
 
 def frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

@@ -13,7 +13,7 @@ from jittir.dispatch.causes import pass_on_if_signalled
 from jittir.dispatch.evaluator import Evaluation, Memory
 from jittir.dispatch.formulas import tuple_of
 from jittir.dispatch.history import PINNABLE_BYTES, VALUE, Freedom, History, Leaf
-from jittir.dispatch.leaves import Generality, Leaves, frozen
+from jittir.dispatch.leaves import Generality, Leaves, can_spell_out, frozen
 from jittir.dispatch.operands import HostView, Operands, is_stand_in
 from jittir.dispatch.outputs import inline
 from jittir.dispatch.specialization import (
@@ -89,6 +89,7 @@ class Recording:
         self.leaves = Leaves(task.history, generality, task.lines, task.is_whole)
         self._graph, self._program = self.leaves.graph, self.leaves.graph.program
         self._program.guards.may_speculate = task.history.reads_bounds
+        self._program.guards.expects_fit = task.history.expects_fit
         function, arguments = self._request.function, self._request.arguments
         self.evaluation = Evaluation(function, arguments.args, arguments.kwargs, self, task.memory)
         name = getattr(function, "__name__", "")
@@ -118,6 +119,8 @@ class Recording:
         try:
             with self._graph.tracing():
                 stand_ins = list(map(self.leaves.add, argument_leaves(arguments)))
+                for slot in sorted(self.history.spelled_out):
+                    stand_ins[slot] = self.leaves.spell_out(slot)
                 returned = self.evaluation.run(*arguments.replaced(stand_ins))
                 if self._has_aliased_result and (self._program.mutable or self._program.arguments):
                     raise refusal("a host step returns a view, and an array is written", "copy that view")
@@ -129,6 +132,14 @@ class Recording:
         finally:
             self._program.is_open = False
             current_host.reset(token)
+
+    def arrays_to_spell_out(self) -> set[int]:
+        """The arguments that the trace has read sizes from, if they are all small and never written."""
+        leaves, sources = self.leaves, self._program.guards.sources
+        slots = {leaves.places[name][0] for name in sources if name in leaves.places}
+        found = [leaves.by_slot[slot] for slot in slots]
+        is_possible = sources.isdisjoint(self._program.arguments) and all(map(can_spell_out, found))
+        return slots - self.history.spelled_out if is_possible else set()
 
     # Hooks
 
@@ -377,7 +388,8 @@ class Recording:
             leaves.pinned,
             is_symbolic=any(axis != VALUE for _, axis in leaves.granted),
             takes_out=outcome.is_plain and not self._has_existing and not (launch and launch.written),
-            has_kernel_form=len(parts) == 1 and leaves.pinned.keys() >= items,
+            has_kernel_form=len(parts) == 1 and leaves.pinned.keys() >= items and not leaves.elements,
+            elements=tuple(leaves.elements),
         )
 
     def _part(self, section: _Section) -> Part:

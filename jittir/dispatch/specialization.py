@@ -206,6 +206,8 @@ class CompiledTrace:
     """Whether the arrays that it returns are exactly the outputs of its last kernel."""
     has_kernel_form: bool
     """Whether it is one kernel, with the parameters that the manual promises for `f.kernel`."""
+    elements: tuple[tuple[int, int, int], ...] = ()
+    """For each array that is passed as numbers: its slot, the slot of its first element, and their count."""
     debt: float = 0.0
     """What it counts for in the budget, until it is used again."""
     is_stale: bool = False
@@ -233,6 +235,10 @@ class CompiledTrace:
         if self.captured:
             for slot, leaf in zip(self.captured, self.reads.leaves(found), strict=True):
                 values[slot] = leaf
+        for slot, start, count in self.elements:
+            if values[slot].size != count:
+                return Miss(self, 0, None, arguments.leaves)
+            values[start : start + count] = values[slot].ravel().tolist()
         first = self.parts[0]
         return Run(self, values, found) if _holds(first.admits, values) else Miss(self, 0, first, values)
 

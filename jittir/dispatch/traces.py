@@ -79,10 +79,14 @@ class Traces:
             # Drop the oldest static trace if most are static, and otherwise the oldest symbolic one.
             static = sum(not each.is_symbolic for each in kept)
             oldest = kept[static - 1 if 2 * static > len(kept) else -1]
-            kept = tuple([each for each in kept if each is not oldest])
-            for part in [part for each in kept for part in each.parts if part.exit is oldest]:
-                part.exit = None
+            kept = self.remove(oldest)
         self.specializations = tuple(sorted([specialization, *kept], key=lambda each: each.is_symbolic))
+
+    def remove(self, trace: CompiledTrace) -> tuple[CompiledTrace, ...]:
+        kept = self.specializations = tuple([each for each in self.specializations if each is not trace])
+        for part in [part for each in kept for part in each.parts if part.exit is trace]:
+            part.exit = None
+        return kept
 
     def without_code(self) -> Traces:
         """A copy that another process can use. A step is left behind, since it may draw from a generator."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jittir.ir.buffer import Storage
 from jittir.ir.dtype import FLOAT64, INT64
 from jittir.ir.expr import Binary, Cast, Const, Expr, Load
 from jittir.ir.index import ZERO, Index, as_index
@@ -25,6 +26,7 @@ def loaded_integer(value: ArrayValue) -> Size | int | None:
     ):
         return None
     number = value.at(())
+    program.guards.sources |= {name for name in program.inputs_of(value) if isinstance(name, Storage)}
     if number.dtype.kind == "float":
         number = cast(FLOAT64, number)
         program.guards.speculate(compare("le", unary("abs", number), const(FLOAT64, _MAX_BOUND)))

@@ -89,6 +89,8 @@ class Trace:
     """The positions of the parameters that the kernel updates in place."""
     speculates: bool = False
     """Whether the kernel may give up with an AssertionError. It has then written to no argument."""
+    assumes_fit: bool = False
+    """Whether it may do so for a window that is clipped, which another trace could handle."""
 
     def holds(self, values: Mapping[IndexVar, int]) -> bool:
         bindings = as_bindings(values)
@@ -218,6 +220,7 @@ class Graph:
             self.strides,
             written,
             speculates(program.scope.entries),
+            program.guards.has_assumed_fit,
         )
 
 

@@ -70,6 +70,11 @@ class ScopedGuards(Guards):
         self.scope = Scope()
         self.may_speculate = False
         """Whether the kernel may read sizes from arrays, and give up if an assumption proves false."""
+        self.expects_fit = True
+        """Whether a window of one size at a loaded position, as in `y : y + 32`, is taken to lie inside."""
+        self.has_assumed_fit = False
+        self.sources: set[Name] = set()
+        """The array parameters that integers have been loaded from."""
         self.loaded: dict[IndexVar, Index] = {}
         """For each loaded integer, how the kernel computes it."""
         self._owners: dict[Name, Scope] = {}

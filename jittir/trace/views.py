@@ -275,9 +275,10 @@ def _range(program: Program, item: slice, extent: Index) -> Range:
         return _chosen(guards, lt(index, 0), from_end, from_start)
 
     first, last = (None if given is None else as_extent(given) for given in (item.start, item.stop))
-    if first and last and step > 0 and guards.is_loaded(first) and not guards.is_loaded(last - first):
-        # A window of one size at a loaded position, as in `y : y + 32`, nearly always lies inside the array.
+    is_window = first and last and guards.is_loaded(first) and not guards.is_loaded(last - first)
+    if first and last and is_window and step > 0 and guards.expects_fit:
         guards.speculate(all_of([ge(first, 0), le(first, extent), ge(last, 0), le(last, extent)]))
+        guards.has_assumed_fit = True
     start, stop = clipped(first, least if step > 0 else most), clipped(last, most if step > 0 else least)
     distance = guards.maximum(stop - start if step > 0 else start - stop, ZERO)
     count = guards.for_shape(ceil_div(distance, abs(step)))
