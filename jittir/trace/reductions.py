@@ -15,7 +15,7 @@ import numpy as np
 
 from jittir.analysis import reductions
 from jittir.analysis.reductions import pairwise
-from jittir.analysis.windows import Formula, Window, behind_views, slides_of, windows_in
+from jittir.analysis.windows import Formula, Window, behind_views, looked_through, slides_of, windows_in
 from jittir.ir.expr import BinaryOp, Expr
 from jittir.ir.index import Index, IndexVar, as_index, ceil_div, product
 from jittir.ir.logic import ge, le, lt, select
@@ -59,9 +59,33 @@ def reduce(
         return program.uniform(_without(value.shape, axes), dtype, neutral(op, dtype))
     key = program.scope.var, value.source, value.shape, value.dtype, op, *axes, dtype
     if key not in program.reductions:
-        rounds = dtype.kind == "f" and op in ("add", "mul")
-        program.reductions[key] = (_rounded if rounds else _exact)(astype(value, dtype), op, axes)
+        method = _rounded if dtype.kind == "f" and op in ("add", "mul") else _exact
+        order = _memory_order(value)
+        kept = [axis for axis in order if axis not in axes]
+        ordered = astype(_transposed(value, order), dtype)
+        result = method(ordered, op, sorted(order.index(axis) for axis in axes))
+        program.reductions[key] = _transposed(result, [kept.index(axis) for axis in sorted(kept)])
     return program.reductions[key]
+
+
+def _memory_order(value: ArrayValue) -> list[int]:
+    """The axes as they lie in an array that `value` is computed from, as far as a transpose hides that."""
+    variables = [IndexVar(f"v{axis}") for axis in range(value.ndim)]
+    source = looked_through(value.at([var.index for var in variables]), value.program.stages, lambda _: True)
+    long = [axis for axis, extent in enumerate(value.shape) if extent.value != 1]
+    for load in loads_of(source):
+        found = [[axis for axis in long if variables[axis] in index.free] for index in load.indices]
+        # In a window, two axes share an index.
+        if (
+            sorted(order := [axes[0] for axes in found if axes]) == long
+            and max(map(len, found), default=0) < 2
+        ):
+            return [order.pop(0) if axis in long else axis for axis in range(value.ndim)]
+    return list(range(value.ndim))
+
+
+def _transposed(value: ArrayValue, order: Sequence[int]) -> ArrayValue:
+    return value if list(order) == sorted(order) else Transpose(tuple(order)).of(value)
 
 
 def _exact(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> ArrayValue:
@@ -158,8 +182,7 @@ def _without(items: Sequence[Index], axes: Sequence[int]) -> list[Index]:
 
 def _moved_last(value: ArrayValue, axes: Sequence[int]) -> tuple[ArrayValue, Sequence[int]]:
     kept = [axis for axis in range(value.ndim) if axis not in axes]
-    moved = value if _is_along_rows(value, axes) else Transpose((*kept, *axes)).of(value)
-    return moved, range(len(kept), value.ndim)
+    return _transposed(value, [*kept, *axes]), range(len(kept), value.ndim)
 
 
 def _one_result_at_a_time(value: ArrayValue, op: Reduction, axes: Sequence[int]) -> ArrayValue:
