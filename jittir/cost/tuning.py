@@ -106,6 +106,8 @@ class Tuning:
     # Vectors.
     accumulators: int = 4
     """Vectors that a reduction updates side by side, to hide the four cycles that an addition takes."""
+    extreme_block_bytes: int = 1024
+    """`argmax` keeps the maximum of each such block of a row, and reads only the winning block again."""
     max_tile_vectors: int = 24
     """Vectors that one step of a loop may store. Beyond this, spills cost more than full vectors gain."""
     max_joined_chunks: int = 2

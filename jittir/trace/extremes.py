@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from jittir.cost.tuning import current_tuning
 from jittir.ir.dtype import INT32
 from jittir.ir.expr import Expr
 from jittir.ir.index import IndexVar, as_index, ceil_div
@@ -17,15 +18,15 @@ from jittir.ir.values import binary, cast, compare, const, widen
 from jittir.trace.program import ArrayValue, Point, block, store
 from jittir.trace.reductions import Reduction, neutral, reduce
 
-_BLOCK_BYTES = 1024, 8192
-"""Each block costs a reduction across lanes, and one of them a second pass. Long rows take the larger."""
-
 
 def block_length(rows: ArrayValue) -> int | None:
     """None if the rows are too short to gain from blocks. Any length gives the same result."""
     typical = rows.program.guards.example(rows.shape[-1]) * rows.dtype.itemsize
-    small, large = _BLOCK_BYTES
-    return None if typical < 2 * small else (small if typical < 8 * large else large) // rows.dtype.itemsize
+    small = current_tuning().extreme_block_bytes
+    if typical < 2 * small:
+        return None
+    # Each block costs a reduction across lanes, so very long rows take larger ones.
+    return max((small if typical < 64 * small else 8 * small) // rows.dtype.itemsize, 2)
 
 
 def extremes_of_blocks(rows: ArrayValue, op: Reduction, length: int) -> ArrayValue:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import jittir
 from jittir.ir.values import binary, unary
 from tests.codegen.native import BASELINE, FLOATS, assert_same_bits, edge_values, elementwise
 
@@ -114,3 +115,14 @@ def test_whole_powers_and_logarithms_are_exact(dtype):
     digits = np.arange(-30, 31)
     tens = np.array([float(f"1e{n}") for n in digits], dtype)
     assert_same_bits(elementwise(lambda x: [unary("log10", x)], tens)[0], digits.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_remainder_is_exact_for_every_size_of_quotient(dtype):
+    rng = np.random.default_rng(0)
+    y = np.frombuffer(rng.bytes(20_000 * np.dtype(dtype).itemsize), dtype)
+    quotients = np.exp2(rng.uniform(-3, 30, y.size))
+    with np.errstate(all="ignore"):
+        # Next to a whole or half quotient, rounding it goes either way.
+        x = y * np.where(rng.random(y.size) < 0.5, quotients, np.rint(quotients) / 2).astype(dtype)
+        np.testing.assert_array_equal(jittir.jit(lambda x, y: np.fmod(x, y))(x, y), np.fmod(x, y))

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.support.fuzzing import check_chain, check_pipeline, check_transpose, seeds
+from tests.support.fuzzing import check_chain, check_pipeline, check_stage, check_transpose, seeds
 from tests.support.path_counts import PIPELINES
 from tests.support.pixels import check_pixels
-from tests.support.stages import time_steps
+from tests.support.stages import REDUCTION_KINDS, time_steps
 
 
 @pytest.mark.parametrize("seed", seeds(PIPELINES))
@@ -31,3 +31,9 @@ def test_a_large_transpose_equals_numpy(seed, taken):
 @pytest.mark.parametrize("seed", seeds(9))
 def test_narrowed_arithmetic_equals_numpy(seed, taken):
     check_pixels(seed, taken)
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("kind", REDUCTION_KINDS)
+def test_a_window_or_statistic_equals_numpy(kind, seed, taken):
+    check_stage(seed, taken, {kind: 1})

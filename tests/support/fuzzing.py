@@ -122,6 +122,13 @@ def check_transpose(seed, taken=None):
     _check_against_numpy(pipeline, setting, rng.random() < 0.3, None, rng, taken)
 
 
+def check_stage(seed, taken, kinds):
+    """The same for one stage of these kinds."""
+    rng = random.Random(f"stage {seed}")
+    dynamic, layout = rng.random() < 0.3, rng.choice([*LAYOUTS, *[None] * 3 * len(LAYOUTS)])
+    _check_against_numpy(random_pipeline(seed, kinds, 1), random_setting(seed), dynamic, layout, rng, taken)
+
+
 def _check_against_numpy(pipeline, setting, dynamic, layout, rng, taken):
     print(f"{pipeline.source}\nx: {pipeline.dtype}{pipeline.shape}, {dynamic = }, {layout = }")
     function = pipeline.function()

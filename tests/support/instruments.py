@@ -23,12 +23,14 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Let, Prefetch, Store
 from jittir.ir.traverse import walk, walk_statements
 from jittir.passes.arrange_loops.jamming import jammed
+from jittir.passes.join_reductions import _zipped
 from jittir.passes.join_time_steps import as_step
 from jittir.runtime.allocation import new_array
 from jittir.runtime.fastcall.abi import FieldOffset
 from jittir.runtime.fastcall.arrays import allocate
 from jittir.runtime.fastcall.generate import KERNEL
 from jittir.runtime.strides import flipped_axes
+from jittir.trace.extremes import block_length
 from tests.support.machines import VECTOR_WIDTHS
 
 
@@ -74,6 +76,10 @@ STATEMENTS = {
         _stored_bytes(stmt) > machine.vector_bytes and not _accumulates_vectors(stmt)
     ),
     "vector reduction": lambda stmt, machine: _accumulates_vectors(stmt),
+    "reduction along its loop": lambda stmt, machine: (
+        isinstance(stmt, Allocate) and stmt.buffer.name == "partial"
+    ),
+    "factored window": lambda stmt, machine: isinstance(stmt, Store) and "_part" in stmt.buffer.name,
     "gather": lambda stmt, machine: isinstance(stmt, Store) and stmt.traits & Trait.WIDEN,
     "strips": lambda stmt, machine: _interleaves(stmt, "_strip"),
     "strips on threads": lambda stmt, machine: _interleaves(stmt, "_strip") and stmt.kind == "parallel",
@@ -97,6 +103,8 @@ DECISIONS = {
     "jamming": jammed,
     "saturation": saturated,
     "joined time steps": as_step,
+    "joined reductions": _zipped,
+    "argmax by blocks": block_length,
     "short-axis variant": pinned_sizes,
     "flipped variant": flipped_axes,
 }

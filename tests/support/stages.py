@@ -251,6 +251,44 @@ CHAIN_KINDS = {
 """Those through which rows can be followed."""
 
 
+def wide_window(rng, v, stages):
+    """Long enough to be built from spans, along any of the axes."""
+    axes = rng.sample(range(v.example.ndim), rng.randint(1, min(v.example.ndim, 2)))
+    taps = {
+        axis: rng.randint(2, min(max(v.example.shape[axis], 2), 40 if len(axes) > 1 else 201))
+        for axis in axes
+    }
+    key = ", ".join(
+        f"::{rng.choice([1, 1, 1, 2, 3]) if axis in taps else 1}" for axis in range(v.example.ndim)
+    )
+    view = f"windows({_padded(rng, v, taps)}, {(*taps.values(),)}, {(*taps,)})[{key}]"
+    inner, count = tuple(range(-len(taps), 0)), math.prod(taps.values())
+    if v.example.size * count > 1 << 24:
+        return window(rng, v, stages)
+    forms = [f"{view}.max", f"{view}.min", f"({view} > 14).any", f"({view} > 0).all", *[f"{view}.sum"] * 3]
+    form = rng.choice(forms)
+    result = f"{form}({inner})" + f".astype({v.name}.dtype)" * form.endswith(("any", "all"))
+    return result, v.bound * (count if form.endswith("sum") else 1)
+
+
+def statistics(rng, v, stages):
+    """Several reductions of one array, which may be transposed."""
+    name, ndim = rng.choice([v.name, v.name, f"{v.name}.T"]), v.example.ndim
+    axis = rng.choice([None, -1, rng.randrange(ndim)])
+    terms = math.prod(n + 4 * MAX_GROWTH for n in v.example.shape)
+    a, b, c = (f"{name}.{op}({axis}, keepdims=True)" for op in rng.sample(["min", "max", "max", "sum"], 3))
+    return f"{a} + {b} + {c}", v.bound * (terms + 2)
+
+
+def place_of_extreme(rng, v, stages):
+    """Few elements hold the extreme, so that it is seldom in the first block."""
+    spread = f"{v.name} * 16 + np.roll({v.name}, 1, -1)"
+    return f"({spread}).{rng.choice(['argmax', 'argmin'])}({rng.choice([None, -1])}, keepdims=True)", math.inf
+
+
+REDUCTION_KINDS = [wide_window, statistics, place_of_extreme]
+
+
 def random_shape(rng):
     rows, columns = rng.choice([5, 33, *LENGTHS[:5]]), rng.choice(LENGTHS)
     channels = rng.choice([2, 3, 3, 4])

@@ -28,6 +28,7 @@ from jittir.limits import MAX_CELLS
 from jittir.options import Options
 from jittir.passes.arrange_loops.blocking import TransposingNest
 from jittir.passes.arrange_loops.jamming import jammed
+from jittir.passes.arrange_loops.reductions import in_memory_order
 from jittir.passes.simplify import simplified
 
 
@@ -40,7 +41,10 @@ def arrange_loops(func: PrimFunc, options: Options) -> PrimFunc:
             return map_inner_nests(loop, facts, arranged)
         return _arranged(band, facts, options)
 
-    body = map_nests(func.body, facts, _without_first_iteration_test)
+    body = func.body
+    if not options.overlapping:
+        body = map_nests(body, facts, lambda nest, known: in_memory_order(nest, known, options.tuning))
+    body = map_nests(body, facts, _without_first_iteration_test)
     return func.with_body(body if options.overlapping else map_nests(body, facts, arranged))
 
 

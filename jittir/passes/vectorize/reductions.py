@@ -84,7 +84,7 @@ class _Reduction:
     def _in_vectors(self, facts: Facts) -> Stmt:
         var, extent, lanes = self.loop.var, self.loop.stop, self.lanes
         inside = facts.inside(self.loop)
-        partials = [new_buffer("lanes", update.term.dtype, (lanes,)) for update in self.updates]
+        partials = [new_buffer("partial", update.term.dtype, (lanes,)) for update in self.updates]
 
         def widened(value: Expr) -> Expr:
             packer = Packer(Addresses(var), {}, inside, self.options.machine.vector_bytes, self.options)
