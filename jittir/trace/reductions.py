@@ -72,15 +72,18 @@ def _memory_order(value: ArrayValue) -> list[int]:
     """The axes as they lie in an array that `value` is computed from, as far as a transpose hides that."""
     variables = [IndexVar(f"v{axis}") for axis in range(value.ndim)]
     source = looked_through(value.at([var.index for var in variables]), value.program.stages, lambda _: True)
-    long = [axis for axis, extent in enumerate(value.shape) if extent.value != 1]
     for load in loads_of(source):
-        found = [[axis for axis in long if variables[axis] in index.free] for index in load.indices]
+        found = [[axis for axis, var in enumerate(variables) if var in index.free] for index in load.indices]
+        order = [axes[0] for axes in found if axes]
         # In a window, two axes share an index.
-        if (
-            sorted(order := [axes[0] for axes in found if axes]) == long
-            and max(map(len, found), default=0) < 2
-        ):
-            return [order.pop(0) if axis in long else axis for axis in range(value.ndim)]
+        if any(len(axes) > 1 for axes in found) or len(set(order)) < len(order):
+            continue
+        missing = [value.shape[axis] for axis in range(value.ndim) if axis not in order]
+        if order != sorted(order) and value.program.guards.prefers(le(product(missing), 1)):
+            places = iter(order)
+            return [next(places) if axis in order else axis for axis in range(value.ndim)]
+        if not missing:
+            break
     return list(range(value.ndim))
 
 
@@ -241,8 +244,6 @@ def _sum_of_runs(value: ArrayValue, axes: Sequence[int]) -> ArrayValue:
         runs = (shape[along] - 1) // RUN
         done, left = runs * RUN, shape[along] - runs * RUN
         whole = _loops([runs], lambda p: add_run(outer, p[0] * RUN, RUN))
-        if left.value:
-            return seq([whole, add_run(outer, done, left.value)])
         return seq([whole, _loops([left], lambda p: add_run(outer, done + p[0], 1))])
 
     def add_all(outer: Point) -> Stmt:

@@ -202,13 +202,14 @@ def test_numpy_integers_still_wrap_and_divide_by_zero(kind):
             assert repr(mixed(kind(a), kind(b))) == repr(expected)
 
 
-def test_a_float_sum_does_not_depend_on_earlier_calls():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_float_sum_does_not_depend_on_earlier_calls(dtype):
     def total(x):
         return x.sum(-1)
 
     rng, general = np.random.default_rng(0), jittir.jit(total, dynamic=True)
     for length in (200, 3, 100):
-        x = rng.random((50, length), np.float32)
+        x = rng.random((50, length), dtype)
         assert_same(general(x), jittir.jit(total)(x))
 
 
