@@ -864,6 +864,21 @@ def test_a_library_function_sees_the_traced_forms():
     return lambda x: module.framed(x)
 
 
+def test_a_library_function_that_fills_an_array_of_its_own():
+    transform = pytest.importorskip("skimage.transform")
+    compare(lambda: lambda x: transform.resize(x, (4,), order=0, anti_aliasing=False) + 1, calls=3)
+
+
+def test_calls_of_opencv_follow_one_another_as_steps():
+    cv2 = pytest.importorskip("cv2")
+
+    def f(x):
+        turn = cv2.getRotationMatrix2D((3, 3), random.uniform(-9, 9), 1)
+        return cv2.equalizeHist(cv2.warpAffine(x, turn, x.shape)) + np.uint8(random.randint(0, 9))
+
+    compiled(lambda: Program(f, lambda call: (np.arange(36, dtype="u1").reshape(6, 6) * call,)))()
+
+
 @plain("class statement")
 def test_what_the_evaluator_does_not_know_runs_plain():
     def f(x):

@@ -33,8 +33,6 @@ if TYPE_CHECKING:
 
 _COMPARING = (operator.eq, operator.ne, operator.contains, set, frozenset, str, repr, format)
 """These may be given functions and modules, since they do not call them."""
-_TAKING_STAND_INS = ("jittir", "einops")
-"""The packages whose functions are called as they are."""
 _TEXT = (str, repr, ascii, format, hash)
 
 
@@ -118,33 +116,29 @@ def call_pure(
     arrays.before_write(run, kwargs.get("out"), *args)
     if is_text and found.stand_ins:
         args, kwargs = concrete(run, args), concrete(run, kwargs)
-        found = survey(run, [*args, kwargs])
+        if (found := survey(run, [*args, kwargs])).stand_ins:
+            raise refusal(
+                "the text of a traced array is not known until the kernel runs", "format it outside"
+            )
     try:
-        with refusals_are_final():
-            if (form := form_of(callee)) and (
-                result := run.traced(form, *args, **kwargs)
-            ) is not NotImplemented:
-                return result
-            if not found.stand_ins:
-                return arrays.made(
-                    run, (run.traced if has_callback else run.vouched)(callee, *args, **kwargs)
-                )
-            if is_text:
-                raise refusal(
-                    "the text of a traced array is not known until the kernel runs", "format it outside"
-                )
-            if kinds.needs_real_numbers(callee):
-                raise not_traced(name_of(callee))
-            if type(callee) is FunctionType and package not in _TAKING_STAND_INS:
-                return _evaluate_library(run, callee, args, kwargs, is_pure=True)
+        form = form_of(callee)
+        if form and (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
+            return result
+        if not found.stand_ins:
+            return arrays.made(run, (run.traced if has_callback else run.vouched)(callee, *args, **kwargs))
+        if type(callee) is not FunctionType or package != "numpy":
             return arrays.made(run, _with_stand_ins(run, callee, args, kwargs))
     except TraceError as error:
-        if not may_step or has_callback or is_text or package == "jittir":
+        if not may_step or has_callback or package == "jittir":
             raise
         return run.instead_of(error, callee, args, kwargs)
+    return _evaluate_library(run, callee, args, kwargs, is_pure=True)
 
 
 def _with_stand_ins(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if kinds.needs_real_values(callee):
+        with refusals_are_final():  # Otherwise the refusal would end the trace, though a step answers it.
+            raise not_traced(name_of(callee))
     try:
         return run.traced(callee, *args, **kwargs)
     except TypeError as error:
@@ -261,7 +255,7 @@ def _evaluate_library(
 ) -> Any:
     """Evaluates a library's function like any other. If that fails, it is a host step in the next trace."""
     site = (function.__code__, *run.site())
-    if run.is_in_library:
+    if run.is_in_library and not is_pure:
         return run.evaluate(function, args, kwargs)
     if reason := run.memory.host_calls.get(site):
         found = survey(run, [*args, *kwargs.values()])

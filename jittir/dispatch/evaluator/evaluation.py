@@ -375,7 +375,7 @@ class Evaluation:
 
     @contextmanager
     def in_library(self, site: Hashable) -> Iterator[None]:
-        self.is_in_library = True
+        was_in_library, self.is_in_library = self.is_in_library, True
         try:
             yield
         except Exception as error:
@@ -385,7 +385,7 @@ class Evaluation:
             self.memory.host_calls[site] = str(self.unless_final(reason))
             raise Retrace from None
         finally:
-            self.is_in_library = False
+            self.is_in_library = was_in_library
 
     @staticmethod
     def outside_trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

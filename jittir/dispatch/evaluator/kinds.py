@@ -69,7 +69,13 @@ _PURE_OTHERS = (
     *(functools.reduce, os.fspath, types.SimpleNamespace, types.MappingProxyType),
     *(collections.deque, collections.OrderedDict, collections.defaultdict, datetime.timedelta),
 )
-_PURE_IN_OPENCV = re.compile(r"get\w*(Kernel|Kernels|Element|Matrix2D|Transform)$")
+_PURE_IN_OPENCV = re.compile(
+    r"(get\w*(Kernels?|Element|Matrix2D|Transform)|invertAffineTransform|warp\w+|remap|resize|pyr(Up|Down)"
+    r"|\w*[bB]lur|\w*[fF]ilter(2D)?|Sobel|Scharr|Laplacian|Canny|erode|dilate|morphologyEx|distanceTransform"
+    r"|cvtColor|\w*[tT]hreshold|inRange|LUT|(equalize|calc)Hist|normalize|convertScaleAbs|integral|minMaxLoc"
+    r"|split|merge|flip|rotate|transpose|copyMakeBorder|[hv]concat|mean(StdDev)?|magnitude|matchTemplate"
+    r"|add(Weighted)?|subtract|multiply|divide|absdiff|bitwise_\w+)$"
+)
 _IMPURE_IN_NUMPY = re.compile(
     r"(load|save|set|get)(z|z_compressed|txt|err|errcall|bufsize|_?printoptions)?$"
     r"|fromfile|tofile|fromregex|genfromtxt|dump$|(open_)?memmap|datetime64|printoptions"
@@ -264,14 +270,12 @@ def is_pure_method(method: Any) -> bool:
     return method.__name__ not in ("tofile", "dump")
 
 
-def needs_real_numbers(callee: Any) -> bool:
-    """Whether it would convert a stand-in to a float, and so fix its value."""
-    return module_of(callee) in ("math", "cmath") and callee.__name__ not in (
-        "ceil",
-        "floor",
-        "trunc",
-        "prod",
-    )
+def needs_real_values(callee: Any) -> bool:
+    """For a pure callable: whether it would reject a stand-in, or convert it and so fix its value."""
+    package, name = package_of(module_of(callee)), getattr(callee, "__name__", "")
+    if type(callee) is FunctionType:
+        return package not in ("jittir", "einops")
+    return package in ("math", "cmath", "cv2", "scipy") and name not in ("ceil", "floor", "trunc", "prod")
 
 
 def is_seeding(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
