@@ -14,7 +14,7 @@ def test_random_programs_do_what_the_plain_ones_do(group):
     compiled = 0
     for seed in range(8 * group, 8 * group + 8):
         try:
-            jitted, causes = compare(partial(random_program, seed), llvm_opt=False)
+            jitted, causes = compare(partial(random_program, seed))
         except AssertionError as error:
             error.add_note(f"seed {seed}:{random_source(seed).partition('nonlocal cell')[2]}")
             raise

@@ -100,7 +100,10 @@ def _difference(found, expected, path=()):
 def compare(make, calls=6, **options):
     """`make` gives a new `Program` or function each time. Gives the jitted one, and why it ran plain."""
     plain, twin = (each if type(each) is Program else Program(each) for each in (make(), make()))
-    expected, jitted = list(history(plain, plain.function, calls)), jit(twin.function, **options)
+    expected, jitted = (
+        list(history(plain, plain.function, calls)),
+        jit(twin.function, llvm_opt=False, **options),
+    )
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FallbackWarning)
         for call, found in enumerate(history(twin, jitted, calls)):

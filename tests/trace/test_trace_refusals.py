@@ -22,12 +22,13 @@ y = np.zeros(3); y.fill(x.max()); y  |  np.full(3, x[0, 0])  |  np.arange(5)[i] 
 np.pad(np.ones(3), 1, constant_values=x.max())  |  np.sum([x, x], 0)
 np.ones(3).clip(0, 1, out=x[0, :3] + 1)  |  float(x[0, 0])  |  max(i)  |  y = x.copy(); y[y > 3] += 1; y
 y = np.arange(4.0); y[1:] = x[0, 1:]; y  |  y = np.eye(4); np.add(y, x[0], out=y); y  |  np.arange(5).take(i)
+int(i[0])  |  round(x.max())  |  np.roll(x, i[0])
 """
 
 REFUSED = """
 np.arange(5)[i[0] :]  |  np.arange(i[0])  |  np.zeros(i[0])  |  [1, 2, 3][i[0]]  |  np.tile(np.ones(3), i)
-1 if x.sum() > 0 else 2  |  int(i[0])  |  x.item(0)  |  x.tolist()  |  3 in i  |  round(x.max())
-f'{x.max():.1f}'  |  x[: i[0]]  |  x.reshape(i[0], -1)  |  np.pad(x, i[0])  |  np.roll(x, i[0])
+1 if x.sum() > 0 else 2  |  x.item(0)  |  x.tolist()  |  3 in i
+f'{x.max():.1f}'  |  x[: i[0]]  |  x.reshape(i[0], -1)  |  np.pad(x, i[0])
 x.repeat(i, 0)  |  np.split(x, i)
 x[x > 0]  |  x[True]  |  np.where(x > 0)  |  np.nonzero(x)
 y = x + 1; y.shape = (12,); y
