@@ -128,6 +128,12 @@ MAX_DEPENDENCE_PAIRS = 256
 MAX_DEPENDENCE_LOOPS = 24
 """Loops around an access. Each loop of a nest asks about all those inside it, which is quadratic."""
 
+MAX_SUMMED_SIZES = 8
+"""Terms of a sum of sizes that is written out in each access. A longer sum gets a name."""
+
+MAX_VERSIONED_LOOPS = 40
+"""Long loops of symbolic extent in a function. With more, none gets versions for short or for huge rows."""
+
 MAX_CELLS = 64
 """Scalar stores that one iteration of a vectorized loop may be unrolled into. An 8x8 tile fits."""
 

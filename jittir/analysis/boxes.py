@@ -69,7 +69,9 @@ def _box_of(store: Store, loops: tuple[For, ...], facts: Facts) -> Box | None:
     """All that `store` writes, if along each axis its loops leave no gap, as those of `8 * i + j` do not."""
     counts = {loop.var: loop.stop for loop in loops}
     variables, box = frozenset(counts), []
-    if not all(map(facts.is_positive, counts.values())):
+    # A loop that alone steps along an axis may be empty, since the box then is too.
+    alone = {atom for index in store.indices for atom in _lone_variable(index, variables)}
+    if not all(facts.proves(ge(count, int(var not in alone))) for var, count in counts.items()):
         return None
     for index in store.indices:
         steps: dict[IndexVar, Index] = {}
@@ -89,6 +91,11 @@ def _box_of(store: Store, loops: tuple[For, ...], facts: Facts) -> Box | None:
             reach += steps.pop(fitting[0]) * (counts.pop(fitting[0]) - 1)
         box.append((index, index + reach))
     return tuple(box)
+
+
+def _lone_variable(index: Index, variables: frozenset[IndexVar]) -> list[IndexVar]:
+    used = [var for var in variables if var in index.free]
+    return used if len(used) == 1 and index.terms.get(used[0]) == 1 else []
 
 
 def _without(box: Box, written: Box, facts: Facts) -> list[Box]:

@@ -26,6 +26,11 @@ class Effort:
         self._allowed = 150_000 + 100 * nodes
         self.used = 0
 
+    def run_low(self) -> None:
+        """For a function so large that it should not grow from the start."""
+        self._allowed *= 2
+        self.used += self._allowed // 2 + 1
+
     @property
     def is_low(self) -> bool:
         return 2 * self.used > self._allowed

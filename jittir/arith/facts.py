@@ -21,6 +21,7 @@ from jittir.ir.logic import TRUE, all_of, ge, gt, le, lt, negate, nonnegative
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Allocate, For
 from jittir.ir.traverse import substitute, walk
+from jittir.limits import MAX_SUMMED_SIZES
 
 _Term = TypeVar("_Term", Index, Expr)
 
@@ -74,7 +75,7 @@ class Facts:
 
     def let(self, var: IndexVar, value: Index) -> Facts:
         intervals, definitions = self._intervals, self._definitions
-        if value.traits & Trait.LOAD:
+        if value.traits & Trait.LOAD or len(self.expanded(value).terms) > MAX_SUMMED_SIZES:
             intervals = Intervals({**intervals.known, var: self.bounds(value)})
         else:
             definitions = {**definitions, var: self.expanded(value)}

@@ -10,18 +10,20 @@ First it marks each loop whose iterations are independent, since later passes co
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise, takewhile
 
 from jittir.analysis.dependence import INDEPENDENT, is_independent
 from jittir.analysis.nests import map_inner_nests, map_nests
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import Load
+from jittir.ir.expr import And, Load, NonNegative
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ONE, ZERO, Index, IndexVar, linear_sum
-from jittir.ir.logic import ge
+from jittir.ir.logic import eq, ge
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import For, Let, Stmt, Store
+from jittir.ir.stmt import Assert, For, Let, Stmt, Store, seq, statements_of
 from jittir.ir.traverse import rewrite, substitute
+from jittir.limits import MAX_SUMMED_SIZES
 from jittir.options import Options
 
 
@@ -29,6 +31,7 @@ def merge_loops(func: PrimFunc, options: Options) -> PrimFunc:
     facts = Facts.at_entry(func)
     body = func.body if options.overlapping else map_nests(func.body, facts, _marked)
     layouts: dict[Buffer, _FlatLayout] = {}
+    sums = _LongSums(func)
 
     def flattened(node: Node) -> Node | None:
         if (
@@ -37,14 +40,58 @@ def merge_loops(func: PrimFunc, options: Options) -> PrimFunc:
             and not node.value.traits & Trait.MAY_FAIL
         ):
             return node.body  # It named a quotient that cancels in the flat address.
-        if not isinstance(node, Load | Store) or len(node.indices) < 2:
+        if not isinstance(node, Load | Store):
             return None
-        layout = layouts.get(node.buffer) or layouts.setdefault(node.buffer, _FlatLayout(node.buffer))
+        if (indices := tuple(map(sums.shortened, node.indices))) != node.indices:
+            node = replace(node, indices=indices)
+        if len(indices) < 2:
+            return node
+        layout = layouts.get(node.buffer) or layouts.setdefault(node.buffer, _FlatLayout(node.buffer, sums))
         if layout.view is node.buffer or (node.traits & Trait.VECTOR and node.buffer.strides is not None):
-            return None
+            return node
         return replace(node, buffer=layout.view, indices=layout.indices(node.indices))
 
-    return func.with_body(map_nests(rewrite(body, flattened), facts, _merged))
+    body = sums.bound_around(rewrite(_with_one_name_per_size(body), flattened))
+    return func.with_body(map_nests(body, facts, _merged))
+
+
+def _with_one_name_per_size(body: Stmt) -> Stmt:
+    """Where the function first asserts that two sizes are equal, the rest uses one. Rows then line up."""
+    statements = statements_of(body)
+    checks = [*takewhile(lambda stmt: isinstance(stmt, Assert), statements)]
+    names: dict[IndexVar, Index] = {}
+    for condition in [check.condition for check in checks if isinstance(check, Assert)]:
+        if isinstance(condition, And) and isinstance(test := condition.operands[0], NonNegative):
+            match [*test.index.terms]:
+                case [IndexVar() as left, IndexVar() as right] if condition == eq(left, right):
+                    if left not in names and not any(left in name.free for name in names.values()):
+                        names[left] = names.get(right, right.index)
+    return seq([*checks, substitute(seq(statements[len(checks) :]), names)]) if names else body
+
+
+class _LongSums:
+    """Names long sums of sizes, like the offsets of a concatenation, and computes each from the one before.
+
+    Written out in every access, they would make the code grow with the square of their number.
+    """
+
+    def __init__(self, func: PrimFunc) -> None:
+        self._sizes = frozenset(func.sizes)
+        self._names: dict[Index, IndexVar] = {}
+
+    def shortened(self, index: Index) -> Index:
+        fixed = {atom: k for atom, k in index.terms.items() if atom in self._sizes}
+        if len(fixed) <= MAX_SUMMED_SIZES:
+            return index
+        total = Index(0, fixed)
+        return index - total + self._names.setdefault(total, IndexVar("offset")).index
+
+    def bound_around(self, body: Stmt) -> Stmt:
+        names = self._names
+        for before, total in reversed([*pairwise([ZERO, *names])]):
+            is_near = len((total - before).terms) < len(total.terms)
+            body = Let(names[total], total - before + names[before].index if is_near else total, body)
+        return body
 
 
 def _marked(loop: For, facts: Facts) -> Stmt:
@@ -56,7 +103,7 @@ def _marked(loop: For, facts: Facts) -> Stmt:
 class _FlatLayout:
     """A view of a buffer in which the axes that are dense together have become one, the last."""
 
-    def __init__(self, buffer: Buffer) -> None:
+    def __init__(self, buffer: Buffer, sums: _LongSums) -> None:
         strides, itemsize = buffer.byte_strides, buffer.dtype.itemsize
         self._steps: dict[int, Index] = {}
         self._others = list(range(len(strides)))
@@ -64,7 +111,7 @@ class _FlatLayout:
         while dense := [axis for axis in self._others if strides[axis] == size * itemsize]:
             axis = next((axis for axis in dense if buffer.shape[axis] == ONE), dense[-1])
             self._others.remove(axis)
-            self._steps[axis] = size
+            self._steps[axis] = sums.shortened(size)
             size = size * buffer.shape[axis]
         shape = (*[buffer.shape[axis] for axis in self._others], size)
         kept = (*[strides[axis] for axis in self._others], ONE * itemsize) if self._others else None

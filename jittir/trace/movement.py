@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index
 from jittir.ir.logic import choice, ge, le, lt, select
-from jittir.limits import MAX_LOADED_INDEX
+from jittir.ir.stmt import Store
+from jittir.limits import MAX_LOADED_INDEX, MAX_SUMMED_SIZES
 from jittir.trace.dtypes import NumpyType, converted
 from jittir.trace.guards import Guards
-from jittir.trace.program import ArrayValue, Point, Program, Shape
+from jittir.trace.program import ArrayValue, Point, Program, Shape, block, store
 
 
 def replaced(indices: Sequence[Index], axis: int, index: Index) -> Point:
@@ -87,8 +89,20 @@ def concatenate(values: Sequence[ArrayValue], axis: int) -> ArrayValue:
         middle = (low + high) // 2
         return select(lt(point[axis], starts[middle]), among(point, low, middle), among(point, middle, high))
 
-    shape = replaced(first.shape, axis, starts[-1])
-    return first.program.stage("concatenate", shape, first.dtype, lambda point: among(point, 0, len(values)))
+    program, shape = first.program, replaced(first.shape, axis, starts[-1])
+    if len(starts[-1].terms) <= MAX_SUMMED_SIZES:
+        return program.stage("concatenate", shape, first.dtype, lambda point: among(point, 0, len(values)))
+    # One formula for so many pieces of unknown length would take the passes too long to cut apart again.
+    result = program.temporary("concatenate", shape, first.dtype)
+
+    def copy(value: ArrayValue, start: Index, point: Point) -> Store:
+        return store(result, replaced(point, axis, point[axis] + start), value.at(point))
+
+    for value, start in zip(values, starts[:-1], strict=True):
+        program.emit(
+            block("concatenate", replaced(shape, axis, value.shape[axis]), partial(copy, value, start))
+        )
+    return result
 
 
 def roll(value: ArrayValue, shift: Index, axis: int) -> ArrayValue:

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import jittir
+from jittir.analysis.coverage import fully_written
 from jittir.ir.node import Trait
+from jittir.limits import MAX_SUMMED_SIZES, MAX_VERSIONED_LOOPS
 from tests.support.kernels import (
     assert_matches_interpreter,
     filled,
@@ -178,3 +180,25 @@ def test_a_sum_in_a_local_variable_has_a_lane_for_each_output(channel):
     for n in 1, 7, 101:
         arrays = filled(4, n, 3, dtype="uint8"), filled(4, dtype="int32"), filled(n, 3, dtype="uint8")
         assert_matches_interpreter(kernel, func, *arrays)
+
+
+def test_rows_merge_when_their_lengths_are_asserted_equal():
+    func = function(
+        "A: float32[n, m]; B: float32[n, c]",
+        "assert m == c\nfor i, j in T.grid(n, m):\n    B[i, j] = A[i, j]",
+    )
+    assert len(loops(lowered(func, "merge_loops"))) == 1
+    assert_matches_interpreter(jittir.compile(func), func, filled(5, 7), filled(5, 7, seed=1))
+
+
+@pytest.mark.parametrize(("count", "axis"), [(10, 1), (41, 0)])
+def test_each_piece_of_a_long_concatenation_is_little_code(count, axis):
+    pieces = [filled(*[(k * 5 % 13, 19), (3, k * 5 % 23)][axis], seed=k) for k in range(count)]
+    jitted = jittir.jit(lambda xs: np.concatenate(xs, axis), dynamic=True, strict=True, threads=1)
+    np.testing.assert_array_equal(jitted(pieces), np.concatenate(pieces, axis))
+    kernel = jitted.kernel(pieces)
+    source = jittir.parse(kernel.script("normalize"))
+    assert source.buffers[-1].storage in fully_written(source)
+    final = jittir.parse(kernel.script())
+    assert max(len(store.indices[-1].terms) for store in stores(final)) <= MAX_SUMMED_SIZES + 3
+    assert count <= MAX_VERSIONED_LOOPS or len(stores(final)) == 2 * count

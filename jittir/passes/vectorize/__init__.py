@@ -25,6 +25,7 @@ from jittir.ir.logic import ge, lt
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
 from jittir.ir.traverse import loads_of, walk, walk_statements
+from jittir.limits import MAX_VERSIONED_LOOPS
 from jittir.options import Options
 from jittir.passes.vectorize.loops import pack_tile, unroll_factor, vector_loop
 from jittir.passes.vectorize.pack import Packer
@@ -108,8 +109,18 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         is_minor = Estimate(facts).trips(facts.loops) * typical_trips(loop, facts) < least_major
         return vector_loop(loop, factor, facts, vector_bytes, options, is_minor)
 
-    body = with_private_lanes(func.body, lambda stmt: visit(stmt, Facts.at_entry(func)))
-    return func.with_body(body, notes)
+    entry = Facts.at_entry(func)
+    if _long_symbolic_rows(func.body, entry, options.tuning) > MAX_VERSIONED_LOOPS:
+        entry.effort.run_low()
+    return func.with_body(with_private_lanes(func.body, lambda stmt: visit(stmt, entry)), notes)
+
+
+def _long_symbolic_rows(body: Stmt, facts: Facts, tuning: Tuning) -> int:
+    typical = Estimate(facts)
+    loops = [stmt for stmt in walk_statements(body) if isinstance(stmt, For) and stmt.stop.terms]
+    return sum(
+        not loop.body.traits & Trait.LOOP and typical.of(loop.stop) >= tuning.long_run for loop in loops
+    )
 
 
 def _tile_vector_bytes(options: Options) -> int:

@@ -101,6 +101,8 @@ def vector_loop(
     if loop.writes.isdisjoint(loop.free):
         if is_minor and not steps.is_light:
             return steps.compact(facts)
+        if facts.effort.is_low:
+            return steps.overlapping(facts)
         # A row may be shorter than a vector of 16 or more lanes, yet too long for scalar code.
         has_short_rows = factor >= 16 and steps.is_light and not facts.proves(ge(loop.stop, factor))
         narrower_steps: list[Steps] = []

@@ -88,6 +88,7 @@ class Steps:
         """Steps over an extent of at least one step. The last ones move back to end with the range."""
         extent, factor = self.loop.stop, self.factor
         may_be_long = facts.bounds(extent)[1] >= self.options.tuning.long_row_vectors * factor
+        may_be_long &= not facts.effort.is_low
         tiles = 2 if self.is_light and may_be_long else 1
         for span in (tiles * factor, factor) if extent.terms else (tiles * factor,):
             if (extent % span).value == 0:
