@@ -111,7 +111,9 @@ def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
                 return simplified(rebuild_nest(outer, blocked), facts)
             if moved:
                 break
-            if len(order) > 2 and _reads_better_swapped(order[-3:], steps, typical, tuning):
+            if len(order) > 2 and _reads_better_swapped(
+                order[-3:], short, steps, strides(store), typical, tuning
+            ):
                 order[-3], order[-2] = order[-2], order[-3]
                 break
     if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, inside, tuning)):
@@ -142,16 +144,25 @@ def _dense_axes(
 
 
 def _reads_better_swapped(
-    loops: list[For], strides: dict[For, int], typical: Estimate, tuning: Tuning
+    loops: list[For],
+    short: list[For],
+    strides: dict[For, int],
+    stored: dict[For, int],
+    typical: Estimate,
+    tuning: Tuning,
 ) -> bool:
-    """Whether a few large tiles lie side by side in the input, so that it is better read row by row.
+    """Whether tiles lie side by side in the input, so that it is better read row by row.
 
     The prefetcher follows a few output streams, but not an input that jumps after every short row.
+    Tiles that join several planes jump so often that any number of output streams is better, unless those
+    fall into the same cache sets.
     """
     outer, middle, inner = loops
     row = strides[inner] * typical.of(inner.stop)
     is_few = typical.of(outer.stop) <= tuning.prefetched_streams < typical.of(middle.stop)
-    return is_few and strides[outer] <= row < strides[middle]
+    joins_planes = any(strides[loop] > strides[middle] for loop in short)
+    is_spread = stored[outer] % tuning.conflicting_stride != 0
+    return (is_few or (joins_planes and is_spread)) and strides[outer] <= row < strides[middle]
 
 
 def _is_short(loops: list[For], limit: int) -> bool:
