@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from jittir.dispatch.evaluator.reads import constant_key
 from jittir.dispatch.specialization import Line, Miss, Request
 from jittir.dispatch.trees import Arguments
 from jittir.errors import CompileError, FallbackWarning, InternalError, JittirError, TraceError
@@ -73,11 +74,13 @@ def _signal_handlers() -> set[object]:
     return {getattr(getattr(handler, "func", handler), "__code__", None) for handler in handlers}
 
 
-def kernel_gave_up(error: Exception, function: Callable[..., Any]) -> Cause:
+def kernel_gave_up(error: Exception, function: Callable[..., Any], line: Line | None = None) -> Cause:
     if isinstance(error, JittirError):
         return cause_of(error, function)
     text = "its kernel meets a case that only numpy handles; test for that before the call"
-    return Cause(*definition_of(function), text, f" ({type(error).__name__}: {error})")
+    return Cause(
+        *(line[:2] if line else definition_of(function)), text, f" ({type(error).__name__}: {error})"
+    )
 
 
 class Case(NamedTuple):
@@ -112,11 +115,15 @@ def case_of(request: Request, misses: Sequence[Miss], earlier: Hashable, paramet
     if result is not None:
         step = trace.parts[position - 1].step
         assert step is not None
-        return case((), step.description, step.line, step.is_branch)._replace(key=(step.line, result.key))
+        return case((), f"what {step.description} gives", step.line, step.is_branch)._replace(
+            key=(step.line, result.key)
+        )
     if part is None:
-        why = trace.reads.why_not(function, arguments.args, arguments.kwargs)
-        text = f"what it reads keeps changing, and each state needs a kernel of its own; {_INSTEAD}"
-        return Case((arguments.key, why), False, lambda: Cause(*definition_of(function), text, f" ({why})"))
+        name, value = trace.reads.why_not(function, arguments.args, arguments.kwargs) or ("a shape", ())
+        is_constant = (key := constant_key(value)) is not None
+        return case((value,) if is_constant else (), name)._replace(
+            key=(arguments.key, name, key or id(value))
+        )
     try:
         failed = [
             pair

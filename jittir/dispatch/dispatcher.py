@@ -14,17 +14,18 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from jittir.dispatch.causes import Cause, case_of, cause_of, kernel_gave_up, pass_on_if_signalled
-from jittir.dispatch.evaluator import Memory, replay
+from jittir.dispatch.causes import case_of, cause_of, kernel_gave_up, pass_on_if_signalled
+from jittir.dispatch.evaluator import Memory
+from jittir.dispatch.fallback import Fallback, Plain
 from jittir.dispatch.generality import Attempt, specialize
 from jittir.dispatch.history import VALUE, History
 from jittir.dispatch.outputs import Prepared, assemble, deliver, inline, prepare
 from jittir.dispatch.recording import Task, argument_leaves
 from jittir.dispatch.shipping import Shipment, unpack
-from jittir.dispatch.specialization import CompiledTrace, Launch, Miss, Request, Run
+from jittir.dispatch.specialization import CompiledTrace, GaveUpError, Launch, Line, Miss, Request, Run
 from jittir.dispatch.steps import Journal
-from jittir.dispatch.storms import BRANCH_COST, Backoff, Budget
-from jittir.dispatch.traces import Refusal, Traces
+from jittir.dispatch.storms import Budget, cost_of_branch
+from jittir.dispatch.traces import Refusal, Traces, fork_of
 from jittir.dispatch.trees import Arguments
 from jittir.dispatch.workers import changed_in_earlier_workers, prepare_for_forks, tell_later_workers
 from jittir.driver.chain import EntryChain
@@ -37,14 +38,6 @@ from jittir.trace import current_graph
 _MAX_ENTRIES = 16
 """Native entries for one function: more than for a kernel, since each serves only one trace."""
 
-_LONG_STREAK = 16
-_SKIPS = 7
-"""After a long streak of plain calls, the traces are searched in only one call of so many."""
-_SKIPS_AFTER_REPLAY = 63
-"""The same, if the searches make steps. Finishing such a call as plain Python is slow."""
-_ITEMS_PER_SKIP = 8
-"""Taking long lists and dicts apart is slow too, so a plain call skips that in later calls."""
-
 _SECONDS_FOR_A_TURN = 2
 
 
@@ -55,15 +48,6 @@ class Settings(NamedTuple):
     dynamic: bool | None
     copy: bool | None
     strict: bool = False
-
-
-class _Plain(NamedTuple):
-    """The decision to run a call as plain Python."""
-
-    cause: Callable[[], Cause] | None
-    """None if the user has been told before."""
-    refusal: Refusal | None = None
-    """To remember, unless the plain function raises as well."""
 
 
 class Dispatcher:
@@ -78,14 +62,11 @@ class Dispatcher:
         self.kinds: BoundedTable[Hashable, Traces] = BoundedTable(256)
         self.shipped: Shipment | None = None
         """The traces that came in a pickle."""
-        self.causes: dict[tuple[str, int, str], Cause] = {}
-        """Those that the user has been warned of."""
         self._chain = EntryChain(owner, _MAX_ENTRIES)
         self._memory = Memory()
         self._budgets: BoundedTable[Hashable, Budget] = BoundedTable(256)
         self.last_key: Hashable = None
-        self._backoff = Backoff()
-        self._skips = 0
+        self._fallback = Fallback(function, self.name)
         self._kernels: WeakValueDictionary[int, Kernel] = WeakValueDictionary()
         self._locks: dict[tuple[int, str], threading.RLock] = {}
         prepare_for_forks()
@@ -95,28 +76,26 @@ class Dispatcher:
         kwargs, out = self.without_out(keywords)
         if current_graph() is not None:
             return inline(self.function, args, kwargs, out)
-        if self._skips > 0:
-            self._skips -= 1
+        fallback = self._fallback
+        if fallback.skips > 0:
+            fallback.skips -= 1
             return deliver(self.function(*args, **kwargs), out)
-        journal, traces, found = Journal(), None, self._find_arguments(args, kwargs)
-        if type(found) is Arguments:
-            if found.traced:
-                return inline(self.function, args, kwargs, out)
-            traces = self.kinds.get(found.key)
-            if traces and traces.skips > 0:
-                traces.skips -= 1
-                return deliver(self.function(*args, **kwargs), out)
-            request = Request(self.function, found, journal, self.kernel)
-            run = self._find_run(request, traces)
-            outcome = self._finish(request, run, keywords, out) if type(run) is Run else run
-            if type(outcome) is not _Plain:
-                if traces:
-                    traces.plain_calls = 0
-                return outcome
-            self._skips = found.count // _ITEMS_PER_SKIP if found.count > 4 * _ITEMS_PER_SKIP else 0
-            traces, found = self.kinds.get(found.key), outcome
-        assert type(found) is _Plain
-        return deliver(self._run_plain(found, traces, journal, args, kwargs), out)
+        arguments, journal = self._take_apart(args, kwargs), Journal()
+        if isinstance(arguments, Plain):
+            return deliver(fallback.run(arguments, None, journal, args, kwargs), out)
+        if arguments.traced:
+            return inline(self.function, args, kwargs, out)
+        traces = self.kinds.get(arguments.key)
+        if traces and traces.skips > 0:
+            traces.skips -= 1
+            return deliver(self.function(*args, **kwargs), out)
+        result = self._run(Request(self.function, arguments, journal, self.kernel), traces, keywords, out)
+        if type(result) is Plain:
+            fallback.note_items(arguments.count)
+            return deliver(fallback.run(result, self.kinds.get(arguments.key), journal, args, kwargs), out)
+        if traces:
+            traces.plain_calls = 0
+        return result
 
     def without_out(self, keywords: Mapping[str, Any]) -> tuple[Mapping[str, Any], Any]:
         """The function's keyword arguments, and what was given for jit's `out`."""
@@ -168,6 +147,7 @@ class Dispatcher:
     def trace(self, request: Request, traces: Traces, is_whole: bool, frees_items: bool = True) -> Attempt:
         leaves = argument_leaves(request.arguments)
         task = Task(request, traces.history.next(leaves), self._memory, is_whole, {})
+        task.history.reads_bounds |= is_whole
         items = frozenset((slot, VALUE) for slot in request.arguments.items if not frees_items)
         attempt = specialize(task, items)
         trace = attempt.outcome
@@ -185,15 +165,32 @@ class Dispatcher:
                 return specialize(task, attempt.generality.without | sizes)
         return attempt
 
-    def _find_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments | _Plain:
+    def _take_apart(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments | Plain:
         try:
             return Arguments(args, kwargs, self.parameters)
         except (TypeError, ValueError, RecursionError) as error:  # Such as a masked array, or one on a GPU.
             if self.settings.strict:
                 raise
-            return self._because(TraceError(str(error)))
+            message = str(error)
+            return Plain(lambda: cause_of(TraceError(message), self.function))
 
-    def _find_run(self, request: Request, traces: Traces | None) -> Run | _Plain:
+    def _run(self, request: Request, traces: Traces | None, keywords: Mapping[str, Any], out: object) -> Any:
+        """The result of the call, or else the decision to run it plain."""
+        try:
+            run = self._find_run(request, traces)
+            return self._finish(request, run, keywords, out) if isinstance(run, Run) else run
+        except GaveUpError as failure:
+            trace, error = failure.args
+        with self.turn_to_trace():
+            traces = self.traces_for(request.arguments)
+            may_retry = traces.speculate_less(trace, self.settings.strict)
+        if may_retry:
+            return self._run(request, traces, keywords, out)
+        if self.settings.strict:
+            raise TraceError(f"{self.name} cannot run as one kernel here: {error}")
+        return self._after_failure(error, trace.speculated_at)
+
+    def _find_run(self, request: Request, traces: Traces | None) -> Run | Plain:
         try:
             misses: list[Miss] = []
             run = traces.find(request, misses) if traces else None
@@ -204,42 +201,45 @@ class Dispatcher:
                 run.trace.debt = 0
             return run
         except Exception as error:
-            if self.settings.strict:
+            if self.settings.strict or type(error) is GaveUpError:
                 raise
-            return self._because(error, kernel_gave_up)
+            return self._after_failure(error)
 
-    def _extend(self, request: Request, traces: Traces | None, misses: Sequence[Miss]) -> Run | _Plain:
+    def _extend(self, request: Request, traces: Traces | None, misses: Sequence[Miss]) -> Run | Plain:
         """Traces a call that no trace holds for, if that is likely to succeed and to pay."""
         arguments, is_strict = request.arguments, self.settings.strict
-        budget, cost = self.budget(arguments), 1.0
+        budget, fork, is_branch = self.budget(arguments), fork_of(misses), False
         if not is_strict:
-            if traces and traces.refusal_for(request):
-                return _Plain(None)
-            if not self._backoff.allows_a_trace():
-                return _Plain(None)
+            if traces and traces.is_refused(request, fork):
+                return Plain()
+            if not self._fallback.backoff.allows_a_trace():
+                return Plain()
             case = case_of(request, misses, self.last_key, self.parameters)
             if not (budget.has_room() or budget.allows(case.key)):
                 if traces and not budget.is_new:
                     traces.plain_calls = 0
-                return _Plain(case.describe if budget.is_untold else None)
-            cost = BRANCH_COST if case.is_branch else cost
+                return Plain(case.describe if budget.is_untold else None)
+            is_branch = case.is_branch
         with self.turn_to_trace():
             traces, before = self.traces_for(arguments), self.compilations
             tried = {miss.trace for miss in misses}
             # Another thread or a pickle may have brought the trace.
             if not tried.issuperset(traces.specializations) and (run := traces.find(request, [])):
                 return run
+            if not is_strict:
+                self._fallback.backoff.fail()  # Unless it succeeds, for it can fail in many ways.
             attempt = self.trace(request, traces, is_strict)
             if isinstance(error := attempt.outcome, Exception) and not is_strict:
-                self._backoff.fail()
                 recording = attempt.recording
                 cause = cause_of(error, self.function, recording.last_line)
                 shapes = None if recording.steps else arguments.shapes()
-                return _Plain(lambda: cause, Refusal(cause, recording.evaluation.reads, shapes))
+                budget.spend(wasted := self.compilations - before)
+                return Plain(lambda: cause, Refusal(recording.evaluation.reads, shapes, fork, 1 + wasted))
             run = self._accept(attempt, request, traces)
+            cost = cost_of_branch(run.trace.branches) if is_branch else 1.0
             run.trace.debt = cost * max(self.compilations - before, 1)
             budget.spend(run.trace.debt)
-            self._backoff.succeed()
+            self._fallback.backoff.succeed()
             self.last_key = arguments.key
             return run
 
@@ -275,32 +275,18 @@ class Dispatcher:
             else:
                 self._run_and_count(kernel, request, run, keywords, prepared)
         except Exception as error:
-            has_given_up = launch.trace.speculates and isinstance(error, AssertionError)
-            if has_given_up and launch.trace.assumes_fit:
-                return self._retry_with_clipping(request, trace, keywords, out)
-            has_run = has_started and not (has_given_up or isinstance(error, CompileError | InternalError))
-            if has_given_up and self.settings.strict:
-                raise TraceError(f"{self.name} cannot run as one kernel here: {error}") from None
+            if launch.trace.speculates and isinstance(error, AssertionError):
+                raise GaveUpError(trace, error) from None
+            has_run = has_started and not isinstance(error, CompileError | InternalError)
             if self.settings.strict or (has_run and launch.raises_late):
                 raise
             # The plain function raises numpy's own error, or has a handler for it.
-            return self._because(error, kernel_gave_up)
+            return self._after_failure(error)
         for position, view in enumerate(shared):
             if view is not None:
                 prepared.results[position] = view
         result = assemble(run, arguments, prepared.results, prepared.given)
         return result if trace.takes_out else deliver(result, out)
-
-    def _retry_with_clipping(
-        self, request: Request, trace: CompiledTrace, keywords: Mapping[str, Any], out: object
-    ) -> Any:
-        """A window has reached over the edge of its array. Later calls are likely to do the same."""
-        with self.turn_to_trace():
-            traces = self.traces_for(request.arguments)
-            traces.remove(trace)
-            traces.history.expects_fit = False
-        run = self._find_run(request, traces)
-        return self._finish(request, run, keywords, out) if type(run) is Run else run
 
     def _run_and_count(
         self, kernel: Kernel, request: Request, run: Run, keywords: Mapping[str, Any], prepared: Prepared
@@ -319,39 +305,14 @@ class Dispatcher:
             traces, trace = self.kinds.get(request.arguments.key), run.trace
             siblings = traces.specializations if traces else ()
             call = Finished(request, run, keywords, bound, route, siblings, self.settings.strict)
-            with suppress(
-                *() if self.settings.strict else (InternalError,)
-            ):  # The call itself has succeeded.
+            # The call itself has succeeded.
+            with suppress(*() if self.settings.strict else (InternalError,)):
                 self._chain.add(form, family, lambda: describe(call), self.call, lambda: not trace.is_stale)
 
-    def _because(self, error: Exception, word: Callable[..., Cause] = cause_of) -> _Plain:
+    def _after_failure(self, error: Exception, line: Line | None = None) -> Plain:
         pass_on_if_signalled(error)
-        cause = word(error, self.function)
-        return _Plain(lambda: cause)
-
-    def _run_plain(
-        self, plain: _Plain, traces: Traces | None, journal: Journal, args: Any, kwargs: Mapping[str, Any]
-    ) -> Any:
-        try:
-            if journal.taken:
-                result = replay(self.function, args, kwargs, journal.taken)
-            else:
-                result = self.function(*args, **kwargs)
-        except Exception:
-            self._backoff.note_plain_run(has_raised=True)
-            raise
-        # Only now is it clear that the fault was not the function's own.
-        self._backoff.note_plain_run(has_raised=False)
-        if plain.cause and (cause := plain.cause())[:3] not in self.causes:
-            cause.warn(self.name)
-            self.causes[cause[:3]] = cause
-        if traces:
-            if plain.refusal:
-                traces.refuse(plain.refusal)
-            traces.plain_calls += 1
-            if traces.plain_calls > _LONG_STREAK:
-                traces.skips = _SKIPS_AFTER_REPLAY if journal.taken else _SKIPS
-        return result
+        cause = kernel_gave_up(error, self.function, line)
+        return Plain(lambda: cause)
 
     def budget(self, arguments: Arguments) -> Budget:
         key = tuple([(leaf.dtype, leaf.ndim) for leaf in arguments.leaves[:4] if type(leaf) is np.ndarray])

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jittir.calling.arguments import Array
+from jittir.calling.overlap import may_overlap
 from jittir.dispatch.causes import pass_on_if_signalled
 from jittir.dispatch.evaluator import Evaluation, Memory
+from jittir.dispatch.evaluator.kinds import module_of
 from jittir.dispatch.formulas import tuple_of
 from jittir.dispatch.history import PINNABLE_BYTES, VALUE, Freedom, History, Leaf
 from jittir.dispatch.leaves import Generality, Leaves, can_spell_out, frozen
@@ -30,7 +33,7 @@ from jittir.dispatch.specialization import (
     taken_apart,
 )
 from jittir.dispatch.steps import is_about_writing, is_draw
-from jittir.dispatch.trees import Arguments, map_leaves, parts_of
+from jittir.dispatch.trees import Arguments, has_part, map_leaves, parts_of
 from jittir.dispatch.values import contents, is_array, is_generator, is_number
 from jittir.errors import JittirError, TraceError
 from jittir.ir.buffer import Buffer
@@ -43,7 +46,7 @@ from jittir.trace.host import current_host, name_of
 from jittir.trace.images import Holder, is_image
 from jittir.trace.operands import as_value
 from jittir.trace.parts import Cut
-from jittir.trace.refusals import not_traced, refusal, user_line, value_needed
+from jittir.trace.refusals import host_values_needed, not_traced, refusal, user_line, value_needed
 from jittir.trace.scalars import is_python_number
 
 _FEW_CAPTURES = 8
@@ -101,7 +104,11 @@ class Recording:
         self._sections: list[_Section] = []
         self._captured: list[int] = []
         self._outputs: list[Any] = []
-        self._has_existing = self._has_shared_result = self._has_aliased_result = False
+        self._has_existing = self._has_shared_result = False
+        self._failure: TraceError | None = None
+        """That of a step, which cannot be taken back, whatever else the evaluator would try."""
+        self._aliased: list[tuple[Traced, int]] = []
+        """Operands and results of steps that share memory, and how often each had been written then."""
 
     @property
     def last_line(self) -> Line | None:
@@ -122,8 +129,10 @@ class Recording:
                 for slot in sorted(self.history.spelled_out):
                     stand_ins[slot] = self.leaves.spell_out(slot)
                 returned = self.evaluation.run(*arguments.replaced(stand_ins))
-                if self._has_aliased_result and (self._program.mutable or self._program.arguments):
-                    raise refusal("a host step returns a view, and an array is written", "copy that view")
+                if self._failure:
+                    raise self._failure
+                if any(array.base_array.memory.writes != writes for array, writes in self._aliased):
+                    raise refusal("a host step returns a view, and its memory is written", "copy that view")
                 return self.evaluation.finish(returned, self._placeholder, self._finish)
         except ValueNeeded as error:
             names = [name for name in self.leaves.places if name.name in error.names]
@@ -163,7 +172,7 @@ class Recording:
         reason: TraceError | None = None,
         varies: bool = False,
     ) -> Any:
-        if any(parts_of([*args, *kwargs.values()], lambda part: issubclass(type(part), Holder))):
+        if has_part([*args, *kwargs.values()], lambda part: issubclass(type(part), Holder)):
             raise reason or not_traced(name_of(callee))
         stand_ins = list(parts_of([list(args), dict(kwargs)], is_stand_in))
         may_fold = is_pure or (self._task.is_whole and not varies)
@@ -182,16 +191,23 @@ class Recording:
             )
         if self._task.is_whole:
             raise reason or _not_whole(callee, varies)
-        if not is_pure and not is_draw(callee) and any(parts_of((*args, *kwargs.values()), _is_mutable)):
+        leaves_containers = is_pure or is_draw(callee) or module_of(callee) == "cv2"
+        if not leaves_containers and has_part((*args, *kwargs.values()), _is_mutable):
             raise refusal(f"{name_of(callee)} may change the container that it is given", "pass it a tuple")
+        if self._has_shared_result and not is_pure and not is_draw(callee):
+            what = f"{name_of(callee)} may overwrite an array that an earlier call returned"
+            raise refusal(what, "call one of the two outside the jitted function")
         result = self._step(callee, args, kwargs, is_pure, name_of(callee))
+        arrays = [leaf for leaf in result.leaves if type(leaf) is np.ndarray]
+        # An object with state, such as a camera, may hand out one buffer again and again.
+        self._has_shared_result |= bool(arrays) and varies and not is_draw(callee)
         name = f"{getattr(callee, '__name__', 'step')}()"
         keys = [("step", len(self._sections), k) for k in range(len(result.leaves))]
-        stand_ins = [
-            self.leaves.add(Leaf(key, name, "step", leaf))
-            for key, leaf in zip(keys, result.leaves, strict=True)
-        ]
-        return result.replaced(stand_ins)[0][0]
+        made = [self.leaves.add(Leaf(keys[k], name, "step", leaf)) for k, leaf in enumerate(result.leaves)]
+        if any(map(self._may_view_an_operand, arrays)):
+            shared = [each for each in (*stand_ins, *made) if issubclass(type(each), Traced)]
+            self._aliased += [(each, each.base_array.memory.writes) for each in shared]
+        return result.replaced(made)[0][0]
 
     def value_of(self, stand_in: Any) -> Any:
         if self.is_setting(stand_in):
@@ -202,9 +218,17 @@ class Recording:
                 "Python needs the value of a traced array, which has none until the kernel runs",
                 "use np.where in place of a branch, and x.astype(...) in place of a conversion",
             )
+        if stand_in.dtype.kind == "f":
+            raise refusal(
+                "Python needs the value of a float that differs in each call", "use numpy's functions"
+            )
         is_branch = stand_in.dtype == bool and not stand_in.ndim
         self._step(
-            bool if is_branch else _as_text, (stand_in,), {}, True, "the test" if is_branch else "the value"
+            bool if is_branch else _as_text,
+            (stand_in,),
+            {},
+            True,
+            "the test" if is_branch else "a conversion",
         )
         step = self._sections[-1].step
         assert step is not None
@@ -263,15 +287,15 @@ class Recording:
         is_pure: bool,
         what: str,
     ) -> Arguments:
-        leaves, request = self.leaves, self._request
+        leaves = self.leaves
+        if self._failure:
+            raise self._failure
         if self._program.scope.parent is not None:
             raise self._program.scope.unroll(f"{what} is a host step")
         if len(self._sections) >= _MAX_STEPS:
             raise refusal(
                 f"a call may have at most {_MAX_STEPS} host steps", "jit the body of the loop instead"
             )
-        if self._has_shared_result and not is_pure:
-            raise refusal(f"{what} may overwrite an array that an earlier call returned", "copy that array")
         operands = Operands(leaves, args, kwargs)
         cut = Cut(self._graph, operands.computed, is_last=False) if operands.computed else None
         outputs = self._new_slots(len(operands.computed))
@@ -281,7 +305,14 @@ class Recording:
         step.moment = self.evaluation.moment()
         step.generator = leaves.generators.get(id(getattr(callee, "__self__", None)))
         self._sections.append(section := _Section(leaves.new_checks(), cut, outputs, step))
-        launch = self._launch(section)
+        try:
+            return self._make(step, self._launch(section))
+        except TraceError as error:
+            self._failure = error
+            raise
+
+    def _make(self, step: Step, launch: Launch | None) -> Arguments:
+        leaves, request, what = self.leaves, self._request, step.description
         try:
             with suspended():
                 written = [slot for k, slot in enumerate(leaves.parameters) if self._graph.is_written(k)]
@@ -296,6 +327,8 @@ class Recording:
         except Exception as error:
             pass_on_if_signalled(error)
             # A handler in the function must not see this, or the trace would assume that it always raises.
+            if launch and launch.trace.speculates and isinstance(error, AssertionError):
+                raise host_values_needed() from None
             if is_about_writing(error):
                 raise refusal(f"{what} writes to an array", "use a form that returns a new one") from None
             raise refusal(f"{what} raised {error!r}", "test for that case before the call") from None
@@ -316,9 +349,13 @@ class Recording:
                 "which a kernel cannot take",
                 "call it outside the jitted function",
             )
-        for array in [leaf for leaf in result.leaves if type(leaf) is np.ndarray]:
-            self._has_aliased_result |= not array.flags.writeable
-            self._has_shared_result |= not step.is_pure and not is_draw(step.callee)
+
+    def _may_view_an_operand(self, result: Array) -> bool:
+        """Operands are passed read-only, and so are views of them."""
+        held = [each for each in self.leaves.values if type(each) is np.ndarray and each is not result]
+        return not result.flags.writeable and (
+            not result.size or any(may_overlap(result, each) for each in held)
+        )
 
     def _new_slots(self, count: int) -> list[int]:
         self.leaves.values += [None] * count
@@ -390,6 +427,7 @@ class Recording:
             takes_out=outcome.is_plain and not self._has_existing and not (launch and launch.written),
             has_kernel_form=len(parts) == 1 and leaves.pinned.keys() >= items and not leaves.elements,
             elements=tuple(leaves.elements),
+            speculated_at=self._program.guards.speculated_at,
         )
 
     def _part(self, section: _Section) -> Part:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import or_
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -172,6 +173,10 @@ class Miss(NamedTuple):
     """That of the last step, if it was not of the kind that was traced."""
 
 
+class GaveUpError(Exception):
+    """A kernel has found false what it speculated on, and has written nothing. With the trace and error."""
+
+
 class Run(NamedTuple):
     """A call that has passed all the checks of a trace, and has only the last kernel to go."""
 
@@ -204,6 +209,8 @@ class CompiledTrace:
     is_symbolic: bool
     takes_out: bool
     """Whether the arrays that it returns are exactly the outputs of its last kernel."""
+    speculated_at: Line | None
+    """Where it first assumes something about the values in an array, which its kernels then test."""
     has_kernel_form: bool
     """Whether it is one kernel, with the parameters that the manual promises for `f.kernel`."""
     elements: tuple[tuple[int, int, int], ...] = ()
@@ -216,6 +223,13 @@ class CompiledTrace:
     @property
     def launch(self) -> Launch | None:
         return self.parts[-1].launch
+
+    @property
+    def branches(self) -> int:
+        """How many of its steps have results that choose between paths."""
+        steps = [part.step.is_branch for part in self.parts if part.step]
+        guards = [any(check.is_branch for check in part.checks) for part in self.parts[1:]]
+        return sum(map(or_, steps, guards))
 
     def require_writable(self, values: Values) -> None:
         if (launch := self.launch) and launch.written:
@@ -254,8 +268,11 @@ class CompiledTrace:
             if position and part.checks and not _holds(part.admits, values):
                 return Miss(self, position, part, values)
             if step := part.step:
-                if part.launch:
-                    part.launch.run(request, values)
+                try:
+                    if part.launch:
+                        part.launch.run(request, values)
+                except AssertionError as error:
+                    raise (GaveUpError(self, error) if self.speculated_at else error) from None
                 result = step.run(request, values)
                 if type(result) is step.number and is_number(result):
                     values[step.first_slot] = result

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittir.dispatch.trees import parts_of
+from jittir.dispatch.trees import has_part
 from jittir.errors import TraceError
 from jittir.trace.host import name_of
 
@@ -69,7 +69,7 @@ class Journal:
                 return result
             except Exception as error:
                 # The plain function passes writable arrays, so its own call may well succeed.
-                if any(parts_of([*args, *kwargs.values()], lambda part: type(part) is np.ndarray)):
+                if has_part([*args, *kwargs.values()], lambda part: type(part) is np.ndarray):
                     raise
                 self.taken.append(Taken(callee, None, error, moment))
         taken = self.taken[self._position - 1]

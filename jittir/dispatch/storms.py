@@ -15,13 +15,20 @@ _MAX_UNUSED = 7
 _FREE_TRACES = 16
 """Past this many, a case must recur more and more often, or cases that each come twice would all compile."""
 _TRACES_PER_DOUBLING = 4
+_DISTRUST = 512
+"""How much more often a case must recur, after one that had recurred was compiled in vain."""
 _FIRST_RETRY = 2048
 """Plain calls after which one new case is compiled in any event, since a program may change its ways."""
 _FREE_FAILURES = 6
 """Traces that may fail in a row before calls run plain without one."""
 
-BRANCH_COST = 0.25
-"""What a trace for the other side of a branch counts as. Those are few, and are likely to be taken again."""
+_FEW_BRANCHES = 5
+_BRANCH_COST = 0.25
+
+
+def cost_of_branch(branches: int) -> float:
+    """What a trace for the other side of a branch counts as. Where paths are few, each is likely to recur."""
+    return _BRANCH_COST if branches <= _FEW_BRANCHES else 1.0
 
 
 class Budget:
@@ -50,7 +57,7 @@ class Budget:
         sightings = self._sightings.remember(key, self._sightings.get(key, 0) + 1)
         needed = 2 << int(max(self._spent - _FREE_TRACES, 0) // _TRACES_PER_DOUBLING)
         if self._unused > _MAX_UNUSED:  # The last case that recurred was not used again either.
-            needed *= 64 ** int(self._unused - _MAX_UNUSED)
+            needed *= _DISTRUST ** int(self._unused - _MAX_UNUSED)
         if sightings >= needed:
             self._sightings.pop(key, None)
             return True
@@ -64,7 +71,7 @@ class Budget:
     def spend(self, cost: float) -> None:
         self._unused += cost
         self._spent += cost
-        self._last_cost = cost
+        self._last_cost = cost or self._last_cost
 
     def refund(self, cost: float) -> None:
         """A trace has been used again."""

@@ -29,6 +29,8 @@ class Role:
 
 _SHORT_SEQUENCE = 8
 """A longer sequence is taken to be the contents of an array, so its numbers are compiled in."""
+_BYTES_PER_ITEM = 2048
+"""Copying so many pixels out of an image takes as long as looking at one item of a list."""
 
 
 class Arguments:
@@ -94,6 +96,7 @@ class Arguments:
             return None
         elif is_image(value):
             leaf, key = pixels_of(value), (Role.IMAGE, image_key(value))
+            self.count += leaf.nbytes // _BYTES_PER_ITEM
         elif is_array(value):
             leaf = as_array(name, value)
             key = Role.LEAF, leaf.dtype, leaf.ndim, kind
@@ -132,6 +135,10 @@ def parts_of(tree: Any, is_wanted: Callable[[Any], bool]) -> Iterator[Any]:
         items = (tree.start, tree.stop, tree.step) if kind is slice else tree
         for item in tree.values() if is_mapping(kind) else items:
             yield from parts_of(item, is_wanted)
+
+
+def has_part(tree: Any, is_wanted: Callable[[Any], bool]) -> bool:
+    return any(True for _ in parts_of(tree, is_wanted))
 
 
 def _rebuild(key: Any, value: Any, leaves: Iterator[Any]) -> Any:

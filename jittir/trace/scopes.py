@@ -24,7 +24,7 @@ from jittir.ir.stmt import Assert
 from jittir.ir.traverse import substitute
 from jittir.trace.entries import Entry
 from jittir.trace.guards import Guards
-from jittir.trace.refusals import Unroll, host_values_needed, refusal
+from jittir.trace.refusals import Unroll, host_values_needed, refusal, user_line
 
 _MISSPECULATED = ("a slice that is computed in the kernel is empty or does not fit",)
 
@@ -68,6 +68,8 @@ class ScopedGuards(Guards):
     def __init__(self) -> None:
         super().__init__()
         self.scope = Scope()
+        self.speculated_at: tuple[str, int, str] | None = None
+        """The first line of the user's for which the kernel may give up."""
         self.may_speculate = False
         """Whether the kernel may read sizes from arrays, and give up if an assumption proves false."""
         self.expects_fit = True
@@ -148,6 +150,7 @@ class ScopedGuards(Guards):
     def speculate(self, condition: Expr) -> None:
         if not self.facts.proves(condition):
             self.scope.entries.append(Entry(Assert(condition, _MISSPECULATED), "speculation"))
+            self.speculated_at = self.speculated_at or user_line()
             self.scope.known.append(condition)
 
     def minimum(self, left: Index, right: Index) -> Index:

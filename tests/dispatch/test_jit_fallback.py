@@ -325,3 +325,16 @@ def test_recursion_is_inlined_or_runs_plain(warned, monkeypatch):
 
     assert_same(count_down(ramp(2), 40), ramp(2) + 40)
     assert len(warned) <= 2 and count_down.compilations <= 8
+
+
+def test_captured_state_that_keeps_changing_is_named_and_compiled_once_it_rests(warned):
+    settings = {}
+    f = jittir.jit(lambda x: x + int(settings["offset"]))
+    for k in range(1000):
+        settings["offset"] = str(k)
+        assert f(ramp(1))[0] == k + 1
+    assert (before := f.compilations) <= 8
+    assert ["settings['offset']" in str(each.message) for each in warned] == [True]
+    for _ in range(20):
+        f(ramp(1))
+    assert f.compilations == before + 1

@@ -215,3 +215,51 @@ def test_a_random_resized_crop_has_run_time_sizes():
     f, images = jittir.jit(crop), [ramp(30, 32)] * 30
     assert_same(stream(f, images), stream(crop, images))
     assert f.compilations == 1
+
+
+def test_the_truth_of_a_number_from_data_has_two_traces():
+    f = jittir.jit(lambda x: x + 1 if x.sum() else x - 1)
+    for scale in range(12):
+        check(f, ramp(3) * scale)
+    assert f.compilations == 3
+
+
+def test_a_speculation_on_draws_that_fails_gives_way_to_a_step():
+    def shift(x):
+        down, right = np.random.randint(-3, 4, 2)
+        return np.roll(x, (down, right), (0, 1)) + 1
+
+    f, images = jittir.jit(shift), [ramp(5, 6)] * 20
+    assert_same(stream(f, images), stream(shift, images))
+    assert f.compilations <= 3
+
+
+def test_steps_of_opencv_take_lists_and_random_floats():
+    cv2 = pytest.importorskip("cv2")
+
+    def rotate(x):
+        matrix = cv2.getRotationMatrix2D((4, 4), random.uniform(-10, 10), 1.0)
+        turned = cv2.warpAffine(x, matrix, (8, 8), borderValue=[1, 2, 3])
+        return turned * random.random()
+
+    f, images = jittir.jit(rotate), [ramp(8, 8, 3)] * 12
+    assert_same(stream(f, images), stream(rotate, images))
+    assert f.compilations == 1
+
+
+def test_a_library_function_with_a_step_that_fails_is_one_step():
+    ndimage = pytest.importorskip("scipy.ndimage")
+    f = jittir.jit(lambda x: ndimage.binary_dilation(x > 28, iterations=2) * 2)
+    check(f, ramp(5, 6))
+
+
+def test_a_view_from_a_step_forbids_writes_to_its_own_memory_only():
+    def f(x, is_shared):
+        y, z = x + 1, x * 2
+        view = np.trim_zeros(y)
+        (y if is_shared else z)[0] = 9
+        return view + z
+
+    check(jittir.jit(f), ramp(4), False)
+    with pytest.warns(jittir.FallbackWarning, match="returns a view"):
+        check(jittir.jit(f), ramp(4), True)

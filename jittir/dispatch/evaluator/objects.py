@@ -126,7 +126,7 @@ def truth(run: Evaluation, value: Any) -> bool:
         except TraceError as error:
             if isinstance(error, ValueNeeded) or not kinds.is_symbolic(value):
                 raise
-            return bool(run.value_of(value, error))
+            return bool(run.value_of(run.traced(value.astype, bool), error))
     if method := special(run, value, "__bool__") or special(run, value, "__len__"):
         return truth(run, run.call(method, value))
     if kinds.is_container(value):

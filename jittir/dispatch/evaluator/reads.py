@@ -99,7 +99,7 @@ class Reads:
         self.kept: dict[Source, int] = {}
         """The places whose objects a call needs, with their positions in `Found`."""
         self.captured: list[Source] = []
-        self._check: Callable[..., Found | int] | None = None
+        self._check: Callable[..., Found] | None = None
         self._is_by_name = False
 
     def require(self, source: Source, test: str, expected: Any) -> None:
@@ -113,7 +113,7 @@ class Reads:
     def check(self, function: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Found | None:
         """None unless the call would read what the trace did."""
         found = (self._check or self._compile())(function, args, kwargs)
-        if isinstance(found, int):
+        if isinstance(found, list):
             return None
         if self._is_by_name:
             self._bind_names(function, args, kwargs)
@@ -124,14 +124,16 @@ class Reads:
         values = [found[self.kept[source]] for source in self.captured]
         return [np.asarray(value) if type(value) is np.memmap else value for value in values]
 
-    def why_not(self, function: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
-        """What differs from the traced call, if anything."""
-        position = (self._check or self._compile())(function, args, kwargs)
-        if not isinstance(position, int):
+    def why_not(
+        self, function: object, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[str, Any] | None:
+        """What differs from the traced call, if anything: its name, and its value now."""
+        failure = (self._check or self._compile())(function, args, kwargs)
+        if not isinstance(failure, list):
             return None
-        source, test, expected = self.guards[position]
-        was = f" from {expected[1]!r}" if test == "equal" else ""
-        return f"{'the type of ' * ('type' in test)}{self.name_of(source)} has changed{was}"
+        (source, test, _), value = self.guards[failure[0]], failure[1]
+        name = self.name_of(source)
+        return (f"the type of {name}", type(value)) if "type" in test else (name, value)
 
     def name_of(self, source: Source) -> str:
         """As the code spells it."""
@@ -171,13 +173,13 @@ class Reads:
         ]
         self._check, self._is_by_name = None, False
 
-    def _compile(self) -> Callable[..., Found | int]:
+    def _compile(self) -> Callable[..., Found]:
         check = self._check = _generated(self.guards, list(self.kept))
         return check
 
 
 def _generated(guards: Sequence[Guard], kept: Sequence[Source]) -> Callable[..., Any]:
-    """A function that gives the objects at `kept`, or the position of the first guard that fails.
+    """A function that gives the objects at `kept`, or a list: the first guard that fails, and what it found.
 
     It is straight-line Python, which is several times as fast as a loop over the guards. Keys and expected
     values are passed as variables, so none of the user's text becomes code.
@@ -201,7 +203,7 @@ def _generated(guards: Sequence[Guard], kept: Sequence[Source]) -> Callable[...,
         if test == "equal" and type(expected[1]) in (int, str):
             fails = "type({value}) is not {expected}[0][0] or {value} != {expected}[1]"
         other = fetch(expected) if test in ("alias", "apart") else constant(expected)
-        lines.append(f"if {fails.format(value=value, expected=other)}: return {position}")
+        lines.append(f"if {fails.format(value=value, expected=other)}: return [{position}, {value}]")
     results = "".join(f"{fetch(source)}, " for source in kept)
     exec("\n ".join(["def check(function, args, kwargs):", *lines, f"return ({results})"]), namespace)
     check: Callable[..., Any] = namespace["check"]

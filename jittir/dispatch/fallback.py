@@ -1,0 +1,83 @@
+"""Runs a call as plain Python: warns once for each cause, and keeps the cost of having tried small."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from jittir.dispatch.causes import Cause
+from jittir.dispatch.evaluator import replay
+from jittir.dispatch.steps import Journal
+from jittir.dispatch.storms import Backoff
+from jittir.dispatch.traces import Refusal, Traces
+
+_LONG_STREAK = 16
+_SKIPS = 7
+"""After a long streak of plain calls, so many skip the search of the traces for each that makes it."""
+_ITEMS_PER_SKIP = 8
+"""Taking long lists and dicts apart is slow too, so after a plain call with those, later calls skip it."""
+_REPLAY_SECONDS = 1e-3
+"""About what it costs to search the traces in vain, and to finish the call without repeating its steps."""
+
+
+class Plain(NamedTuple):
+    """The decision to run a call as plain Python."""
+
+    cause: Callable[[], Cause] | None = None
+    """None if the user has been told before."""
+    refusal: Refusal | None = None
+    """To remember, unless the plain function raises as well."""
+
+
+class Fallback:
+    """A race between threads only miscounts."""
+
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self._function, self._name = function, name
+        self._warned: set[tuple[str, int, str]] = set()
+        self.backoff = Backoff()
+        self.skips = 0
+        """How many of the next calls run plain without being taken apart."""
+
+    def run(
+        self,
+        plain: Plain,
+        traces: Traces | None,
+        journal: Journal,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> Any:
+        start = perf_counter()
+        try:
+            if journal.taken:
+                result = replay(self._function, args, kwargs, journal.taken)
+            else:
+                result = self._function(*args, **kwargs)
+        except Exception:
+            self.backoff.note_plain_run(has_raised=True)
+            raise
+        # Only now is it clear that the fault was not the function's own.
+        self.backoff.note_plain_run(has_raised=False)
+        if plain.cause and (cause := plain.cause())[:3] not in self._warned:
+            cause.warn(self._name)
+            self._warned.add(cause[:3])
+        if traces:
+            if plain.refusal:
+                traces.refuse(plain.refusal)
+            traces.plain_calls += 1
+            traces.replays += bool(journal.taken)
+            if journal.taken and traces.replays > _LONG_STREAK:
+                traces.skips = _skips_after_replay(perf_counter() - start)
+            elif traces.plain_calls > _LONG_STREAK:
+                traces.skips = _SKIPS
+        return result
+
+    def note_items(self, count: int) -> None:
+        """Of the arguments of a call that is about to run plain."""
+        self.skips = count // _ITEMS_PER_SKIP if count > 4 * _ITEMS_PER_SKIP else 0
+
+
+def _skips_after_replay(seconds: float) -> int:
+    """Enough for the cost of a replay to stay under a tenth and 20 µs for each plain call."""
+    return int(_REPLAY_SECONDS / (20e-6 + max(seconds - _REPLAY_SECONDS, 0) / 10))
