@@ -5,6 +5,7 @@ import pytest
 from tests.support.fuzzing import check_chain, check_pipeline, check_stage, check_transpose, seeds
 from tests.support.path_counts import PIPELINES
 from tests.support.pixels import check_pixels
+from tests.support.resizes import check_resize
 from tests.support.stages import REDUCTION_KINDS, time_steps
 
 
@@ -37,3 +38,8 @@ def test_narrowed_arithmetic_equals_numpy(seed, taken):
 @pytest.mark.parametrize("kind", REDUCTION_KINDS)
 def test_a_window_or_statistic_equals_numpy(kind, seed, taken):
     check_stage(seed, taken, {kind: 1})
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_a_resize_equals_its_library_or_its_definition(seed, taken):
+    check_resize(seed, taken)

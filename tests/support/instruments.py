@@ -81,6 +81,10 @@ STATEMENTS = {
     ),
     "factored window": lambda stmt, machine: isinstance(stmt, Store) and "_part" in stmt.buffer.name,
     "gather": lambda stmt, machine: isinstance(stmt, Store) and stmt.traits & Trait.WIDEN,
+    "planned gather": lambda stmt, machine: (
+        isinstance(stmt, Store) and any(name.name == "window_picks" for name in stmt.free)
+    ),
+    "scanned table": lambda stmt, machine: isinstance(stmt, Store) and stmt.buffer.name == "greatest",
     "strips": lambda stmt, machine: _interleaves(stmt, "_strip"),
     "strips on threads": lambda stmt, machine: _interleaves(stmt, "_strip") and stmt.kind == "parallel",
     "rolling rows": lambda stmt, machine: _interleaves(stmt, "_step"),
