@@ -19,7 +19,17 @@ _cache = tempfile.TemporaryDirectory(prefix="jittir-benchmarks-")
 os.environ.update(JITTIR_CACHE_DIR=_cache.name, JAX_PLATFORMS="cpu")
 os.environ.update(JITTIR_NUM_THREADS="1", TVM_NUM_THREADS="1", HL_NUM_THREADS="1")
 
-_PACKAGES = ("llvmlite", "numba", "apache-tvm", "halide", "jax", "opencv-python-headless", "opencv-python")
+_PACKAGES = (
+    "llvmlite",
+    "numba",
+    "apache-tvm",
+    "halide",
+    "jax",
+    "opencv-python-headless",
+    "opencv-python",
+    "pillow",
+    "torch",
+)
 
 
 def pytest_addoption(parser):

@@ -96,10 +96,10 @@ def _checked(name, entrant, case):
 
 
 def check(case, result, exact):
-    """A peer may contract or reorder its arithmetic."""
+    tolerance = case.workload.tolerance + (0 if exact else case.workload.peer_tolerance)
     assert (result.shape, result.dtype) == (case.expected.shape, case.expected.dtype)
     if not np.array_equal(result, case.expected):
-        np.testing.assert_allclose(result, case.expected, rtol=0, atol=0 if exact else 1e-5)
+        np.testing.assert_allclose(result, case.expected, rtol=0, atol=tolerance)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from math import isqrt
 import pytest
 
 from benchmarks.peers import field, with_jittir
+from benchmarks.pipelines import CHAINS
 from benchmarks.races import entries, race
 from benchmarks.workloads import LARGE
 
@@ -64,7 +65,7 @@ def on_two_threads(case):
 def threads():
     entrants = {"jittir": with_jittir, "jittir: 2 threads": on_two_threads}
     small = {f"pad {side + 6}x{side + 6}": PAD.sized(side, side) for side in (27, 123, 251, 507, 715)}
-    for name, workload in (LARGE | small).items():
+    for name, workload in (LARGE | CHAINS | small).items():
         yield race(
             "threads", name, workload, entrants, 0.3, copy=False, in_quick=name == "blur", one_core=False
         )

@@ -135,6 +135,10 @@ class Workload:
     """Passed after the input, at run time."""
     constants: dict = field(default_factory=dict)
     """Known at compile time."""
+    tolerance: float = 0
+    """How far jittir's result may be from numpy's."""
+    peer_tolerance: float = 1e-5
+    """How much further a peer's may be, since it may contract or reorder its arithmetic."""
 
     @property
     def kind(self):

@@ -3,7 +3,6 @@
 Where a name has a colon, what stands before it is the peer, and the fastest of its spellings counts.
 """
 
-from collections.abc import Container
 from importlib import import_module
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 
 import jittir
+from benchmarks.pipelines import PIPELINES
 from benchmarks.programs import lowered, program
 from benchmarks.workloads import LARGE, LOOPS
 from jittir.harness.timing import Contender
@@ -19,6 +19,9 @@ _ARRAY_CODE = frozenset(workload.kind for workload in LARGE.values())
 _ALL = _ARRAY_CODE | {workload.kind for workload in LOOPS.values()}
 _PARTITIONED = _ALL - {"blocked_chain"}
 _IN_OPENCV = frozenset({"pad", "reflect", "transpose", "letterbox", "blur", "convolve"})
+_PIPELINES = frozenset(workload.kind for workload in PIPELINES.values())
+_WINDOWS = frozenset({"gaussian", "box_mean", "dilation", "median"})
+"""numpy takes up to seconds on these, so it is left out."""
 
 
 def with_jittir(case, threads=1, **options):
@@ -49,6 +52,15 @@ def with_jax(case):
     return Contender(lambda: function(*arrays).block_until_ready())
 
 
+def with_torch(case):
+    torch = require("torch")
+    torch.set_num_threads(1)
+    x, out = torch.from_numpy(case.x), torch.from_numpy(case.out)
+    if case.workload.kind == "softmax":
+        return Contender(lambda: x.softmax(0))
+    return Contender(lambda: out.copy_(x.permute(case.workload.constants["order"])))
+
+
 def require(package):
     return pytest.importorskip(package, reason=f"{package} is not installed; `make bench` installs it")
 
@@ -59,30 +71,31 @@ class Peer(NamedTuple):
     package: str
     module: str
     function: str
-    kinds: Container[str]
 
     def __call__(self, case):
         require(self.package)
         return getattr(import_module(f"benchmarks.peers.{self.module}"), self.function)(case)
 
 
-_PEERS = {
-    "numpy": with_numpy,
-    "OpenCV": Peer("cv2", "opencv_calls", "contender", _IN_OPENCV),
-    "JAX": with_jax,
-    "numba: obvious": Peer("numba", "numba_obvious", "contender", _ALL),
-    "numba: partitioned": Peer("numba", "numba_partitioned", "contender", _PARTITIONED),
-    "TVM: default": Peer("tvm", "tvm_computes", "default", _ARRAY_CODE),
-    "TVM: scheduled": Peer("tvm", "tvm_computes", "scheduled", _ARRAY_CODE),
-    "Halide": Peer("halide", "halide_schedules", "contender", _ARRAY_CODE | {"convolve"}),
-}
+_PEERS = [
+    ("numpy", with_numpy, _ALL | _PIPELINES - _WINDOWS),
+    ("OpenCV", Peer("cv2", "opencv_calls", "contender"), _IN_OPENCV),
+    ("OpenCV", Peer("cv2", "opencv_filters", "contender"), _PIPELINES - {"softmax", "decibels"}),
+    ("JAX", with_jax, _ALL),
+    ("numba: obvious", Peer("numba", "numba_obvious", "contender"), _ALL),
+    ("numba: partitioned", Peer("numba", "numba_partitioned", "contender"), _PARTITIONED),
+    ("TVM: default", Peer("tvm", "tvm_computes", "default"), _ARRAY_CODE),
+    ("TVM: scheduled", Peer("tvm", "tvm_computes", "scheduled"), _ARRAY_CODE),
+    ("Halide", Peer("halide", "halide_schedules", "contender"), _ARRAY_CODE | {"convolve"}),
+    ("Halide", Peer("halide", "halide_chains", "contender"), {"gaussian", "harris", "diffusion", "softmax"}),
+    ("torch", with_torch, {"softmax", "permuted"}),
+]
+"""Each with the kinds of workload that it can do."""
 
 
 def field(workload, *only):
     """jittir, and the peers that can do `workload`; with `only`, those whose names start so."""
     able = {
-        name: peer
-        for name, peer in _PEERS.items()
-        if name.startswith(only or "") and workload.kind in getattr(peer, "kinds", _ALL)
+        name: peer for name, peer, kinds in _PEERS if name.startswith(only or "") and workload.kind in kinds
     }
     return {"jittir": with_jittir, **able}

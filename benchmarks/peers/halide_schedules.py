@@ -13,13 +13,18 @@ _EDGES = hl.BoundaryConditions
 
 
 def contender(case):
-    arrays, out = case.inputs, case.out
+    out = case.out
     if case.workload.kind == "patchify":
         batch, channels, h, w = case.x.shape
         out = out.reshape(batch, h // PATCH, w // PATCH, PATCH, PATCH, channels)
+    return compiled(case, out, _define)
+
+
+def compiled(case, out, define):
+    arrays = case.inputs
     images = [hl.ImageParam(hl.Buffer(array).type(), array.ndim) for array in arrays]
     y = hl.Func("y")
-    _define(case, y, *images)
+    define(case, y, *images)
     for parameter, array in zip((*images, y.output_buffer()), (*arrays, out), strict=True):
         for axis, (extent, stride) in enumerate(zip(array.shape[::-1], array.strides[::-1], strict=True)):
             parameter.dim(axis).set_bounds(0, extent).set_stride(stride // array.itemsize)

@@ -11,15 +11,24 @@ from jittir.harness.trials import CONTROL, FULL, NOTHING, SWITCHES, TRIALS, labe
 from jittir.harness.units import change, duration, figure, size
 
 METHOD = (
-    "Every result is checked against numpy before it is timed. The contenders of a row share their arrays "
-    "and run in rounds, each in a shuffled order, on one pinned core unless threads vary. A sample "
+    "Every result is checked against plain Python before it is timed. The contenders of a row share their "
+    "arrays and run in rounds, each in a shuffled order, on one pinned core unless threads vary. A sample "
     "follows two calls that warm the caches. Times are medians. A ratio is the median of the rounds' ratios, "
     f"and counts as a difference only if its whole {CONFIDENCE:.0%} confidence interval lies more than "
-    f"{RESOLUTION:.0%} from 1. memcpy reads and writes as many bytes as the kernel. numpy and JAX allocate "
-    "their results, as they must; the others fill a given array."
+    f"{RESOLUTION:.0%} from 1. memcpy reads and writes as many bytes as the kernel. numpy, JAX, torch's "
+    "softmax and the preprocessing peers allocate their results; the others fill a given array."
 )
 _AGAINST_PEERS = {
     "peers": ("Against the peers", "jittir is given the numpy source and no schedule."),
+    "pipelines": (
+        "Filters, windows and gathers",
+        "jittir is given the numpy source and no schedule. A peer does the same job, up to rounding.",
+    ),
+    "preprocessing": (
+        "Preprocessing for vision models",
+        "Resize, pad, crop and normalize with OpenCV or Pillow, unedited and to the same bits. jittir does "
+        "the whole job, in the kernel for any size, and the peer to beat does only the resize.",
+    ),
     "loops": ("Loop kernels", "jittir is given TVMScript loops and no schedule."),
     "cache": ("Cache-resident sizes", "The size is that of the output."),
     "size": ("From the first cache to main memory", "A float32 pad by 3; the size is that of the output."),
@@ -41,7 +50,7 @@ _SWEEPS = ("size", "chain", "border")
 
 
 def sections(run):
-    peers, passes = run.tables.get("peers"), run.tables.get("passes")
+    peers, passes = [*run.tables.get("peers", []), *run.tables.get("pipelines", [])], run.tables.get("passes")
     found = [
         _summary(run),
         *([_partition_and_hoist(passes), _each_pass(passes)] if passes else []),
@@ -74,6 +83,10 @@ def _summary(run):
         "Fastest peer's time over jittir's": ratios("peers", "jittir"),
         "jittir's time over memcpy's": ratios("peers", "memcpy", "jittir"),
         "Time with symbolic shapes over static": ratios("peers", "jittir", SYMBOLIC),
+        "Fastest peer's time over jittir's, on filters and gathers": ratios("pipelines", "jittir"),
+        "Symbolic shapes over static, on filters and gathers": ratios("pipelines", "jittir", SYMBOLIC),
+        "Preprocessing as written over jittir": ratios("preprocessing", "jittir", "as written"),
+        "Its resize alone over jittir's whole job": ratios("preprocessing", "jittir", "its resize alone"),
         "Fastest of numpy and numba over jittir, in the caches": ratios("cache", "jittir"),
         "One thread over two, outputs from 4 MB": ratios("threads", TWO_THREADS, "jittir", is_large),
         "One thread over two, every size": ratios("threads", TWO_THREADS, "jittir"),
@@ -175,7 +188,7 @@ def _against_peers(name, heats):
     if name == "compile":
         times = [[heat.seconds(each) for heat in heats if each in heat.samples] for each in columns]
         rows.append([Cell("median"), *[time_cell(median(each)) for each in times], ABSENT])
-    elif name in ("peers", "loops", "cache"):
+    elif name in ("peers", "pipelines", "preprocessing", "loops", "cache"):
         leads = [mean_cell([heat.speedup("jittir", contender) for heat in heats]) for contender in columns]
         rows.append([Cell("over jittir, geometric mean"), *leads, mean_cell(map(_lead, heats))])
     figures = [plots.sweep(heats)] if name in _SWEEPS else []

@@ -46,6 +46,8 @@ def test_the_report_is_self_contained_escaped_and_owns_up_to_losses(tmp_path):
     races = {
         ("peers", HOSTILE): {"jittir": 2e-3, "numba: obvious": 9e-3, "Halide": 1e-3, "memcpy": 1e-3},
         ("peers", "won"): {"jittir": 1e-3, "numba: obvious": 8e-3},
+        ("pipelines", "harris"): {"jittir": 1e-3, "jittir: symbolic": 2e-3, "OpenCV": 3e-3},
+        ("preprocessing", "crop"): {"jittir": 2e-3, "as written": 8e-3, "its resize alone": 1e-3},
         ("passes", "kernel"): {trial.label: 1e-3 for trial in TRIALS} | {"without hoist": 0.5e-3},
     }
     page, text, plot = (tmp_path / name for name in ("new/report.html", "tables.md", "passes.svg"))
@@ -57,6 +59,9 @@ def test_the_report_is_self_contained_escaped_and_owns_up_to_losses(tmp_path):
     assert r"| peers: \<script\>$\\a{$\|\</script\> | 2.00x slower than Halide |" in markdown
     assert "| passes: kernel | without hoist: 2.00x faster than full pipeline |" in markdown
     assert "| Fastest peer's time over jittir's | 2 | 2.00 |" in markdown
+    assert "on filters and gathers | 1 | 3.00 |" in markdown
+    assert "| Preprocessing as written over jittir | 1 | 4.00 |" in markdown
+    assert "| preprocessing: crop | 2.00x slower than its resize alone |" in markdown
     assert "<svg" in plot.read_text()
 
 
