@@ -82,7 +82,8 @@ class TiledAxis:
 
     def alike(self, tile: Index) -> Index:
         """The tile of the shortened axis that has the same neighbours."""
-        return maximum(minimum(tile, self.spacing.depth), tile - self.count + self.shortened().count)
+        depth = self.spacing.depth
+        return minimum(tile, maximum(tile - self.count + 2 * depth + 1, depth))
 
     def owner(self, position: Index) -> Place:
         """Where `position` lies in the one tile that the "crop" blend copies it from."""
