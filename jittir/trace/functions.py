@@ -310,8 +310,8 @@ def _register_forms() -> None:
         _form(function, lambda like, args, keywords, f=function: apply_function(like, f, args, keywords))  # type: ignore[misc]
     for kind in {np.dtype(code).type for code in "?bBhHiIlLqQefd"}:
         _form(kind, lambda like, args, keywords, k=kind: ordering.as_number_type(k, like, *args, **keywords))  # type: ignore[misc]
-    for function, traced in _FROM_NUMBERS.items():
-        _form(function, lambda _, args, keywords, f=traced: _call(f"np.{f.__name__}", f, args, keywords))  # type: ignore[misc]
+    for maker, traced in _FROM_NUMBERS.items():
+        _form(maker, lambda _, args, keywords, f=traced: _call(f"np.{f.__name__}", f, args, keywords))  # type: ignore[misc]
     others: set[Any] = {*FUNCTIONS, *[getattr(np, name) for name in ELEMENTWISE]}
     for other in others - {None, np.copyto}:
         _form(other, partial(_with_traced_operand, other))

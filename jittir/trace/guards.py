@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.ir.dtype import INT32
-from jittir.ir.expr import Compare, Expr, NonNegative, Var
+from jittir.ir.expr import Compare, Const, Expr, NonNegative, Var
 from jittir.ir.index import Index, IndexVar, Product, as_index
 from jittir.ir.logic import TRUE, all_of, eq, ge, le, negate
 from jittir.ir.node import Node, Trait
 from jittir.ir.traverse import substitute
-from jittir.ir.values import cast, const, widen
+from jittir.ir.values import binary, cast, const, unary, widen
 from jittir.trace.refusals import refusal
 
 _Term = TypeVar("_Term", Index, Expr)
@@ -123,7 +124,7 @@ class Guards:
             if var in term.free and isinstance(var, IndexVar):
                 self.pin(var.index)
             elif var in term.free:
-                self.pin(widen(cast(INT32, Compare("eq", var, example))))
+                self.pin(widen(cast(INT32, _is_same_float(var, example))))
 
     def agree(self, left: Index, right: Index | int) -> bool:
         """Whether two sizes are equal. Only True is guarded, so False must work for equal ones too."""
@@ -157,6 +158,17 @@ def strongest(conditions: Iterable[Expr]) -> list[Expr]:
         for each in conditions
     }
     return list(kinds.values())
+
+
+def _is_same_float(number: Expr, example: Const) -> Expr:
+    """`==` would not do: NaN is unequal to itself, and the two zeros are equal."""
+    if math.isnan(example.value):
+        return unary("isnan", number)
+    is_equal = Compare("eq", number, example)
+    if example.value:
+        return is_equal
+    infinity = const(number.dtype, math.copysign(math.inf, example.value))
+    return binary("and", is_equal, Compare("eq", binary("div", const(number.dtype, 1), number), infinity))
 
 
 def as_bindings(values: Mapping[Any, Any]) -> dict[Any, Any]:

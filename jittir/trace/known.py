@@ -14,7 +14,19 @@ import numpy as np
 
 from jittir.interpreter import scalars
 from jittir.ir.dtype import BOOL, FLOAT64, INT32, DType
-from jittir.ir.expr import And, Binary, Cast, Compare, Const, Expr, NonNegative, Or, Select, Unary
+from jittir.ir.expr import (
+    And,
+    Binary,
+    Cast,
+    Compare,
+    Const,
+    Expr,
+    NonNegative,
+    Or,
+    Reinterpret,
+    Select,
+    Unary,
+)
 from jittir.ir.folding import fold, is_foldable
 from jittir.ir.index import Index, as_index, ceil_div
 from jittir.ir.logic import all_of, any_of, choice, eq, ge, gt, le, lt, maximum, minimum, ne, negate
@@ -55,7 +67,7 @@ def real(value: ArrayValue) -> np.ndarray[Any, Any] | None:
     """The array of the traced call, with guards that it stays the same."""
     guards = value.program.guards
     found = elements(value) if value.dtype.kind in "biuf" and value.dtype.isnative else None
-    if found is None or not all(map(guards.knows, found)):
+    if found is None or not all(_is_known(each, guards) for each in found):
         return None
     exact = _Exact(guards)
     numbers = [
@@ -73,9 +85,14 @@ def _only_element(value: ArrayValue, is_truncated: bool = False) -> Expr | None:
     # A formula needs no guard on the lengths of the arrays behind it, and may be taken at a loop's index.
     formula = None if value.ndim else closed_form(value.program, value.at(()))
     found = [formula] if formula else elements(value)
-    if not (found and guards.knows(number := found[0])):
+    if not (found and _is_known(number := found[0], guards)):
         return None
     return _foldable(unary("trunc", number) if is_truncated and _is_float(number) else number, guards)
+
+
+def _is_known(element: Expr, guards: Guards) -> bool:
+    """A guard computes on Python's numbers, which have no bits to reinterpret."""
+    return guards.knows(element) and not any(isinstance(node, Reinterpret) for node in walk(element))
 
 
 def _foldable(element: Expr, guards: Guards) -> Expr:

@@ -74,6 +74,7 @@ def reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: An
     dtype = ufunc.reduceat(np.zeros((1,) * array.ndim, array.dtype), [0], axis, dtype).dtype
     require_numbers("a running total", [dtype])
     work = np.dtype(float) if ufunc is np.add and dtype.kind == "f" else dtype
+    value: ArrayValue
     value, table, axis = (
         array.astype(dtype).astype(work).value,
         starts.astype(np.int64).value,

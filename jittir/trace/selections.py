@@ -113,7 +113,7 @@ def first_extreme_by(
     rank = a.ndim
     is_flat = axis is None or not rank
     a, axis = (a.ravel(), axis or 0) if is_flat else (a, operator.index(axis))
-    first = _first_extreme(ufunc, a, normalize_axis_index(axis, a.ndim))
+    first: Any = _first_extreme(ufunc, a, normalize_axis_index(axis, a.ndim))
     first = np.expand_dims(first, axis) if keepdims else first
     return delivered_whole((first.reshape((1,) * rank) if is_flat and keepdims else first).value, out)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jittir
+from tests.support.fuzzing import seeds
 from tests.trace.numpy_oracle import agree, awkward, cases, function_of
 
 SHAPES = [(11, 14), (13, 9), (12, 19)]
@@ -89,6 +90,16 @@ def test_python_computes_the_powers_of_a_float_that_keeps_changing():
     assert jitted.compilations <= 4
 
 
+def test_a_float_that_python_has_seen_is_guarded_by_more_than_equality():
+    jitted = jittir.jit(lambda x, s: x + len(str(s)), strict=True)
+    for s in 1.0, math.nan, 2.25, 0.0, -0.0, math.nan, 0.0:
+        agree(jitted, np.zeros(2), s, compiled=True)
+
+
+def test_a_branch_on_the_bits_of_a_size():
+    agree(lambda x: x + 1 if np.float64(len(x)).view("u8") > 5 else x, np.zeros(3), dynamic=True)
+
+
 def test_size_takes_several_axes_if_numpy_does():
     for axes in (0, -1), (), (0, 0), 3:
         agree(function_of("x", f"x * np.size(x, {axes})"), np.ones((2, 3, 4)), dynamic=True)
@@ -101,3 +112,28 @@ def test_a_cast_that_must_keep_the_values(source):
         jitted = jittir.jit(lambda x, target=target: x.astype(target, casting="same_value"), strict=True)
         for value in np.append(awkward(source), np.array(edges, source)):
             agree(jitted, np.array([0, value], source))
+
+
+LEAVES = "len(x) len(x) x.shape[1] x.size n s 2 3 8 -5 0.5 0.3 1.5 np.int32(7) np.float32(0.7)".split()  # noqa: SIM905
+FORMS = """
+{} + {}  |  {} - {}  |  {} * {}  |  {} / {}  |  {} // {}  |  {} % {}  |  -{}  |  abs({})
+min({}, {})  |  max({}, {})  |  {} ** 2  |  np.float32({})  |  round({}, 1)  |  np.log2(abs({}) + 1)
+int({})  |  round({})  |  float({})  |  math.ceil({})  |  math.floor({})  |  np.ceil({})  |  np.round({})
+np.maximum({}, {})  |  np.array([{}, {}]).max()  |  (np.array(x.shape) * {}).astype(int)[1]  |  np.int64({})
+{} if {} < {} else 4  |  math.sqrt(abs({}))  |  np.clip({}, 2, 9)  |  divmod({}, 4)[1]
+"""
+
+
+def formula(random, depth):
+    if not depth or random.random() < 0.15:
+        return str(random.choice(LEAVES))
+    form = str(random.choice(cases(FORMS)))
+    return f"({form.format(*[formula(random, depth - 1) for _ in range(3)])})"
+
+
+@pytest.mark.parametrize("seed", seeds(20))
+def test_a_random_formula_gives_pythons_number_and_size(seed):
+    source = f"k = {formula(np.random.default_rng(seed), 3)}; k, np.zeros(int(k) % 50) if abs(k) < 1e6 else x"
+    jitted = jittir.jit(function_of("x, v, n, s", source, math=math), dynamic=True, strict=True)
+    for call in range(len(SHAPES)):
+        agree(jitted, *arguments(call).values(), any_zero=True)
