@@ -60,7 +60,7 @@ def _before_fork() -> None:
     llvm_lock.acquire()
     # Finalizers and other users of llvmlite enter LLVM under its lock alone.
     library = getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None)
-    if isinstance(lock := getattr(library, "__dict__", {}).get("_lock"), AbstractContextManager):
+    if isinstance(lock := getattr(library, "_lock", None), AbstractContextManager):
         _held_for_fork.enter_context(lock)
 
 

@@ -81,3 +81,11 @@ def test_arm_cpus_have_their_own_machine(spec, l1, line):
     machine = resolve_target(spec).machine
     assert (machine.vector_bytes, machine.vector_registers) == (16, 32)
     assert (machine.l1_bytes, machine.line_bytes) == (l1 << 10, line)
+
+
+def test_a_fork_holds_the_lock_of_llvmlite():
+    forking._before_fork()
+    try:
+        assert llvm.ffi.lib._lock._lock._is_owned()
+    finally:
+        forking._after_fork()
