@@ -58,7 +58,7 @@ def _copied(run: Evaluation, value: Any, part_copied: Callable[[Any], Any], copi
     if kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         return tuple.__new__(kind, map(part_copied, value))
     if kind in (list, set, dict, OrderedDict):
-        twin = copies[id(value)] = kind()
+        twin: Any = copies.setdefault(id(value), kind())
         if isinstance(twin, dict):
             twin.update({part_copied(key): part_copied(item) for key, item in run.heap.fill(value).items()})
         else:

@@ -435,8 +435,10 @@ class Heap:
 
 
 def _holds_constants(value: Any) -> bool:
-    items = type(value) is not slice and (tuple if isinstance(value, tuple) else frozenset).__iter__(value)
-    return bool(items) and all(constant_key(item) or kinds.is_immutable(item) for item in items)
+    if type(value) is slice:
+        return False
+    base: Any = tuple if isinstance(value, tuple) else frozenset
+    return all(constant_key(item) or kinds.is_immutable(item) for item in base.__iter__(value))
 
 
 def _changes(shadow: Shadow) -> Iterator[Write]:

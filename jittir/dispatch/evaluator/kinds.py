@@ -190,7 +190,7 @@ def is_plain_data(values: Iterable[Any]) -> bool:
             continue
         seen.add(id(value))
         if kind in (list, dict) or issubclass(kind, tuple):
-            pending += value.values() if kind is dict else value
+            pending += value.values() if isinstance(value, dict) else value
         elif kind is not slice and not (is_immutable(value) and (not callable(value) or is_pure(value))):
             return False
     return True

@@ -288,7 +288,7 @@ def _filtering(function: Callable[..., Any]) -> Callable[..., Any]:
     return model
 
 
-def _directly(function: Callable[..., Any]) -> Callable[..., Any]:
+def _directly(function: Any) -> Callable[..., Any]:
     return lambda run, *args, **kwargs: run.vouched(function, *args, **kwargs)
 
 

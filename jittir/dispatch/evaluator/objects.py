@@ -146,7 +146,7 @@ def are_identical(run: Evaluation, left: Any, right: Any) -> bool:
 def contains(run: Evaluation, owner: Any, item: Any) -> bool:
     if method := special(run, owner, "__contains__"):
         return truth(run, run.call(method, owner, item))
-    if isinstance(owner, (dict, set, frozenset, *kinds.FROZEN_MAPPINGS)):
+    if issubclass(type(owner), (dict, set, frozenset, *kinds.FROZEN_MAPPINGS)):
         return bool(containers.call_method(run, owner.__contains__, (item,), {}))
     if kinds.is_container(owner) or issubclass(type(owner), tuple) or kinds.is_user_object(owner):
         return any(

@@ -140,7 +140,7 @@ def _parts(value: Any) -> tuple[list[Any], dict[str, Any], tuple[Any, ...]]:
         items = [part for pair in kinds.container_base(value).items(value) for part in pair]
         return items, attributes, (value.default_factory,) if issubclass(kind, defaultdict) else ()
     if kind in (list, set, frozenset, deque) or issubclass(kind, tuple):
-        return list(value), attributes, ((), value.maxlen) if kind is deque else ()
+        return list(value), attributes, ((), value.maxlen) if isinstance(value, deque) else ()
     if kinds.is_stand_in(value) or not kinds.is_python_object(value):
         raise refusal(
             "a jitted function returns and stores arrays and numbers, alone or in tuples, lists, dicts and "

@@ -214,8 +214,8 @@ def constant_key(value: Any) -> Hashable | None:
     """`token`, extended to classes and to tuples and frozen sets of constants."""
     kind = type(value)
     if kind is tuple or kind is frozenset:
-        parts = tuple(map(constant_key, value))
-        return None if None in parts else (kind, parts)
+        key: Any = kind, tuple(map(constant_key, value))
+        return None if None in key[1] else key
     return (type, value) if issubclass(kind, type) else token(value)
 
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jittir.dispatch.evaluator import attributes, objects
-from jittir.dispatch.evaluator.reads import ABSENT, raises_on_float_errors
+from jittir.dispatch.evaluator.reads import ABSENT, field, raises_on_float_errors
 from jittir.trace.forms import load_forms
 from jittir.trace.refusals import refusal
 
@@ -28,7 +28,7 @@ _SEQUENCE_FLAG, _MAPPING_FLAG, _MATCHES_ITSELF_FLAG = 1 << 5, 1 << 6, 1 << 22
 
 def global_value(run: Evaluation, function: FunctionType, name: str) -> Any:
     value = run.heap.item(run.heap.field(function, "__globals__"), name)
-    if value is ABSENT and function.__builtins__ is vars(builtins):
+    if value is ABSENT and field(function, "__builtins__") is vars(builtins):
         value = run.heap.item(run.heap.builtins(), name)
     if value is ABSENT:
         raise NameError(f"name {name!r} is not defined")
