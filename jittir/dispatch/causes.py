@@ -15,6 +15,7 @@ from jittir.dispatch.evaluator.reads import constant_key
 from jittir.dispatch.specialization import Line, Miss, Request
 from jittir.dispatch.trees import Arguments
 from jittir.errors import CompileError, FallbackWarning, InternalError, JittirError, TraceError
+from jittir.trace.refusals import refusals_at, user_line
 
 _LOCATION = re.compile(r"(.+?):(\d+): ")
 _INSTEAD = "it runs compiled for the values that recur"
@@ -149,7 +150,9 @@ def _static_difference(arguments: Arguments, earlier: Any, parameters: Sequence[
 
 
 def definition_of(function: Any) -> tuple[str, int]:
+    """For a callable that is not written in Python, the line that calls it."""
     for candidate in (function, getattr(function, "func", None), type(function).__call__):
         if code := getattr(candidate, "__code__", None):
             return code.co_filename, code.co_firstlineno
-    return "<unknown>", 0
+    with refusals_at(lambda: None):
+        return (user_line() or ("<unknown>", 0))[:2]

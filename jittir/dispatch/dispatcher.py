@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
+from operator import is_
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -88,11 +89,13 @@ class Dispatcher:
         traces = self.kinds.get(arguments.key)
         if traces and traces.skips > 0:
             traces.skips -= 1
+            fallback.note_items(arguments.count)
             return deliver(self.function(*args, **kwargs), out)
         result = self._run(Request(self.function, arguments, journal, self.kernel), traces, keywords, out)
         if type(result) is Plain:
             fallback.note_items(arguments.count)
             return deliver(fallback.run(result, self.kinds.get(arguments.key), journal, args, kwargs), out)
+        fallback.streak = 0
         if traces:
             traces.plain_calls = 0
         return result
@@ -113,8 +116,9 @@ class Dispatcher:
             for trace in traces.specializations:
                 if trace.has_kernel_form and type(run := trace.enter(request)) is Run:
                     return arguments, run
-            attempt = self.trace(request, traces, is_whole=True, frees_items=False)
+            attempt = self.trace(request, traces, is_whole=True, is_for_a_kernel=True)
             is_for_calls = self.settings.strict or not attempt.recording.makes_assumptions
+            is_for_calls &= all(map(is_, arguments.sources, arguments.leaves))
             return arguments, self._accept(attempt, request, traces if is_for_calls else None)
 
     def traces_for(self, arguments: Arguments) -> Traces:
@@ -144,11 +148,13 @@ class Dispatcher:
                 launch.kernel = kernel
             return launch.kernel
 
-    def trace(self, request: Request, traces: Traces, is_whole: bool, frees_items: bool = True) -> Attempt:
+    def trace(
+        self, request: Request, traces: Traces, is_whole: bool, is_for_a_kernel: bool = False
+    ) -> Attempt:
         leaves = argument_leaves(request.arguments)
-        task = Task(request, traces.history.next(leaves), self._memory, is_whole, {})
+        task = Task(request, traces.history.next(leaves), self._memory, is_whole, is_for_a_kernel, {})
         task.history.reads_bounds |= is_whole
-        items = frozenset((slot, VALUE) for slot in request.arguments.items if not frees_items)
+        items = frozenset((slot, VALUE) for slot in request.arguments.items if is_for_a_kernel)
         attempt = specialize(task, items)
         trace = attempt.outcome
         if isinstance(trace, CompiledTrace) and trace.is_symbolic and trace.launch and self.settings.copy:

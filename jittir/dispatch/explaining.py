@@ -11,7 +11,7 @@ from jittir.dispatch.dispatcher import Dispatcher
 from jittir.dispatch.specialization import CompiledTrace, Miss, Request, Run, Step
 from jittir.dispatch.steps import Rehearsal
 from jittir.dispatch.trees import Arguments
-from jittir.errors import TraceError
+from jittir.errors import JittirError, TraceError
 from jittir.trace.host import name_of
 
 
@@ -42,7 +42,10 @@ def explain(dispatcher: Dispatcher, args: Sequence[Any], kwargs: Mapping[str, An
     if isinstance(outcome, CompiledTrace):
         return _described(dispatcher, outcome)
     if journal.stopped_at is None:
-        return _plain(dispatcher, cause_of(outcome, function, recording.last_line))
+        cause = cause_of(outcome, function, recording.last_line)
+        if not isinstance(outcome, JittirError):  # Only the plain function could tell whose fault it is.
+            cause = cause._replace(text=f"tracing raises {outcome!r}, and the call may do so too", details="")
+        return _plain(dispatcher, cause)
     rest = f"what follows depends on the result of {name_of(journal.stopped_at)}; call {name} first"
     return "\n".join([f"{name} has host steps:", *map(_step, recording.steps), f"  {rest}"])
 

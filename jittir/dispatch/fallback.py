@@ -15,9 +15,10 @@ from jittir.dispatch.traces import Refusal, Traces
 _LONG_STREAK = 16
 _SKIPS = 7
 """After a long streak of plain calls, so many skip the search of the traces for each that makes it."""
-_ITEMS_PER_SKIP = 8
-"""Taking long lists and dicts apart is slow too, so after a plain call with those, later calls skip it."""
-_REPLAY_SECONDS = 1e-3
+_SHORT_STREAK = 2
+_ITEMS_PER_SKIP = 4
+"""Taking long lists and dicts apart is slow too, so after a short streak of plain calls, some skip it."""
+_REPLAY_SECONDS = 2e-3
 """About what it costs to search the traces in vain, and to finish the call without repeating its steps."""
 
 
@@ -37,6 +38,8 @@ class Fallback:
         self._function, self._name = function, name
         self._warned: set[tuple[str, int, str]] = set()
         self.backoff = Backoff()
+        self.streak = 0
+        """Plain calls in a row."""
         self.skips = 0
         """How many of the next calls run plain without being taken apart."""
 
@@ -75,7 +78,9 @@ class Fallback:
 
     def note_items(self, count: int) -> None:
         """Of the arguments of a call that is about to run plain."""
-        self.skips = count // _ITEMS_PER_SKIP if count > 4 * _ITEMS_PER_SKIP else 0
+        self.streak += 1
+        if self.streak > _SHORT_STREAK and count > 2 * _ITEMS_PER_SKIP:
+            self.skips = count // _ITEMS_PER_SKIP
 
 
 def _skips_after_replay(seconds: float) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jittir.calling.arguments import Array
 from jittir.calling.overlap import may_overlap
-from jittir.dispatch.causes import pass_on_if_signalled
+from jittir.dispatch.causes import definition_of, pass_on_if_signalled
 from jittir.dispatch.evaluator import Evaluation, Memory
 from jittir.dispatch.evaluator.kinds import module_of
 from jittir.dispatch.formulas import tuple_of
@@ -46,13 +46,22 @@ from jittir.trace.host import current_host, name_of
 from jittir.trace.images import Holder, is_image
 from jittir.trace.operands import as_value
 from jittir.trace.parts import Cut
-from jittir.trace.refusals import host_values_needed, not_traced, refusal, user_line, value_needed
+from jittir.trace.refusals import (
+    host_values_needed,
+    not_traced,
+    refusal,
+    refusals_at,
+    user_line,
+    value_needed,
+)
 from jittir.trace.scalars import is_python_number
 
 _FEW_CAPTURES = 8
 """Up to this many captured leaves are passed to the kernel even if it does not read them."""
 
 _MAX_STEPS = 64
+_MAX_KERNELS = 6
+"""A loop that tests its data in each turn would need one for each, and a trace for each number of turns."""
 _MAX_RESULT_LEAVES = 64
 
 
@@ -64,6 +73,8 @@ class Task(NamedTuple):
     memory: Memory
     is_whole: bool
     """Whether the trace has to be one kernel."""
+    is_for_a_kernel: bool
+    """Whether the user asks for the kernel, which takes any tensor or subclass as a plain array."""
     lines: dict[Hashable, Line | None]
     """Where each guard was recorded, and where the value of each pinned leaf was needed."""
 
@@ -94,7 +105,9 @@ class Recording:
         self._program.guards.may_speculate = task.history.reads_bounds
         self._program.guards.expects_fit = task.history.expects_fit
         function, arguments = self._request.function, self._request.arguments
-        self.evaluation = Evaluation(function, arguments.args, arguments.kwargs, self, task.memory)
+        self.evaluation = Evaluation(
+            function, arguments.args, arguments.kwargs, self, task.memory, task.is_for_a_kernel
+        )
         name = getattr(function, "__name__", "")
         self._name = name if name.isidentifier() else "function"
         self.needed: set[Freedom] = set()
@@ -124,7 +137,7 @@ class Recording:
         self._request.journal.rewind()
         token = current_host.set(self)
         try:
-            with self._graph.tracing():
+            with self._graph.tracing(), refusals_at(self._place):
                 stand_ins = list(map(self.leaves.add, argument_leaves(arguments)))
                 for slot in sorted(self.history.spelled_out):
                     stand_ins[slot] = self.leaves.spell_out(slot)
@@ -149,6 +162,10 @@ class Recording:
         found = [leaves.by_slot[slot] for slot in slots]
         is_possible = sources.isdisjoint(self._program.arguments) and all(map(can_spell_out, found))
         return slots - self.history.spelled_out if is_possible else set()
+
+    def _place(self) -> tuple[str, int]:
+        """Where to blame what is refused before the function starts or after it ends."""
+        return self.last_line[:2] if self.last_line else definition_of(self._request.function)
 
     # Hooks
 
@@ -297,6 +314,10 @@ class Recording:
                 f"a call may have at most {_MAX_STEPS} host steps", "jit the body of the loop instead"
             )
         operands = Operands(leaves, args, kwargs)
+        if operands.computed and sum(bool(section.cut) for section in self._sections) + 1 >= _MAX_KERNELS:
+            raise refusal(
+                f"a call may have at most {_MAX_KERNELS} kernels", "jit the parts between its steps"
+            )
         cut = Cut(self._graph, operands.computed, is_last=False) if operands.computed else None
         outputs = self._new_slots(len(operands.computed))
         step = Step(

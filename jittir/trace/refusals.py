@@ -11,7 +11,7 @@ from types import FrameType, MappingProxyType
 
 from jittir.errors import TraceError
 
-_LIBRARIES = ("jittir", "numpy", "einops")
+_LIBRARIES = ("jittir", "numpy", "einops", "contextlib")
 
 _refusals: ContextVar[list[TraceError] | None] = ContextVar("refusals", default=None)
 _locate: ContextVar[Callable[[], tuple[str, int] | None] | None] = ContextVar("locate", default=None)

@@ -338,3 +338,25 @@ def test_captured_state_that_keeps_changing_is_named_and_compiled_once_it_rests(
     for _ in range(20):
         f(ramp(1))
     assert f.compilations == before + 1
+
+
+def test_a_loop_that_tests_its_data_is_given_up_early(warned):
+    def halve(x):
+        while x.max() > 1e-9:
+            x = x / 2
+        return x
+
+    f = jittir.jit(halve)
+    for k in range(1, 30):
+        assert_same(f(ramp(k) ** 3), halve(ramp(k) ** 3))
+    [warning] = warned
+    assert f.compilations <= 5 and warning.lineno == halve.__code__.co_firstlineno + 1
+
+
+def test_a_kernel_takes_a_subclass_as_an_array_and_a_call_still_does_not(warned):
+    class Tagged(np.ndarray):
+        pass
+
+    f, x = jittir.jit(lambda x: x * 2), ramp(3).view(Tagged)
+    assert_same(f.kernel(x)(x), ramp(3) * 2)
+    assert type(f(x)) is Tagged

@@ -263,3 +263,16 @@ def test_a_view_from_a_step_forbids_writes_to_its_own_memory_only():
     check(jittir.jit(f), ramp(4), False)
     with pytest.warns(jittir.FallbackWarning, match="returns a view"):
         check(jittir.jit(f), ramp(4), True)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_window_that_reaches_over_the_edge_gets_another_trace(strict):
+    def paint(x, corner):
+        x[corner[0] : corner[0] + 4] += 1
+
+    f = jittir.jit(paint, strict=strict)
+    for top in (1, 2, 3, 6, 0, 7):
+        actual, expected = ramp(8), ramp(8)
+        f(actual, np.array([top])), paint(expected, np.array([top]))
+        assert_same(actual, expected)
+    assert f.compilations <= 2
