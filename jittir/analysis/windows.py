@@ -168,7 +168,7 @@ def _cheapest_spans(
     length: int, stride: int, may_overlap: bool, store_cost: int
 ) -> tuple[int, tuple[int, ...]]:
     """The cost of one window, and the spans to store on the way to it, which are powers of one radix."""
-    plans = [(length, ())] if length <= MAX_SPAN_TERMS else []
+    plans: list[tuple[int, tuple[int, ...]]] = [(length, ())] if length <= MAX_SPAN_TERMS else []
     for radix in range(2, MAX_SPAN_TERMS + 1):
         spans: tuple[int, ...] = ()
         while radix ** (len(spans) + 1) < length:

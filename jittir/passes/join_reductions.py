@@ -54,7 +54,8 @@ def _joined(statements: list[Stmt], most: int) -> list[Stmt]:
     """A reduction moves up to an earlier one, and takes along the statements that set its first values."""
     done: list[Stmt] = []
     for stmt in statements:
-        moved, passed = [stmt], []
+        moved = [stmt]
+        passed: list[Stmt] = []
         for position in reversed(range(len(done)) if (streams := _streams(stmt)) else ()):
             earlier = done[position]
             if earlier.writes and earlier.writes <= stmt.writes and not earlier.traits & Trait.LOAD:

@@ -158,7 +158,7 @@ class _Terms:
         for load in loads_of(self._source):
             if windows_in(load, self._kept, self._reduced):
                 for index in reversed(load.indices):
-                    steps = {var: abs(k) for var, k in index.terms.items() if var in self._kept}
+                    steps = {var: abs(index.terms[var]) for var in self._kept if var in index.terms}
                     if any(self._guards.prefers(ge(self._kept[var], SHORT_AXIS)) for var in steps):
                         return min(steps.values()) <= SMALL_STEP
                     if not self._reduced.keys().isdisjoint(index.free):
