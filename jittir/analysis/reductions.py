@@ -6,11 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jittir.analysis.nests import perfect_nest
 from jittir.arith.facts import Facts
 from jittir.ir.dtype import DType
 from jittir.ir.expr import Binary, BinaryOp, Expr, Load
 from jittir.ir.node import Trait
-from jittir.ir.stmt import Stmt, Store
+from jittir.ir.stmt import Stmt, Store, statements_of
+from jittir.ir.traverse import loads_of
 from jittir.ir.values import binary, const
 
 IDEMPOTENT = ("min", "max", "and", "or")
@@ -45,6 +47,21 @@ def as_accumulation(stmt: Stmt) -> Accumulation | None:
                 is_apart = all(buffer.storage not in part.free for part in (term, *indices))
                 return Accumulation(cell, op, term) if is_apart else None
     return None
+
+
+def is_repeatable(stmt: Stmt) -> bool:
+    """Whether `stmt` may run twice for once: it sets its accumulators first, or they are idempotent."""
+    statements = statements_of(perfect_nest(stmt)[1])
+    updates = [update for each in statements if (update := as_accumulation(each))]
+    if len(updates) == len(statements) == len(stmt.writes):
+        return all(update.op in IDEMPOTENT and update.term.free.isdisjoint(stmt.writes) for update in updates)
+    is_set: set[Load] = set()
+    for each in statements:
+        if not {load for load in loads_of(each) if load.buffer.storage in stmt.writes} <= is_set:
+            return False
+        if isinstance(each, Store) and all(index.free.isdisjoint(stmt.writes) for index in each.indices):
+            is_set.add(Load(each.buffer, each.indices))
+    return True
 
 
 def neutral(op: BinaryOp, dtype: DType) -> Expr:

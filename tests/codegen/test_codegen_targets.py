@@ -62,6 +62,14 @@ KERNELS = {
         "vpaddusb",
     ),
     "clamp": (lambda x: np.clip(x, -128, 127).astype("i1"), (70,), "i4", "sqxtn", "vpacksswb"),
+    "dilate": (
+        lambda x: np.lib.stride_tricks.sliding_window_view(x.astype("f4"), (5, 15)).max((2, 3)),
+        (7, 70),
+        "u1",
+        "fmax",
+        "vmaxps",
+    ),
+    "extent": (lambda x: np.ptp(x, 1), (3, 270), "u2", "umax", "vpmaxuw"),
 }
 """A function, its input's shape and dtype, and instructions that it should take with NEON and with AVX2."""
 
@@ -112,6 +120,21 @@ def test_neon_code_is_right_and_stays_inside_its_arrays(tmp_path):
     for name in KERNELS:
         for side in (0, 1):
             assert (tmp_path / f"{name}.{side}").read_bytes() == case(name)[2].tobytes(), name
+
+
+@needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_elementary_functions_have_the_same_bits_on_neon(tmp_path, dtype):
+    def f(x):
+        return np.exp(x) + np.log10(x) + np.sin(x) + np.arctan(x) + np.tanh(x) + x**2.2 + x % 0.3
+
+    x = np.random.default_rng(0).uniform(0.01, 4, 64).astype(dtype)
+    jittir.export(tmp_path / "all.o", {"f": jittir.jit(f).kernel(x)}, "aarch64")
+    (tmp_path / "main.c").write_text(_DRIVER.replace("CALLS", f"RUN(f, {x.nbytes}, {x.nbytes})"))
+    x.tofile(tmp_path / "f.in")
+    run("aarch64-linux-gnu-gcc", "-static", "main.c", "all.o", "-lm", cwd=tmp_path)
+    run("qemu-aarch64", "./a.out", cwd=tmp_path)
+    np.testing.assert_array_equal(np.fromfile(tmp_path / "f.0", dtype), jittir.jit(f)(x))
 
 
 @pytest.mark.parametrize("name", KERNELS)

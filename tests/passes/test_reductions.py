@@ -144,6 +144,15 @@ def test_an_exact_reduction_is_vectorized_along_its_loop(terms, result, update):
         assert_matches_interpreter(kernel, func, filled(n, dtype=terms) + 150, np.full(1, 999, result))
 
 
+def test_any_and_all_stop_early_and_miss_nothing():
+    either = jittir.jit(lambda x: (x.any(), (~x).all()), dynamic=True)
+    assert "break" in either.kernel(np.zeros(40_000, bool)).script(after="vectorize")
+    for place in 0, 8191, 16_384, 32_767, 32_768, 39_999, slice(0):
+        x = np.zeros(40_000, bool)
+        x[place] = True
+        assert either(x) == (x.any(), (~x).all())
+
+
 def test_a_float_sum_in_tvmscript_keeps_its_order():
     func = function("A: float32[n]; R: float32[1]", "for i in range(n):\n    R[0] += A[i]")
     assert widest_load(lowered(func)) == 1
@@ -184,6 +193,17 @@ def test_a_reduction_is_repeated_once_its_input_is_written():
         return x.max() - before
 
     assert jittir.jit(growth, strict=True)(filled(99)) == growth(filled(99))
+
+
+def test_a_repeated_reduction_gives_separate_arrays():
+    def twice(x):
+        first = x.sum(0)
+        first[0] = 5
+        return first, x.sum(0), x.sum(0)
+
+    results = jittir.jit(twice, strict=True)(filled(40, 9))
+    np.testing.assert_array_equal(results, twice(filled(40, 9)))
+    assert not np.shares_memory(*results[1:])
 
 
 def test_a_reduction_reads_along_memory():

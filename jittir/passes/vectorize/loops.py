@@ -9,6 +9,7 @@ from math import gcd
 
 from jittir.analysis.dependence import INDEPENDENT
 from jittir.analysis.nests import is_dense_along, step_along
+from jittir.analysis.reductions import is_repeatable
 from jittir.analysis.sequence import accesses_to
 from jittir.arith.facts import Facts
 from jittir.cost.machine import CHUNK_BYTES
@@ -16,7 +17,7 @@ from jittir.cost.tuning import Tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Var
 from jittir.ir.index import ZERO, Index, IndexVar
-from jittir.ir.logic import ge
+from jittir.ir.logic import ge, negate
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import Allocate, Assert, For, If, Let, Seq, Stmt, Store, branch, seq
 from jittir.ir.traverse import loads_of, map_substatements, substitute, walk_statements
@@ -117,6 +118,17 @@ def vector_loop(
         )
         return streamed_if_large(steps, aligned, facts) if is_one_vector else aligned
     done = loop.stop // factor * factor
+    if is_repeatable(loop.body) and (loop.stop.terms or loop.body.traits & Trait.LOOP):
+        # The last step goes back over finished results. It stays out of the loop, which threads may share.
+        last = branch(ge(loop.stop - done, 1), steps.at(loop.stop - factor))
+        whole, is_long_enough = seq([steps.repeated(ZERO, loop.stop // factor), last]), ge(loop.stop, factor)
+        if facts.proves(is_long_enough):
+            return whole
+        short: Stmt = steps.scalar(ZERO, loop.stop)
+        if isinstance(short, For) and factor >= 32:
+            with suppress(NotVectorizable):
+                short = vector_loop(short, 8, facts.assume(negate(is_long_enough)), vector_bytes, options)
+        return branch(is_long_enough, whole, short)
     tail: Stmt = steps.scalar(done, loop.stop - done)
     # A constant tail gets narrower and narrower vectors. A symbolic one repays them only in a reduction.
     narrower = factor // options.tuning.accumulators if loop.stop.terms else factor

@@ -10,18 +10,16 @@ A long loop joins several vectors of terms before they meet the accumulator, so 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from jittir.analysis.nests import step_along
 from jittir.analysis.reductions import IDEMPOTENT, Accumulation, as_accumulation, narrowest, neutral, pairwise
 from jittir.arith.facts import Facts
 from jittir.cost.machine import CHUNK_BYTES
-from jittir.ir.buffer import Buffer, new_buffer
-from jittir.ir.expr import Expr, Load, Select
-from jittir.ir.index import ZERO, Index, as_index
-from jittir.ir.logic import ge, negate
+from jittir.ir.buffer import new_buffer
+from jittir.ir.expr import BinaryOp, Expr, Load, Select
+from jittir.ir.index import ZERO, Index, IndexVar, as_index
+from jittir.ir.logic import all_of, ge, lt, negate
 from jittir.ir.node import Trait
-from jittir.ir.stmt import PASS, Allocate, For, Stmt, Store, branch, seq, statements_of
+from jittir.ir.stmt import PASS, Allocate, For, Jump, Stmt, Store, branch, seq, statements_of
 from jittir.ir.traverse import loads_of, substitute
 from jittir.ir.values import binary, cast, shuffle
 from jittir.options import Options
@@ -40,7 +38,15 @@ def vector_reduction(loop: For, facts: Facts, options: Options) -> Stmt:
     lanes = min(options.machine.vector_bytes // itemsize, floor_power_of_two(facts.bounds(loop.stop)[1]))
     if lanes < 4 and lanes * itemsize < CHUNK_BYTES:
         raise NotVectorizable("it is too short")
-    return _Reduction(loop, updates, lanes, options).whole(facts, lanes * itemsize > 2 * CHUNK_BYTES)
+    result: Stmt = loop
+    # A row that turns out shorter than a wide vector may still fill a narrow one.
+    for width in (lanes // 4, lanes) if lanes * itemsize > 2 * CHUNK_BYTES else (lanes,):
+        if width == lanes or not facts.proves(ge(loop.stop, lanes)):
+            is_filled = ge(loop.stop, width)
+            known = facts.assume(is_filled if width == lanes else all_of([is_filled, lt(loop.stop, lanes)]))
+            vectors = _Reduction(loop, updates, width, known, options).in_vectors()
+            result = vectors if facts.proves(is_filled) else branch(is_filled, vectors, result)
+    return result
 
 
 def _accumulations(loop: For, options: Options) -> list[Accumulation]:
@@ -63,81 +69,76 @@ def _accumulations(loop: For, options: Options) -> list[Accumulation]:
     return updates
 
 
-@dataclass(frozen=True, slots=True)
 class _Reduction:
-    loop: For
-    updates: list[Accumulation]
-    lanes: int
-    options: Options
+    def __init__(
+        self, loop: For, updates: list[Accumulation], lanes: int, facts: Facts, options: Options
+    ) -> None:
+        self._loop, self._updates, self._lanes, self._options = loop, updates, lanes, options
+        self._facts = facts.inside(loop)
+        self._terms = [self._widened(update.term) for update in updates]
+        self._partials = [
+            Load(new_buffer("partial", u.term.dtype, (lanes,)), (ZERO,), lanes) for u in updates
+        ]
 
-    def whole(self, facts: Facts, tries_narrower: bool = False) -> Stmt:
-        fills_a_vector = ge(self.loop.stop, self.lanes)
-        vectors = self._in_vectors(facts.assume(fills_a_vector))
-        if facts.proves(fills_a_vector):
-            return vectors
-        short: Stmt = self.loop
-        if tries_narrower:
-            narrower = _Reduction(self.loop, self.updates, self.lanes // 4, self.options)
-            short = narrower.whole(facts.assume(negate(fills_a_vector)))
-        return branch(fills_a_vector, vectors, short)
-
-    def _in_vectors(self, facts: Facts) -> Stmt:
-        var, extent, lanes = self.loop.var, self.loop.stop, self.lanes
-        inside = facts.inside(self.loop)
-        partials = [new_buffer("partial", update.term.dtype, (lanes,)) for update in self.updates]
-
-        def widened(value: Expr) -> Expr:
-            packer = Packer(Addresses(var), {}, inside, self.options.machine.vector_bytes, self.options)
-            return packer.value(value, [{var: k} for k in range(lanes)])
-
-        terms = [widened(update.term) for update in self.updates]
-
-        def step(start: Index, count: int = 1, is_new: Expr | None = None) -> Stmt:
-            stores = []
-            for update, term, partial in zip(self.updates, terms, partials, strict=True):
-                dtype = narrowest(update.op, update.term, count, inside)[0].with_lanes(lanes)
-                if is_new and update.op not in IDEMPOTENT:
-                    term = Select(is_new, term, neutral(update.op, term.dtype))
-                parts = [cast(dtype, substitute(term, {var: start + k * lanes})) for k in range(count)]
-                joined = (
-                    cast(term.dtype, pairwise(update.op, parts))
-                    if count > 1
-                    else substitute(term, {var: start})
-                )
-                stores.append(
-                    Store(partial, (ZERO,), binary(update.op, joined, Load(partial, (ZERO,), lanes)))
-                )
-            return seq(stores)
-
-        def steps(start: Index, times: Index, count: int) -> Stmt:
-            if times.value in (0, 1):
-                return step(start, count) if times.value else PASS
-            return For(var, times, step(start + var.index * (count * lanes), count))
-
-        count = self.options.tuning.accumulators
-        is_long = facts.bounds(extent)[1] >= count * lanes
-        joined = extent // (count * lanes) if is_long else ZERO
-        left = extent % lanes
-        # The last vector goes back over terms that are already taken.
-        last = step(extent - lanes, 1, widened(ge(var, extent - left))) if left != ZERO else PASS
-        body = seq(
-            [
-                *[
-                    Store(p, (ZERO,), neutral(u.op, p.dtype.with_lanes(lanes)))
-                    for u, p in zip(self.updates, partials, strict=True)
-                ],
-                steps(ZERO, joined, count),
-                steps(joined * (count * lanes), extent // lanes - joined * count, 1),
-                last,
-                *map(self._folded, self.updates, partials),
-            ]
-        )
-        for partial in partials:
-            body = Allocate(partial, body, "unset")
+    def in_vectors(self) -> Stmt:
+        """For a loop that fills at least one vector."""
+        extent, lanes, count = self._loop.stop, self._lanes, self._options.tuning.accumulators
+        pairs = list(zip(self._updates, self._partials, strict=True))
+        parts: list[Stmt] = [Store(p.buffer, p.indices, neutral(u.op, p.dtype)) for u, p in pairs]
+        done, most = ZERO, self._facts.bounds(extent)[1]
+        if self._can_stop_early() and most >= (span := self._options.tuning.long_run * count * lanes):
+            parts.append(self._until_decided(extent // span, count))
+            done = extent // span * span
+        for vectors in (count, 1) if most >= count * lanes > lanes else (1,):
+            times = extent // (vectors * lanes) - done // (vectors * lanes)
+            parts.append(self._steps(done, times, vectors))
+            done += times * (vectors * lanes)
+        if done != extent:
+            # The last vector goes back over terms that are already taken.
+            parts.append(self._step(extent - lanes, 1, self._widened(ge(self._loop.var, done))))
+        body = seq([*parts, *[update.of(_folded(update.op, partial)) for update, partial in pairs]])
+        for partial in self._partials:
+            body = Allocate(partial.buffer, body, "unset")
         return body
 
-    def _folded(self, update: Accumulation, partial: Buffer) -> Stmt:
-        value: Expr = Load(partial, (ZERO,), self.lanes)
-        while (half := value.dtype.lanes // 2) > 0:
-            value = binary(update.op, shuffle([value], range(half)), shuffle([value], range(half, 2 * half)))
-        return update.of(value)
+    def _can_stop_early(self) -> bool:
+        are_tests = all(u.term.dtype.kind == "bool" and u.op in ("and", "or") for u in self._updates)
+        return are_tests and not self._loop.traits & Trait.TRAP
+
+    def _until_decided(self, chunks: Index, count: int) -> Stmt:
+        """`any` is decided by its first true term, and `all` by its first false one."""
+        chunk, times = IndexVar("chunk"), self._options.tuning.long_run
+        results = [_folded(u.op, partial) for u, partial in zip(self._updates, self._partials, strict=True)]
+        decided = [r if u.op == "or" else negate(r) for u, r in zip(self._updates, results, strict=True)]
+        steps = self._steps(chunk.index * (times * count * self._lanes), as_index(times), count)
+        return For(chunk, chunks, seq([steps, branch(all_of(decided), Jump("break"))]))
+
+    def _steps(self, start: Index, times: Index, count: int) -> Stmt:
+        if times.value in (0, 1):
+            return self._step(start, count) if times.value else PASS
+        var = self._loop.var
+        return For(var, times, self._step(start + var.index * (count * self._lanes), count))
+
+    def _step(self, start: Index, count: int, is_new: Expr | None = None) -> Stmt:
+        """Takes `count` vectors of terms, or only those lanes of one that `is_new` picks."""
+        stores = []
+        for update, term, partial in zip(self._updates, self._terms, self._partials, strict=True):
+            if is_new and update.op not in IDEMPOTENT:
+                term = Select(is_new, term, neutral(update.op, term.dtype))
+            parts = [substitute(term, {self._loop.var: start + k * self._lanes}) for k in range(count)]
+            if count > 1:
+                narrow = narrowest(update.op, update.term, count, self._facts)[0].with_lanes(self._lanes)
+                parts = [cast(term.dtype, pairwise(update.op, [cast(narrow, part) for part in parts]))]
+            stores.append(Store(partial.buffer, partial.indices, binary(update.op, parts[0], partial)))
+        return seq(stores)
+
+    def _widened(self, value: Expr) -> Expr:
+        var, options = self._loop.var, self._options
+        packer = Packer(Addresses(var), {}, self._facts, options.machine.vector_bytes, options)
+        return packer.value(value, [{var: k} for k in range(self._lanes)])
+
+
+def _folded(op: BinaryOp, vector: Expr) -> Expr:
+    while (half := vector.dtype.lanes // 2) > 0:
+        vector = binary(op, shuffle([vector], range(half)), shuffle([vector], range(half, 2 * half)))
+    return vector
