@@ -14,10 +14,10 @@ from jittir.analysis.boxes import write_all_of
 from jittir.analysis.canonical import normalized, without_blocks
 from jittir.analysis.sequence import unflatten
 from jittir.arith.facts import Facts
-from jittir.ir.buffer import Buffer
+from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.node import Name, Node
 from jittir.ir.stmt import Allocate, Assert, For, If, Let, Stmt, branch, seq
-from jittir.ir.traverse import rewrite
+from jittir.ir.traverse import rewrite, walk_statements
 from jittir.trace.entries import Entry, live_entries, may_raise, reads_of, renamed, speculates, writes_of
 from jittir.trace.merging import with_stores_merged
 from jittir.trace.program import ArrayValue, Program, copy_entry
@@ -153,10 +153,16 @@ def _checks_ahead(entries: list[Entry], outputs: set[Name], program: Program) ->
     if any(guarded & writes_of(entry) for entry in checks):
         raise host_values_needed()
 
-    def giving_up(node: Node) -> Assert | None:
-        return replace(node, error="AssertionError") if isinstance(node, Assert) else None
+    body = _assembled(checks)
+    temporaries = [stmt.buffer.storage for stmt in walk_statements(body) if isinstance(stmt, Allocate)]
+    own = {storage: Storage(storage.name, storage.scope) for storage in temporaries}
 
-    return [Entry(rewrite(_assembled(checks), giving_up) if program.arguments else _assembled(checks))]
+    def rule(node: Node) -> Node | None:
+        if isinstance(node, Buffer) and node.storage in own:
+            return replace(node, storage=own[node.storage])
+        return replace(node, error="AssertionError") if isinstance(node, Assert) and program.arguments else None
+
+    return [Entry(rewrite(body, rule))]
 
 
 def _assembled(entries: list[Entry]) -> Stmt:
