@@ -65,6 +65,10 @@ MAX_FUSED_TURNS = 16
 MAX_FUSED_STAGES = 500
 """A loop of this many turns, with this many stages in all, is unrolled if it assigns only whole arrays."""
 
+MAX_BRANCHES = 400
+MAX_NESTED_BRANCHES = 16
+"""Tests in loops for which both sides are traced, in one function and inside each other."""
+
 MAX_LOADED_ITEMS = 8
 """Integers of an array that `tolist()` lets the kernel load. A box has four."""
 

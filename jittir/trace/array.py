@@ -17,7 +17,8 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import product
 from jittir.trace import known
 from jittir.trace.bounds import loaded_integer
-from jittir.trace.dtypes import NumpyType, in_native_order
+from jittir.trace.dtypes import NumpyType, in_native_order, is_number
+from jittir.trace.formulas import as_condition
 from jittir.trace.movement import astype
 from jittir.trace.program import ArrayValue, Program, Shape
 from jittir.trace.refusals import not_traced, refusal, value_needed
@@ -323,6 +324,17 @@ class Traced(NDArrayOperatorsMixin):
     ) -> Any:
         return _ops("ordering").astype(self, dtype, order, casting=casting, copy=copy)
 
+    def setflags(self, write: Any = None) -> None:
+        """Only makes a view read-only, as is usual after `as_strided`."""
+        if (
+            write is not False
+            or self.parent is None
+            or self.step is not None
+            or self.memory.home is not self.program.scope
+        ):
+            raise not_traced("this change of ndarray.flags")
+        self.is_writeable_in_numpy = False
+
     def fill(self, value: Any) -> None:
         if np.ndim(value):
             raise ValueError("setting an array element with a sequence.")
@@ -417,7 +429,16 @@ class Traced(NDArrayOperatorsMixin):
         return self._refuse_value() if real is None else real[()] if self.is_scalar else real
 
     def __bool__(self) -> bool:
-        return bool(self.real_value()) if (truth := known.truth(self.value)) is None else truth
+        if (truth := known.truth(self.value)) is not None:
+            return truth
+        if (
+            self.program.scope.parent
+            and not self.ndim
+            and is_number(self.dtype)
+            and self.comes_from_an_array()
+        ):
+            return self.program.guards.answer(as_condition(self.value))
+        return bool(self.real_value())
 
     def __jittir_size__(self) -> Size | int:
         size = self.symbolic_int() if self.dtype.kind in "iu" else None

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from functools import cache
 
+import numpy as np
+
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.node import Name, Node, Trait
 from jittir.ir.traverse import loads_of, rewrite
-from jittir.trace.program import Program
+from jittir.trace.dtypes import converted
+from jittir.trace.program import ArrayValue, Program
 
 
 class _IsDataError(Exception):
@@ -38,6 +41,17 @@ def closed_form(program: Program, element: Expr) -> Expr | None:
         return None
     program.require_constant(read)
     return result
+
+
+def as_condition(value: ArrayValue) -> Expr:
+    """Whether a scalar is true. If a branch around here tests the same, it is spelled as it is there."""
+    program = value.program
+    condition = converted(value.at(()), value.dtype, np.dtype(bool))
+    for scope in program.scope.chain():
+        for load in loads_of(scope.condition):
+            if isinstance(condition, Load) and are_equal(program, load.buffer, condition.buffer):
+                return load
+    return condition
 
 
 def are_equal(program: Program, first: Buffer, second: Buffer) -> bool:

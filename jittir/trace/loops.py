@@ -172,7 +172,7 @@ class Loop:
     def _unroll_if_turns_fuse(self) -> None:
         """A few turns over whole arrays, such as a filter's taps, make one pass once they are unrolled."""
         scope, count = self._scope, self._scope.count.value
-        if count is None or scope.key is None or scope.holds_loops:
+        if count is None or scope.key is None or scope.holds_scopes:
             return
         if count > (MAX_UNROLLED_TURNS if scope.stores_parts else MAX_FUSED_TURNS):
             return
@@ -191,6 +191,8 @@ class Loop:
         outer = [memory for memory in news + self._collected if memory.home is not scope]
         are_apart = len(set(news)) == len(news) and not set(news) & {*outer, *self._collected}
         are_apart &= all(each.new is not None and each.new.parent is None for each in arrays)
+        is_picked = any(memory.frozen_by for memory in (*news, *insides))
+        are_apart &= not is_picked
         if any(scope in memory.written_in for memory in initials):
             raise scope.unroll("it writes to an array that also goes by another name")
         if any(scope in memory.written_in for memory in insides):
@@ -206,7 +208,7 @@ class Loop:
                 raise scope.unroll("it writes to an array that also goes by another name")
             for memory in initials:
                 memory.taken_by = scope
-        elif not self.has_turns or set(insides) & {*news, *self._collected}:
+        elif not self.has_turns or is_picked or set(insides) & {*news, *self._collected}:
             outer, are_apart = outer + initials, False
         for memory in outer:
             if any(each in memory.written_in and each is not memory.home for each in scope.chain()):

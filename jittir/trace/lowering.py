@@ -160,7 +160,9 @@ def _checks_ahead(entries: list[Entry], outputs: set[Name], program: Program) ->
     def rule(node: Node) -> Node | None:
         if isinstance(node, Buffer) and node.storage in own:
             return replace(node, storage=own[node.storage])
-        return replace(node, error="AssertionError") if isinstance(node, Assert) and program.arguments else None
+        return (
+            replace(node, error="AssertionError") if isinstance(node, Assert) and program.arguments else None
+        )
 
     return [Entry(rewrite(body, rule))]
 

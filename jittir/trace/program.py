@@ -100,18 +100,21 @@ class Program:
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:
-        """Goes back to a scope around the current one. What is emitted there precedes the open loops."""
-        current, self.guards.scope = self.scope, scope
+        """Goes to another scope. In one around the current scope, what is emitted precedes that."""
+        current, self.guards.scope, count = self.scope, scope, len(scope.entries)
         self.epoch += 1
         try:
             yield
         finally:
             self.guards.scope = current
             self.epoch += 1
+        if placed := next((each.entry for each in current.chain() if each.parent is scope), None):
+            new, scope.entries[count:] = scope.entries[count:], []
+            scope.entries[(at := scope.entries.index(placed)) : at] = new
 
     def open_loop(self, count: Index, key: Hashable) -> Scope:
         self.require_in_scope(count)
-        self.scope.holds_loops = True
+        self.scope.holds_scopes = True
         scope = self.guards.open(count, key)
         self._homes[scope.var] = scope
         self.epoch += 1
@@ -197,6 +200,9 @@ class Program:
         for storage in entry.stmt.writes:
             self.stages.pop(storage, None)
             self.copies.pop(storage, None)
+
+    def is_in_scope(self, node: Node) -> bool:
+        return all(self._homes[name].is_open for name in node.free if name in self._homes)
 
     def require_in_scope(self, node: Node) -> None:
         for name in node.free if self._homes else ():

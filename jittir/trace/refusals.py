@@ -38,7 +38,12 @@ class ValueNeeded(TraceError):
     names: frozenset[str] = frozenset()
 
 
-class Unroll(TraceError):
+class Undecided(TraceError):
+    condition: object = None
+    """If Python has asked whether this holds, which only the kernel can tell, so that a branch could help."""
+
+
+class Unroll(Undecided):
     """The loop that `key` names cannot be one loop of the kernel. A new trace can unroll it."""
 
     key: object = None
@@ -46,7 +51,7 @@ class Unroll(TraceError):
     """If given, the loop could stay one, but is faster unrolled when it has this many turns."""
 
 
-class HostValuesNeeded(TraceError):
+class HostValuesNeeded(Undecided):
     """Python needs a shape that depends on data. A new trace can read that data on the host."""
 
 
@@ -107,8 +112,10 @@ def not_traced(name: str) -> TraceError:
     return refusal(f"{name} cannot be traced", instead)
 
 
-def host_values_needed() -> TraceError:
-    return refusal("a shape depends on the values in an array", "pass them as integers", HostValuesNeeded)
+def host_values_needed() -> HostValuesNeeded:
+    error = refusal("a shape depends on the values in an array", "pass them as integers", HostValuesNeeded)
+    assert isinstance(error, HostValuesNeeded)
+    return error
 
 
 def value_needed(names: frozenset[str]) -> ValueNeeded:

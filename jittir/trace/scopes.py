@@ -1,4 +1,4 @@
-"""The scopes of a trace, which are the function and the loops in it, and guards on their variables.
+"""The scopes of a trace, which are the function, its loops and their branches, and guards on them.
 
 A guard is tested before the kernel runs, so it cannot name a loop index or an integer that the kernel loads.
 A condition on a loop index has to hold in every turn, and becomes a guard on the first or the last one. Any
@@ -15,16 +15,15 @@ from typing import Any
 from jittir.arith.facts import Facts
 from jittir.arith.monotonic import for_every
 from jittir.arith.simplifier import simplify
-from jittir.errors import TraceError
 from jittir.ir.expr import Expr
 from jittir.ir.index import ONE, ZERO, Index, IndexVar, as_index
-from jittir.ir.logic import TRUE, all_of, eq, ge, in_range, maximum, minimum, negate
-from jittir.ir.node import Name, Node
+from jittir.ir.logic import FALSE, TRUE, all_of, eq, ge, in_range, maximum, minimum, negate
+from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import Assert
 from jittir.ir.traverse import substitute
 from jittir.trace.entries import Entry
 from jittir.trace.guards import Guards
-from jittir.trace.refusals import Unroll, host_values_needed, refusal, user_line
+from jittir.trace.refusals import Undecided, Unroll, host_values_needed, refusal, user_line
 
 _MISSPECULATED = ("a slice that is computed in the kernel is empty or does not fit",)
 
@@ -36,6 +35,10 @@ class Scope:
     """What names a loop to whoever opened it. None for the function itself."""
     var: IndexVar = field(default_factory=lambda: IndexVar("turn"))
     count: Index = ONE
+    condition: Expr = TRUE
+    """For one side of a branch, which is like a loop of one turn that may be left out."""
+    entry: Entry | None = None
+    """The branch, once that has its place in the parent. Its sides can still be added to."""
     entries: list[Entry] = field(default_factory=list)
     known: list[Expr] = field(default_factory=list)
     """What holds in here of the variables that only the kernel knows."""
@@ -47,7 +50,7 @@ class Scope:
     """The storage from outside that it writes."""
     stores_parts: bool = False
     """Whether it assigns to a part of an array from outside, so that its turns could not be fused."""
-    holds_loops: bool = False
+    holds_scopes: bool = False
     is_open: bool = True
 
     def chain(self) -> Iterator[Scope]:
@@ -127,15 +130,22 @@ class ScopedGuards(Guards):
                 {**turn, scope.var: as_index(position)}
                 for turn, count in counts
                 for position in {0, count // 2, count - 1}
-                if 0 <= position < count
+                if 0 <= position < count and substitute(scope.condition, turn) != FALSE
             ]
         return turns or [self._examples]
 
     def answer(self, condition: Expr) -> bool:
         """Like `holds`, for a question of the user's. Either answer is likely, so none is speculated."""
-        if (outcome := self.decide(condition)) is None:
-            raise self.unknown(condition, "its turns take different paths")
-        return outcome
+        for scope in self.scope.chain():
+            if scope.condition in (condition, negate(condition)) and scope.condition != TRUE:
+                return scope.condition == condition
+        is_data = condition.traits & Trait.LOAD
+        if not is_data and (outcome := self.decide(condition)) is not None:
+            return outcome
+        reason = "its turns take different paths"
+        error = self.scope.unroll(reason) if is_data else self.unknown(condition, reason)
+        error.condition = condition
+        raise error
 
     def decide(self, condition: Expr) -> bool | None:
         """Like `holds`, but None if only the kernel can tell."""
@@ -167,6 +177,8 @@ class ScopedGuards(Guards):
         if not self.varies(same := eq(left, right)):
             return super().agree(left, right)
         if not self.is_loaded(same):
+            if self.facts.proves(same):
+                return True
             is_likely = all(substitute(same, turn) == TRUE for turn in self._sample_turns())
             if not is_likely or (outcome := self.decide(same)) is not None or not self.may_speculate:
                 return is_likely and bool(outcome)
@@ -199,7 +211,7 @@ class ScopedGuards(Guards):
         self._require_open(index)
         return simplify(index, self.facts)
 
-    def unknown(self, node: Node, reason: str) -> TraceError:
+    def unknown(self, node: Node, reason: str) -> Undecided:
         """The error for something that Python must know about `node`, which varies."""
         if self.is_loaded(node):
             return host_values_needed()

@@ -58,7 +58,8 @@ class Memory:
         self.home = value.program.scope
         self.is_argument = is_argument
         self.storage: ArrayValue | None = value if is_argument else None
-        self.writes = 0
+        self.writes = self.last_written = 0
+        """How often it has been written, and the epoch of the last time."""
         self.read_in: set[Scope] = set()
         self.written_in: set[Scope] = set()
         self.frozen_by: Scope | None = None
@@ -129,7 +130,7 @@ class Memory:
         if self.is_argument and self.storage:
             self.program.arguments.add(self.storage.buffer.storage)
         self.writes += 1
-        self.program.epoch += 1
+        self.last_written = self.program.epoch = self.program.epoch + 1
 
     def _require_usable(self) -> None:
         if self.taken_by:

@@ -57,14 +57,17 @@ class Flags:
         return any(map(self._array.strided().is_contiguous, wanted))
 
     def __getattr__(self, name: str) -> bool:
-        if name.startswith("_"):
+        if name.startswith("_") or not hasattr(np.empty(0).flags, name):
             raise AttributeError(name)
         return self[name.upper()]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "_array":
+        if name == "_array":
+            object.__setattr__(self, name, value)
+        elif name == "writeable":
+            self._array.setflags(value)
+        else:
             raise not_traced(f"setting ndarray.flags.{name}")
-        object.__setattr__(self, name, value)
 
 
 @traced_form(np.lib.stride_tricks.as_strided)

@@ -40,6 +40,15 @@ y = np.dstack([row for row in x])
 y = np.mean([row for row in x], 0)
 y = []/for row in x:/  for j in range(2): y.append(row[j:j + 3])/  y.append(row[3:])/y = np.array(y)
 y = []/for i in range(3):/  for row in x: y.append(row * i)/  y.append(x[-1])/y.append(x[0])/y = np.array(y)
+for i in range(n):/  if i % 3 == 0: continue/  y[i] = x[i]
+for i in range(n):/  if x[i, 0] > 2 and i < n - 1: y[i] = x[i + 1]/  elif x[i, 1]: y[i] = 1/  else: y -= 1
+for i in range(n):/  if i + 3 > n: i = n - 3/  y[i:i + 3] += 1
+for i in range(n): y[i, 0] = min(max(x[i, 0] * 2, 3), 6.5) if i > 1 else 1
+for i in range(n):/  s = 0/  for d in (-1, 0, 1):/    if 0 <= i + d < n: s += x[i + d, 2]/  y[i] = s
+def at(i):/  if i < 0 or i >= n: return 0/  return x[i, 1]/for i in range(n): y[i] = at(i - 2) + at(i + 2)
+for i in range(n):/  t = x[i:i + 3]/  if len(t) < 3: t = np.pad(t, ((0, 3 - len(t)), (0, 0)))/  y[:3] += t
+y = x[0, 0]/for i in range(n):/  if x[i, 1] > y: y = x[i, 1]
+for i in range(n):/  if x[i, 0] > 99: raise ValueError(f"row {i}")/  y[i] = 1
 """
 
 UNROLLED = """
@@ -66,6 +75,10 @@ y = np.stack([f() for f in [lambda: x[i] for i in range(n)]])
 y = np.array([[x[i, j] for j in range(6)] for i in range(n)])
 y = np.block([x[i:i + 1] for i in range(n)])
 y = sum(x[i] for i in range(n))
+y = []/for i in range(n):/  if i % 2: y.append(x[i])/y = np.array(y)
+for i in range(n):/  t = y[0] if i % 2 else y[1]/  t += 1
+d = {}/for i in range(n):/  e = {}/  if i > 2: e[0] = 1/  y[i] = len(e)
+k = 0/for i in range(n):/  if i % 3: k += 1/  y[k] += 1
 for i in range(n): last = x[i] + 1/y = last
 """
 

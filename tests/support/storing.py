@@ -148,7 +148,15 @@ class _Writer:
     def branch(self, depth, arrays, indices):
         rng, i, x = self.rng, self.rng.choice(list(indices.values())), self.rng.choice(arrays)
         tests = [f"{i} % 2", f"1 <= {i} < 3", f"{i} == k or {i} > 3", f"{x}[{indices['i']}, 1] > 4"]
-        test, kind = rng.choice(tests), rng.randrange(4)
+        test, kind = rng.choice(tests), rng.randrange(5)
+        if kind == 3:
+            name, y = self.name("s"), rng.choice(arrays)
+            first, second = rng.choices(["0", i, f"{y}[{indices['i']}, 2]", f"{x}[0, 0] - 1", "k"], k=2)
+            self.add(depth, f"{name} = {first}")
+            self.add(depth, f"if {test}: {name} {rng.choice(['=', '+='])} {second}")
+            self.assign(depth, arrays, indices)
+            self.add(depth, rng.choice([f"{y}[{name} % 4] += 1", f"{y}[2, 3] += max({name}, 2) * {name}"]))
+            return
         if kind == 0:
             self.add(depth, f"{x}[1, 1] += {rng.choice(arrays)}[0, 2] if {test} else {rng.choice(['1', i])}")
             return

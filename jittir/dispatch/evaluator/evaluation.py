@@ -19,6 +19,7 @@ from jittir.dispatch.evaluator.heap import Heap
 from jittir.dispatch.evaluator.instructions import NEWEST_VERSION, VERSION, Retrace, decode
 from jittir.dispatch.evaluator.outcome import Outcome
 from jittir.dispatch.evaluator.reads import Found, Source, raises_on_float_errors
+from jittir.dispatch.evaluator.snapshots import Snapshot
 from jittir.dispatch.values import is_number, token
 from jittir.errors import TraceError
 from jittir.limits import MAX_EVALUATED_DEPTH, MAX_EVALUATED_INSTRUCTIONS
@@ -100,6 +101,9 @@ class Evaluation:
         self.frames: list[Frame] = []
         self.generators: list[Frame] = []
         self.loops: list[loops.OpenLoop] = []
+        self.branches: list[Snapshot] = []
+        """The state before each branch in a loop whose sides are being evaluated."""
+        self.forks = 0
         self.collecting: list[Hashable] = []
         """The loops whose lists have been replaced by stand-ins."""
         self.settings: list[Any] = []
@@ -275,6 +279,8 @@ class Evaluation:
         """Notes that an object is looked at, which the loops that are open need to know."""
         for loop in self.loops:
             loop.use(value)
+        for snapshot in self.branches:
+            snapshot.use(value)
 
     # Exceptions
 

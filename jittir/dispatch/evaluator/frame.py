@@ -10,7 +10,7 @@ import operator
 from types import CellType, FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
-from jittir.dispatch.evaluator import attributes, loops, objects, statements
+from jittir.dispatch.evaluator import attributes, branches, loops, objects, statements
 from jittir.dispatch.evaluator.instructions import NULL, VERSION, Deferred, Instruction, decode
 from jittir.dispatch.evaluator.reads import ABSENT
 from jittir.trace.refusals import refusal
@@ -49,18 +49,24 @@ class Frame:
                 try:
                     if thrown is not None:
                         raise thrown
-                    while True:
-                        instruction = self.instructions[self.position]
-                        self.visits[self.position] += 1
-                        self.position, self.line = self.position + 1, instruction.line
-                        self.run.count_instruction()
-                        if getattr(self, instruction.name)(instruction):
-                            return self.stack.pop()
+                    while not self.step():
+                        pass
+                    return self.stack.pop()
                 except BaseException as error:
                     thrown = None
                     if not self._enter_handler(error):
                         self.is_finished = True
                         raise
+
+    def step(self) -> bool:
+        """Executes the next instruction. Whether the code returns or yields."""
+        instruction = self.instructions[self.position]
+        self.visits[self.position] += 1
+        self.position, self.line = self.position + 1, instruction.line
+        self.run.count_instruction()
+        if self.run.loops:
+            return branches.execute(self, instruction)
+        return bool(getattr(self, instruction.name)(instruction))
 
     def _enter_handler(self, error: BaseException) -> bool:
         handler = self.instructions[self.position - 1].handler

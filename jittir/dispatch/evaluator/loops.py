@@ -156,6 +156,8 @@ class OpenLoop:
             return False
         if type(owner) is not list or owner or self.frame.run.heap.outsider(owner):
             raise self.scope.unroll("it appends to a list that has other items")
+        if self.turns.program.scope is not self.scope:
+            raise self.scope.unroll("only some turns append to a list")
         if type(item) is Collected and not is_inner_list:
             raise self.scope.unroll("it makes a list of lists")
         # The array may be written later in the turn, so it is collected at the end.
@@ -193,10 +195,11 @@ class OpenLoop:
         if self._used & self._lists.keys():
             raise self.scope.unroll("it looks at the list that it fills")
         ends = {variable: variable.get(frame) for variable in self._deferred}
+        # Loading the value of one variable may read another.
+        while pending := [each for each in self._given if type(ends[each]) is Deferred]:
+            ends |= {variable: ends[variable].load() for variable in pending}
         for variable, given in self._given.items():
-            new = ends[variable]
-            ends[variable] = new = new.load() if type(new) is Deferred else new
-            self._carry_out(variable, given, new)
+            self._carry_out(variable, given, ends[variable])
         lists = [(owner, loop.collect(items)) for owner, items in self._lists.values()]
         loop.close()
         run.loops.pop()
