@@ -13,7 +13,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from functools import _lru_cache_wrapper, partial
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,11 +33,17 @@ if TYPE_CHECKING:
 
 _COMPARING = (operator.eq, operator.ne, operator.contains, set, frozenset, str, repr, format)
 """These may be given functions and modules, since they do not call them."""
+_NUMBERS = frozenset({int, float, bool})
 _TEXT = (str, repr, ascii, format, hash)
 
 
 def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     kind = type(callee)
+    # These two are most of the calls that a function makes while it builds a table in Python.
+    if id(callee) in kinds.ON_NUMBERS and not kwargs and _NUMBERS.issuperset(map(type, args)):
+        return run.vouched(callee, *args)
+    if kind is BuiltinFunctionType and type(callee.__self__) is list:
+        return containers.call_method(run, callee, args, kwargs)
     if (result := models.call(run, callee, args, kwargs)) is not NotImplemented:
         return result
     if kind is arrays.Method:

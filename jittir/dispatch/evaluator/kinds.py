@@ -9,6 +9,7 @@ import decimal
 import fractions
 import functools
 import itertools
+import math
 import os
 import random
 import re
@@ -96,6 +97,10 @@ _INTROSPECTIVE_BUILTINS = frozenset(
 )
 _SELF_CONTAINED_ITERATORS = (itertools.count, type(iter(range(0))))
 
+ON_NUMBERS = frozenset(
+    map(id, [abs, divmod, float, int, max, min, pow, round, *filter(callable, vars(math).values())])
+)
+"""The ids of functions that can simply be called on real numbers."""
 STORING = frozenset({slice, itertools.repeat, functools.partial, types.SimpleNamespace, property})
 """These keep their arguments without looking at them."""
 ITERATING = frozenset(
