@@ -927,3 +927,23 @@ def test_a_frozendict():
         state.table = builtins.frozendict(gain=call // 2, dark=state.table["dark"] + 1)
 
     return Program(lambda x: x * state.table["gain"] - state.table.get("dark"), between=between)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import logging\nlog = logging.getLogger('a')\ndef f(x): log.debug('a'); return x + 1",
+        "def helper(x, k=1, *, mode='edge'): return np.pad(x, k, mode)\ndef f(x): return helper(x)",
+        "class Gain:\n k = np.ones(1)\n def __call__(self, x): return x * self.k\nf = Gain()",
+    ],
+)
+def test_a_pure_function_is_called_without_any_python(source):
+    f, x, frames = jit(from_source(source)["f"], llvm_opt=False), np.ones(3), []
+    for _ in range(40):
+        f(x)
+    sys.setprofile(lambda frame, event, _: frames.append(frame) if event == "call" else None)
+    try:
+        f(x)
+    finally:
+        sys.setprofile(None)
+    assert not frames

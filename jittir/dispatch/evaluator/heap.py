@@ -17,6 +17,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
+from logging import Logger
 from operator import is_
 from pathlib import PurePath
 from types import CellType, FunctionType, MethodType, ModuleType
@@ -133,7 +134,7 @@ class Heap:
         if not is_short and not issubclass(kind, type) and (key := constant_key(value)) is not None:
             require("equal", (key, value))
             return value
-        if kinds.is_immutable(value) or kinds.is_stand_in(value) or issubclass(kind, ModuleType):
+        if kinds.is_immutable(value) or kinds.is_stand_in(value) or issubclass(kind, ModuleType | Logger):
             if kinds.is_symbolic(value):
                 raise refusal("a traced array has outlived its trace", "return it instead of storing it")
             require("same", value)
