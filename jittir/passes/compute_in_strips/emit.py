@@ -11,6 +11,7 @@ from jittir.analysis.dependence import INDEPENDENT
 from jittir.analysis.nests import INTERLEAVES, rebuild_nest
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
+from jittir.cost.estimate import Estimate
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ONE, ZERO, Checked, Index, IndexVar, as_index, ceil_div, product
@@ -37,6 +38,12 @@ def emit(plan: Schedule, facts: Facts, options: Options) -> Stmt:
         shape = list(producer.shape)
         for axis in axes:
             shape[axis.sweep.axes[producer]] = axis.capacity(axis.sweep.of(producer))
+        if Estimate(facts).of(product(shape)) * producer.buffers[0].dtype.itemsize > options.machine.l2_bytes:
+            # An axis that was guessed to be long may be a few channels.
+            for axis in [axis for axis in axes if not isinstance(axis, _RollingRows)]:
+                at, rows = axis.sweep.axes[producer], axis.sweep.of(producer)
+                if rows.extent.terms and not rows.is_periodic:
+                    shape[at] = simplify(minimum(shape[at], rows.extent - rows.needed.low), facts)
         shape = _with_aligned_rows(shape, producer, plan, options.machine.line_bytes)
         scratch |= {buffer: replace(buffer, shape=tuple(shape)) for buffer in producer.buffers}
 

@@ -8,9 +8,10 @@ from math import prod
 
 from jittir.analysis.nests import inside_nest
 from jittir.arith.facts import Facts
-from jittir.cost.estimate import Estimate
+from jittir.cost.estimate import TYPICAL_SIZE, Estimate
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
+from jittir.ir.index import IndexVar
 from jittir.ir.stmt import For, Store
 from jittir.ir.traverse import walk
 from jittir.options import Options
@@ -42,7 +43,8 @@ class Schedule:
 def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
     """None if the chain is as well off with whole temporaries."""
     machine, tuning = options.machine, options.tuning
-    typical, last = Estimate(facts), chain.sinks[0]
+    last = chain.sinks[0]
+    typical = _as_large_as_an_image(last, facts)
     traffic = _traffic(chain, typical)
     cached = machine.l2_bytes // 2
 
@@ -114,6 +116,9 @@ def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
                 for p in kept
             )
         else:
+            if cuts and least > 1:
+                # Rows are being cut short, and the prefetcher needs a while to catch on to each.
+                least = max(least, _least_rows(last, sweep.loops[last], tuning.long_row_bytes))
             size = max(ceil_power_of_two(least), floor_power_of_two(max(machine.l1_bytes // row_bytes, 1)))
             if size >= extent and not sweep.extent.terms:
                 continue
@@ -128,6 +133,17 @@ def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
     read = {reader for producer in producers for reader in producer.readers}
     nests += [sink for sink in chain.sinks if sink in read or sink is last]
     return Schedule(cuts, producers, sorted(nests, key=lambda nest: nest.position))
+
+
+def _as_large_as_an_image(sink: Nest, facts: Facts) -> Estimate:
+    """Guesses under which one symbolic size, like the length of a signal, makes as much data as two do."""
+    sizes = {name for loop in sink.loops for name in facts.expanded(loop.stop).free}
+    match list(sizes - {loop.var for loop in facts.loops}):
+        case [IndexVar() as size] if not facts.loops:
+            others = max(Estimate(facts).trips(sink.loops) // TYPICAL_SIZE, 1)
+            large = max(TYPICAL_SIZE**2 // others, TYPICAL_SIZE)
+            return Estimate(facts, {size: min(large, facts.bounds(size.index)[1])})
+    return Estimate(facts)
 
 
 def _closed(producers: list[Producer], sinks: list[Nest]) -> list[Producer]:
