@@ -12,6 +12,7 @@ from typing import Any
 
 from jittir.driver.caller import Executable
 from jittir.ir.func import PrimFunc
+from jittir.ir.index import IndexVar
 from jittir.options import Options
 from jittir.source import as_func
 from jittir.support.forking import lazy
@@ -35,8 +36,9 @@ class Kernel(Executable):
     strided or overlapping arrays is built by the first call that needs it.
     """
 
-    def __init__(self, func: PrimFunc, options: Options) -> None:
-        super().__init__(func, options)
+    def __init__(self, func: PrimFunc, options: Options, sizes: Mapping[IndexVar, int] | None = None) -> None:
+        """With the `sizes` of the first call, only the code that it needs is built at once."""
+        super().__init__(func, options, sizes)
         self._func = func
         self._chosen = options
         """The options as the user gave them, with nothing of this machine filled in."""

@@ -18,6 +18,9 @@ MAX_EVALUATED_DEPTH = 100
 MAX_SORTED_ELEMENTS = 49
 """Elements in a traced sort or median. A network for more takes too long to compile. A 7x7 window fits."""
 
+MAX_RAGGED_PIECES = 48
+"""Arrays of symbolic length that a kernel concatenates. numpy joins more, unless one kernel is required."""
+
 MAX_LOADED_INDEX = 2**40
 """A 64-bit value of larger magnitude raises IndexError when it is used as an index or loop bound."""
 

@@ -140,7 +140,7 @@ class Dispatcher:
                 kernel = self._kernels.get(key := hash(func))
                 if kernel is None or kernel._func != func:
                     try:
-                        kernel = self._kernels[key] = Kernel(func, self.settings.options)
+                        kernel = self._kernels[key] = Kernel(func, self.settings.options, launch.trace.sizes)
                     except (CompileError, InternalError) as error:
                         launch.failure = copy(error)  # Without the traceback, which holds the arguments.
                         raise

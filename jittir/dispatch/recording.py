@@ -179,6 +179,9 @@ class Recording:
             return value
         return self.leaves.add(Leaf(source, name, "capture", value))
 
+    def allows_steps(self) -> bool:
+        return not self._task.is_whole
+
     def host_step(
         self,
         callee: Callable[..., Any],

@@ -13,6 +13,7 @@ from jittir.driver.chain import EntryChain
 from jittir.driver.explain import explain
 from jittir.driver.family import Family, Route
 from jittir.ir.func import PrimFunc
+from jittir.ir.index import IndexVar
 from jittir.options import Options
 from jittir.support.stack import on_large_stack
 
@@ -30,33 +31,32 @@ class Executable:
     __slots__ = ("__call__", "__dict__", "__weakref__")
     __call__: Callable[..., Any]
 
-    def __init__(self, func: PrimFunc, options: Options) -> None:
-        self._family = Family(func, options)
-        self._contiguous = self._family.contiguous
+    def __init__(self, func: PrimFunc, options: Options, sizes: Mapping[IndexVar, int] | None = None) -> None:
+        self._family = Family(func, options, sizes)
         self.__call__ = Caller(self._family, EntryChain(self, MAX_ENTRIES)).call
 
     def script(self, after: str | None = None) -> str:
         """The final IR as TVMScript, or the IR after the pass named `after`."""
-        stages = self._contiguous.stages
+        stages = self._family.contiguous.stages
         if after is not None and after not in stages:
             raise ValueError(f"no pass is named {after!r}; the passes are {', '.join(stages)}")
-        return (self._contiguous.lowered if after is None else stages[after]).script()
+        return (self._family.contiguous.lowered if after is None else stages[after]).script()
 
     @on_large_stack
     def llvm_ir(self) -> str:
         """The LLVM IR, after LLVM's own passes."""
-        return optimized_ir(self._contiguous.module, self._family.target, self._family.options)
+        return optimized_ir(self._family.contiguous.module, self._family.target, self._family.options)
 
     @on_large_stack
     def asm(self) -> str:
         """The machine code, as assembly."""
-        return assembly(self._contiguous.module, self._family.target, self._family.options)
+        return assembly(self._family.contiguous.module, self._family.target, self._family.options)
 
     def explain(self) -> str:
         """What the compiler made of the function, in a few lines."""
         family = self._family
         heading = f"{family.signature} for {family.target.triple} {family.target.cpu}"
-        return "\n".join([heading, *explain(self._contiguous.stages, family.options)])
+        return "\n".join([heading, *explain(self._family.contiguous.stages, family.options)])
 
 
 class Caller:

@@ -27,9 +27,10 @@ from jittir.driver.variant import Arrangement, Variant, build_variant, needing_d
 from jittir.errors import CompileError
 from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.func import PrimFunc
+from jittir.ir.index import IndexVar, as_index
 from jittir.ir.reporting import reporting_bugs
 from jittir.ir.stmt import Assume
-from jittir.ir.traverse import walk_statements
+from jittir.ir.traverse import substitute, walk_statements
 from jittir.limits import MAX_ARGUMENTS
 from jittir.options import Options
 from jittir.runtime.allocation import as_raw, dense_copy, new_array
@@ -58,7 +59,8 @@ class Family:
     `describe` then tells `runtime.fastcall` how to do both natively for calls like that one.
     """
 
-    def __init__(self, func: PrimFunc, options: Options) -> None:
+    def __init__(self, func: PrimFunc, options: Options, sizes: Mapping[IndexVar, int] | None = None) -> None:
+        """Builds the variant for contiguous arrays: with these `sizes`, if they are known, or with any."""
         self._spare_arguments = MAX_ARGUMENTS - len(func.params) - len(func.sizes)
         if self._spare_arguments < 0:
             raise CompileError(
@@ -72,7 +74,19 @@ class Family:
         self._variants: dict[Route, Variant] = {}
         self._locks: dict[int, threading.Lock] = {}
         self._short_extents = short_extents(func)
-        self.contiguous = self._variant(PLAIN)
+        pinned: tuple[tuple[IndexVar, int], ...] = ()
+        if sizes:
+            values = {size: as_index(value) for size, value in sizes.items()}
+            buffers = self.signature.buffers
+            shapes = {
+                k: [substitute(extent, values).constant for extent in buffers[k].shape] for k in buffers
+            }
+            pinned = pinned_sizes(self._short_extents, shapes)
+        self._variant(Route(specialization=Specialization(pinned=pinned)))
+
+    @property
+    def contiguous(self) -> Variant:
+        return self._variant(PLAIN)
 
     def bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         return self.signature.bind(args, kwargs, self._allocate)
@@ -93,7 +107,8 @@ class Family:
                 self._run_on_copies(call, copied)
             return None
         flips = [] if shared else [(k, flipped_axes(arrays[k])) for k in strided]
-        flipped = {k: axes for k, axes in flips if axes and self._may_flip}
+        pinned = () if shared else pinned_sizes(self._short_extents, {k: arrays[k].shape for k in arrays})
+        flipped = {k: axes for k, axes in flips if axes and self._may_flip(pinned)}
         values = (
             [flip(value, flipped.get(k, ())) for k, value in enumerate(call.values)]
             if flipped
@@ -101,7 +116,6 @@ class Family:
         )
         chains = tuple([(k, dense_chain(values[k])) for k in strided if not values[k].flags.c_contiguous])
         strides = [stride for k, chain in chains for stride in free_strides(values[k], chain)]
-        pinned = () if shared else pinned_sizes(self._short_extents, call)
         route = Route(Arrangement(chains, bool(shared)), Specialization(tuple(flipped.items()), pinned))
         self.entry(route).run(values, (*call.sizes, *strides))
         return None if shared else route
@@ -128,7 +142,8 @@ class Family:
             else:
                 return None
         conditions = *fields.pop("conditions", ()), *pinning_conditions(self.func, route.specialization)
-        fields.update(parameters=tuple(parameters), conditions=conditions, flips=self._may_flip)
+        fields.update(parameters=tuple(parameters), conditions=conditions)
+        fields.update(flips=self._may_flip(route.specialization.pinned))
         fields.update(writes_foreign_memory=self.writes_foreign_memory(call))
         return EntrySpec(self.func, self.entry(route), **fields)
 
@@ -189,9 +204,11 @@ class Family:
     def _needing_dense_memory(self) -> frozenset[int]:
         return needing_dense_memory(self.func)
 
-    @lazy
-    def _may_flip(self) -> bool:
+    def _may_flip(self, pinned: tuple[tuple[IndexVar, int], ...]) -> bool:
         """Flipping an axis reverses its indices, which would falsify an IndexError or an assumption."""
-        return not any(failure.error == "IndexError" for failure in self.entry().failures) and not any(
-            isinstance(stmt, Assume) for stmt in walk_statements(self.func.body)
-        )
+        failures = self.entry(Route(specialization=Specialization(pinned=pinned))).failures
+        return not (self._has_assumptions or any(failure.error == "IndexError" for failure in failures))
+
+    @lazy
+    def _has_assumptions(self) -> bool:
+        return any(isinstance(stmt, Assume) for stmt in walk_statements(self.func.body))

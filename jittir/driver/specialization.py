@@ -8,11 +8,11 @@ The specialized function has the same C entry as the original.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
-from jittir.calling.signature import Call
 from jittir.cost.tuning import current_tuning
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
@@ -69,12 +69,15 @@ def short_extents(func: PrimFunc) -> list[ShortExtent]:
     ]
 
 
-def pinned_sizes(candidates: Sequence[ShortExtent], call: Call) -> tuple[tuple[IndexVar, int], ...]:
+def pinned_sizes(
+    candidates: Sequence[ShortExtent], shapes: Mapping[int, Sequence[int]]
+) -> tuple[tuple[IndexVar, int], ...]:
+    """`shapes` are those of the arrays, by position."""
     pinned = {}
     for candidate in candidates:
-        array = call.values[candidate.position]
-        if array.shape[candidate.axis] <= candidate.longest and array.size >= candidate.least_elements:
-            pinned[candidate.size] = array.shape[candidate.axis]
+        shape = shapes[candidate.position]
+        if shape[candidate.axis] <= candidate.longest and prod(shape) >= candidate.least_elements:
+            pinned[candidate.size] = shape[candidate.axis]
     return tuple(pinned.items())
 
 

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from jittir.limits import MAX_RAGGED_PIECES
 from jittir.trace import movement
 from jittir.trace.array import Traced
 from jittir.trace.elementwise import delivered_whole
+from jittir.trace.host import allows_steps
 from jittir.trace.operands import (
     all_traced,
     as_type,
@@ -51,6 +53,11 @@ def concatenate(
     ]
     values = [astype(part, dtype, casting=rule).value for part, rule in zip(parts, rules, strict=True)]
     axis = normalize_axis_index(0 if axis is None else axis, parts[0].ndim)
+    if sum(bool(value.shape[axis].terms) for value in values) > MAX_RAGGED_PIECES and allows_steps():
+        raise refusal(
+            f"joining over {MAX_RAGGED_PIECES} arrays of changing lengths would take seconds to compile",
+            "pad them to one length",
+        )
     return delivered_whole(movement.concatenate(values, axis), out)
 
 

@@ -91,6 +91,8 @@ class Trace:
     """Whether the kernel may give up with an AssertionError. It has then written to no argument."""
     assumes_fit: bool = False
     """Whether it may do so for a window that is clipped, which another trace could handle."""
+    sizes: Mapping[IndexVar, int] | None = None
+    """The symbolic sizes in the traced call."""
 
     def holds(self, values: Mapping[IndexVar, int]) -> bool:
         bindings = as_bindings(values)
@@ -221,6 +223,7 @@ class Graph:
             written,
             speculates(program.scope.entries),
             program.guards.has_assumed_fit,
+            {size: program.guards.example(size.index) for size in func.sizes},
         )
 
 

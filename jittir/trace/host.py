@@ -15,6 +15,8 @@ from jittir.trace.refusals import not_traced, refusal
 
 
 class Host(Protocol):
+    def allows_steps(self) -> bool: ...
+
     def host_step(
         self,
         callee: Callable[..., Any],
@@ -49,6 +51,11 @@ def host_step(
     if (host := current_host.get()) is None:
         raise reason or not_traced(name_of(callee))
     return host.host_step(callee, args, kwargs, is_pure=is_pure, reason=reason)
+
+
+def allows_steps() -> bool:
+    """Whether the call may run in parts, so that refusing an op only leaves it to Python."""
+    return (host := current_host.get()) is not None and host.allows_steps()
 
 
 def value_of(stand_in: Any) -> Any:

@@ -1,6 +1,7 @@
 """Chains of stages keep a few rows of scratch, whatever lies between them and however large the image is."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view as windows
 
 import jittir
 from jittir.cost.machine import Machine
+from jittir.driver.variant import build_variant
 from jittir.ir.stmt import Allocate
 from jittir.ir.traverse import walk_statements
 from tests.support.kernels import assert_matches_interpreter, filled, function, loops, lowered
@@ -131,3 +133,27 @@ def test_a_large_temporary_is_allocated_once_for_a_serial_loop():
         """,
     )
     assert isinstance(lowered(func, "share_storage", strips=False).body, Allocate)
+
+
+def test_a_signal_of_any_length_is_cut_into_strips():
+    func = function(
+        "X: float32[n + 4]; Y: float32[n]",
+        """
+        P = T.alloc_buffer((n + 4,), "float32")
+        for i in range(n + 4):
+            P[i] = T.exp(X[i])
+        for i in range(n):
+            Y[i] = P[i] + P[i + 4]
+        """,
+    )
+    assert 0 < scratch_bytes(lowered(func)) <= Machine().l2_bytes
+
+
+def test_an_image_compiles_only_the_variant_for_its_channels():
+    jitted, x = jittir.jit(lambda x: x[::-1] + 1, dynamic=True), filled(90, 80, 3)
+    with patch("jittir.driver.family.build_variant", wraps=build_variant) as building:
+        for _ in range(3):
+            np.testing.assert_array_equal(jitted(x), x[::-1] + 1)
+        assert building.call_count == 1
+        np.testing.assert_array_equal(jitted(y := filled(9, 8, 7)), y[::-1] + 1)
+        assert building.call_count == 2

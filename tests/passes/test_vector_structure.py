@@ -6,7 +6,7 @@ import pytest
 import jittir
 from jittir.analysis.coverage import fully_written
 from jittir.ir.node import Trait
-from jittir.limits import MAX_SUMMED_SIZES, MAX_VERSIONED_LOOPS
+from jittir.limits import MAX_RAGGED_PIECES, MAX_SUMMED_SIZES, MAX_VERSIONED_LOOPS
 from tests.support.kernels import (
     assert_matches_interpreter,
     filled,
@@ -180,6 +180,13 @@ def test_a_sum_in_a_local_variable_has_a_lane_for_each_output(channel):
     for n in 1, 7, 101:
         arrays = filled(4, n, 3, dtype="uint8"), filled(4, dtype="int32"), filled(n, 3, dtype="uint8")
         assert_matches_interpreter(kernel, func, *arrays)
+
+
+def test_numpy_joins_very_many_ragged_pieces_between_kernels():
+    pieces = [filled(k + 2, 5) for k in range(MAX_RAGGED_PIECES + 1)]
+    jitted = jittir.jit(lambda xs: np.concatenate(xs) * 2, dynamic=True)
+    np.testing.assert_array_equal(jitted(pieces), np.concatenate(pieces) * 2)
+    assert "np.concatenate" in jitted.explain(pieces)
 
 
 def test_rows_merge_when_their_lengths_are_asserted_equal():
