@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jittir.ir.logic import all_of, in_range
 from jittir.trace import Size, Traced, current_graph
 from jittir.trace.forms import Form, traced_form
 from jittir.trace.operands import as_traced, holds_traced
@@ -64,6 +65,13 @@ def array(given: Any) -> Traced:
     expect(graph and isinstance(given, np.ndarray), "an image that is no array")
     assert graph is not None
     return as_traced(graph.program, given)
+
+
+def has_sides(x: Traced, least: int = 1, most: int = 1 << 30) -> bool:
+    """Whether the height and the width lie in this range. The kernel tests those that come from an array."""
+    return x.program.guards.holds(
+        all_of([in_range(side - least, most - least + 1) for side in x.value.shape[:2]])
+    )
 
 
 def integer(given: Any) -> Any:

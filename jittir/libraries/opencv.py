@@ -13,8 +13,18 @@ import numpy as np
 
 from jittir import ops
 from jittir.ir.dtype import FLOAT64
+from jittir.ir.logic import all_of, eq
 from jittir.ir.values import cast
-from jittir.libraries.matching import array, constant, expect, installed, integer, library_form, numbers
+from jittir.libraries.matching import (
+    array,
+    constant,
+    expect,
+    has_sides,
+    installed,
+    integer,
+    library_form,
+    numbers,
+)
 from jittir.libraries.probing import noise, require_agreement
 from jittir.ops.resampling import opencv, whole_spans
 from jittir.ops.resampling.arithmetic import Number
@@ -54,7 +64,7 @@ def _image(src: Any, dst: Any = None) -> Traced:
     expect(dst is None, "dst=")
     expect(x.dtype in _DTYPES, f"dtype {x.dtype}")
     expect(x.ndim in (2, 3), f"{x.ndim} dimensions")
-    expect(x.shape[0] >= 1 and x.shape[1] >= 1 and 1 <= _channels(x) <= _MAX_CHANNELS, "this shape")
+    expect(has_sides(x) and 1 <= _channels(x) <= _MAX_CHANNELS, "this shape")
     return x[..., 0] if x.ndim == 3 and _channels(x) == 1 else x
 
 
@@ -74,20 +84,19 @@ def resize(src: Any, dsize: Any, dst: Any = None, fx: Any = 0, fy: Any = 0, inte
         expect(not is_float, "float32 with fx and fy")
         return _resize_by_factors(x, method, flag, *numbers((fy, fx), 2))
     if is_float:
-        expect(all(side <= _MAX_SIDE for side in (width, height, *x.shape[:2])), "such a size")
+        expect(width <= _MAX_SIDE and height <= _MAX_SIDE, "such a size")
         # OpenCV leaves the others to a routine with less accurate positions.
-        expect(_channels(x) in (1, 3, 4) and x.shape[0] >= 2 and x.shape[1] >= 2, "float32 of this shape")
+        expect(_channels(x) in (1, 3, 4) and has_sides(x, 2), "float32 of this shape")
     _probe_resize(method, flag, x.dtype if is_float else np.dtype(np.uint8))
     return _resize_to(x, method, height, width)
 
 
 def _resize_to(x: Traced, method: str, height: Any, width: Any) -> Any:
     if x.dtype.kind == "f" and method == "linear":
-        if height == x.shape[0] and width == x.shape[1]:
+        sizes = {0: as_extent(height), 1: as_extent(width)}
+        if x.program.guards.holds(all_of([eq(x.value.shape[axis], size) for axis, size in sizes.items()])):
             return Traced(x.value)
-        return Traced(
-            opencv.float_linear(x.value, whole_spans(x.value, {0: as_extent(height), 1: as_extent(width)}))
-        )
+        return Traced(opencv.float_linear(x.value, whole_spans(x.value, sizes)))
     return ops.resize(x, (height, width), method, match="opencv")
 
 

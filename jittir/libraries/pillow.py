@@ -16,6 +16,7 @@ from jittir.libraries.matching import (
     array,
     constant,
     expect,
+    has_sides,
     installed,
     integer,
     library_form,
@@ -53,7 +54,7 @@ def from_array(obj: Any, mode: Any = None) -> TracedImage:
     x = array(obj)
     expect(x.dtype == np.uint8 and x.ndim in (2, 3) and _mode_of(x), f"{x.dtype} of this shape")
     expect(mode in (None, _mode_of(x)), f"mode {mode!r}")
-    expect(x.shape[0] >= 1 and x.shape[1] >= 1, "an empty image")
+    expect(has_sides(x), "an empty image")
     # Pillow keeps RGB in four bytes a pixel, so it copies that. It shares the memory of the others if it can.
     is_shared = _mode_of(x) != "RGB" and x.strided().is_contiguous("C")
     return TracedImage(x if is_shared else x.copy(), installed("PIL.Image", "Image"), has_info=False)
@@ -97,7 +98,7 @@ class TracedImage(ImageStandIn):
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> TracedImage:
         try:
             expect(name in _METHOD_FORMS, "any arguments")
-            expect(self.width >= 1 and self.height >= 1, "an empty image")
+            expect(has_sides(self.pixels), "an empty image")
             pixels = matched(_METHOD_FORMS[name], self.pixels, *args, **kwargs)
         except Unmatched as cause:
             words = f"Image.{name} is not traced for {cause}", "call it outside the jitted function"
@@ -177,9 +178,21 @@ def _transpose(x: Traced, method: Any) -> Any:
 
 
 def _convert(x: Traced, mode: Any = None) -> Any:
-    """Only to the mode that it has, as in the usual `convert("RGB")`."""
-    expect(mode in (None, _mode_of(x)), "another mode")
-    return x.copy()
+    """Not to RGBA, whose alpha may come from the image's metadata."""
+    expect(mode in (None, _mode_of(x), "L", "RGB"), f"mode {mode!r}")
+    if mode in (None, _mode_of(x)):
+        return x.copy()
+    if mode == "RGB":
+        return (np.stack([x] * 3, axis=-1) if x.ndim == 2 else x[..., :3]).copy()
+    probe = [[noise(100, 203, 3)]]
+    is_same = agrees("Image.convert (to L)", lambda x: _on_pixels(x, "convert", "L"), _luma, lambda: probe)
+    expect(is_same, "this version of Pillow, which gives other values")
+    return _luma(x)
+
+
+def _luma(x: Any) -> Any:
+    red, green, blue = (x[..., k].astype(np.int32) for k in range(3))
+    return ((red * 19595 + green * 38470 + blue * 7471 + (1 << 15)) >> 16).astype(np.uint8, order="C")
 
 
 _METHOD_FORMS: dict[str, Callable[..., Any]] = {

@@ -107,3 +107,14 @@ def test_a_version_that_differs_in_one_pixel_is_not_replaced(monkeypatch):
     monkeypatch.setattr("jittir.libraries.opencv.installed", lambda module, name: other_version)
     with pytest.raises(jittir.TraceError, match="gives other values"):
         jittir.jit(lambda x: cv2.resize(x, (31, 9)), strict=True)(noise(16, 22, 3))
+
+
+def test_a_loop_over_boxes_is_one_kernel_for_any_number_of_them():
+    def batch(image, boxes):
+        return np.stack([cv2.resize(image[y0:y1, x0:x1], (8, 16)) for x0, y0, x1, y1 in boxes])
+
+    jitted, image = jittir.jit(batch, **QUICK), noise(60, 80, 3)
+    for count in range(6, 10):
+        corners = noise(count, 2).astype(int) % 50
+        assert_same(jitted, image, np.hstack([corners, corners + 1 + corners[::-1]]))
+    assert jitted.compilations == 2

@@ -16,6 +16,7 @@ CALLS = {
     "alpha": (4, lambda image: image.resize((13, 19), Image.Resampling.BILINEAR)),
     "box": (3, lambda image: image.resize((9, 30), box=(1.3, 0, 20, 11.7))),
     "nearest box": (4, lambda image: image.resize((50, 7), Image.NEAREST, (1.3, 2, 20, 11.7))),
+    "modes": (4, lambda image: image.convert("RGB").convert("L").convert("RGB")),
     "crop": (3, lambda image: image.convert("RGB").crop((-2, 3.5, image.width - 4, image.size[1] + 2))),
 }
 

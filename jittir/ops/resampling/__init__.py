@@ -24,6 +24,7 @@ from jittir.trace.dtypes import NumpyType, is_number
 from jittir.trace.movement import astype
 from jittir.trace.operands import as_traced
 from jittir.trace.program import ArrayValue
+from jittir.trace.size import as_extent
 
 METHODS = ("nearest", "linear", "cubic", "lanczos", "area")
 _FILTERED_TYPES = ("uint8", "int8", "uint16", "int16", "float16", "float32", "float64")
@@ -100,14 +101,21 @@ def _sizes(x: Any, wanted: Mapping[int, Any], keeps_all: bool) -> dict[int, Any]
     for axis, size in wanted.items():
         if size is None and not keeps_all:
             continue
-        if x.shape[axis] < 1:
+        if not _is_at_most(x, 1, x.shape[axis]):
             raise ValueError(f"argument x: axis {axis} of shape {x.shape} is empty, so it cannot be resized")
         sizes[axis] = x.shape[axis] if size is None else integer("shape", size, least=1)
-        if x.shape[axis] > _MAX_EXTENT or sizes[axis] > _MAX_EXTENT:
+        if not all(_is_at_most(x, side, _MAX_EXTENT) for side in (x.shape[axis], sizes[axis])):
             raise ValueError(
                 f"axis {axis} cannot be resized from {x.shape[axis]} to {size}: the limit is 2**30"
             )
     return sizes
+
+
+def _is_at_most(x: Any, size: Any, limit: Any) -> bool:
+    """In a trace, a size may come from an array, as that of a slice can. The kernel then makes the test."""
+    if isinstance(x, Traced):
+        return x.program.guards.holds(le(as_extent(size), as_extent(limit)))
+    return bool(size <= limit)
 
 
 def _check_match(match: str, method: str, dtype: NumpyType, count: int) -> None:
