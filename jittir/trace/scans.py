@@ -74,12 +74,8 @@ def reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: An
     dtype = ufunc.reduceat(np.zeros((1,) * array.ndim, array.dtype), [0], axis, dtype).dtype
     require_numbers("a running total", [dtype])
     work = np.dtype(float) if ufunc is np.add and dtype.kind == "f" else dtype
-    value: ArrayValue
-    value, table, axis = (
-        array.astype(dtype).astype(work).value,
-        starts.astype(np.int64).value,
-        axis % array.ndim,
-    )
+    value = movement.astype(movement.astype(array.value, dtype), work)
+    table, axis = starts.astype(np.int64).value, axis % array.ndim
     program, length, [count] = value.program, value.shape[axis], table.shape
     result = program.temporary("segments", movement.replaced(value.shape, axis, count), work)
     message = (f"an index is out of bounds in {ufunc.__name__}.reduceat",)
