@@ -167,3 +167,6 @@ MAX_PADDING_REGIONS = 16
 
 MAX_PADDING_ITERATIONS = 64
 """Iterations that a reduction may run on into padding: the most lanes that a vector has."""
+
+MAX_BLEND_TERMS = 16
+"""Overlapping tiles that a traced merge blends in one expression. More are added up in a loop."""

@@ -47,7 +47,7 @@ class Spacing(NamedTuple):
         return maximum(ceil_div(extent - self.size, self.step), 0) + 1
 
 
-class Place(NamedTuple):
+class Spot(NamedTuple):
     """A position of the image, as an offset into the window of a tile. Valid only where `exists` holds."""
 
     tile: Index
@@ -66,6 +66,22 @@ class TiledAxis:
         regular = tile * self.spacing.step
         return minimum(regular, self.extent - self.spacing.size) if self.spacing.tail == "shift" else regular
 
+    def spots(self, position: Index) -> list[Spot]:
+        """In every window that may hold `position`."""
+        _, _, halo, step, tail = self.spacing
+        window, shifted = self.spacing.window, tail == "shift"
+        latest, spots = (position + halo) // step, []
+        for back in range(self.spacing.depth - shifted):
+            tile = latest - back
+            offset = position + halo - tile * step
+            spots.append(
+                Spot(tile, offset, all_of([lt(offset, window), in_range(tile, self.count - shifted)]))
+            )
+        if shifted:
+            offset = position + halo - self._last
+            spots.append(Spot(self.count - 1, offset, in_range(offset, window)))
+        return spots
+
     def tiles_over(self, first: Index, last: Index) -> tuple[Index, Index]:
         """The start and stop of the tiles whose windows hold any position from `first` to `last`."""
         _, _, halo, step, tail = self.spacing
@@ -74,18 +90,16 @@ class TiledAxis:
         return start, choice(ge(last + halo, self._last), self.count, stop) if tail == "shift" else stop
 
     def shortened(self) -> TiledAxis:
-        """As a first axis, with one tile for all those that are too far from the ends to notice them."""
+        """With one tile for all those that are too far from the ends to notice them."""
         count = uncut(minimum(self.count, 2 * self.spacing.depth + 1))
-        return TiledAxis(
-            self.spacing._replace(axis=0), self.extent - (self.count - count) * self.spacing.step, count
-        )
+        return TiledAxis(self.spacing, self.extent - (self.count - count) * self.spacing.step, count)
 
     def alike(self, tile: Index) -> Index:
         """The tile of the shortened axis that has the same neighbours."""
         depth = self.spacing.depth
         return minimum(tile, maximum(tile - self.count + 2 * depth + 1, depth))
 
-    def owner(self, position: Index) -> Place:
+    def owner(self, position: Index) -> Spot:
         """Where `position` lies in the one tile that the "crop" blend copies it from."""
         _, size, halo, step, tail = self.spacing
         tile = (position - self._margin) // step
@@ -93,7 +107,7 @@ class TiledAxis:
             tile = minimum(maximum(tile, 0), self.count - 1)
         elif step > size and tail == "shift":
             tile = choice(ge(position, self._last), self.count - 1, tile)
-        return Place(tile, position - self.origin(tile) + halo, self.covers(position))
+        return Spot(tile, position - self.origin(tile) + halo, self.covers(position))
 
     def covers(self, position: Index) -> Expr:
         """Whether any core holds `position`."""

@@ -205,12 +205,7 @@ def _traced_merge(program: Program, geometry: Geometry, tiles: Any, blend: Any, 
     if not all(geometry.counts):
         return program.uniform(as_extents(geometry.shape), tiles.dtype, element)
     blend = blend if isinstance(blend, str) else checked_weights(as_value(program, blend), geometry.spacings)
-    stack, axes = as_value(program, tiles), geometry.tiled_axes
-    return (
-        merging.cropped(stack, axes, element)
-        if blend == "crop"
-        else merging.merged(stack, axes, blend, element)
-    )
+    return merging.traced_merge(as_value(program, tiles), geometry.tiled_axes, blend, element)
 
 
 def _plain_merge(geometry: Geometry, tiles: Array, blend: Any, fill: Array, image: Array) -> None:

@@ -2,11 +2,13 @@
 
 For batches in any order, the canvas is the whole image. For a whole stack it is one row, which stays in the
 cache: the last tiled axis and those after it. Loops go through the tiles, so any overlap takes the same code.
+In a trace, a few of them are written out instead, as a stage that fuses with its neighbours.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 from typing import NamedTuple, TypeAlias
@@ -15,11 +17,12 @@ from jittir.cost.tuning import current_tuning
 from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import BinaryOp, Expr
 from jittir.ir.index import ONE, ZERO, Index, as_index, ceil_div, product
-from jittir.ir.logic import all_of, maximum, minimum, select
+from jittir.ir.logic import FALSE, all_of, maximum, minimum, select
 from jittir.ir.stmt import Allocate, Stmt, seq
 from jittir.ir.values import binary, const
+from jittir.limits import MAX_BLEND_TERMS
 from jittir.tiling import blending
-from jittir.tiling.axis import Lets, TiledAxis, raveled, uncut, unraveled
+from jittir.tiling.axis import Lets, Spot, TiledAxis, most_overlapping, raveled, uncut, unraveled
 from jittir.tiling.blending import DOUBLE, Blend
 from jittir.tiling.windows import window_shape
 from jittir.trace.dtypes import NumpyType, converted, ir_type
@@ -49,17 +52,11 @@ class Canvas(NamedTuple):
     """Where it starts along the next one."""
 
 
-def cropped(tiles: ArrayValue, axes: Axes, fill: Expr) -> ArrayValue:
-    """The "crop" blend as one formula. It fuses with its neighbours, but takes longer to compile."""
-
-    def formula(point: Point) -> Expr:
-        owners = [axis.owner(point[axis.spacing.axis]) for axis in axes]
-        for axis, owner in zip(axes, owners, strict=True):
-            point = replaced(point, axis.spacing.axis, owner.offset)
-        element = tiles.at((raveled([owner.tile for owner in owners], axes), *point))
-        return select(all_of([owner.exists for owner in owners]), element, fill)
-
-    return tiles.program.stage("merge", _image_shape(tiles, axes), tiles.dtype, formula)
+def traced_merge(tiles: ArrayValue, axes: Axes, blend: Blend, fill: Expr) -> ArrayValue:
+    """One formula makes a single pass over memory, but a blend of symbolic sizes compiles too slowly."""
+    is_static = not any(axis.extent.terms for axis in axes)
+    is_shallow = most_overlapping([axis.spacing for axis in axes]) <= MAX_BLEND_TERMS
+    return (_unrolled if blend == "crop" or (is_static and is_shallow) else merged)(tiles, axes, blend, fill)
 
 
 def merged(tiles: ArrayValue, axes: Axes, blend: Blend, fill: Expr) -> ArrayValue:
@@ -119,14 +116,58 @@ def fill_gaps(image: ArrayValue, axes: Axes, fill: Expr) -> Stmt:
     )
 
 
+def _unrolled(tiles: ArrayValue, axes: Axes, blend: Blend, fill: Expr) -> ArrayValue:
+    """`merged` as a stage, with a term for each tile that may lie over a pixel."""
+    dtype, (work, weight, neutral) = tiles.dtype, _arithmetic(tiles, axes, blend)
+
+    def locate(point: Point, spots: Sequence[Spot]) -> tuple[Place, Point]:
+        for axis, spot in zip(axes, spots, strict=True):
+            point = replaced(point, axis.spacing.axis, spot.offset)
+        return {axis.spacing.axis: spot.tile for axis, spot in zip(axes, spots, strict=True)}, point
+
+    def element(place: Place, point: Point) -> Expr:
+        return tiles.at((raveled(list(place.values()), axes), *point))
+
+    def weighted(place: Place, point: Point) -> Expr:
+        value = converted(element(place, point), dtype, work)
+        return binary("mul", weight(place, point), value) if weight else value
+
+    def total(term: Weight, point: Point, *spots: Spot) -> Expr:
+        if len(spots) == len(axes):
+            return term(*locate(point, spots))
+        over = axes[len(spots)].spots(point[axes[len(spots)].spacing.axis])
+        terms = [select(spot.exists, total(term, point, *spots, spot), neutral) for spot in over]
+        return reduce(partial(binary, "add" if weight else "max"), terms)
+
+    def formula(point: Point) -> Expr:
+        owners = [axis.owner(point[axis.spacing.axis]) for axis in axes]
+        value = element(*locate(point, owners))
+        if weight:
+            divisor = blending.share_total(dtype, work) if isinstance(blend, str) else total(weight, point)
+            mean = blending.finite_mean(total(weighted, point), divisor, work, dtype)
+            value = blending.rounded(mean, work, dtype, value)
+        elif blend == "max":
+            value = converted(total(weighted, point), work, dtype)
+        return select(all_of([owner.exists for owner in owners]), value, fill)
+
+    return tiles.program.stage("merge", _image_shape(tiles, axes), dtype, formula)
+
+
+def _arithmetic(tiles: ArrayValue, axes: Axes, blend: Blend) -> tuple[NumpyType, Weight | None, Expr]:
+    """For a whole stack: the dtype to work in, the weights of a mean, and what a pixel starts from."""
+    if blend == "crop":
+        return tiles.dtype, None, FALSE
+    work = blending.working_type(tiles.dtype, blend, [axis.spacing for axis in axes])
+    if blend == "max":
+        return work, None, blending.lowest(work)
+    weight = (
+        _shares(tiles, axes, blend, work) if isinstance(blend, str) else _weights(tiles.program, axes, blend)
+    )
+    return work, weight, const(ir_type(work), -0.0)  # Adding 0.0 would turn -0.0 into 0.0.
+
+
 def _by_rows(image: ArrayValue, tiles: ArrayValue, axes: Axes, blend: Blend) -> Stmt:
-    work = blending.working_type(image.dtype, blend, [axis.spacing for axis in axes])
-    has_totals = isinstance(blend, ArrayValue)
-    if isinstance(blend, str) and blend != "max":
-        weight: Weight | None = _shares(image, axes, blend, work)
-    else:
-        weight = _weights(image.program, axes, blend)
-    neutral = const(ir_type(work), -0.0) if weight else blending.lowest(work)  # 0.0 would turn -0.0 into 0.0.
+    (work, weight, neutral), has_totals = _arithmetic(tiles, axes, blend), isinstance(blend, ArrayValue)
     cut = max(axis.spacing.axis for axis in axes)
     extent, *rest = image.shape[cut:]
 
@@ -215,25 +256,25 @@ def _weights(program: Program, axes: Axes, blend: Blend) -> Weight | None:
     return lambda _, point: reduce(partial(binary, "mul"), [profiles[k].at([point[k]]) for k in tiled])
 
 
-def _shares(image: ArrayValue, axes: Axes, blend: str, dtype: NumpyType) -> Weight:
+def _shares(tiles: ArrayValue, axes: Axes, blend: str, dtype: NumpyType) -> Weight:
     """Weights that are normalised along each axis, so that no pixel needs a sum of them or a division."""
-    wanted = blending.axis_share_totals(image.dtype, dtype, len(axes))
+    program, wanted = tiles.program, blending.axis_share_totals(tiles.dtype, dtype, len(axes))
+    if len(axes) == 1:  # A row of shares for every tile would be as large as the tiles.
+        [axis], k = axes, axes[0].spacing.axis
+        table = _share_table(program, axis.shortened(), blend, wanted[0], dtype)
+        return lambda place, point: table.at((uncut(axis.alike(place[k])), point[k]))
     tables = {
-        axis.spacing.axis: (axis, _share_table(image.program, axis.shortened(), blend, total, dtype))
+        axis.spacing.axis: _share_table(program, axis, blend, total, dtype)
         for axis, total in zip(axes, wanted, strict=True)
     }
-
-    def weight(place: Place, point: Point) -> Expr:
-        shares = [
-            table.at((uncut(axis.alike(place[k])), point[k])) for k, (axis, table) in sorted(tables.items())
-        ]
-        return reduce(partial(binary, "mul"), shares)
-
-    return weight
+    return lambda place, point: reduce(
+        partial(binary, "mul"), [tables[k].at((place[k], point[k])) for k in sorted(tables)]
+    )
 
 
 def _share_table(program: Program, axis: TiledAxis, blend: str, total: float, dtype: NumpyType) -> ArrayValue:
     """For each tile and offset, its weight scaled so that those over a position add up to `total`."""
+    axis = replace(axis, spacing=axis.spacing._replace(axis=0))
     weights = blending.profile(program, blend, axis.spacing)
     totals = program.temporary("totals", [axis.extent], DOUBLE)
     shares = program.temporary("shares", [axis.count, as_index(axis.spacing.window)], dtype)
