@@ -71,8 +71,8 @@ class Traced(NDArrayOperatorsMixin):
         """How a writable view is taken from its parent."""
         self.is_view: Callable[[], bool] | None = None
         """Set while it is undecided whether numpy made a view or a copy. Only a write forces the question."""
-        self.is_writeable_in_numpy = False
-        """Whether numpy allows writes to this view although it has no `step`."""
+        self.is_one_to_one: Callable[[], bool] | None = None
+        """Set if numpy allows writes to this view, which has no `step`. Says if its elements are distinct."""
         self._derive: Callable[[ArrayValue], ArrayValue] | None = None
         self._slice_of: tuple[Traced, Region] | None = None
         """For slices and transposes of slices and transposes: the first array, and the part of it."""
@@ -194,10 +194,10 @@ class Traced(NDArrayOperatorsMixin):
 
     def _views_to_write(self) -> list[Traced]:
         views = self._views()
-        if any(view.step is None and not view.is_writeable_in_numpy for view in views):
+        if any(view.step is None and not view.is_one_to_one for view in views):
             raise ValueError("assignment destination is read-only")
-        if any(view.step is None for view in views):
-            raise refusal("a write through as_strided cannot be traced", "assign to slices")
+        if any(view.is_one_to_one and not view.is_one_to_one() for view in views):
+            raise refusal("a write to windows that overlap cannot be traced", "assign to slices")
         if self.base_array.parameter is not None and not self.base_array.memory.is_argument:
             raise refusal(
                 "a jitted function cannot write to its input", "write x = x + 1, or copy the array first"
@@ -333,7 +333,7 @@ class Traced(NDArrayOperatorsMixin):
             or self.memory.home is not self.program.scope
         ):
             raise not_traced("this change of ndarray.flags")
-        self.is_writeable_in_numpy = False
+        self.is_one_to_one = None
 
     def fill(self, value: Any) -> None:
         if np.ndim(value):

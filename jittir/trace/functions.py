@@ -17,6 +17,7 @@ from jittir.trace import (
     composites,
     elementwise,
     indexing,
+    masks,
     ordering,
     padding,
     products,
@@ -106,6 +107,9 @@ FUNCTIONS: Mapping[object, Callable[..., Any]] = MappingProxyType(
         np.dsplit: partial(shaping.split_along, 2, 3),
         np.unstack: shaping.unstack,
         np.take: indexing.take,
+        np.putmask: masks.putmask,
+        np.put_along_axis: selections.put_along_axis,
+        np.fill_diagonal: selections.fill_diagonal,
         np.take_along_axis: selections.take_along_axis,
         np.delete: selections.delete,
         np.diagonal: selections.diagonal,
@@ -313,7 +317,7 @@ def _register_forms() -> None:
     for maker, traced in _FROM_NUMBERS.items():
         _form(maker, lambda _, args, keywords, f=traced: _call(f"np.{f.__name__}", f, args, keywords))  # type: ignore[misc]
     others: set[Any] = {*FUNCTIONS, *[getattr(np, name) for name in ELEMENTWISE]}
-    for other in others - {None, np.copyto}:
+    for other in others - {None, np.copyto, np.putmask, np.put_along_axis, np.fill_diagonal}:
         _form(other, partial(_with_traced_operand, other))
 
 

@@ -70,7 +70,7 @@ class Guards:
         return substitute(term, self._examples)
 
     def variable_named(self, name: str) -> IndexVar | None:
-        return next((var for var in self._examples if var.name == name), None)
+        return next((var for var in reversed(self._examples) if var.name == name), None)
 
     def example(self, index: Index) -> int:
         """The value in the traced call. Nothing is recorded, so what is decided by it needs a guard."""

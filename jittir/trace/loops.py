@@ -10,27 +10,25 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from jittir.ir.index import ONE, ZERO, Index, as_index
-from jittir.ir.logic import ge, gt
+from jittir.ir.index import ZERO, Index, as_index
+from jittir.ir.logic import ge
 from jittir.ir.stmt import Stmt
 from jittir.ir.traverse import substitute
 from jittir.limits import MAX_FUSED_STAGES, MAX_FUSED_TURNS, MAX_UNROLLED_TURNS
-from jittir.trace import movement
 from jittir.trace.array import Traced
 from jittir.trace.entries import live_entries
+from jittir.trace.lists import Collected, LoopList, Positions, as_row, kind_of
 from jittir.trace.operands import as_value
-from jittir.trace.program import ArrayValue, Point, Program, Shape, block, store
+from jittir.trace.program import ArrayValue, Point, Program, block, store
 from jittir.trace.scalars import PythonFloat, is_python_number
-from jittir.trace.scopes import Scope
 from jittir.trace.size import Size, as_size
 from jittir.trace.stores import Memory
-from jittir.trace.strides import LazyStrides, dense_strides, long_axes
-from jittir.trace.views import Reshape
+from jittir.trace.strides import LazyStrides
 
 
 def open_loop(program: Program, count: Size | int, key: Hashable, may_nest: bool = False) -> Loop | None:
@@ -93,7 +91,7 @@ class Loop:
     def carry_out(self, inside: Traced, new: Any) -> None:
         """After the body: what the variable holds as a turn ends."""
         carried, guards = self._find(inside), self._program.guards
-        if not isinstance(new, Traced) or _kind(new) != _kind(inside):
+        if not isinstance(new, Traced) or kind_of(new) != kind_of(inside):
             raise self._scope.unroll("a variable changes its type")
         value, storage = new.value, carried.storage
         if not all(map(guards.agree, value.shape, storage.shape)):
@@ -116,28 +114,34 @@ class Loop:
             return integer
         return as_size(self._program, substitute(integer.index, {self._scope.var: self._scope.count - 1}))
 
-    def collect(self, items: Sequence[Any]) -> Collected:
-        """After the body: the list that gets `items` in each turn, which are arrays or inner lists."""
+    def collect(self, items: Sequence[Any]) -> LoopList:
+        """After the body: the list that gets `items` in each turn. An inner list adds all of its own."""
         program, scope, guards = self._program, self._scope, self._program.guards
+        scope.stores_parts = True
+        if type(items[0]) in (int, Size, tuple, slice, Positions):
+            return Positions.of_turns(program, scope, self.turns, items)
         samples = [each for item in items for each in (item.samples if type(item) is Collected else [item])]
         if not all(isinstance(each, Traced) and not is_python_number(each) for each in samples):
-            raise scope.unroll("it makes a list of other things than arrays")
-        parts = [item.stacked.value if type(item) is Collected else _as_row(item) for item in items]
+            raise scope.unroll("it makes a list of other things than arrays and integers")
+        parts = [item.stacked if type(item) is Collected else as_row(item.value) for item in items]
         first = parts[0]
-        if len(set(map(_kind, samples))) > 1 or not all(
-            all(map(guards.agree, part.shape[1:], first.shape[1:])) for part in parts
+        if (
+            len(set(map(kind_of, samples))) > 1
+            or len({part.ndim for part in parts}) > 1
+            or not all(all(map(guards.agree, part.shape[1:], first.shape[1:])) for part in parts)
         ):
             raise scope.unroll("the arrays in its list differ in type or shape")
         starts = [ZERO, *accumulate(part.shape[0] for part in parts)]
-        for extent in (starts[-1], *first.shape[1:]):
-            if scope.var in extent.free or guards.is_loaded(extent):
+        extents = starts[-1], *first.shape[1:]
+        shape = [substitute(extent, {scope.var: ZERO}) for extent in extents]
+        for extent, at_first in zip(extents, shape, strict=True):
+            if guards.is_loaded(extent) or not guards.agree(extent, at_first):
                 raise guards.unknown(extent, "the arrays in its list differ in shape")
         self._collected += [
             item.base_array.memory for item in items if type(item) is Traced and not item.is_scalar
         ]
-        scope.stores_parts = True
         with program.inside(self._outer):
-            stack = program.temporary("stack", (self.turns, starts[-1], *first.shape[1:]), first.dtype)
+            stack = program.temporary("stack", (self.turns, *shape), first.dtype)
 
         def put(part: ArrayValue, start: Index, point: Point) -> Stmt:
             return store(stack, (scope.var.index, start + point[0], *point[1:]), part.at(point))
@@ -220,99 +224,7 @@ class Loop:
         return next(each for each in self._carried if each.inside is inside)
 
 
-def _kind(array: Traced) -> tuple[object, ...]:
-    return array.__class__, array.dtype, array.ndim
-
-
-def _is_in_c_order(array: Traced) -> bool:
-    item = array.strided()
-    strides = [ZERO, *[item.strides[axis] for axis in reversed(long_axes(item))]]
-    return all(array.program.guards.holds(gt(outer, inner)) for inner, outer in pairwise(strides))
-
-
-def _as_row(item: Traced) -> ArrayValue:
-    return item.value.moved("row", (ONE, *item.value.shape), lambda point: point[1:])
-
-
 def _like(prototype: Traced, value: ArrayValue) -> Traced:
     if isinstance(prototype, PythonFloat):
         return PythonFloat(value.program, value.at(()))
     return Traced(value, is_scalar=prototype.is_scalar)
-
-
-class Collected:
-    """The stand-in for a list that a loop has filled."""
-
-    def __init__(self, stack: ArrayValue, loop: Scope, samples: list[Traced]) -> None:
-        """`stack` has an axis for the turns, and one for the items of a turn."""
-        self.program, self._stack, self._loop = stack.program, stack, loop
-        self.samples = samples
-        """One of each kind of item."""
-        self._more: list[ArrayValue] = []
-        self._stacked: dict[Scope, Traced] = {}
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return list
-
-    @property
-    def stacked(self) -> Traced:
-        """All the items along a first axis."""
-        if (scope := self.program.scope) not in self._stacked:
-            turns, items, *shape = self._stack.shape
-            stack = Reshape((turns * items, *shape)).of(self._stack)
-            stack = movement.concatenate([stack, *self._more], 0) if self._more else stack
-            self._stacked[scope] = Traced(stack, strides=LazyStrides(self._refuse))
-            self._stacked[scope].memory.frozen_by = self._loop
-        return self._stacked[scope]
-
-    def __jittir_array__(self) -> Traced:
-        """What numpy's functions make of the list. That is in C order if the items are."""
-        value = self.stacked.value if self else self._refuse()
-
-        def strides() -> Shape:
-            is_in_order = all(map(_is_in_c_order, self.samples))
-            return dense_strides(value, range(value.ndim)) if is_in_order else self._refuse()
-
-        return Traced(value, strides=LazyStrides(strides))
-
-    def append(self, item: Any) -> None:
-        """Takes one more array like the others, such as the tile that is moved back from the edge."""
-        stack, guards = self.stacked.value, self.program.guards
-        is_alike = type(item) is Traced and _kind(item) == _kind(self.samples[0]) and not item.is_scalar
-        if not is_alike or self.program.scope is not self._loop.parent:
-            self._refuse()
-        if not all(map(guards.agree, item.value.shape, stack.shape[1:])):
-            self._refuse()
-        item.base_array.memory.frozen_by = self._loop
-        self._more.append(_as_row(item))
-        self.samples, self._stacked = [*self.samples, item], {}
-
-    def __jittir_len__(self) -> Size | int:
-        return self.stacked.shape[0]
-
-    def __len__(self) -> int:
-        return len(self.stacked)
-
-    def __bool__(self) -> bool:
-        return bool(self.stacked.shape[0])
-
-    def __getitem__(self, position: Any) -> Any:
-        if not isinstance(position, int):
-            self._refuse()
-        return self.stacked[position] if self.samples[0].is_scalar else self.stacked[position, ...]
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[k] for k in range(len(self)))
-
-    def _refuse(self, *_: object) -> Any:
-        raise self._loop.unroll("its list is used as more than a stack of arrays")
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(list, name):
-            raise AttributeError(f"'list' object has no attribute {name!r}")
-        return self._refuse()
-
-    __add__ = __radd__ = __mul__ = __rmul__ = __setitem__ = __delitem__ = __contains__ = _refuse
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __repr__ = _refuse
-    __hash__ = None  # type: ignore[assignment]

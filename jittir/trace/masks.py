@@ -6,7 +6,9 @@ the kernel computes it at every position, and stores it where the mask is true.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +18,13 @@ from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType
 from jittir.trace.elementwise import mapped
 from jittir.trace.formulas import are_equal
-from jittir.trace.operands import as_assigned, as_value, stretched
+from jittir.trace.operands import as_assigned, as_traced, as_type, as_value, stretched
 from jittir.trace.program import ArrayValue
+from jittir.trace.reductions import neutral
 from jittir.trace.refusals import host_values_needed, refusal
+
+_ELEMENTWISE = (np.clip, np.where, np.round)
+_REDUCTIONS = ("sum", "mean", "var", "std", "min", "max", "any", "all")
 
 
 class Selection(NamedTuple):
@@ -28,6 +34,10 @@ class Selection(NamedTuple):
     leading: int
     trailing: int
     """The numbers of axes before and after those of the mask."""
+
+    def spread(self) -> Any:
+        """The mask, with the axes that let it broadcast against the view."""
+        return Traced(self.mask)[(..., *[None] * self.trailing)]
 
     def picks_like(self, other: Selection) -> bool:
         if self[1:] != other[1:] or self.mask.shape != other.mask.shape:
@@ -39,13 +49,15 @@ class Selection(NamedTuple):
 
 
 class Masked(Traced):
-    """`x[mask]`, held as all of `x`. Only elementwise ops and an assignment through the same mask take it."""
+    """`x[mask]`, held as all of `x`. It can be mapped, reduced, or assigned through the same mask."""
 
     def __init__(self, everywhere: Traced, selection: Selection) -> None:
         self.program, self.is_scalar = everywhere.program, False
         self.everywhere, self.selection = everywhere, selection
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
+        if name in _REDUCTIONS or name == "round":
+            return partial(getattr(np, name), self)
         if name.startswith("__"):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
         raise host_values_needed()
@@ -62,6 +74,32 @@ class Masked(Traced):
     def __pow__(self, other: Any) -> Any:
         return Masked(self.everywhere ** _operand(other, self.selection, np.power), self.selection)
 
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Any:
+        return self.__array_function__(np.clip, (), (self, min, max, out), keywords)
+
+    def __array_function__(
+        self, function: Any, types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        selection = self.selection
+        if function in _ELEMENTWISE and not kwargs and (function is not np.where or len(args) == 3):
+            if len(args) > 3 and args[3] is not None:
+                raise host_values_needed()
+            return Masked(function(*[_operand(each, selection) for each in args]), selection)
+        if function.__name__ not in _REDUCTIONS or len(args) > 1 or kwargs.keys() - {"axis"}:
+            raise host_values_needed()
+        if (axis := kwargs.get("axis")) not in (None, selection.leading):
+            raise host_values_needed()
+        axes = None if axis is None else tuple(range(axis, axis + selection.mask.ndim))
+        mask, options = selection.spread(), {}
+        if function in (np.min, np.max):
+            # numpy raises an error if nothing is picked.
+            if not self.everywhere.size:
+                raise host_values_needed()
+            self.program.guards.speculate(Traced(selection.mask).any().value.at(()))
+            start = neutral(function.__name__, self.dtype)
+            options["initial"] = Traced(self.program.uniform((), self.dtype, start), is_scalar=True)
+        return function(self.everywhere, axes, where=mask, **options)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         out = keywords.pop("out", ())
         if method != "__call__" or keywords or ufunc.signature or ufunc.nout > 1:
@@ -71,6 +109,15 @@ class Masked(Traced):
         operands = [_operand(each, self.selection, ufunc) for each in (*inputs, *out)]
         result = ufunc(*operands)
         return out[0] if out else Masked(result, self.selection)
+
+
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    if not isinstance(a, Traced) or np.shape(mask) != a.shape or np.shape(values) not in ((), a.shape):
+        raise refusal("np.putmask is traced for values of the array's shape, or one", "assign to a[mask]")
+    # numpy casts an array only if that is safe.
+    casting = "safe" if isinstance(values, np.ndarray) else "unsafe"
+    new = Traced(as_value(a.program, values) if casting == "safe" else as_type(a.program, values, a.dtype))
+    np.copyto(a, new, casting, as_traced(a.program, mask).astype(bool))  # type: ignore[arg-type]
 
 
 def _operand(operand: Any, selection: Selection, ufunc: np.ufunc | None = None) -> Any:
@@ -109,5 +156,5 @@ def selected(array: Traced, key: Any) -> tuple[Traced, Selection] | None:
 
 def assign(view: Traced, selection: Selection, new: Any) -> None:
     value = as_assigned(view.program, _operand(new, selection), view.dtype)
-    mask = Traced(selection.mask)[(..., *[None] * selection.trailing)].value
+    mask = selection.spread().value
     view.write(mapped("where", [mask, stretched(value, view.value.shape), view.value], view.dtype, select))

@@ -20,7 +20,7 @@ _BITS = "use shifts and masks, such as x[..., None] >> np.arange(8) & 1"
 
 _INSTEAD = MappingProxyType(
     {
-        **dict.fromkeys(("putmask", "place", "put", "fill_diagonal"), "use np.where, or assign to slices"),
+        **dict.fromkeys(("place", "put"), "use np.where, or assign to slices"),
         **dict.fromkeys(("nonzero", "argwhere", "flatnonzero", "extract"), "use np.where(mask, x, fill)"),
         **dict.fromkeys(("packbits", "unpackbits"), _BITS),
         **dict.fromkeys(("apply_along_axis", "apply_over_axes"), "work on the whole array, with axis="),

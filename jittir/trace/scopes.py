@@ -241,6 +241,6 @@ class ScopedGuards(Guards):
         return True
 
     def open(self, count: Index, key: Hashable) -> Scope:
-        self.scope = scope = Scope(self.scope, key, count=count)
+        self.scope = scope = Scope(self.scope, key, IndexVar(f"turn{len(list(self.scope.chain()))}"), count)
         self.declare_local(scope.var, count // 2, in_range(scope.var.index, count))
         return scope

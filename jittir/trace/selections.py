@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -19,7 +20,7 @@ from jittir.trace.dtypes import is_number
 from jittir.trace.elementwise import delivered_whole
 from jittir.trace.operands import all_traced, as_traced, as_type, common_type, program_of, stretched
 from jittir.trace.program import ArrayValue, Point
-from jittir.trace.refusals import refusal
+from jittir.trace.refusals import not_traced, refusal
 from jittir.trace.size import Size
 
 _FEW_POSITIONS = 4
@@ -80,14 +81,33 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     return arr.take(np.delete(np.arange(int(arr.shape[axis])), obj), axis)
 
 
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+def _along_axis(arr: Any, indices: Any, axis: Any) -> tuple[Any, Any]:
     arr, indices = all_traced([arr, indices])
     arr, axis = (arr.ravel(), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
     if indices.dtype.kind not in "iu":
         raise IndexError("`indices` must be an integer array")
     if indices.ndim != arr.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    return arr[tuple(indices if k == axis else _positions(arr, k) for k in range(arr.ndim))]
+    return arr, tuple(indices if k == axis else _positions(arr, k) for k in range(arr.ndim))
+
+
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    arr, key = _along_axis(arr, indices, axis)
+    return arr[key]
+
+
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    if axis is None or not isinstance(arr, Traced):
+        raise not_traced("this call of np.put_along_axis")
+    arr[_along_axis(arr, indices, axis)[1]] = values
+
+
+def fill_diagonal(a: Traced, val: Any, wrap: bool = False) -> None:
+    if a.ndim != 2 or wrap or np.ndim(val):
+        raise not_traced("this call of np.fill_diagonal")
+    count = a.program.guards.minimum(*a.value.shape)
+    value = as_type(a.program, val, a.dtype)
+    a.scatter(lambda whole: whole.moved("diagonal", [count], lambda p: p * 2), partial(stretched, value))
 
 
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:

@@ -15,7 +15,7 @@ from jittir.limits import MAX_LOADED_INDEX, MAX_UNROLLED_TURNS
 from jittir.trace.array import Traced
 from jittir.trace.forms import traced_form
 from jittir.trace.graph import current_graph
-from jittir.trace.loops import Collected
+from jittir.trace.lists import LoopList
 from jittir.trace.program import Program
 from jittir.trace.size import Size, as_extent, as_size
 
@@ -33,8 +33,9 @@ def sequence_of(program: Program, iterable: Any) -> Items | None:
         return Items(len(iterable), lambda k: iterable.start + k * iterable.step)
     if kind is SymbolicRange:
         return Items(iterable.length, lambda k: iterable.start + k * iterable.step)
-    if kind is Collected:
-        return Items(iterable.stacked.shape[0], iterable.__getitem__)
+    if issubclass(kind, LoopList):
+        iterable.is_in_use = True
+        return Items(iterable.__jittir_len__(), iterable.item)
     if kind is LazyIterator and not iterable.is_started:
         return Items(iterable.items.length, iterable.take)
     return Items(iterable.shape[0], iterable.__getitem__) if kind is Traced and iterable.ndim else None
@@ -174,8 +175,12 @@ def _reversed(sequence: Any, /) -> Any:
 
 @traced_form(itertools.product)
 def _product(*iterables: Any, repeat: Any = 1) -> Any:
-    # It reads all its items at once, which only for a range is the same as reading them in turn.
-    if type(repeat) is not int or repeat < 1 or not all(isinstance(each, range) for each in iterables):
+    # It reads all items at once, which is like reading them in turn only if they cannot change.
+    if (
+        type(repeat) is not int
+        or repeat < 1
+        or not all(isinstance(each, range | LoopList) for each in iterables)
+    ):
         return NotImplemented
     parts = _all_items(iterables * repeat)
 

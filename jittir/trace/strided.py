@@ -7,6 +7,7 @@ A kernel takes arrays of any layout and is never told their strides. So reading 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -90,8 +91,21 @@ def as_strided(
         view = _in_base(x, extents, steps)
     if view is None:
         raise refusal("this as_strided reaches outside its array", "use sliding_window_view")
-    view.is_writeable_in_numpy = writeable
+    guards = x.program.guards
+    view.is_one_to_one = partial(_is_one_to_one, extents, steps, guards) if writeable else None
     return view
+
+
+def _is_one_to_one(shape: Shape, strides: Shape, guards: Guards) -> bool:
+    """Whether each stride steps over all that the smaller ones reach."""
+    reach = ZERO
+    for axis in reversed(_memory_order(strides, guards)):
+        step = strides[axis] if guards.holds(ge(strides[axis], 0)) else -strides[axis]
+        if guards.holds(ge(shape[axis], 2)):
+            if not guards.holds(ge(step, reach + 1)):
+                return False
+            reach += step * (shape[axis] - 1)
+    return True
 
 
 def _along_axes(x: Traced, start: Point, shape: Shape, strides: Shape) -> Traced | None:

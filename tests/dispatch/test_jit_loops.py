@@ -49,6 +49,12 @@ def at(i):/  if i < 0 or i >= n: return 0/  return x[i, 1]/for i in range(n): y[
 for i in range(n):/  t = x[i:i + 3]/  if len(t) < 3: t = np.pad(t, ((0, 3 - len(t)), (0, 0)))/  y[:3] += t
 y = x[0, 0]/for i in range(n):/  if x[i, 1] > y: y = x[i, 1]
 for i in range(n):/  if x[i, 0] > 99: raise ValueError(f"row {i}")/  y[i] = 1
+y = np.array([[x[i, j] for j in range(6)] for i in range(n)])
+for i in list(range(0, n - 3, 2)) + [n - 3]: y[i:i + 3] += x[i:i + 3]
+starts = list(range(0, n, 2))/starts[-1] = n - 2/starts.append(0)/for i in starts: y[i:i + 2] += len(starts)
+at = [(i, slice(j, j + 2)) for i in range(n) for j in (0, 1, 4)]/y = np.stack([x[i, s] for i, s in at])
+rows = [min(2 * i, n - 2) for i in range(n)]/for i, j in itertools.product(rows, range(6)): y[i, j] += 1
+for i in range(n):/  k = 0/  for a in range(n):/    for b in range(i): k += 1/  y[i] = k
 """
 
 UNROLLED = """
@@ -72,13 +78,15 @@ rows = [x[0]]/for row in x: rows.append(row + 1)/y = np.stack(rows)
 rows = []/d = {"rows": rows}/for row in x: rows.append(row + 1)/y = np.stack(d["rows"])
 y = [row + 1 for row in x]
 y = np.stack([f() for f in [lambda: x[i] for i in range(n)]])
-y = np.array([[x[i, j] for j in range(6)] for i in range(n)])
 y = np.block([x[i:i + 1] for i in range(n)])
 y = sum(x[i] for i in range(n))
 y = []/for i in range(n):/  if i % 2: y.append(x[i])/y = np.array(y)
 for i in range(n):/  t = y[0] if i % 2 else y[1]/  t += 1
 d = {}/for i in range(n):/  e = {}/  if i > 2: e[0] = 1/  y[i] = len(e)
 k = 0/for i in range(n):/  if i % 3: k += 1/  y[k] += 1
+order = list(range(n))/order.reverse()/y = x[order]
+y = np.delete(x, list(range(5)), 1), list(range(n))
+starts = list(range(n))/for i in starts:/  y[i] += 1/  if len(starts) < n + 2: starts.append(i)
 for i in range(n): last = x[i] + 1/y = last
 """
 
@@ -115,6 +123,14 @@ def test_a_loop_is_kept(source):
 @pytest.mark.parametrize("source", UNROLLED.strip().splitlines())
 def test_a_loop_that_changes_python_state_gives_the_plain_result(source):
     agree(function_of(source), table(7), dynamic=True)
+
+
+def test_a_host_step_gets_the_real_list_of_a_loop():
+    def f(x):
+        rows = [x * k for k in range(len(x))]
+        return np.linalg.matrix_rank(rows), np.percentile(x, list(range(0, 100, 10))).round()
+
+    assert not compare(lambda: Program(f), calls=2)[1]
 
 
 def test_draws_in_a_loop_are_made_in_each_turn():

@@ -27,6 +27,9 @@ y = x + 0; y[i, i] += 1; y
 y = x + 0; y[i + 5] = 0; y
 y = x + 0; y[6] = 0; y
 y = np.zeros(6); np.add.at(y, i, x[0, :4]); y  |  y = x + 0; np.minimum.at(y, (i, slice(2)), 3); y
+y = x / 2; m = x > 9; y[~m] = y[m].mean() + y[m].min(); y[m] = np.clip(y[m] - x[m].max(), -9, 0); y
+m = x[:, 0] > 9; x[m].sum(axis=0), x[m].any(), np.where(x[m] > 20, x[m], 0).sum()
+y = x + 0; np.putmask(y, x % 3, x * 2); np.fill_diagonal(y, 7.5); np.put_along_axis(y, x[:, :1] % 8, -1, 1); y
 y = x + 0; y[:, [0, 2]] = y[:, [2, 0]]; y  |  y = x + 0; y[:2] = x[:3]; y
 np.concatenate(x.reshape(2, 3, 8), 1), np.stack(x, 1), np.hstack(x), np.vstack(x), np.dstack(x)
 """
@@ -39,6 +42,7 @@ strided(x[1:, ::2], (2, 3), (x.strides[0] * 2, x.strides[1])) + 0
 strided(x, (9, 12), (4 * x.itemsize, x.itemsize)) + 0
 strided(x[3], (3, 8), (-x.strides[0], x.strides[1])) + 0
 strided(x[0], (5, 8), (0, x.strides[1])) + 0
+y = x + 0; v = strided(y, (3, 4, 2), (2 * y.strides[0], 2 * y.itemsize, y.strides[0])); v += 1; y
 v = strided(x, (2, 2), x.strides); v.flags.writeable = False; v + 0
 """
 
@@ -82,6 +86,11 @@ def test_one_trace_takes_any_sizes_from_an_array(source):
 def test_as_strided_may_not_leave_its_array():
     with pytest.raises(jittir.TraceError, match="reaches outside"):
         jittir.jit(lambda x: strided(x, (5, 4), (8, 4)) + 0, strict=True)(ramp(10, dtype="f4"))
+
+
+def test_windows_that_overlap_are_not_written():
+    with pytest.raises(jittir.TraceError, match="overlap"):
+        jittir.jit(lambda x: strided(x, (5, 4), (4, 4)).fill(0), strict=True)(ramp(10, dtype="f4"))
 
 
 def traced(function, *args):

@@ -19,11 +19,14 @@ from jittir.dispatch.evaluator.reads import ABSENT, cell_value, constant_key
 from jittir.dispatch.evaluator.snapshots import Snapshot
 from jittir.ir.index import Index
 from jittir.ir.traverse import substitute
+from jittir.limits import MAX_UNROLLED_TURNS
 from jittir.trace import Size, Traced, current_graph
-from jittir.trace.loops import Collected, Loop, open_loop
+from jittir.trace.lists import Collected, LoopList, Positions
+from jittir.trace.loops import Loop, open_loop
 from jittir.trace.program import Program
 from jittir.trace.refusals import Unroll
-from jittir.trace.sequences import Items, sequence_of
+from jittir.trace.scopes import Scope
+from jittir.trace.sequences import Items, SymbolicRange, sequence_of
 from jittir.trace.size import as_size, index_of
 
 if TYPE_CHECKING:
@@ -87,6 +90,23 @@ def turns_over(run: Evaluation, iterable: Any) -> Any:
     if graph and (items := sequence_of(graph.program, iterable)):
         return Turns(run, iterable, graph.program, items)
     return objects.iterate(run, iterable)
+
+
+def listed(run: Evaluation, iterable: Any) -> Any:
+    """`list(iterable)`, if that need not count the items. For a range it is like a comprehension."""
+    if type(iterable) is Collected:
+        iterable.is_in_use = True
+        return iterable
+    graph, key = None if run.is_real else current_graph(), run.site()
+    items = graph and type(iterable) in (range, SymbolicRange) and sequence_of(graph.program, iterable)
+    if not (graph and items) or (type(items.length) is int and items.length <= MAX_UNROLLED_TURNS):
+        return NotImplemented
+    if run.memory.loops.setdefault(key, Plan()).is_unrolled:
+        return NotImplemented
+    run.collecting.append(key)
+    program, scope = graph.program, Scope(graph.program.scope, key)
+    template = as_size(program, index_of(iterable.start) + scope.var.index * index_of(iterable.step))
+    return Positions(program, scope, index_of(items.length), scope.var, template)
 
 
 def next_item(frame: Frame, turns: Any, end: int) -> Any:
@@ -158,8 +178,10 @@ class OpenLoop:
             raise self.scope.unroll("it appends to a list that has other items")
         if self.turns.program.scope is not self.scope:
             raise self.scope.unroll("only some turns append to a list")
-        if type(item) is Collected and not is_inner_list:
-            raise self.scope.unroll("it makes a list of lists")
+        if isinstance(item, LoopList) and not is_inner_list:
+            if type(item) is not Collected:
+                raise self.scope.unroll("it makes a list of lists of integers")
+            item = item.nested()
         # The array may be written later in the turn, so it is collected at the end.
         self._lists.setdefault(id(owner), (owner, []))[1].append(item)
         return True
@@ -233,7 +255,7 @@ class OpenLoop:
         if type(given) in (int, Size) and type(new) in (int, Size):
             step = index_of(new) - index_of(given)
             if step != index_of(self._step(variable)):
-                if guards.varies(step):
+                if self.scope.var in step.free or guards.is_loaded(step):
                     raise self.scope.unroll("an integer does not grow by the same step in each turn")
                 plan.steps[variable] = step
                 raise self._replanned()
@@ -262,7 +284,7 @@ class OpenLoop:
         value = value.load() if type(value) is Deferred else value
         return self._loop.last(value) if type(value) is Size else value
 
-    def _deliver(self, owner: list[Any], collected: Collected) -> None:
+    def _deliver(self, owner: list[Any], collected: LoopList) -> None:
         """Puts the stand-in for the filled list wherever the list is."""
         run = self.frame.run
         run.collecting.append(self.scope.key)

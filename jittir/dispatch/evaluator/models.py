@@ -30,6 +30,7 @@ from jittir.dispatch.evaluator import (
     containers,
     copying,
     kinds,
+    loops,
     objects,
     passing,
     statements,
@@ -39,7 +40,6 @@ from jittir.dispatch.evaluator.instructions import Deferred
 from jittir.dispatch.evaluator.reads import ABSENT, Source
 from jittir.trace import Size
 from jittir.trace.forms import form_of
-from jittir.trace.loops import Collected
 from jittir.trace.refusals import refusal
 from jittir.trace.sequences import SymbolicRange
 
@@ -203,8 +203,8 @@ def _iterating(function: Callable[..., Any]) -> Callable[..., Any]:
     def model(run: Evaluation, *args: Any, **kwargs: Any) -> Any:
         args = tuple([iterable(run, each) for each in args])
         kwargs = {name: iterable(run, each) for name, each in kwargs.items()}
-        if function is list and args and type(args[0]) is Collected:
-            return args[0]
+        if function is list and len(args) == 1 and (made := loops.listed(run, args[0])) is not NotImplemented:
+            return made
         form = None if run.is_real else form_of(function)
         if form and (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
             return result
