@@ -68,7 +68,7 @@ def _call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
             raise refusal(f"{name} of a tensor is traced only with constants", _INSTEAD)
         return int(value) if type(value) is Size else value
 
-    return name, *map_leaves((args, kwargs), constant)
+    return name, map_leaves(args, constant), map_leaves(kwargs, constant)
 
 
 def _convert(name: str, data: Any = None, /, *args: Any, **kwargs: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -59,7 +59,7 @@ def is_image(value: object) -> bool:
     return is_pillows and value.mode in MODES.values()  # type: ignore[attr-defined]
 
 
-def image_key(image: Any) -> Hashable:
+def image_key(image: Any) -> tuple[type, str, bool]:
     """All that a trace can learn about a real image, besides its pixels and its size."""
     return type(image), image.mode, bool(image.info)
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -276,3 +277,20 @@ def test_a_window_that_reaches_over_the_edge_gets_another_trace(strict):
         f(actual, np.array([top])), paint(expected, np.array([top]))
         assert_same(actual, expected)
     assert f.compilations <= 2
+
+
+def test_threads_share_a_tree_of_traces_and_each_keeps_its_own_draws():
+    def crop(x, rng):
+        top = rng.integers(0, 3)
+        return (x[top : top + 4, ::-1] if rng.random() < 0.5 else x[top : top + 4]) * 2
+
+    def work(seed):
+        ours, theirs = np.random.default_rng(seed), np.random.default_rng(seed)
+        for k in range(60):
+            x = ramp(8, 3 + k % 5)
+            assert_same(f(x, ours), crop(x, theirs))
+
+    f = jittir.jit(crop)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert f.compilations <= 4
