@@ -72,6 +72,8 @@ def _resized(value: Value, dtype: DType, target: Target) -> Value:
     is_truncation = source.bits > dtype.bits and source.kind != "bool"
     if not (is_truncation and source.lanes > per_register and machine.permutes_registers(dtype.itemsize)):
         return value.resized(dtype)
+    if source.bits > 2 * dtype.bits and machine.permutes_registers(dtype.itemsize * 2):
+        return _resized(_resized(value, dtype._replace(bits=2 * dtype.bits), target), dtype, target)
     ratio, half = source.bits // dtype.bits, source.lanes // 2
     halves = [lanes_of(value.frozen(), at, half).view(dtype.with_lanes(half * ratio)) for at in (0, half)]
     return shuffle(halves, range(0, source.lanes * ratio, ratio))

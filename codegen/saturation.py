@@ -37,6 +37,13 @@ def saturated(expr: Expr, value_of: Callable[[Expr], Value], target: Target) -> 
                 ):
                     sign = "s" if dtype.kind == "int" else "u"
                     return value_of(x).intrinsic(f"{sign}{op}.sat", value_of(y))
+                case Cast(_, x) if isinstance(x, Expr) and x.dtype.kind == "float" and x.dtype.bits >= 32:
+                    if dtype.kind == "uint" and target.has("sse2") and wide.dtype.bits == 32:
+                        # Clamping first also turns a NaN into 0, and spares the conversion all its tests.
+                        number = value_of(x)
+                        number = (number > 0).select(number, 0)
+                        number = (number < dtype.limits[1]).select(number, dtype.limits[1])
+                        return _narrowed(number.convert("fptosi", wide.dtype), dtype.scalar, target)
             return _narrowed(value_of(wide), dtype.scalar, target)
     return None
 

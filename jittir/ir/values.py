@@ -158,5 +158,12 @@ def broadcast(value: Expr, lanes: int) -> Expr:
     return value if lanes == 1 else Shuffle((value,), (0,) * lanes)
 
 
+def across_lanes(op: BinaryOp, vector: Expr) -> Expr:
+    """The lanes combined into one, by halves. Their number is a power of two."""
+    while (half := vector.dtype.lanes // 2) > 0:
+        vector = binary(op, shuffle([vector], range(half)), shuffle([vector], range(half, 2 * half)))
+    return vector
+
+
 def concatenate(parts: Sequence[Expr]) -> Expr:
     return shuffle(parts, range(sum(part.dtype.lanes for part in parts)))

@@ -107,6 +107,16 @@ class _Narrower:
                     return binary("min", raised, const(wide, most))
         return None
 
+    def _saturated_float(self, expr: Expr, dtype: DType) -> Expr | None:
+        """A float clamped to a narrow unsigned type, with the clamp moved past the conversion."""
+        if dtype.kind != "uint" or dtype.bits > 16 or expr.dtype.bits < 32:
+            return None
+        raised = _bounded(expr, "min", dtype.limits[1])
+        if (operand := raised and _bounded(raised, "max", 0)) is None:
+            return None
+        whole = binary("max", cast(INT32, self.same(operand)), const(INT32, 0))
+        return binary("min", whole, const(INT32, dtype.limits[1]))
+
     def _low_bits(self, expr: Expr, bits: int) -> Expr:
         """An integer that equals `expr`, or that has at least `bits` bits and agrees with it in those."""
         if bits < self._width(expr) or (bits <= min(expr.dtype.bits, 32) and self._adjusts_a_load(expr)):
@@ -118,6 +128,10 @@ class _Narrower:
                 return cast(dtype, index)
             case Cast(_, source) if not isinstance(source, Index) and source.dtype.kind != "float":
                 return self._as(source, dtype)
+            case Cast(own, source) if isinstance(source, Expr) and (
+                whole := self._saturated_float(source, own)
+            ):
+                return cast(own, whole)
             case Select(condition, then, otherwise):
                 return Select(self.same(condition), self._as(then, dtype), self._as(otherwise, dtype))
             case Unary(op, operand) if op in _MODULAR:
@@ -224,6 +238,17 @@ class _Narrower:
         if upper is None:
             return packed
         return binary("or", packed, binary("shl", cast(INT32, self._as(upper, _UINT16)), const(INT32, 16)))
+
+
+def _bounded(expr: Expr, op: str, bound: int) -> Expr | None:
+    """The `x` of `min(x, bound)` or `max(x, bound)`, also as the select that `np.clip` is."""
+    match expr:
+        case Binary(name, operand, Const(_, number)) if (name, number) == (op, bound):
+            return operand
+        case Select(condition, Const(_, number) as limit, operand) if number == bound:
+            beyond = compare("gt" if op == "min" else "lt", operand, limit)
+            return operand if condition in (beyond, binary("or", beyond, unary("isnan", limit))) else None
+    return None
 
 
 def _is_converted_bool(expr: Expr) -> bool:

@@ -25,6 +25,7 @@ from jittir.ir.traverse import walk, walk_statements
 from jittir.passes.arrange_loops.jamming import jammed
 from jittir.passes.join_reductions import _zipped
 from jittir.passes.join_time_steps import as_step
+from jittir.passes.vectorize.checks import step_checks
 from jittir.runtime.allocation import new_array
 from jittir.runtime.fastcall.abi import FieldOffset
 from jittir.runtime.fastcall.arrays import allocate
@@ -106,6 +107,7 @@ CALLS = {
 DECISIONS = {
     "jamming": jammed,
     "saturation": saturated,
+    "checks by the step": step_checks,
     "joined time steps": as_step,
     "joined reductions": _zipped,
     "argmax by blocks": block_length,

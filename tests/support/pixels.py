@@ -18,7 +18,15 @@ CONSTANTS = [1, 2, 3, 16, 77, 127, 128, 255, 256, 298, 32767]
 
 def operand(rng, wide):
     channel = f"x[:, {rng.randrange(3)}]"
-    forms = [channel, channel, "y", "y[::-1]", "x[:, 0][::2].repeat(2)[: len(y)]", "t[y.astype('u1')]"]
+    forms = [
+        channel,
+        channel,
+        "y",
+        "y[::-1]",
+        "x[:, 0][::2].repeat(2)[: len(y)]",
+        "t[y.astype('u1')]",
+        "t[:40][k]",
+    ]
     return f"{rng.choice(forms)}.astype({wide!r})"
 
 
@@ -40,6 +48,7 @@ def result(rng, dtype):
     value = expression(rng, wide, rng.randint(1, 3))
     forms = [value, *[f"np.clip({value}, {limits.min}, {limits.max})"] * 2]
     forms += [f"np.clip({value} * np.float32(0.75), {limits.min}, {min(limits.max, 1 << 30)}).astype('f4')"]
+    forms += [f"np.minimum(np.maximum({value} / 4, {limits.min}), {min(limits.max, 1 << 30)})"]
     return f"{rng.choice(forms)}.astype({dtype!r})"
 
 
@@ -54,10 +63,12 @@ def check_pixels(seed, taken=None):
     rng, values = random.Random(seed), np.random.default_rng(seed)
     source, target, length = rng.choice(NARROW), rng.choice(NARROW), rng.choice([64, 130, 515])
     channels = ", ".join(result(rng, target) for _ in range(rng.randint(1, 4)))
-    text = f"lambda x, y, t: (np.stack([{channels}], -1), {result(rng, rng.choice([*NARROW, 'i4']))})"
+    text = f"lambda x, y, t, k: (np.stack([{channels}], -1), {result(rng, rng.choice([*NARROW, 'i4']))})"
     print(text, source, length)
     f = eval(text)
     shapes = [(source, length, 3), (source, length), (rng.choice(NARROW), 256)]
     arguments = [guarded(full_range(values, *shape), rng.choice(["start", "end"])) for shape in shapes]
+    keys = np.where(values.random(length) < 0.01, -7, values.integers(0, 40, length))
+    arguments.append(guarded(keys.astype(rng.choice(["i1", "i4", "i8"]))))
     with running_under(random_setting(seed), taken):
         assert_equal_arrays(jittir.jit(f, strict=True)(*arguments), f(*arguments))

@@ -27,12 +27,14 @@ from jittir.ir.stmt import For, Stmt, Store
 from jittir.ir.traverse import loads_of, walk, walk_statements
 from jittir.limits import MAX_VERSIONED_LOOPS
 from jittir.options import Options
+from jittir.passes.vectorize.checks import StepChecks, step_checks
 from jittir.passes.vectorize.loops import pack_tile, unroll_factor, vector_loop
 from jittir.passes.vectorize.pack import Packer
 from jittir.passes.vectorize.private import with_private_lanes
 from jittir.passes.vectorize.reductions import vector_reduction
 from jittir.passes.vectorize.resampling import PlannedLoop, planned_loop
 from jittir.passes.vectorize.tile import Addresses, NotVectorizable, cells_of
+from jittir.support.bits import floor_power_of_two
 
 
 def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
@@ -45,7 +47,7 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
     least_major = typical_trips(func.body, Facts.at_entry(func)) // options.tuning.compact_loop_ratio
 
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
-        if isinstance(stmt, Store) or not stmt.writes:
+        if isinstance(stmt, Store) or not (stmt.writes or stmt.traits & Trait.LOOP):
             return stmt
         is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
         if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
@@ -86,6 +88,9 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
             return vector_reduction(loop, facts, options)
         if loop.traits & Trait.VECTOR:
             raise NotVectorizable("it already holds vectors")
+        if checks := step_checks(loop, facts.inside(loop)):
+            with suppress(NotVectorizable):
+                return along(loop, facts, checks)
         if cells_of(loop.body) is None and loop.body.traits & Trait.LOOP:
             if (_is_dense(loop) or _is_row_of_pixels(loop, options.tuning)) and Estimate(facts).trips(
                 [loop]
@@ -101,13 +106,20 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
             return inner
         return along(loop, facts)
 
-    def along(loop: For, facts: Facts) -> Stmt:
-        vector_bytes = _loop_vector_bytes(loop, facts, options)
-        factor = unroll_factor(loop, vector_bytes, options.tuning)
+    def along(loop: For, facts: Facts, checks: StepChecks | None = None) -> Stmt:
+        plain = loop.over(loop.stop, checks.unchecked) if checks else loop
+        if loop.writes:
+            vector_bytes = _loop_vector_bytes(plain, facts, options)
+            factor = unroll_factor(plain, vector_bytes, options.tuning)
+        elif checks and checks.keys:
+            vector_bytes = options.tuning.accumulators * options.machine.vector_bytes
+            factor = floor_power_of_two(vector_bytes // checks.keys[0].value.dtype.itemsize)
+        else:
+            raise NotVectorizable("it stores nothing")
         if factor == 1:
             raise NotVectorizable("its stores are not next to each other")
         is_minor = Estimate(facts).trips(facts.loops) * typical_trips(loop, facts) < least_major
-        return vector_loop(loop, factor, facts, vector_bytes, options, is_minor)
+        return vector_loop(loop, factor, facts, vector_bytes, options, is_minor, checks)
 
     entry = Facts.at_entry(func)
     if _long_symbolic_rows(func.body, entry, options.tuning) > MAX_VERSIONED_LOOPS:

@@ -23,6 +23,7 @@ from jittir.ir.stmt import Allocate, Assert, For, If, Let, Seq, Stmt, Store, bra
 from jittir.ir.traverse import loads_of, map_substatements, substitute, walk_statements
 from jittir.limits import MAX_STEP_CELLS
 from jittir.options import Options
+from jittir.passes.vectorize.checks import StepChecks
 from jittir.passes.vectorize.gathers import GatherPlan
 from jittir.passes.vectorize.pack import Packer
 from jittir.passes.vectorize.steps import Steps, aligned_if_long, streamed_if_large
@@ -78,7 +79,13 @@ def unroll_factor(loop: For, vector_bytes: int, tuning: Tuning) -> int:
 
 
 def vector_loop(
-    loop: For, factor: int, facts: Facts, vector_bytes: int, options: Options, is_minor: bool = False
+    loop: For,
+    factor: int,
+    facts: Facts,
+    vector_bytes: int,
+    options: Options,
+    is_minor: bool = False,
+    checks: StepChecks | None = None,
 ) -> Stmt:
     """`loop`, `factor` iterations at a time. Its iterations must be independent.
 
@@ -94,9 +101,11 @@ def vector_loop(
     inside = facts.inside(loop)
 
     def steps_of(count: int) -> Steps:
-        return Steps(
-            loop, Widener(loop.var, count, inside, vector_bytes, options).of(loop.body), count, options
-        )
+        widener = Widener(loop.var, count, inside, vector_bytes, options)
+        if checks is None:
+            return Steps(loop, widener.of(loop.body), count, options)
+        tile = widener.of(checks.unchecked)
+        return Steps(loop, checks.guarded(tile, count, widener.vector_of), count, options)
 
     steps = steps_of(factor)
     if loop.writes.isdisjoint(loop.free):
@@ -197,7 +206,7 @@ class Widener:
             case Let(Var() as scalar, value, body) if isinstance(value, Expr):
                 vector = Var(scalar.name, scalar.dtype.with_lanes(factor))
                 body = replace(self, vectors={**self.vectors, scalar: vector}).of(body)
-                return Let(vector, self._packer().value(value, [{var: k} for k in range(factor)]), body)
+                return Let(vector, self.vector_of(value), body)
             case If():
                 raise NotVectorizable("a condition that differs between lanes guards a statement")
             case Assert():
@@ -206,6 +215,9 @@ class Widener:
                 raise NotVectorizable(f"there are no vectors of {stmt.buffer.name}")
             case _:
                 raise NotVectorizable("its iterations do not run in step")
+
+    def vector_of(self, value: Expr) -> Expr:
+        return self._packer().value(value, [{self.var: k} for k in range(self.factor)])
 
     def _packer(self) -> Packer:
         return Packer(

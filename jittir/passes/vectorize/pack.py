@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from jittir.analysis.nests import step_along
 from jittir.arith.facts import Facts
-from jittir.arith.scope import in_bounds
+from jittir.arith.scope import may_trap
 from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.dtype import INT32, INT64, DType
 from jittir.ir.expr import (
@@ -281,7 +281,7 @@ class _Widening:
         reach = packer.options.machine.permute_bytes(itemsize) // itemsize
         if (
             len(keys) != 1
-            or load.traits & Trait.TRAP
+            or keys[0].traits & Trait.TRAP
             or load.dtype.kind == "bool"
             or count.bit_count() > 1
             or count < 2
@@ -296,7 +296,7 @@ class _Widening:
         if any(not self._varying.isdisjoint(index.free) for index in indices):
             return None
         element = Load(load.buffer, tuple([self._at(index, self._first) for index in indices]))
-        if not packer.facts.assume(in_range(entry.index, high - low + 1)).proves(in_bounds(element)):
+        if may_trap(element, packer.facts.assume(in_range(entry.index, high - low + 1))):
             return None
         entries = [{entry: k} if k <= high - low else None for k in range(length)]
         unit = DType("uint", load.dtype.bits)
@@ -371,7 +371,8 @@ def _repays_gathers(store: Store, moving: IndexVar, options: Options) -> bool:
         return False
     gathers = [load for load in loads_of(store.value) if step_along(load, moving) is None]
     work = cost_of(store.value, ARITHMETIC) - sum(cost_of(load, ARITHMETIC) for load in gathers)
-    return work >= len(gathers) * options.tuning.min_work_per_gather
+    # Wide values are so few to a vector that inserting them is faster than a scalar loop's own instructions.
+    return store.buffer.dtype.itemsize >= 4 or work >= len(gathers) * options.tuning.min_work_per_gather
 
 
 def _along_streams(store: Store, point: Point, moving: IndexVar) -> list[IndexVar]:
@@ -414,7 +415,7 @@ def _looks_up_a_row(store: Store, point: Point, moving: IndexVar) -> bool:
         isinstance(atom, Widen)
         and moving in atom.free
         and atom.value.dtype.bits == 8
-        and not channels.isdisjoint(index.terms)
+        and any(other is not atom and not channels.isdisjoint(other.free) for other in index.terms)
         for load in (loads_of(store.value) if store.traits & Trait.WIDEN else ())
         for index in load.indices
         for atom in index.terms
