@@ -27,6 +27,7 @@ from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import Allocate, For, Stmt, Store, branch, loop_nest, seq
 from jittir.ir.traverse import map_children, substitute
 from jittir.ir.values import (
+    across_lanes,
     binary,
     broadcast,
     cast,
@@ -321,8 +322,8 @@ class GatherPlan:
         width = binary("min", doubled, const(INT32, self._width(windows, self._versions - 1)))
         last_start = binary("sub", binary("add", end_of_row("max", 2), const(INT32, 1)), width)
         wanted = Load(spread, (step.index * group,), group)
-        start = binary("min", _across_lanes("min", wanted), last_start)
-        is_too_wide = compare("ge", binary("sub", _across_lanes("max", wanted), start), width)
+        start = binary("min", across_lanes("min", wanted), last_start)
+        is_too_wide = compare("ge", binary("sub", across_lanes("max", wanted), start), width)
         chosen = cast(windows.unit.with_lanes(group), binary("sub", wanted, broadcast(start, group)))
         if (units := windows.itemsize // windows.unit.itemsize) > 1:
             within = concatenate([const(windows.unit, k % units) for k in range(group)])
@@ -374,12 +375,6 @@ def _filled(lanes: list[_Lane | None], group: int) -> tuple[_Lane, ...]:
         spare = next(lane for lane in (*own, *lanes) if lane)
         filled += [lane or spare for lane in own]
     return tuple(filled)
-
-
-def _across_lanes(op: Any, vector: Expr) -> Expr:
-    while (half := vector.dtype.lanes // 2) > 0:
-        vector = binary(op, shuffle([vector], range(half)), shuffle([vector], range(half, 2 * half)))
-    return vector
 
 
 def _assign(variable: Load, value: Expr | int) -> Store:

@@ -15,13 +15,13 @@ from jittir.analysis.reductions import IDEMPOTENT, Accumulation, as_accumulation
 from jittir.arith.facts import Facts
 from jittir.cost.machine import CHUNK_BYTES
 from jittir.ir.buffer import new_buffer
-from jittir.ir.expr import BinaryOp, Expr, Load, Select
+from jittir.ir.expr import Expr, Load, Select
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
 from jittir.ir.logic import all_of, ge, lt, negate
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, Allocate, For, Jump, Stmt, Store, branch, seq, statements_of
 from jittir.ir.traverse import loads_of, substitute
-from jittir.ir.values import binary, cast, shuffle
+from jittir.ir.values import across_lanes, binary, cast
 from jittir.options import Options
 from jittir.passes.vectorize.pack import Packer
 from jittir.passes.vectorize.tile import Addresses, NotVectorizable
@@ -96,7 +96,7 @@ class _Reduction:
         if done != extent:
             # The last vector goes back over terms that are already taken.
             parts.append(self._step(extent - lanes, 1, self._widened(ge(self._loop.var, done))))
-        body = seq([*parts, *[update.of(_folded(update.op, partial)) for update, partial in pairs]])
+        body = seq([*parts, *[update.of(across_lanes(update.op, partial)) for update, partial in pairs]])
         for partial in self._partials:
             body = Allocate(partial.buffer, body, "unset")
         return body
@@ -108,7 +108,9 @@ class _Reduction:
     def _until_decided(self, chunks: Index, count: int) -> Stmt:
         """`any` is decided by its first true term, and `all` by its first false one."""
         chunk, times = IndexVar("chunk"), self._options.tuning.long_run
-        results = [_folded(u.op, partial) for u, partial in zip(self._updates, self._partials, strict=True)]
+        results = [
+            across_lanes(u.op, partial) for u, partial in zip(self._updates, self._partials, strict=True)
+        ]
         decided = [r if u.op == "or" else negate(r) for u, r in zip(self._updates, results, strict=True)]
         steps = self._steps(chunk.index * (times * count * self._lanes), as_index(times), count)
         return For(chunk, chunks, seq([steps, branch(all_of(decided), Jump("break"))]))
@@ -136,9 +138,3 @@ class _Reduction:
         var, options = self._loop.var, self._options
         packer = Packer(Addresses(var), {}, self._facts, options.machine.vector_bytes, options)
         return packer.value(value, [{var: k} for k in range(self._lanes)])
-
-
-def _folded(op: BinaryOp, vector: Expr) -> Expr:
-    while (half := vector.dtype.lanes // 2) > 0:
-        vector = binary(op, shuffle([vector], range(half)), shuffle([vector], range(half, 2 * half)))
-    return vector
