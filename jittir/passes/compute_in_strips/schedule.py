@@ -98,7 +98,13 @@ def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
         )
         nests = [*chain.sinks, *[nest for p in kept if p not in tables for nest in p.nests]]
         least = max(_least_rows(nest, sweep.loops[nest], tuning.strip_run_bytes) for nest in nests)
-        can_roll = least == 1 and not any(cut.is_rolling for cut in cuts)
+        # The small end of a pyramid may have short rows, as long as they fill a cache line.
+        heaviest = max(large or kept, key=traffic.__getitem__).nests[0]
+        has_long_rows = least == 1 or (
+            least * machine.line_bytes <= tuning.strip_run_bytes
+            and _least_rows(heaviest, sweep.loops[heaviest], tuning.strip_run_bytes) == 1
+        )
+        can_roll = has_long_rows and not any(cut.is_rolling for cut in cuts)
         must_roll = any(sweep.of(p).must_roll for p in kept)
         if must_roll and not can_roll:
             continue
