@@ -91,7 +91,7 @@ MAX_FUSED_DEPTH = 600
 """Depth of the expressions inlined into one another, which leaves later passes room under `MAX_DEPTH`."""
 
 MAX_FUSED_INDEX_COMPLEXITY = 40
-"""Choices, divisions and guards at one inlined load. Proofs about more would take too long."""
+"""Choices, divisions and twice the guards at one inlined load. Proofs about more would take too long."""
 
 MAX_UNROLLED_TERMS = 32
 """Terms of a reduction that is written out as one expression so that it can be fused. 5x5 fits."""

@@ -20,7 +20,20 @@ from jittir.ir.index import (
     linear_sum,
     product,
 )
-from jittir.ir.logic import FALSE, TRUE, all_of, any_of, choice, extremum, ge, in_range, le, negate, select
+from jittir.ir.logic import (
+    FALSE,
+    TRUE,
+    all_of,
+    any_of,
+    choice,
+    conjuncts,
+    extremum,
+    ge,
+    in_range,
+    le,
+    negate,
+    select,
+)
 from jittir.ir.node import Node, Trait
 from jittir.ir.traverse import map_children
 from jittir.ir.values import widen
@@ -92,8 +105,19 @@ def _select(node: Select, facts: Facts) -> Expr:
     then = _under(condition, node.then, facts)
     otherwise = _under(negate(condition), node.otherwise, facts)
     if isinstance(then, Select) and then.otherwise == otherwise and not node.traits & Trait.VECTOR:
-        return select(all_of([condition, then.condition]), then.then, otherwise)
+        return select(_merged(condition, then.condition), then.then, otherwise)
     return select(condition, then, otherwise)
+
+
+def _merged(outer: Expr, inner: Expr) -> Expr:
+    """Both conditions. Nested pads bound the same sums again and again, and only the tightest bound stays."""
+    kept: dict[object, Expr] = {}
+    for test in (*conjuncts(outer), *conjuncts(inner)):
+        key = frozenset(test.index.terms.items()) if isinstance(test, NonNegative) else test
+        old = kept.setdefault(key, test)
+        if isinstance(test, NonNegative) and isinstance(old, NonNegative):
+            kept[key] = min(old, test, key=lambda bound: bound.index.constant)
+    return all_of(list(kept.values()))
 
 
 def _under(condition: Expr, side: Expr, facts: Facts) -> Expr:

@@ -1,5 +1,6 @@
 """What partition, split_divisions and hoist leave behind."""
 
+import numpy as np
 import pytest
 
 import jittir
@@ -175,3 +176,13 @@ def test_divisions_leave_the_body(parameters, value):
     assert_matches_interpreter(
         jittir.compile(func), func, filled(*shape, dtype="int32"), filled(59, dtype="int32")
     )
+
+
+def test_nested_pads_with_one_fill_are_cut_like_one_pad():
+    def padded(x):
+        return np.pad(np.pad(np.pad(x, 1), 2), (3, 0))
+
+    x = np.arange(1, 41, dtype=np.float32)
+    kernel = jittir.jit(padded).kernel(x)
+    assert kernel.script("simplify").count(" and ") == 1
+    np.testing.assert_array_equal(kernel(x), padded(x))

@@ -240,7 +240,8 @@ class _Fusion:
         atoms = choices_and_divisions(site.load)
         symbolic = sum(isinstance(atom, FloorDiv) and bool(atom.divisor.terms) for atom in atoms)
         guards = site.facts.conditions - self._facts[site.position].conditions
-        return len(atoms) + 4 * symbolic + guards > MAX_FUSED_INDEX_COMPLEXITY or site.depth > MAX_FUSED_DEPTH
+        complexity = len(atoms) + 4 * symbolic + 2 * guards
+        return complexity > MAX_FUSED_INDEX_COMPLEXITY or site.depth > MAX_FUSED_DEPTH
 
     def _is_reread_by_reduction(self, stage: Stage, site: _Site, size: int) -> bool:
         """Whether a reduction is faster on a stored copy, as a matrix product is on a packed operand."""

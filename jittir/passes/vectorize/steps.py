@@ -173,14 +173,15 @@ def streamed_if_large(steps: Steps, ordinary: Stmt, facts: Facts) -> Stmt:
     fills_cache = ge(buffer.size * itemsize, machine.cache_bytes // 2)
     # The head alone may be nearly a line long, and has to end within the row.
     is_long = ge(loop.stop * itemsize, max(tuning.long_row_bytes, machine.line_bytes))
-    pays = simplify(all_of([fills_cache, is_long]), facts)
     typical = Estimate(facts)
     written = typical.trips([*facts.loops, loop])
-    if pays == FALSE or written * tuning.max_streamed_sparsity < typical.of(buffer.size):
+    if written * tuning.max_streamed_sparsity < typical.of(buffer.size):
         return ordinary
     # The scratch of strips is written over and over, in the cache.
     is_in_strips = any(outer.annotations.get(INTERLEAVES) for outer in facts.loops)
     if is_in_strips and written > 2 * typical.of(buffer.size):
+        return ordinary
+    if (pays := all_of([simplify(fills_cache, facts), simplify(is_long, facts)])) == FALSE:
         return ordinary
     head, per_line = IndexVar("first_line"), steps_per_line * steps.factor
     lines = (loop.stop - head.index) // per_line
