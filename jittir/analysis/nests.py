@@ -10,8 +10,8 @@ from jittir.arith.scope import map_in_scope
 from jittir.ir.expr import Load
 from jittir.ir.index import IndexVar
 from jittir.ir.node import Trait
-from jittir.ir.stmt import For, Stmt, Store
-from jittir.ir.traverse import walk_statements
+from jittir.ir.stmt import For, If, Stmt, Store, seq, statements_of
+from jittir.ir.traverse import substitute, walk_statements
 
 INTERLEAVES = "interleaves"
 """Marks a loop that takes turns between several nests, a few rows of each.
@@ -73,3 +73,38 @@ def is_dense_along(access: Load | Store, var: IndexVar) -> bool:
 def inside_nest(loops: Iterable[For], facts: Facts) -> Facts:
     """What holds inside all of `loops`, which are given outermost first."""
     return reduce(Facts.inside, loops, facts)
+
+
+def loop_shape(stmt: Stmt) -> object:
+    """The loops of `stmt`, without their variables and bodies."""
+    if isinstance(stmt, For):
+        return stmt.stop, stmt.kind, stmt.thread, loop_shape(stmt.body)
+    return [loop_shape(each) for each in statements_of(stmt) if isinstance(each, For)]
+
+
+def zipped(a: Stmt, b: Stmt) -> Stmt:
+    """Two statements that commute, with their loops and tests shared as far as those are alike."""
+    done: list[Stmt] = []
+    pending = list(statements_of(b))
+    for ours in statements_of(a):
+        place = next((k for k, theirs in enumerate(pending) if _are_alike(ours, theirs)), None)
+        if place is not None:
+            *before, theirs = pending[: place + 1]
+            del pending[: place + 1]
+            done += before
+            if isinstance(ours, For) and isinstance(theirs, For):
+                ours = ours.over(
+                    ours.stop, zipped(ours.body, substitute(theirs.body, {theirs.var: ours.var.index}))
+                )
+            elif isinstance(ours, If) and isinstance(theirs, If):
+                ours = If(
+                    ours.condition, zipped(ours.then, theirs.then), zipped(ours.otherwise, theirs.otherwise)
+                )
+        done.append(ours)
+    return seq([*done, *pending])
+
+
+def _are_alike(a: Stmt, b: Stmt) -> bool:
+    if isinstance(a, If) and isinstance(b, If):
+        return a.condition == b.condition
+    return isinstance(a, For) and isinstance(b, For) and loop_shape(a) == loop_shape(b)

@@ -42,6 +42,7 @@ class Machine:
     operations_per_cycle: int = 3
     cache_bytes_per_cycle: int = 16
     """Between one core and the last-level cache."""
+    l2_bytes_per_cycle: int = 32
     features: tuple[str, ...] = ()
     """The instruction sets that may be used, by LLVM's names: "avx2", "neon"."""
 

@@ -98,10 +98,6 @@ class Tuning:
     # Unroll-and-jam of stencils.
     jammed_rows: int = 4
     """Output rows computed together. A 3x3 stencil then loads half as much."""
-    min_jammed_loads: int = 6
-    """With fewer loads, memory bandwidth is the limit and sharing them gains nothing."""
-    max_jammed_loads: int = 12
-    """With more, the shared loads do not stay in registers."""
 
     # Vectors.
     accumulators: int = 4

@@ -10,12 +10,13 @@ Each keeps the order of its own terms.
 
 from __future__ import annotations
 
+from jittir.analysis.nests import loop_shape, zipped
 from jittir.analysis.reductions import as_accumulation
 from jittir.analysis.sequence import flatten, unflatten, uses
 from jittir.ir.func import PrimFunc
 from jittir.ir.node import Name, Trait
-from jittir.ir.stmt import PASS, For, If, Seq, Stmt, seq, statements_of
-from jittir.ir.traverse import loads_of, map_substatements, substitute, walk_statements
+from jittir.ir.stmt import PASS, For, Stmt, statements_of
+from jittir.ir.traverse import loads_of, map_substatements, walk_statements
 from jittir.options import Options
 
 
@@ -64,29 +65,10 @@ def _joined(statements: list[Stmt], most: int) -> list[Stmt]:
             if not all(_commute(earlier, each) for each in moved):
                 break
             has_room = len(earlier.writes | stmt.writes) <= most
-            if has_room and streams & _streams(earlier) and _shape(earlier) == _shape(stmt):
-                done[position:] = [*moved[:-1], _zipped(earlier, stmt), *passed]
+            if has_room and streams & _streams(earlier) and loop_shape(earlier) == loop_shape(stmt):
+                done[position:] = [*moved[:-1], zipped(earlier, stmt), *passed]
                 stmt = PASS
                 break
             passed.insert(0, earlier)
         done += statements_of(stmt)
     return done
-
-
-def _shape(stmt: Stmt) -> object:
-    """The loops of `stmt`, without their variables and bodies."""
-    if isinstance(stmt, For):
-        return stmt.stop, stmt.kind, stmt.thread, _shape(stmt.body)
-    return [_shape(each) for each in statements_of(stmt) if isinstance(each, For)]
-
-
-def _zipped(a: Stmt, b: Stmt) -> Stmt:
-    """Two statements that commute, with their loops shared as far as those are alike."""
-    match a, b:
-        case For(), For() if _shape(a) == _shape(b):
-            return a.over(a.stop, _zipped(a.body, substitute(b.body, {b.var: a.var.index})))
-        case If(), If() if a.condition == b.condition:
-            return If(a.condition, _zipped(a.then, b.then), _zipped(a.otherwise, b.otherwise))
-        case Seq((first, *rest)), Seq((other, *others)) if a.traits & (Trait.LOOP | Trait.TEST):
-            return seq([_zipped(first, other), _zipped(seq(rest), seq(others))])
-    return seq([a, b])

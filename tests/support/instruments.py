@@ -23,7 +23,6 @@ from jittir.ir.node import Trait
 from jittir.ir.stmt import Allocate, For, Let, Prefetch, Store
 from jittir.ir.traverse import walk, walk_statements
 from jittir.passes.arrange_loops.jamming import jammed
-from jittir.passes.join_reductions import _zipped
 from jittir.passes.join_time_steps import as_step
 from jittir.passes.vectorize.checks import step_checks
 from jittir.runtime.allocation import new_array
@@ -81,6 +80,9 @@ STATEMENTS = {
         isinstance(stmt, Allocate) and stmt.buffer.name == "partial"
     ),
     "factored window": lambda stmt, machine: isinstance(stmt, Store) and "_part" in stmt.buffer.name,
+    "joined reductions": lambda stmt, machine: (
+        isinstance(stmt, For) and len({name for name in stmt.writes if name.name == "partial"}) > 1
+    ),
     "gather": lambda stmt, machine: isinstance(stmt, Store) and stmt.traits & Trait.WIDEN,
     "planned gather": lambda stmt, machine: (
         isinstance(stmt, Store) and any(name.name == "window_picks" for name in stmt.free)
@@ -109,7 +111,6 @@ DECISIONS = {
     "saturation": saturated,
     "checks by the step": step_checks,
     "joined time steps": as_step,
-    "joined reductions": _zipped,
     "argmax by blocks": block_length,
     "short-axis variant": pinned_sizes,
     "flipped variant": flipped_axes,

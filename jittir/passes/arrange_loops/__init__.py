@@ -27,7 +27,7 @@ from jittir.ir.traverse import loads_of, substitute, walk_statements
 from jittir.limits import MAX_CELLS
 from jittir.options import Options
 from jittir.passes.arrange_loops.blocking import TransposingNest
-from jittir.passes.arrange_loops.jamming import jammed
+from jittir.passes.arrange_loops.jamming import jammed, without_cuts_at_taps
 from jittir.passes.arrange_loops.reductions import in_memory_order
 from jittir.passes.simplify import simplified
 
@@ -38,6 +38,8 @@ def arrange_loops(func: PrimFunc, options: Options) -> PrimFunc:
     def arranged(loop: For, facts: Facts) -> Stmt:
         band = _independent_band(loop, facts)
         if len(band) < 2 or (band[-1].body.traits & Trait.LOOP and not _is_one_reduction(band[-1].body)):
+            if loop.body.traits & Trait.LOOP and _is_one_reduction(loop.body):
+                loop = loop.over(loop.stop, without_cuts_at_taps(loop.body, [loop], facts.inside(loop)))
             return map_inner_nests(loop, facts, arranged)
         return _arranged(band, facts, options)
 
@@ -95,12 +97,12 @@ def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
     if store is None:
         return band[0]
     order = sorted(band, key=strides(store).__getitem__, reverse=True)
-    if body.traits & Trait.LOOP:
-        return band[0] if order == band else rebuild_nest(order, body)
     short: list[For] = []
     while len(order) > 1 and _is_short([order[-1], *short], tuning.short_axis):
         short.insert(0, order.pop())
-    for load in loads_of(body):
+    if is_reduction := body.traits & Trait.LOOP:
+        body = without_cuts_at_taps(body, [order[-1], *short], inside)
+    for load in () if is_reduction else loads_of(body):
         if all((steps := strides(load)).values()):
             moved, across = _dense_axes(load, steps, order[-1], short, tuning)
             order = [loop for loop in order if loop not in moved]
@@ -116,9 +118,9 @@ def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
             ):
                 order[-3], order[-2] = order[-2], order[-3]
                 break
-    if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, inside, tuning)):
+    if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, inside, options)):
         return simplified(rebuild_nest(order[:-2], rows), facts)
-    return band[0] if order + short == band else rebuild_nest(order + short, body)
+    return band[0] if order + short == band and body is band[-1].body else rebuild_nest(order + short, body)
 
 
 def _dense_axes(

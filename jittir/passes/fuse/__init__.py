@@ -206,7 +206,9 @@ class _Fusion:
         )
         if is_reused and any(_has_remainder(site.load) for site in distinct):
             return self._keep(stage, "it is small, and read over and over")
-        if self._shifts_along_rows(stage, [site.load for site in distinct]) > MAX_BODIES // 2:
+        # Each offset at which a pad is read would cut the row twice.
+        axis = self._tested_along_rows(stage)
+        if axis is not None and 2 * len({site.load.indices[axis].constant for site in distinct}) > MAX_BODIES:
             return self._keep(stage, "each of its many readers would need borders of its own")
         if cost_of(stage.value, ARITHMETIC) == 0:
             is_reread = any(self._is_reread_by_reduction(stage, site, size) for site in distinct)
@@ -221,15 +223,15 @@ class _Fusion:
             return self._keep(stage, "recomputing it would cost more")
         return True
 
-    def _shifts_along_rows(self, stage: Stage, loads: list[Load]) -> int:
-        """At how many offsets a stage that tests its position in a row is read. Each cuts the row twice."""
+    def _tested_along_rows(self, stage: Stage) -> int | None:
+        """The axis that vectors run along, if the stage tests its position there, as a pad does."""
         tests = [node for node in walk(stage.value, Trait.TEST) if isinstance(node, NonNegative)]
         for axis in reversed(range(len(stage.axes))):
             if any(stage.axes[axis] in test.free for test in tests):
-                return len({load.indices[axis].constant for load in loads})
+                return axis
             if not self._tuning.is_short(stage.buffer.shape[axis].value or TYPICAL_SIZE):
                 break
-        return 0
+        return None
 
     def _loops_of(self, site: _Site) -> tuple[For, ...]:
         """The loops around a load, less those that run this whole scope again."""
@@ -257,9 +259,11 @@ class _Fusion:
         # A sliding window would repeat the tests of a pad for each term, or the strided reads of a transpose.
         loads = [load for load in loads_of(stage.value) if load.indices]
         transposes = any(not stage.axes[-1].free <= load.indices[-1].free for load in loads if stage.axes)
-        return bool(stage.value.traits & Trait.TEST) or (
-            transposes and not self._known_in_bounds[site.position]
-        )
+        if (axis := self._tested_along_rows(stage)) is not None:
+            index = site.facts.expanded(site.load.indices[axis])
+            if sum(loop.var in index.free for loop in self._loops_of(site)) > 1:
+                return True
+        return transposes and not self._known_in_bounds[site.position]
 
     def _keep(self, stage: Stage, reason: str) -> bool:
         self._notes.append(f"{stage.buffer.name} is not fused: {reason}")

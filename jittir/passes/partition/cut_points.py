@@ -33,7 +33,7 @@ from jittir.ir.index import (
 )
 from jittir.ir.logic import ge, le
 from jittir.ir.node import Name, Node, Trait
-from jittir.ir.stmt import Assume, For, If, Stmt
+from jittir.ir.stmt import Assume, For, If, Stmt, Store
 from jittir.ir.traverse import expressions_of, substatements, substitute, walk
 from jittir.limits import MAX_BODIES, MAX_CUT_COMPLEXITY
 from jittir.options import Options
@@ -74,7 +74,10 @@ def plan_cuts(nest: For, facts: Facts, options: Options) -> tuple[set[IndexVar],
             if pieces > 1 and pieces * group.pieces > limit:
                 continue
             # A test that only shapes an index is hoisted, and then costs nothing before a long run.
-            is_hoisted = options.hoist and guards.isdisjoint(group.tests)
+            # A run of terms for one result does not count: vectors go across the results.
+            inner = [loop.var for loop in loops[max(group.levels) + 1 :]]
+            is_one_result = isinstance(stmt, Store) and all(i.free.isdisjoint(inner) for i in stmt.indices)
+            is_hoisted = options.hoist and guards.isdisjoint(group.tests) and not is_one_result
             if is_hoisted and _trips_inside(group, loops, facts) >= options.tuning.long_run:
                 continue
             pieces *= group.pieces
