@@ -118,7 +118,8 @@ def _arranged(band: list[For], facts: Facts, options: Options) -> Stmt:
             ):
                 order[-3], order[-2] = order[-2], order[-3]
                 break
-    if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, inside, options)):
+    outside = inside_nest(order[:-2], facts)
+    if len(order) > 1 and (rows := jammed(order[-2], [order[-1], *short], body, outside, options)):
         return simplified(rebuild_nest(order[:-2], rows), facts)
     return band[0] if order + short == band and body is band[-1].body else rebuild_nest(order + short, body)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from math import prod
 
 from jittir.analysis.nests import inside_nest
@@ -13,8 +14,9 @@ from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.index import IndexVar
 from jittir.ir.stmt import For, Store
-from jittir.ir.traverse import walk
+from jittir.ir.traverse import walk, walk_statements
 from jittir.options import Options
+from jittir.passes.arrange_loops.jamming import rows_worth_jamming
 from jittir.passes.compute_in_strips.chains import Chain, Nest, Producer
 from jittir.passes.compute_in_strips.sweeps import Sweep, follow
 from jittir.support.bits import ceil_power_of_two, floor_power_of_two
@@ -125,6 +127,8 @@ def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
             if cuts and least > 1:
                 # Rows are being cut short, and the prefetcher needs a while to catch on to each.
                 least = max(least, _least_rows(last, sweep.loops[last], tuning.long_row_bytes))
+            together = max(_rows_to_jam(nest, sweep.loops[nest], options) for nest in nests)
+            least = max(least, together) if together * row_bytes <= cached else least
             size = max(ceil_power_of_two(least), floor_power_of_two(max(machine.l1_bytes // row_bytes, 1)))
             if size >= extent and not sweep.extent.terms:
                 continue
@@ -205,6 +209,16 @@ def _least_rows(nest: Nest, loop: For, run_bytes: int) -> int:
         if others or len(access.indices) == rank:
             strides.append(abs(typical.stride(offset, loop.var)))
     return -(-run_bytes // min(filter(None, strides), default=run_bytes))
+
+
+def _rows_to_jam(nest: Nest, loop: For, options: Options) -> int:
+    """How many rows a strip needs for them to share the loads of a stencil."""
+    stores = [node for node in walk_statements(nest.stmt) if isinstance(node, Store)]
+    written = frozenset().union(*[index.free for store in stores for index in store.indices])
+    outer = list(takewhile(lambda each: each.var in written, nest.loops))
+    if loop not in outer[:-1]:
+        return 1
+    return rows_worth_jamming(loop, outer[-1].body, inside_nest(outer, nest.facts), options)
 
 
 def _overlap(sweep: Sweep, producer: Producer, typical: Estimate) -> int:
