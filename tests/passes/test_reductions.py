@@ -218,3 +218,16 @@ def test_a_reduction_reads_along_memory():
         if load.buffer.size.value > 200
     )
     np.testing.assert_array_equal(jittir.jit(lambda v, a: v @ a)(v, a), v @ a)
+
+
+@pytest.mark.parametrize(("taps", "mode"), [(7, "constant"), (21, "reflect")])
+def test_rows_of_a_padded_filter_are_jammed_and_its_borders_are_right(taps, mode):
+    def smooth(x, w):
+        return windows(np.pad(x, taps // 2, mode), taps, 0) @ w
+
+    w = filled(taps) % 4
+    arranged = lowered(traced(smooth, filled(100, 70), w), "arrange_loops")
+    assert max(len(stores(loop)) for loop in innermost_loops(arranged)) > 1
+    general = jittir.jit(lambda x: smooth(x, w), dynamic=True)
+    for shape in (100, 70), (11, 13), (27, 65):
+        np.testing.assert_array_equal(general(filled(*shape)), smooth(filled(*shape), w))
