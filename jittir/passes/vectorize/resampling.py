@@ -11,7 +11,7 @@ from jittir.cost.estimate import Estimate
 from jittir.cost.machine import CHUNK_BYTES
 from jittir.ir.dtype import INT32
 from jittir.ir.expr import Expr, Load
-from jittir.ir.index import ONE, Checked, FloorDiv, Index, Widen, ceil_div, coefficient_of
+from jittir.ir.index import ONE, ZERO, Checked, FloorDiv, Index, Widen, ceil_div, coefficient_of
 from jittir.ir.logic import all_of, ge, in_range, minimum
 from jittir.ir.node import Node, Trait
 from jittir.ir.stmt import PASS, Assert, For, Let, Stmt, Store, branch, seq, statements_of
@@ -97,9 +97,9 @@ def _is_row_of_pixels(loop: For, options: Options) -> bool:
 
 
 def _resamples(node: Node, loop: For) -> bool:
-    """A division with a slope of 1 only wraps or mirrors, at a border that is not worth a plan."""
+    """A division whose slope is 1, or changes, only wraps or mirrors a border. That is not worth a plan."""
     if isinstance(node, FloorDiv):
-        return coefficient_of(node.dividend, loop.var) not in (ONE, -ONE) and loop.var in node.free
+        return coefficient_of(node.dividend, loop.var) not in (None, ZERO, ONE, -ONE)
     return isinstance(node, Widen) and loop.var in node.free
 
 
