@@ -15,7 +15,7 @@ from jittir.calling.overlap import may_overlap
 from jittir.ir.index import Index
 from jittir.ir.stmt import Stmt, seq
 from jittir.ir.values import widen
-from jittir.ops.fills import exact_fill
+from jittir.ops.fills import channel_axis, exact_fills
 from jittir.ops.running import compiled_in_place
 from jittir.runtime.allocation import dense_copy
 from jittir.tiling.axis import Spacing, tiled_axes
@@ -33,7 +33,7 @@ class Accumulator:
     def __init__(self, grid: Geometry, out: Any, blend: Any, halo: Any, fill: Any, scratch: Any) -> None:
         # Arguments are checked here, so that a mistake shows before the model has run.
         if out is not None:
-            exact_fill(fill, as_output(out).dtype)
+            exact_fills(fill, as_output(out).dtype)
         if scratch is not None and not os.path.isdir(scratch):
             raise NotADirectoryError(f"argument scratch: there is no folder {os.fspath(scratch)!r}")
         if not isinstance(blend := as_blend(blend), str):
@@ -95,7 +95,7 @@ class Accumulator:
     def _start(self, dtype: NumpyType, tile_shape: tuple[int, ...]) -> None:
         geometry = self._grid.for_tiles(tile_shape, self._halo)
         blend = geometry.checked_blend(self._blend, dtype)
-        filler = exact_fill(self._fill, dtype)
+        filler = exact_fills(self._fill, dtype, channel_axis(len(geometry.shape), geometry.axes))
         image = output(self._out, geometry.shape, dtype)
         canvas, name = [image], blend if isinstance(blend, str) else None
         if name == "max":
@@ -135,7 +135,7 @@ class Accumulator:
         if self._tile is None:  # The grid has no tiles.
             like = np.empty(0) if self._out is None else as_array("out", self._out)
             image = output(self._out, self._grid.shape if self._out is None else like.shape, like.dtype)
-            image[...] = exact_fill(self._fill, like.dtype)
+            image[...] = exact_fills(self._fill, like.dtype, channel_axis(image.ndim, self._grid.axes))
             self._canvas = [image]
         elif self._canvas[0].size and (len(self._canvas) > 1 or self._geometry.may_leave_gaps):
             self._update(_finish, self._geometry.spacings, self._fill, *self._geometry.sizes)
@@ -163,7 +163,8 @@ def _add(
 
 def _finish(spacings: tuple[Spacing, ...], arrays: list[ArrayValue], fill: ArrayValue, *sizes: Index) -> Stmt:
     canvas, axes = _canvas(arrays, spacings), tiled_axes(spacings, sizes)
-    return seq([*[divide(canvas, axes)] * (len(arrays) > 1), fill_gaps(canvas.image, axes, fill.at(()))])
+    means = [divide(canvas, axes)] if len(arrays) > 1 else []
+    return seq([*means, fill_gaps(canvas.image, axes, fill)])
 
 
 def _canvas(arrays: list[ArrayValue], spacings: tuple[Spacing, ...]) -> Canvas:

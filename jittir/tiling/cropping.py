@@ -10,7 +10,7 @@ import numpy as np
 
 from jittir.calling.arguments import Array
 from jittir.ir.index import as_index
-from jittir.ops.fills import exact_fill, traced_fill
+from jittir.ops.fills import channel_axis, exact_fills, fill_formula, traced_fills
 from jittir.ops.running import delivered, launch, raw_scalar
 from jittir.ops.sizes import one_of
 from jittir.tiling.operands import (
@@ -71,7 +71,10 @@ def crops(
         starts, starts.dtype.newbyteorder("=") if starts.dtype.kind in "iu" else np.dtype(np.int64)
     )
     lengths = {axis: as_index(length) for axis, length in sizes.items()}
-    element = traced_fill(program, fill, image.dtype).at(())
+    element = fill_formula(
+        traced_fills(program, fill, image.dtype, channel_axis(image.ndim, sizes)),
+        window_shape(image.shape, lengths),
+    )
     stack = windows(image, starts.shape[0], lengths, partial(loaded_starts, starts, columns), mode, element)
     return delivered(Traced(stack), out)
 
@@ -79,7 +82,8 @@ def crops(
 def cut(source: Any, origins: Array, sizes: Mapping[int, int], mode: str, fill: Any, out: Any) -> Any:
     """`crops` outside a trace, for arguments that have been checked."""
     dtype = np.dtype(source.dtype)
-    filler, settings = raw_scalar(exact_fill(fill, dtype)), (tuple(sizes.items()), mode)
+    filler = raw_scalar(exact_fills(fill, dtype, channel_axis(len(source.shape), sizes)))
+    settings = tuple(sizes.items()), mode
     stack = output(out, (len(origins), *[sizes.get(k, n) for k, n in enumerate(source.shape)]), dtype)
     if stack.size and type(source) is np.ndarray:
         outside_trace(launch, _crops, source, settings, [origins, filler], stack)
@@ -98,7 +102,9 @@ def _crops(
     sizes = {axis: as_index(length) for axis, length in settings[0]}
     fix_sizes(x, sizes, origins.shape[1:])
     stack = x.program.temporary("crops", (origins.shape[0], *window_shape(x.shape, sizes)), x.dtype)
-    x.program.emit(write_windows(stack, x, origins, tuple(sizes), settings[1], fill.at(())))
+    x.program.emit(
+        write_windows(stack, x, origins, tuple(sizes), settings[1], fill_formula(fill, stack.shape[1:]))
+    )
     return stack
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jittir.calling.arguments import Array
 from jittir.calling.axes import integer
 from jittir.ir.index import Index, as_index
-from jittir.ops.fills import exact_fill, traced_fill
+from jittir.ops.fills import channel_axis, exact_fills, fill_formula, traced_fills
 from jittir.ops.running import compiled, delivered
 from jittir.ops.sizes import one_of
 from jittir.tiling import merging
@@ -56,7 +56,7 @@ class Tiling:
     ) -> None:
         self._geometry = make_geometry(shape, size, halo, step, axes, tail)
         self._mode = one_of("mode", mode, MODES)
-        self._fill = fill.copy() if type(fill) is np.ndarray else fill
+        self._fill = fill.copy() if type(fill) in (np.ndarray, list) else fill
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -117,7 +117,7 @@ class Tiling:
             fill = self._fill if geometry.may_leave_gaps else 0
         if (program := program_among([tiles, blend, fill, *self.shape])) is not None:
             return delivered(Traced(_traced_merge(program, geometry, tiles, blend, fill)), out)
-        filler = exact_fill(fill, tiles.dtype)
+        filler = exact_fills(fill, tiles.dtype, channel_axis(len(geometry.shape), geometry.axes))
         image = output(out, geometry.shape, tiles.dtype)
         if tiles.size:
             outside_trace(_plain_merge, geometry, tiles, blend, filler, image)
@@ -189,9 +189,11 @@ class Tiling:
     def _traced_split(self, image: ArrayValue) -> ArrayValue:
         axes, count = self._geometry.tiled_axes, math.prod(self.counts)
         sizes = {axis: as_index(window) for axis, window in self._windows.items()}
-        fill = traced_fill(image.program, self._fill, image.dtype).at(())
+        fills = traced_fills(image.program, self._fill, image.dtype, channel_axis(image.ndim, sizes))
+        shape = window_shape(image.shape, sizes)
+        fill = fill_formula(fills, shape)
         if not all(self.counts):
-            return image.program.uniform((as_index(0), *window_shape(image.shape, sizes)), image.dtype, fill)
+            return image.program.stage("windows", (as_index(0), *shape), image.dtype, fill)
 
         def starts(tile: Index) -> list[Index]:
             places = zip(axes, unraveled(tile, axes), strict=True)
@@ -201,9 +203,10 @@ class Tiling:
 
 
 def _traced_merge(program: Program, geometry: Geometry, tiles: Any, blend: Any, fill: Any) -> ArrayValue:
-    element = traced_fill(program, fill, tiles.dtype).at(())
+    element = traced_fills(program, fill, tiles.dtype, channel_axis(len(geometry.shape), geometry.axes))
     if not all(geometry.counts):
-        return program.uniform(as_extents(geometry.shape), tiles.dtype, element)
+        shape = tuple(as_extents(geometry.shape))
+        return program.stage("merge", shape, tiles.dtype, fill_formula(element, shape))
     blend = blend if isinstance(blend, str) else checked_weights(as_value(program, blend), geometry.spacings)
     return merging.traced_merge(as_value(program, tiles), geometry.tiled_axes, blend, element)
 
@@ -220,4 +223,4 @@ def _merge(
     """`rest` has the extents and the tile counts, and then any weights."""
     spacings, name = settings
     axes, blend = axes_for_tiles(tiles, spacings, rest), name or checked_weights(rest[-1], spacings)
-    return merging.merged(tiles, axes, blend, fill.at(()))
+    return merging.merged(tiles, axes, blend, fill)

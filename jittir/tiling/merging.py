@@ -21,6 +21,7 @@ from jittir.ir.logic import FALSE, all_of, maximum, minimum, select
 from jittir.ir.stmt import Allocate, Stmt, seq
 from jittir.ir.values import binary, const
 from jittir.limits import MAX_BLEND_TERMS
+from jittir.ops.fills import fill_formula
 from jittir.tiling import blending
 from jittir.tiling.axis import Lets, Spot, TiledAxis, most_overlapping, raveled, uncut, unraveled
 from jittir.tiling.blending import DOUBLE, Blend
@@ -52,14 +53,14 @@ class Canvas(NamedTuple):
     """Where it starts along the next one."""
 
 
-def traced_merge(tiles: ArrayValue, axes: Axes, blend: Blend, fill: Expr) -> ArrayValue:
+def traced_merge(tiles: ArrayValue, axes: Axes, blend: Blend, fill: ArrayValue) -> ArrayValue:
     """One formula makes a single pass over memory, but a blend of symbolic sizes compiles too slowly."""
     is_static = not any(axis.extent.terms for axis in axes)
     is_shallow = most_overlapping([axis.spacing for axis in axes]) <= MAX_BLEND_TERMS
     return (_unrolled if blend == "crop" or (is_static and is_shallow) else merged)(tiles, axes, blend, fill)
 
 
-def merged(tiles: ArrayValue, axes: Axes, blend: Blend, fill: Expr) -> ArrayValue:
+def merged(tiles: ArrayValue, axes: Axes, blend: Blend, fill: ArrayValue) -> ArrayValue:
     """The image from a whole stack of tiles."""
     program = tiles.program
     image = program.temporary("merge", _image_shape(tiles, axes), tiles.dtype)
@@ -99,13 +100,18 @@ def divide(canvas: Canvas, axes: Axes) -> Stmt:
     return block("divide", sums.shape, element)
 
 
-def fill_gaps(image: ArrayValue, axes: Axes, fill: Expr) -> Stmt:
+def fill_gaps(image: ArrayValue, axes: Axes, fill: ArrayValue) -> Stmt:
     """Stores `fill` in the pixels that lie in no core."""
 
     def gap(axis: TiledAxis, outer: Point) -> Stmt:
         start, stop = map(uncut, axis.gap_after(outer[-1]))
         extents = stop - start, *image.shape[len(outer) :]
-        return block("gap", extents, lambda p: store(image, (*outer[:-1], start + p[0], *p[1:]), fill))
+
+        def element(inner: Point) -> Stmt:
+            point = *outer[:-1], start + inner[0], *inner[1:]
+            return store(image, point, fill_formula(fill, image.shape)(point))
+
+        return block("gap", extents, element)
 
     return seq(
         [
@@ -116,7 +122,7 @@ def fill_gaps(image: ArrayValue, axes: Axes, fill: Expr) -> Stmt:
     )
 
 
-def _unrolled(tiles: ArrayValue, axes: Axes, blend: Blend, fill: Expr) -> ArrayValue:
+def _unrolled(tiles: ArrayValue, axes: Axes, blend: Blend, fill: ArrayValue) -> ArrayValue:
     """`merged` as a stage, with a term for each tile that may lie over a pixel."""
     dtype, (work, weight, neutral) = tiles.dtype, _arithmetic(tiles, axes, blend)
 
@@ -148,7 +154,11 @@ def _unrolled(tiles: ArrayValue, axes: Axes, blend: Blend, fill: Expr) -> ArrayV
             value = blending.rounded(mean, work, dtype, value)
         elif blend == "max":
             value = converted(total(weighted, point), work, dtype)
-        return select(all_of([owner.exists for owner in owners]), value, fill)
+        return select(
+            all_of([owner.exists for owner in owners]),
+            value,
+            fill_formula(fill, _image_shape(tiles, axes))(point),
+        )
 
     return tiles.program.stage("merge", _image_shape(tiles, axes), dtype, formula)
 

@@ -11,12 +11,11 @@ import numpy as np
 from jittir.calling.arguments import Array
 from jittir.calling.axes import is_several
 from jittir.cost.tuning import current_tuning
-from jittir.ir.expr import Expr
 from jittir.ir.index import ZERO, Index, ceil_div
 from jittir.ir.logic import in_range, maximum, select
 from jittir.ir.stmt import Stmt, seq
 from jittir.ir.values import binary, widen
-from jittir.ops.fills import exact_fill, traced_fill
+from jittir.ops.fills import channel_axis, exact_fills, fill_formula, traced_fills
 from jittir.ops.running import compiled, compiled_in_place
 from jittir.ops.sizes import one_of
 from jittir.runtime.allocation import new_array
@@ -102,7 +101,7 @@ def _stack_along_first_axis(
             return None
         require_plain_bytes("arrays", dtype)
         spread = compiled(_spread, side, joined.ndim, dtype.itemsize)
-        return spread(joined, counts, exact_fill(fill, dtype), shape[1]), counts
+        return spread(joined, counts, exact_fills(fill, dtype), shape[1]), counts
     if {(item.dtype, item.shape[1:]) for item in items} != {(dtype, shape[2:])}:
         return None
     require_plain_bytes("arrays", dtype)
@@ -114,6 +113,7 @@ def _spread(
 ) -> ArrayValue:
     """Copies arrays that lie end to end in `joined` into rows, in one call."""
     out = joined.program.temporary("batch", (*lengths.shape, longest, *joined.shape[1:]), joined.dtype)
+    filler = fill_formula(fill, out.shape[1:])
     taken = out.program.temporary("taken", (), _INT64)
 
     def row(outer: Point) -> Stmt:
@@ -122,7 +122,7 @@ def _spread(
 
         def element(inner: Point) -> Stmt:
             offset = inner[0] if side == "right" else inner[0] - out.shape[1] + length
-            value = select(in_range(offset, length), joined.at((start + offset, *inner[1:])), fill.at(()))
+            value = select(in_range(offset, length), joined.at((start + offset, *inner[1:])), filler(inner))
             return store(out, outer + inner, value)
 
         advance = store(taken, (), binary("add", taken.at(()), lengths.at(outer)))
@@ -147,7 +147,10 @@ def _stack_along_any_axes(
 
 
 def _pad_each(items: Iterable[Array], batch: Array, axes: tuple[int, ...], side: str, fill: Any) -> Array:
-    filler, pad = exact_fill(fill, batch.dtype), compiled_in_place(_pad, (axes, side), 1)
+    filler, pad = (
+        exact_fills(fill, batch.dtype, channel_axis(batch.ndim - 1, axes)),
+        compiled_in_place(_pad, (axes, side), 1),
+    )
     for item, row in zip(items, batch, strict=True) if batch.size else ():
         pad(row, item, filler)
     return batch
@@ -161,14 +164,14 @@ def _pad(
         fix_sizes(array, axes)
     shape = window_shape(x.shape, {axis: row.shape[axis] for axis in axes})
     assert all(map(x.program.guards.agree, shape, row.shape))
-    padded = _padded(x, shape, side, fill.at(()))
+    padded = _padded(x, shape, side, fill)
     return block("copy", shape, lambda point: store(row, point, padded.at(point)))
 
 
-def _padded(x: ArrayValue, shape: Sequence[Index], side: str, fill: Expr) -> ArrayValue:
+def _padded(x: ArrayValue, shape: Sequence[Index], side: str, fill: ArrayValue) -> ArrayValue:
     extras = [padded - extent for padded, extent in zip(shape, x.shape, strict=True)]
     widths = [(ZERO, extra) if side == "right" else (extra, ZERO) for extra in extras]
-    return pad_with_constants(x, widths, [(fill, fill)] * x.ndim)
+    return pad_with_constants(x, widths, fill_formula(fill, tuple(shape)))
 
 
 def _stack_in_trace(
@@ -180,7 +183,7 @@ def _stack_in_trace(
     longest = {
         k: ceil_div(reduce(maximum, [v.shape[k] for v in values]), m) * m for k, m in multiples.items()
     }
-    element = traced_fill(program, fill, dtype).at(())
+    element = traced_fills(program, fill, dtype, channel_axis(values[0].ndim, multiples))
     rows = [_padded(v, window_shape(v.shape, longest), side, element) for v in values]
     lengths = as_traced(program, [[item.shape[axis] for axis in multiples] for item in items])
     return np.stack([Traced(row) for row in rows], dtype=dtype), lengths

@@ -13,7 +13,7 @@ from jittir.ir.stmt import Stmt, seq
 from jittir.ir.values import widen
 from jittir.tiling.axis import Lets, uncut
 from jittir.trace.borders import Border
-from jittir.trace.program import ArrayValue, Point, Shape, block, store
+from jittir.trace.program import ArrayValue, Formula, Point, Shape, block, store
 
 
 def windows(
@@ -22,7 +22,7 @@ def windows(
     sizes: Mapping[int, Index],
     starts: Callable[[Index], Sequence[Index]],
     mode: str,
-    fill: Expr,
+    fill: Formula,
 ) -> ArrayValue:
     """A stack of `count` windows, as a stage. The axes that are not in `sizes` are taken whole."""
 
@@ -33,7 +33,7 @@ def windows(
 
 
 def write_windows(
-    target: ArrayValue, image: ArrayValue, origins: ArrayValue, axes: Sequence[int], mode: str, fill: Expr
+    target: ArrayValue, image: ArrayValue, origins: ArrayValue, axes: Sequence[int], mode: str, fill: Formula
 ) -> Stmt:
     """`windows` as loops. Each origin is read before its window's loops, so they can be cut at the edge."""
     last = max(axes)
@@ -105,10 +105,12 @@ def window_shape(shape: Shape, sizes: Mapping[int, Index]) -> Shape:
     return tuple(sizes.get(axis, extent) for axis, extent in enumerate(shape))
 
 
-def _element(image: ArrayValue, starts: Mapping[int, Index], point: Point, mode: str, fill: Expr) -> Expr:
+def _element(image: ArrayValue, starts: Mapping[int, Index], point: Point, mode: str, fill: Formula) -> Expr:
     source = [index + starts.get(axis, 0) for axis, index in enumerate(point)]
     if mode == "constant":
-        return select(all_of([in_range(source[k], image.shape[k]) for k in starts]), image.at(source), fill)
+        return select(
+            all_of([in_range(source[k], image.shape[k]) for k in starts]), image.at(source), fill(point)
+        )
     for axis in starts:
         index, border = source[axis], Border(mode, image.shape[axis])
         if mode == "edge":
