@@ -549,6 +549,62 @@ def test_two_names_that_come_to_mean_one_object():
 
 
 @whole
+def test_a_write_that_is_undone_is_seen_under_another_name():
+    stack = [1]
+
+    def f(x, other):
+        other.append(1)
+        y = x * len(stack)
+        other.pop()
+        return y
+
+    return Program(f, lambda call: (np.ones(3), [1] if call < 2 else stack))
+
+
+@plain("base of Child")
+def test_a_write_to_a_base_class():
+    class Base:
+        gain = 1
+
+    class Child(Base):
+        pass
+
+    def f(x):
+        Base.gain += 1
+        return x * Child.gain
+
+    return Program(f, between=at(4, lambda: setattr(Child, "gain", 9)))
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_view_of_state_that_is_kept(is_new):
+    def make():
+        state = Box(whole=np.zeros(6))
+
+        def f(x):
+            state.whole = x + 1 if is_new else state.whole
+            state.part = state.whole[1:]
+
+        return Program(f, state=lambda: state.whole.fill(7))
+
+    _, causes = compare(make)
+    assert "view" in causes[0]
+
+
+@plain("read-only")
+def test_a_handler_does_not_see_that_a_constant_is_read_only():
+    widths = np.array([1, 2])
+
+    def f(x):
+        y = np.pad(x, widths)
+        with contextlib.suppress(ValueError):
+            widths[0] = (widths[0] + 1) % 3
+        return y
+
+    return f
+
+
+@whole
 def test_results_are_new_objects_in_each_call():
     Pair = collections.namedtuple("Pair", "first second")
 

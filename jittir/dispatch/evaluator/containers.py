@@ -27,6 +27,9 @@ _MOVING = frozenset(
     "append appendleft popleft popitem clear copy reverse keys values items __iter__ __len__ "  # noqa: SIM905
     "__reversed__".split()
 )
+_READING = frozenset(
+    "__getitem__ __contains__ __iter__ __len__ __reversed__ get keys values items copy index count".split()  # noqa: SIM905
+)
 
 
 def length(run: Evaluation, container: Any) -> int:
@@ -52,6 +55,8 @@ def call_method(run: Evaluation, method: Any, args: Sequence[Any], kwargs: Mappi
     if name == "append" and run.loops and run.loops[-1].appends(owner, *args):
         return None
     run.use(owner)
+    if name not in _READING:
+        run.heap.touch(owner)
     if name in _WITH_KEY and args:
         if name == "__setitem__" and type(args[0]) is slice:
             args = [args[0], list(objects.iterate(run, args[1]))]

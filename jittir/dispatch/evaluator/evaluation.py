@@ -20,6 +20,7 @@ from jittir.dispatch.evaluator.instructions import NEWEST_VERSION, VERSION, Retr
 from jittir.dispatch.evaluator.outcome import Outcome
 from jittir.dispatch.evaluator.reads import Found, Source, raises_on_float_errors
 from jittir.dispatch.evaluator.snapshots import Snapshot
+from jittir.dispatch.steps import is_about_writing
 from jittir.dispatch.values import is_number, token
 from jittir.errors import TraceError
 from jittir.limits import MAX_EVALUATED_DEPTH, MAX_EVALUATED_INSTRUCTIONS
@@ -294,7 +295,9 @@ class Evaluation:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            if not isinstance(error, TraceError | Warning | RecursionError | MemoryError):
+            # A captured array that is compiled in is read-only, unlike the real one.
+            is_ours = isinstance(error, TraceError | Warning | RecursionError | MemoryError)
+            if not is_ours and not is_about_writing(error):
                 self.vouch(error)
             raise
 

@@ -56,6 +56,8 @@ class Shadow:
     """What was assigned to keys of a dict before it was filled."""
     appended: list[Any] = field(default_factory=list)
     """What was appended to a list before it was filled."""
+    is_touched: bool = False
+    """Whether it has been changed at some time, even if that was undone."""
 
 
 class Unread:
@@ -324,11 +326,11 @@ class Heap:
         if kinds.is_builtin_class(kind):
             return value
         value = self.read(self.source_of_class(kind).then("lookup", name), value)
-        for base in kind.__mro__ if self._fields else ():
-            if write := self._fields.get((id(base), name)):
-                return write.value
-            if name in vars(base):
-                break
+        if write := self._fields.get((id(kind), name)):
+            return write.value
+        if self._fields and any((id(base), name) in self._fields for base in kind.__mro__):
+            # The guard says what the lookup finds, but not in which class.
+            raise refusal(f"{name} is assigned on a base of {kind.__name__}", "read it from that base")
         return value
 
     def source_of_class(self, kind: type) -> Source:
@@ -368,7 +370,12 @@ class Heap:
             value = shadow.real[key] = value.resolve()
         return self.read(shadow.source.then("item", key), value)
 
+    def touch(self, container: object) -> None:
+        if shadow := self._shadows.get(id(container)):
+            shadow.is_touched = True
+
     def set_item(self, mapping: Any, key: Any, value: Any) -> None:
+        self.touch(mapping)
         if shadow := self.unfilled(mapping):
             shadow.stored[key] = value
         else:
@@ -427,6 +434,7 @@ class Heap:
     def guard_written_apart(self, writes: list[Write]) -> None:
         """A write shows only under the name it was made by, so no other name may come to mean that object."""
         written = {write.source for write in writes}
+        written |= {shadow.source for shadow in self._shadows.values() if shadow.is_touched}
         outsiders = list(self._by_real.values())
         for each in outsiders:
             if each.source in written:

@@ -86,6 +86,7 @@ class _Recorder:
     def __init__(self, heap: Heap, placeholder: Callable[[Any], Any]) -> None:
         self._heap, self._placeholder = heap, placeholder
         self._templates: dict[int, tuple[Any, Any]] = {}
+        self._stored_as_view: dict[int, bool] = {}
         self.is_tree = True
 
     def template(self, value: Any, is_stored: bool) -> Any:
@@ -106,7 +107,7 @@ class _Recorder:
             self._templates[id(value)] = value, _Held(self.template(array, is_stored=False), make)
             return self._templates[id(value)][1]
         if is_computed:
-            if is_stored and issubclass(kind, Traced):
+            if is_stored and isinstance(value, np.ndarray):
                 self._require_no_view_of_state(value)
             hole = _Hole(self._placeholder(value), is_stored)
             if is_stored:
@@ -121,9 +122,16 @@ class _Recorder:
         made.options = tuple([self.template(option, is_stored) for option in options])
         return made
 
-    def _require_no_view_of_state(self, array: Traced) -> None:
+    def _require_no_view_of_state(self, array: Any) -> None:
         """What is stored is a fresh array, so a later write to it would not reach the array that it views."""
-        base = self._heap.outsider(array.base_array) if array.parent is not None else None
+        owner = array.base_array if issubclass(type(array), Traced) else array.base
+        owner = array if owner is None else owner
+        is_view = owner is not array
+        if self._stored_as_view.setdefault(id(owner), is_view) != is_view:
+            raise refusal(
+                "an array and a view of it are kept, and would no longer share memory", "store a copy"
+            )
+        base = self._heap.outsider(owner) if is_view else None
         if base and base.source in self._heap.reads.captured:
             name = self._heap.reads.name_of(base.source)
             raise refusal(f"a view of {name} is kept, and compiled code would keep a copy", "store a copy")
