@@ -128,3 +128,14 @@ def test_a_false_assumption_is_reported_and_a_true_one_is_used():
         & Trait.TEST
     )
     assert "provably false" in jittir.compile(function("B: int32[n]", body.format("n < 0"))).explain()
+
+
+@pytest.mark.parametrize("moved", [lambda x: np.pad(x, 9), np.rot90])
+def test_a_pad_or_a_turn_is_stored_for_a_gather(moved):
+    def function(x, columns):
+        return moved(x)[:, columns] + 1
+
+    x, columns = filled(80, 90, dtype="uint8"), np.arange(64, dtype=np.int32) * 5 // 4
+    jitted = jittir.jit(function)
+    np.testing.assert_array_equal(jitted(x, columns), function(x, columns))
+    assert "it is gathered from" in jitted.explain(x, columns)

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -25,7 +26,7 @@ from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_t
 from jittir.cost.estimate import TYPICAL_SIZE, Estimate
 from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import Expr, Load, NonNegative
+from jittir.ir.expr import Expr, Load, NonNegative, Select
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
@@ -210,6 +211,9 @@ class _Fusion:
         axis = self._tested_along_rows(stage)
         if axis is not None and 2 * len({site.load.indices[axis].constant for site in distinct}) > MAX_BODIES:
             return self._keep(stage, "each of its many readers would need borders of its own")
+        is_mostly_read = sum(trips) * self._tuning.reuse_worth_a_copy >= size
+        if is_mostly_read and any(self._hinders_gathers(stage, site) for site in distinct):
+            return self._keep(stage, "it is gathered from, which takes a plain row in memory")
         if cost_of(stage.value, ARITHMETIC) == 0:
             is_reread = any(self._is_reread_by_reduction(stage, site, size) for site in distinct)
             if is_reread and stage.value.traits & Trait.LOAD:
@@ -232,6 +236,39 @@ class _Fusion:
             if not self._tuning.is_short(stage.buffer.shape[axis].value or TYPICAL_SIZE):
                 break
         return None
+
+    def _hinders_gathers(self, stage: Stage, site: _Site) -> bool:
+        """Whether a row of `stage` is read through a table, and is padded or is a column of its source."""
+        axes = [
+            k
+            for k, extent in enumerate(stage.buffer.shape)
+            if not self._tuning.is_short(extent.value or TYPICAL_SIZE)
+        ]
+        if len(axes) < 2 or not site.load.indices[axes[-1]].traits & Trait.LOAD:
+            return False
+        rows, along = (stage.axes[k] for k in axes[-2:])
+        table = [
+            atom
+            for atom in site.facts.expanded(site.load.indices[axes[-1]]).terms
+            if atom.traits & Trait.LOAD
+        ]
+        loops = [
+            loop
+            for loop in self._loops_of(site)
+            if not self._tuning.is_short(loop.stop.value or TYPICAL_SIZE)
+        ]
+        # A crop has one offset for a whole row, and a warp an index for each pixel. Neither is planned.
+        if len(loops) < 2 or {loop for loop in loops for atom in table if loop.var in atom.free} != {
+            loops[-1]
+        }:
+            return False
+        guards = [node.condition for node in walk(stage.value, Trait.TEST) if isinstance(node, Select)]
+        return any(along in guard.free and guard.traits & Trait.TEST for guard in guards) or any(
+            along in first.free and rows in second.free
+            for load in loads_of(stage.value)
+            for first, second in pairwise(load.indices)
+            if rows not in first.free
+        )
 
     def _loops_of(self, site: _Site) -> tuple[For, ...]:
         """The loops around a load, less those that run this whole scope again."""
