@@ -28,18 +28,19 @@ from jittir.ir.index import ZERO, Index, IndexVar
 from jittir.ir.logic import TRUE, all_of, any_of, eq, ge, in_range, select
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import PASS, Allocate, For, Seq, Stmt, Store, branch, loop_nest, seq
-from jittir.ir.traverse import loads_of, replace_nodes, substitute
+from jittir.ir.traverse import loads_of, replace_nodes, substitute, walk_statements
 from jittir.limits import MAX_JOINED_STAGES
 from jittir.options import Options
 
 
 def join_time_steps(func: PrimFunc, options: Options) -> PrimFunc:
-    if not options.fuse:
-        return func  # Every version of the state would be stored whole.
+    # Without fusion, every version of the state would be stored whole.
+    if not (options.fuse and _may_hold_steps(func.body)):
+        return func
     notes: list[str] = []
 
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
-        if not stmt.traits & Trait.LOOP or isinstance(perfect_nest(stmt)[1], Store):
+        if not _may_hold_steps(stmt):
             return stmt
         allocations, statements = flatten(stmt)
         results: list[Stmt] = []
@@ -54,6 +55,12 @@ def join_time_steps(func: PrimFunc, options: Options) -> PrimFunc:
         return stmt if results == statements else unflatten(allocations, results)
 
     return func.with_body(visit(func.body, Facts.at_entry(func)), notes)
+
+
+def _may_hold_steps(stmt: Stmt) -> bool:
+    """Whether some loop runs several statements, among them a loop."""
+    bodies = [inner.body for inner in walk_statements(stmt) if isinstance(inner, For)]
+    return any(body.traits & Trait.LOOP and len(flatten(body)[1]) > 1 for body in bodies)
 
 
 @dataclass(frozen=True, slots=True)
