@@ -282,7 +282,7 @@ def test_the_default_folder_is_the_platforms(monkeypatch, tmp_path):
 
 def test_any_module_can_be_cached(monkeypatch):
     target = resolve_target()
-    modules = [jittir.compile(shift(by))._contiguous.module for by in (1, 2)]
+    modules = [jittir.compile(shift(by))._family.contiguous.module for by in (1, 2)]
     expected = [object_code(module, target, Options()) for module in modules]
     for _ in range(2):
         assert [cache.cached_object_code(module, target, Options()) for module in modules] == expected

@@ -33,7 +33,7 @@ def test_a_function_pickles_as_its_text(protocol):
 
 
 def test_every_stage_of_lowering_pickles():
-    for func in jittir.compile(PAD)._contiguous.stages.values():
+    for func in jittir.compile(PAD)._family.contiguous.stages.values():
         assert pickle.loads(pickle.dumps(func)) == func
 
 

@@ -34,7 +34,7 @@ def twelve_ops(x):
 
 
 def lowered(jitted, *args):
-    return jitted.kernel(*args)._contiguous.lowered
+    return jitted.kernel(*args)._family.contiguous.lowered
 
 
 def assert_one_unchecked_pass(func):
