@@ -32,9 +32,9 @@ def for_every(condition: Expr, var: IndexVar, count: Index, facts: Facts) -> Exp
             sides = [nonnegative(rest.plus(side, k)) for side in (atom.then, atom.otherwise)]
             is_either_enough = extremum(atom) == ("max" if k > 0 else "min")
             return for_every(any_of(sides) if is_either_enough else all_of(sides), var, count, facts)
-    for atom in walk(index, Trait.DIVISION):
-        if isinstance(atom, FloorDiv) and atom.dividend == var.index and var not in atom.divisor.free:
-            return _for_every_row_and_column(condition, var, count, atom.divisor, facts)
+    for node in walk(index, Trait.DIVISION):
+        if isinstance(node, FloorDiv) and node.dividend == var.index and var not in node.divisor.free:
+            return _for_every_row_and_column(condition, var, count, node.divisor, facts)
     return FALSE
 
 

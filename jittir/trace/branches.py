@@ -204,7 +204,7 @@ class Branch:
 def _kind(value: Any) -> Hashable:
     """Equal for values that one stand-in can stand for."""
     if value.__class__ in (int, float):
-        return value.__class__
+        return value.__class__.__name__
     if isinstance(value, Traced | np.number | np.bool_):
         return value.__class__, value.dtype, value.ndim
     return (tuple, len(value)) if type(value) is tuple else id(value)

@@ -48,7 +48,8 @@ class _BoxStore:
 
     def over(self, old: Buffer, point: Point) -> Expr:
         """The element at `point` after this store to `old`."""
-        inside, bindings = [], {}
+        inside: list[Expr] = []
+        bindings: dict[IndexVar, Index] = {}
         for index, span in zip(point, self.spans, strict=True):
             distance = (index - span.start) * (1 if span.step > 0 else -1)
             position = distance // abs(span.step)
@@ -60,8 +61,8 @@ class _BoxStore:
 def with_stores_merged(entries: list[Entry], guards: ScopedGuards) -> list[Entry]:
     writers: dict[Name, list[Entry]] = {}
     for entry in entries:
-        for storage in writes_of(entry):
-            writers.setdefault(storage, []).append(entry)
+        for name in writes_of(entry):
+            writers.setdefault(name, []).append(entry)
     remaining: dict[Name, int] = {}
     """For each array that is being merged: how many of its stores are still to come."""
     arrays: dict[Name, Buffer] = {}

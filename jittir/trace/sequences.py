@@ -191,7 +191,7 @@ def _product(*iterables: Any, repeat: Any = 1) -> Any:
             later.append(part.item(inner))
         return parts[0].item(position), *later[::-1]
 
-    return _lazy(math.prod(part.length for part in parts), item) if parts else NotImplemented  # type: ignore[misc]
+    return _lazy(math.prod(part.length for part in parts), item) if parts else NotImplemented
 
 
 @traced_form(np.ndindex)
