@@ -55,6 +55,9 @@ starts = list(range(0, n, 2))/starts[-1] = n - 2/starts.append(0)/for i in start
 at = [(i, slice(j, j + 2)) for i in range(n) for j in (0, 1, 4)]/y = np.stack([x[i, s] for i, s in at])
 rows = [min(2 * i, n - 2) for i in range(n)]/for i, j in itertools.product(rows, range(6)): y[i, j] += 1
 for i in range(n):/  k = 0/  for a in range(n):/    for b in range(i): k += 1/  y[i] = k
+i, y = 0, []/while i + 2 <= n:/  y.append(x[i:i + 2])/  i += 1/y = np.array(y) + i
+i = n - 1/while i > 0:/  j = 0/  while j < i:/    y[i, j % 6] += x[j, 0]/    j += 1/  i -= 1
+i = 0/while 3 * i < 5 * n:/  if i % 4: y[i % 7] += 1/  i += 2/y += i
 """
 
 UNROLLED = """
@@ -87,6 +90,10 @@ k = 0/for i in range(n):/  if i % 3: k += 1/  y[k] += 1
 order = list(range(n))/order.reverse()/y = x[order]
 y = np.delete(x, list(range(5)), 1), list(range(n))
 starts = list(range(n))/for i in starts:/  y[i] += 1/  if len(starts) < n + 2: starts.append(i)
+k = 1/while k < 40 * n:/  y += k/  k *= 2
+i = 0/while i < n:/  i += 1/  if i % 2: continue/  y[i - 1] = 1/  if i > 4: break/else: y += 5
+i = j = 0/while i < n and j < 11:/  y[i] = j/  i, j = i + 1, j + 2
+i, end = 0, 9/while i < end:/  i, end = i + 2, min(end + 1, 12)/  y += i
 for i in range(n): last = x[i] + 1/y = last
 """
 

@@ -7,6 +7,7 @@ call is traced, known to be pure, or a host step. Anything else is refused, and 
 evaluation   one run of a function, and what is remembered between runs
 frame        the instructions, and `statements` for the longer ones
 loops        turns a `for` into a loop of the kernel, if `snapshots` show that one turn stands for all
+whiles       does the same for a `while` that counts
 branches     evaluates both sides of an `if` in such a loop
 objects      attributes, operators and iteration; `containers` has those of lists, dicts and sets
 arrays       methods of stand-ins, and real arrays that meet stand-ins

@@ -10,7 +10,7 @@ import operator
 from types import CellType, FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
-from jittir.dispatch.evaluator import attributes, branches, loops, objects, statements
+from jittir.dispatch.evaluator import attributes, branches, loops, objects, statements, whiles
 from jittir.dispatch.evaluator.instructions import NULL, VERSION, Deferred, Instruction, decode
 from jittir.dispatch.evaluator.reads import ABSENT
 from jittir.trace.refusals import refusal
@@ -217,7 +217,9 @@ class Frame:
         self.stack.append(objects.binary(self.run, i.value, *self.pop(2)))
 
     def COMPARE_OP(self, i: Instruction) -> None:
-        result = objects.binary(self.run, i.value, *self.pop(2))
+        operands = self.pop(2)
+        if (result := whiles.compare(self, i.value, *operands)) is None:
+            result = objects.binary(self.run, i.value, *operands)
         self.stack.append(objects.truth(self.run, result) if VERSION >= (3, 13) and i.arg & 16 else result)
 
     def IS_OP(self, i: Instruction) -> None:

@@ -118,25 +118,39 @@ def next_item(frame: Frame, turns: Any, end: int) -> Any:
     if any(loop.turns is turns for loop in run.loops):
         run.loops[-1].close(turns)
         return NULL
-    key, items, program = run.site(), turns.items, turns.program
-    plan = run.memory.loops.get(key) or Plan()
-    body = frame.instructions[frame.position : end]
+    items, plan = turns.items, run.memory.loops.get(run.site()) or Plan()
     is_shared = isinstance(turns.iterable, Iterator) and Snapshot(run).has(turns.iterable)
-    if plan.is_unrolled or is_shared or any(each.name == "YIELD_VALUE" for each in body):
+    if plan.is_unrolled or is_shared:
         return next(turns, NULL)
     if plan.is_peeled and not turns.is_peeled:
         turns.is_peeled = True
         return items.item(0) if items.length > 0 else NULL
     first = int(turns.is_peeled)
-    count = items.length - first
-    is_fused = type(count) is int and count in plan.fused_counts
-    may_nest = any(each.name == "GET_ITER" for each in body)
-    if is_fused or (loop := open_loop(program, count, key, may_nest)) is None:
-        if first:
-            turns.iterator = map(items.item, range(first, items.length))
-        return next(turns, NULL)
-    run.loops.append(OpenLoop(frame, turns, loop, run.memory.loops.setdefault(key, plan), end))
-    return items.item(loop.index + first)
+    if (loop := open_planned(frame, turns, items.length - first, end)) is not None:
+        return items.item(loop.index + first)
+    if first:
+        turns.iterator = map(items.item, range(first, items.length))
+    return next(turns, NULL)
+
+
+def open_planned(frame: Frame, turns: Turns, count: Size | int, end: int) -> Loop | None:
+    """Opens a loop whose body runs from the frame's position to `end`, unless it is better unrolled."""
+    run, key = frame.run, frame.run.site()
+    names = {each.name for each in frame.instructions[frame.position : end]}
+    plan = run.memory.loops.get(key) or Plan()
+    if "YIELD_VALUE" in names or (type(count) is int and count in plan.fused_counts):
+        return None
+    if (loop := open_loop(turns.program, count, key, may_nest="GET_ITER" in names)) is not None:
+        run.loops.append(OpenLoop(frame, turns, loop, run.memory.loops.setdefault(key, plan), end))
+    return loop
+
+
+def planned_step(plan: Plan, variable: Variable, program: Program) -> Size | int:
+    """In terms of this trace's sizes, which have the names that the last trace's had."""
+    step = plan.steps.get(variable, index_of(0))
+    names = {old: program.guards.variable_named(old.name) for old in step.free}
+    sizes: Any = {old: new.index for old, new in names.items() if new is not None}
+    return as_size(program, substitute(step, sizes)) if len(sizes) == len(names) else 0
 
 
 class OpenLoop:
@@ -144,7 +158,7 @@ class OpenLoop:
 
     def __init__(self, frame: Frame, turns: Turns, loop: Loop, plan: Plan, end: int) -> None:
         self.frame, self.turns, self.scope = frame, turns, turns.program.scope
-        self._loop, self._plan = loop, plan
+        self._loop, self.plan = loop, plan
         self._given: dict[Variable, Any] = {}
         """What each variable that the body has read holds as a turn begins."""
         self._lists: dict[int, tuple[list[Any], list[Any]]] = {}
@@ -201,11 +215,7 @@ class OpenLoop:
         return value
 
     def _step(self, variable: Variable) -> Size | int:
-        """The planned step in terms of this trace's sizes, which have the names that the last trace's had."""
-        program, step = self.turns.program, self._plan.steps.get(variable, index_of(0))
-        names = {old: program.guards.variable_named(old.name) for old in step.free}
-        sizes: Any = {old: new.index for old, new in names.items() if new is not None}
-        return as_size(program, substitute(step, sizes)) if len(sizes) == len(names) else 0
+        return planned_step(self.plan, variable, self.turns.program)
 
     def close(self, turns: Turns) -> None:
         frame, run, loop = self.frame, self.frame.run, self._loop
@@ -251,14 +261,14 @@ class OpenLoop:
             self._deliver(owner, collected)
 
     def _carry_out(self, variable: Variable, given: Any, new: Any) -> None:
-        plan, guards = self._plan, self.turns.program.guards
+        plan, guards = self.plan, self.turns.program.guards
         if type(given) in (int, Size) and type(new) in (int, Size):
             step = index_of(new) - index_of(given)
             if step != index_of(self._step(variable)):
                 if self.scope.var in step.free or guards.is_loaded(step):
                     raise self.scope.unroll("an integer does not grow by the same step in each turn")
                 plan.steps[variable] = step
-                raise self._replanned()
+                raise self.replanned()
             return
         try:
             if given is not self._initial[variable] and isinstance(given, Traced):
@@ -269,11 +279,11 @@ class OpenLoop:
             if self.turns.is_peeled or error.key != self.scope.key:
                 raise
             plan.is_peeled = True
-            raise self._replanned() from None
+            raise self.replanned() from None
 
-    def _replanned(self) -> BaseException:
-        self._plan.lessons += 1
-        if self._plan.lessons > _MAX_LESSONS:
+    def replanned(self) -> BaseException:
+        self.plan.lessons += 1
+        if self.plan.lessons > _MAX_LESSONS:
             return self.scope.unroll("no one plan fits it")
         return Retrace()
 

@@ -14,7 +14,7 @@ import numpy as np
 from jittir.dispatch.evaluator import arrays, calls, containers, kinds, passing
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
-from jittir.trace.refusals import ValueNeeded, refusal
+from jittir.trace.refusals import Undecided, ValueNeeded, refusal
 
 if TYPE_CHECKING:
     from jittir.dispatch.evaluator.evaluation import Evaluation
@@ -124,7 +124,7 @@ def truth(run: Evaluation, value: Any) -> bool:
         try:
             return bool(run.traced(bool, value))
         except TraceError as error:
-            if isinstance(error, ValueNeeded) or not kinds.is_symbolic(value):
+            if isinstance(error, ValueNeeded | Undecided) or not kinds.is_symbolic(value):
                 raise
             return bool(run.value_of(run.traced(value.astype, bool), error))
     if method := special(run, value, "__bool__") or special(run, value, "__len__"):

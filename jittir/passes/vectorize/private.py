@@ -44,6 +44,8 @@ def with_private_lanes(root: Stmt, vectorize: Callable[[Stmt], Stmt]) -> Stmt:
         stmt = map_substatements(stmt, contracted)
         if not (isinstance(stmt, Allocate) and (original := originals.get(stmt.buffer.storage))):
             return stmt
+        if stmt.buffer == original:  # A copy of the loop's body that was left as it was.
+            return stmt
         accesses = accesses_to(original.storage, stmt.body)
         start = min([access.indices[0] for access in accesses], key=lambda index: index.constant)
         count = 1 + max((access.indices[0] - start).constant + spare_lanes(access)[0] for access in accesses)
