@@ -38,8 +38,8 @@ LANE_BYTES = 64
 """A sum along a row is split among so many bytes of independent accumulators, which fill vectors."""
 SHORT_AXIS = 16
 """A shorter axis does not fill a vector."""
-SMALL_STEP = 4
-"""Elements that are up to so far apart are loaded as vectors, as the channels of pixels are."""
+SMALL_STEP = 3
+"""Windows up to so far apart share a vector. Beyond this, lanes along each window cost fewer shuffles."""
 RUN = 8
 """Terms that a long sum adds in pairs before they join the total, which makes an accurate total cheap."""
 STORE_COST = 4
