@@ -75,8 +75,10 @@ def plan_cuts(nest: For, facts: Facts, options: Options) -> tuple[set[IndexVar],
                 continue
             # A test that only shapes an index is hoisted, and then costs nothing before a long run.
             # A run of terms for one result does not count: vectors go across the results.
-            inner = [loop.var for loop in loops[max(group.levels) + 1 :]]
-            is_one_result = isinstance(stmt, Store) and all(i.free.isdisjoint(inner) for i in stmt.indices)
+            further_in = [loop.var for loop in loops[max(group.levels) + 1 :]]
+            is_one_result = isinstance(stmt, Store) and all(
+                i.free.isdisjoint(further_in) for i in stmt.indices
+            )
             is_hoisted = options.hoist and guards.isdisjoint(group.tests) and not is_one_result
             if is_hoisted and _trips_inside(group, loops, facts) >= options.tuning.long_run:
                 continue
