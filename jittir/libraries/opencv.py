@@ -73,7 +73,7 @@ def _channels(x: Traced) -> int:
 
 
 @library_form("cv2:resize")
-def resize(src: Any, dsize: Any, dst: Any = None, fx: Any = 0, fy: Any = 0, interpolation: Any = 1) -> Traced:
+def resize(src: Any, dsize: Any, dst: Any = None, fx: Any = 0, fy: Any = 0, interpolation: Any = 1) -> Any:
     x, flag = _image(src, dst), constant(interpolation)
     expect(flag in _METHODS, f"interpolation={flag}")
     method = _METHODS[flag]
@@ -195,7 +195,7 @@ def rotate(src: Any, rotateCode: Any, dst: Any = None) -> Any:
     x, code = _image(src, dst), constant(rotateCode)
     expect(code in (0, 1, 2), f"rotateCode={code}")
     expect(_channels(x) <= 4, "more than 4 channels")
-    return np.rot90(x, 3 - code).copy()  # type: ignore[arg-type]
+    return np.rot90(x, 3 - code).copy()
 
 
 @library_form("cv2:split")

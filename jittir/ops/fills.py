@@ -78,7 +78,7 @@ def traced_fills(program: Program, fill: Any, dtype: NumpyType, axis: int = -1) 
         return traced_fill(program, fill, dtype)
     if not holds_traced([fill]):
         return program.constant(exact_fills(fill, dtype, axis))
-    channels = np.stack([Traced(traced_fill(program, each, dtype)) for each in fill])  # type: ignore[call-overload]
+    channels = np.stack([Traced(traced_fill(program, each, dtype)) for each in fill])
     return as_value(program, channels.reshape(-1, *[1] * (-1 - axis)))
 
 

@@ -12,9 +12,9 @@ a part of an index table, the kernel first scans that part for the least and the
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple, TypeGuard
+from typing import TypeGuard
 
 from jittir.analysis.coverage import Span
 from jittir.analysis.sequence import flatten, unflatten, uses
@@ -56,7 +56,8 @@ def trim_stages(func: PrimFunc, options: Options) -> PrimFunc:
     return func.with_body(visit(func.body, Facts.at_entry(func)), notes)
 
 
-class _Read(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Read:
     index: Index
     facts: Facts
     low: Index

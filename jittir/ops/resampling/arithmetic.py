@@ -78,9 +78,14 @@ class Number:
     __mul__, __truediv__ = _operator("mul"), _operator("div")
     __rsub__, __rtruediv__ = _operator("sub", reflected=True), _operator("div", reflected=True)
     __rshift__, min, max = _operator("shr"), _operator("min"), _operator("max")
-    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("lt", "le", "gt", "ge"))
+    __lt__, __le__, __gt__, __ge__ = (
+        _comparison("lt"),
+        _comparison("le"),
+        _comparison("gt"),
+        _comparison("ge"),
+    )
     equals, differs_from = _comparison("eq"), _comparison("ne")
-    __abs__, floor, ceil, rint = map(_function, ("abs", "floor", "ceil", "rint"))
+    __abs__, floor, ceil, rint = _function("abs"), _function("floor"), _function("ceil"), _function("rint")
     sin, cos = _function("sin"), _function("cos")
 
 

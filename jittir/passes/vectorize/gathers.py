@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 from jittir.arith.facts import Facts
 from jittir.arith.scope import may_trap
@@ -183,17 +183,14 @@ class GatherPlan:
             starts = self._table("window_starts", INT32, self._steps * (count // windows.group))
             self._tables[windows] = starts, self._table("window_picks", windows.unit, self._steps * count)
         tile = self._tabulated(substitute(tile, {step: self._position}), ())
-        bodies = [
-            substitute(
-                tile,
-                {
-                    vector: self._permuted(gather, vector.dtype.lanes, doublings)
-                    for vector, gather in self._gathers.items()
-                },
-            )
-            for doublings in range(self._versions)
-        ]
-        return [For(step, self._steps, body) for body in bodies]
+        versions: list[Stmt] = []
+        for doublings in range(self._versions):
+            permutes: dict[IndexVar | Var, Index | Expr] = {
+                vector: self._permuted(gather, vector.dtype.lanes, doublings)
+                for vector, gather in self._gathers.items()
+            }
+            versions.append(For(step, self._steps, substitute(tile, permutes)))
+        return versions
 
     def _permuted(self, gather: _Gather, count: int, doublings: int) -> Expr:
         windows, (starts, picks) = gather.windows, self._tables[gather.windows]
@@ -313,7 +310,7 @@ class GatherPlan:
             step, self._steps, Store(spread, (step.index * count,), binary("add", moved, constants))
         )
 
-        def end_of_row(op: Any, end: int) -> Expr:
+        def end_of_row(op: Any, end: Literal[1, 2]) -> Expr:
             taps = dict.fromkeys(tap for tap, _ in windows.lanes)
             ends = [binary("add", cast(INT32, offsets[moving][end]), const(INT32, k)) for moving, k in taps]
             return reduce(lambda a, b: binary(op, a, b), ends)
