@@ -25,7 +25,7 @@ from jittir.ir.logic import ge, lt
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Stmt, Store
 from jittir.ir.traverse import loads_of, walk, walk_statements
-from jittir.limits import MAX_VERSIONED_LOOPS
+from jittir.limits import MAX_CELLS, MAX_VERSIONED_LOOPS
 from jittir.options import Options
 from jittir.passes.vectorize.checks import StepChecks, step_checks
 from jittir.passes.vectorize.loops import pack_tile, unroll_factor, vector_loop
@@ -43,6 +43,8 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
     """What holds just outside each of the loops that are being visited."""
     plans: list[PlannedLoop] = []
     """Those whose loop of rows is still being visited."""
+    fallbacks: set[For] = set()
+    """Loops that run as written only where their plan fails, and so are not worth much code."""
 
     least_major = typical_trips(func.body, Facts.at_entry(func)) // options.tuning.compact_loop_ratio
 
@@ -52,6 +54,8 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
         if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
             vector_bytes = _accumulator_bytes(stmt, options) or _tile_vector_bytes(options)
+            if isinstance(stmt, For) and _computes_a_dense_row(stmt):
+                vector_bytes = max(vector_bytes, options.machine.vector_bytes)
             with suppress(NotVectorizable):
                 return pack_tile(cells, Packer(Addresses(None), {}, facts, vector_bytes, options))
         if not isinstance(stmt, For):
@@ -60,6 +64,7 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
             options.overlapping or stmt.traits & Trait.VECTOR
         )
         plan = planned_loop(stmt, facts, outside, options) if may_plan else None
+        fallbacks.update([stmt] if plan else [])
         outside.append(facts)
         result = visit_loop(stmt, facts)
         outside.pop()
@@ -119,6 +124,11 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         if factor == 1:
             raise NotVectorizable("its stores are not next to each other")
         is_minor = Estimate(facts).trips(facts.loops) * typical_trips(loop, facts) < least_major
+        if loop in fallbacks:
+            gathers = sum(step_along(load, loop.var) is None for load in loads_of(plain.body))
+            cells = len(cells_of(plain.body) or [plain])
+            factor = min(factor, floor_power_of_two(max(MAX_CELLS // max(gathers * cells, 1), 2)))
+            is_minor = True
         return vector_loop(loop, factor, facts, vector_bytes, options, is_minor, checks)
 
     entry = Facts.at_entry(func)
@@ -166,6 +176,10 @@ def _accumulator_bytes(loop: Stmt, options: Options) -> int | None:
         if loop.var in load.free
     ]
     return options.machine.vector_bytes * (1 + any(term < cell for term, cell in sizes)) if sizes else None
+
+
+def _computes_a_dense_row(loop: For) -> bool:
+    return isinstance(loop.body, Store) and not isinstance(loop.body.value, Load) and _is_dense(loop)
 
 
 def _is_dense(loop: For) -> bool:
