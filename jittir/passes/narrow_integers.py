@@ -204,7 +204,8 @@ class _Narrower:
         """A sum with its gathered taps in pairs: one permute fetches both, for one multiply-add."""
         if not (self._is_for_x86 and total.traits & Trait.WIDEN):
             return None
-        terms, rest = [], total
+        terms: list[Expr] = []
+        rest = total
         while isinstance(rest, Binary) and rest.op == "add":
             terms.insert(0, rest.right)
             rest = rest.left  # type: ignore[assignment]

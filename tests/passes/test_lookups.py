@@ -71,6 +71,14 @@ def test_a_key_under_a_condition_is_not_loaded_ahead():
     assert_matches_interpreter(jittir.compile(func, partition=False), func, *arguments)
 
 
+def test_a_body_that_only_negative_keys_reach_still_runs():
+    func = function(
+        "K: int64[n]; B: int32[n]", "for i in range(n):\n    if T.index(K[i]) < 0:\n        B[i] = 1"
+    )
+    keys = np.where(np.arange(300) == 77, -1, 5)
+    assert_matches_interpreter(jittir.compile(func), func, keys, np.zeros(300, "i4"))
+
+
 def test_each_channel_has_its_own_table():
     def f(table, x):
         return table[x, np.arange(3)]

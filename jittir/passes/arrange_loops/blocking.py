@@ -119,7 +119,8 @@ class TransposingNest:
 
         # From here on, the two variables count from the corner of a block.
         inside = {p.loop.var: p.var.index * p.usual + p.loop.var.index for p in (self._bands, self._blocks)}
-        self._body, self._load = substitute(body, inside), substitute(load, inside)
+        self._body = substitute(body, inside)
+        self._load = Load(load.buffer, tuple([substitute(index, inside) for index in load.indices]))
         self._staged = staged and substitute(staged, inside)
 
     def blocked(self) -> Stmt:

@@ -113,7 +113,7 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
 
     def along(loop: For, facts: Facts, checks: StepChecks | None = None) -> Stmt:
         plain = loop.over(loop.stop, checks.unchecked) if checks else loop
-        if loop.writes:
+        if plain.writes:
             vector_bytes = _loop_vector_bytes(plain, facts, options)
             factor = unroll_factor(plain, vector_bytes, options.tuning)
         elif checks and checks.keys:

@@ -109,12 +109,12 @@ def step_checks(loop: For, inside: Facts) -> StepChecks | None:
         if cap < 0:
             return None
         keys[var] = _Key(node.value, cap, [limit for limit in limits if limit.terms])
-        facts = facts.assume(all_of([le(var, limit) for limit in (cap, *limits)]))
+        facts = facts.assume(all_of([le(var, limit) for limit in (as_index(cap), *limits)]))
     monotonic = [test for test in tests if test.free <= known and _is_monotonic(test.index, loop.var)]
     body = simplified(body, facts.assume(all_of(monotonic)))
     unchecked = substitute(body, {var: key.narrowed for var, key in keys.items()})
     is_tile = unchecked == PASS or (cells_of(unchecked) and not unchecked.traits & Trait.TRAP)
-    return StepChecks(loop, unchecked, monotonic, list(keys.values())) if is_tile else None
+    return StepChecks(loop, unchecked, [*monotonic], list(keys.values())) if is_tile else None
 
 
 def _without_lets(stmt: Stmt) -> Stmt:

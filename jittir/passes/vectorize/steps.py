@@ -148,7 +148,8 @@ def _access_to_align(steps: Steps) -> Load | Store | None:
         return None
     loads = [load for load in loads_of(steps.tile) if load.lanes * load.dtype.itemsize == line_bytes]
     alike: dict[tuple[Buffer, int], list[Load | Store]] = {}
-    for access in (*stores, *stores, *loads):
+    accesses: list[Load | Store] = [*stores, *stores, *loads]
+    for access in accesses:
         if step_along(access, var) == 1 and not any(i.traits & Trait.MAY_FAIL for i in access.indices):
             alike.setdefault((access.buffer, access.indices[-1].constant % steps.factor), []).append(access)
     return max(alike.values(), key=len)[0] if alike else None
