@@ -9,16 +9,18 @@ Taps that are written out share their loads in registers. Those in a loop find t
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import reduce
 
 from jittir.analysis.nests import inside_nest, rebuild_nest, zipped
 from jittir.arith.facts import Facts
 from jittir.cost.estimate import Estimate
+from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import Expr, Load, NonNegative
 from jittir.ir.index import ZERO, Index, IndexVar, ceil_div
 from jittir.ir.logic import all_of, ge, likely, minimum
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import PASS, For, Stmt, Store, branch
+from jittir.ir.stmt import PASS, Allocate, For, Stmt, Store, branch, seq, statements_of
 from jittir.ir.traverse import loads_of, rewrite, substitute, walk, walk_statements
 from jittir.options import Options
 from jittir.passes.simplify import simplified
@@ -40,11 +42,35 @@ def jammed(rows: For, inner: list[For], body: Stmt, outside: Facts, options: Opt
     groups, row = rows.over(ceil_div(rows.stop, count), PASS), IndexVar(rows.var.name)
     first = rows.var.index * count
     together = reduce(zipped, [substitute(body, {rows.var: first + k}) for k in range(count)])
+    if body.traits & Trait.LOOP:
+        together = _in_variables(together)
     is_full = ge(rows.stop - first, count)
     is_inside, together = _interior(rebuild_nest(inner, together), groups, is_full, outside)
     singly = rebuild_nest(inner, substitute(body, {rows.var: first + row.index}))
     singly = For(row, minimum(count, rows.stop - first), singly)
     return groups.over(groups.stop, branch(likely(is_inside, cut=False), together, singly))
+
+
+def _in_variables(reductions: Stmt) -> Stmt:
+    """With a variable for each result. LLVM cannot tell symbolic rows apart, to keep those in registers."""
+    cells = list(dict.fromkeys(_cells(reductions)))
+    first = statements_of(reductions)[: len(cells)]
+    is_set_first = all(isinstance(stmt, Store) and not stmt.free & reductions.writes for stmt in first)
+    reads = {load for load in loads_of(reductions) if load.buffer.storage in reductions.writes}
+    if not (is_set_first and _cells(seq(first)) == cells and reads <= set(cells)):
+        return reductions
+    variables = {cell: new_buffer("sum", cell.dtype, ()) for cell in cells}
+
+    def in_variable(node: Node) -> Node | None:
+        if isinstance(node, Load | Store) and (variable := variables.get(Load(node.buffer, node.indices))):
+            return replace(node, buffer=variable, indices=())
+        return None
+
+    results = [Store(cell.buffer, cell.indices, Load(variable, ())) for cell, variable in variables.items()]
+    body = seq([rewrite(reductions, in_variable), *results])
+    for variable in variables.values():
+        body = Allocate(variable, body, "unset")
+    return body
 
 
 def _tests(stmt: Stmt) -> list[NonNegative]:
