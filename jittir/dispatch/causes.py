@@ -76,6 +76,8 @@ def _signal_handlers() -> set[object]:
 
 
 def kernel_gave_up(error: Exception, function: Callable[..., Any], line: Line | None = None) -> Cause:
+    if isinstance(error, TypeError | AttributeError | KeyError | NameError):  # No kernel raises these.
+        error = InternalError(repr(error))
     if isinstance(error, JittirError):
         return cause_of(error, function)
     text = "its kernel meets a case that only numpy handles; test for that before the call"

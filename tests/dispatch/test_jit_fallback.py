@@ -72,7 +72,7 @@ def test_an_exception_of_the_function_s_own_comes_through_alone():
 def test_a_failure_of_the_compiler_is_met_once(monkeypatch, warned, error, words):
     attempts = []
 
-    def failing(func, options):
+    def failing(func, *_):
         attempts.append(func)
         raise error
 

@@ -165,10 +165,10 @@ def test_a_size_that_python_takes_as_an_int_is_compiled_in():
 
 
 def test_symbolic_code_that_does_not_compile_gives_way_to_static(monkeypatch):
-    def static_only(func, options):
+    def static_only(func, *rest):
         if func.sizes:
             raise jittir.CompileError("too deep")
-        return jittir.Kernel(func, options)
+        return jittir.Kernel(func, *rest)
 
     monkeypatch.setattr(dispatcher, "Kernel", static_only)
     f = jittir.jit(lambda x: x + 1)
