@@ -153,8 +153,11 @@ def _tile_vector_bytes(options: Options) -> int:
 def _loop_vector_bytes(loop: For, facts: Facts, options: Options) -> int:
     """How many bytes to put in a vector, which is not always the width of a register."""
     native, tuning = options.machine.vector_bytes, options.tuning
-    itemsize = min([stmt.buffer.dtype.itemsize for stmt in walk_statements(loop) if isinstance(stmt, Store)])
-    joins_chunks = _needs_shuffles(loop) and not options.machine.permutes_registers(itemsize)
+    stores = [stmt for stmt in walk_statements(loop) if isinstance(stmt, Store)]
+    permutes = options.machine.permutes_registers(min([store.buffer.dtype.itemsize for store in stores]))
+    joins_chunks = _needs_shuffles(loop) and (
+        not permutes or any(_stores_whole_chunks(s, loop) for s in stores)
+    )
     if joins_chunks or _copies_a_short_row(loop, facts, tuning):
         return _tile_vector_bytes(options)
     if accumulator := _accumulator_bytes(loop, options):
@@ -196,6 +199,12 @@ def _is_row_of_pixels(loop: For, tuning: Tuning) -> bool:
     return 1 < (count or 0) <= tuning.channel_axis and all(
         abs(step_along(access, loop.var) or 0) == count for access in accesses if loop.var in access.free
     )
+
+
+def _stores_whole_chunks(store: Store, loop: For) -> bool:
+    """Whether an iteration fills chunks of its own, so that no data needs to cross from one to another."""
+    step_bytes = abs(step_along(store, loop.var) or 0) * store.buffer.dtype.itemsize
+    return step_bytes > CHUNK_BYTES and step_bytes.bit_count() == 1
 
 
 def _needs_shuffles(loop: For) -> bool:
