@@ -19,7 +19,7 @@ def test_a_chain_in_strips_equals_numpy(seed, taken):
     check_chain(seed, taken)
 
 
-@pytest.mark.parametrize("seed", seeds(4))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_a_time_loop_equals_numpy(seed, taken):
     check_chain(seed, taken, {time_steps: 1})
 

@@ -44,105 +44,125 @@ class Schedule:
 
 def schedule(chain: Chain, facts: Facts, options: Options) -> Schedule | None:
     """None if the chain is as well off with whole temporaries."""
-    machine, tuning = options.machine, options.tuning
-    last = chain.sinks[0]
-    typical = _as_large_as_an_image(last, facts)
-    traffic = _traffic(chain, typical)
-    cached = machine.l2_bytes // 2
-
-    def saved(producers: Iterable[Producer]) -> int:
-        return sum(traffic[producer] for producer in producers)
-
-    if saved(chain.producers) <= cached:
+    scheduler = _Scheduler(chain, facts, options)
+    if not scheduler.cut_until_cached():
         return None
-    sweeps, least_rows, independent = {}, {}, {}
-    for level, loop in enumerate(last.loops):
-        independent[level] = all(sink.has_own_slices(sink.loops[level]) for sink in chain.sinks)
-        # Cutting the outermost loop keeps the order of its iterations, so that one may be a reduction.
-        if (independent[level] or level == 0) and typical.of(loop.stop) > 1:
-            least_rows[level] = _least_rows(last, loop, tuning.strip_run_bytes)
-            sweeps[level] = follow(chain, level, least_rows[level] == 1, facts)
-    most = max([saved(sweep.axes) for sweep in sweeps.values()], default=0)
-    if most <= cached:
-        return None
+    nests = [nest for producer in scheduler.producers for nest in producer.nests]
+    read = {reader for producer in scheduler.producers for reader in producer.readers}
+    nests += [sink for sink in chain.sinks if sink in read or sink is chain.sinks[0]]
+    return Schedule(scheduler.cuts, scheduler.producers, sorted(nests, key=lambda nest: nest.position))
 
-    # What a cut leaves out may form chains of its own. Only the temporaries in between are then stored whole.
-    whole = {
-        level: saved(
-            _left_whole(_closed([p for p in chain.producers if p in sweep.axes], chain.sinks), chain)
-        )
-        for level, sweep in sweeps.items()
-        if sweep.extent.terms or least_rows[level] < sweep.extent.constant
-    }
-    least_whole = min(whole.values(), default=0)
-    cuts: list[Cut] = []
-    producers, working_set = chain.producers, most
-    for level, sweep in sweeps.items():
-        kept = [
-            p for p in producers if p in sweep.axes and all(sweep.axes[p] != c.sweep.axes[p] for c in cuts)
+
+class _Scheduler:
+    """Cuts one loop of the sinks after another, outermost first, until the working set fits the cache."""
+
+    def __init__(self, chain: Chain, facts: Facts, options: Options) -> None:
+        self._chain, self._last, self._facts = chain, chain.sinks[0], facts
+        self._options, self._machine, self._tuning = options, options.machine, options.tuning
+        self._typical = _as_large_as_an_image(self._last, facts)
+        self._traffic = _traffic(chain, self._typical)
+        self._cached = options.machine.l2_bytes // 2
+        self._most = self._working_set = 0
+        """The most traffic that one cut saves, and the bytes in use after the cuts made so far."""
+        self.cuts: list[Cut] = []
+        self.producers = chain.producers
+        """Those that follow every cut."""
+
+    def cut_until_cached(self) -> bool:
+        """Whether any cut was made."""
+        sweeps = self._sweeps() if self._saved(self.producers) > self._cached else {}
+        self._most = self._working_set = max([self._saved(sweep.axes) for sweep in sweeps], default=0)
+        # What a cut leaves out may form chains of its own. Only the temporaries in between stay whole.
+        whole = [
+            self._saved(_left_whole(self._following(sweep), self._chain))
+            for sweep in sweeps
+            if sweep.extent.terms or self._least(self._last, sweep) < sweep.extent.constant
         ]
-        kept = _closed(kept, chain.sinks)
-        if (saved(_left_whole(kept, chain)) - least_whole) * tuning.minor_loop_ratio > most:
-            continue
-        if saved(kept) * tuning.minor_loop_ratio <= most:
-            break
+        for sweep, is_independent in sweeps.items():
+            kept = self._following(sweep)
+            if not self._is_minor(self._saved(_left_whole(kept, self._chain)) - min(whole, default=0)):
+                continue
+            if self._working_set <= self._cached or self._is_minor(self._saved(kept)):
+                break
+            self._cut(sweep, kept, is_independent)
+        return bool(self.cuts)
+
+    def _sweeps(self) -> dict[Sweep, bool]:
+        """For each loop that may be cut, whether its strips are independent."""
+        sweeps = {}
+        for level, loop in enumerate(self._last.loops):
+            is_independent = all(sink.has_own_slices(sink.loops[level]) for sink in self._chain.sinks)
+            # Cutting the outermost loop keeps the order of its iterations, so that one may be a reduction.
+            if (is_independent or level == 0) and self._typical.of(loop.stop) > 1:
+                may_roll = _least_rows(self._last, loop, self._tuning.strip_run_bytes) == 1
+                sweeps[follow(self._chain, level, may_roll, self._facts)] = is_independent
+        return sweeps
+
+    def _following(self, sweep: Sweep) -> list[Producer]:
+        """The producers that move with `sweep` along an axis that is not yet cut."""
+        moving = [p for p in self.producers if p in sweep.axes]
+        uncut = [p for p in moving if all(sweep.axes[p] != cut.sweep.axes[p] for cut in self.cuts)]
+        return _closed(uncut, self._chain.sinks)
+
+    def _cut(self, sweep: Sweep, kept: list[Producer], is_independent: bool) -> None:
+        """Adds a cut along `sweep`, unless it cannot be made or would leave one strip."""
         # A small table that runs along this loop would make the strips of all the others as long as its own.
         # It is left whole, unless it is computed from them, as the sum of each row is.
-        small = [p for p in kept if traffic[p] * tuning.minor_loop_ratio <= most]
-        large = [p for p in kept if p not in small]
-        tables = [
-            p
-            for p in small
-            if _least_rows(p.nests[0], sweep.loops[p.nests[0]], tuning.strip_run_bytes) > least_rows[level]
-        ]
-        kept = (
-            _closed([p for p in kept if p not in tables], chain.sinks) if not _feeds(large, tables) else kept
-        )
-        nests = [*chain.sinks, *[nest for p in kept if p not in tables for nest in p.nests]]
-        least = max(_least_rows(nest, sweep.loops[nest], tuning.strip_run_bytes) for nest in nests)
-        # The small end of a pyramid may have short rows, as long as they fill a cache line.
-        heaviest = max(large or kept, key=traffic.__getitem__).nests[0]
-        has_long_rows = least == 1 or (
-            least * machine.line_bytes <= tuning.strip_run_bytes
-            and _least_rows(heaviest, sweep.loops[heaviest], tuning.strip_run_bytes) == 1
-        )
-        can_roll = has_long_rows and not any(cut.is_rolling for cut in cuts)
+        large = [p for p in kept if not self._is_minor(self._traffic[p])]
+        shortest = self._least(self._last, sweep)
+        tables = [p for p in kept if p not in large and self._least(p.nests[0], sweep) > shortest]
+        if not _feeds(large, tables):
+            kept = _closed([p for p in kept if p not in tables], self._chain.sinks)
+        if not kept:
+            return
+        nests = [*self._chain.sinks, *[nest for p in kept if p not in tables for nest in p.nests]]
+        least = max(self._least(nest, sweep) for nest in nests)
+        overlap = max(_overlap(sweep, producer, self._typical) for producer in kept)
         must_roll = any(sweep.of(p).must_roll for p in kept)
-        if must_roll and not can_roll:
-            continue
-        extent = typical.of(sweep.extent)
-        row_bytes = max(working_set // extent, 1)
-        overlap = max(_overlap(sweep, producer, typical) for producer in kept)
-        # Neighbouring strips both compute the rows that they overlap in, so a strip has many more.
-        least = max(least, overlap * tuning.rows_per_overlap)
         skips_rows = any(rows.new.width.value != rows.step for rows in map(sweep.of, kept))
-        if can_roll and (overlap or must_roll or skips_rows):
-            size = _rolling_strip(sweep, max(least, tuning.min_rolling_rows), options.threads or 1)
-            cuts.append(Cut(sweep, size, True, independent[level]))
-            working_set = sum(
-                traffic[p] * typical.of(sweep.of(p).live.width) // max(typical.of(sweep.of(p).extent), 1)
-                for p in kept
-            )
+        rolls = (overlap > 0 or must_roll or skips_rows) and self._can_roll(sweep, large or kept, least)
+        # Neighbouring strips both compute the rows that they overlap in, so a strip has many more.
+        least = max(least, overlap * self._tuning.rows_per_overlap)
+        if rolls:
+            threads = self._options.threads or 1
+            size = _rolling_strip(sweep, max(least, self._tuning.min_rolling_rows), threads)
+            self._working_set = sum(self._bytes_in_ring(producer, sweep) for producer in kept)
         else:
-            if cuts and least > 1:
-                # Rows are being cut short, and the prefetcher needs a while to catch on to each.
-                least = max(least, _least_rows(last, sweep.loops[last], tuning.long_row_bytes))
-            together = max(_rows_to_jam(nest, sweep.loops[nest], options) for nest in nests)
-            least = max(least, together) if together * row_bytes <= cached else least
-            size = max(ceil_power_of_two(least), floor_power_of_two(max(machine.l1_bytes // row_bytes, 1)))
-            if size >= extent and not sweep.extent.terms:
-                continue
-            cuts.append(Cut(sweep, size, False, independent[level]))
-            working_set = row_bytes * (size + overlap)
-        producers = kept
-        if working_set <= cached:
-            break
-    if not cuts:
-        return None
-    nests = [nest for producer in producers for nest in producer.nests]
-    read = {reader for producer in producers for reader in producer.readers}
-    nests += [sink for sink in chain.sinks if sink in read or sink is last]
-    return Schedule(cuts, producers, sorted(nests, key=lambda nest: nest.position))
+            row_bytes = max(self._working_set // self._typical.of(sweep.extent), 1)
+            size = self._tile_rows(sweep, nests, least, row_bytes)
+            if must_roll or (not sweep.extent.terms and size >= sweep.extent.constant):
+                return
+            self._working_set = row_bytes * (size + overlap)
+        self.cuts.append(Cut(sweep, size, rolls, is_independent))
+        self.producers = kept
+
+    def _can_roll(self, sweep: Sweep, producers: list[Producer], least: int) -> bool:
+        """Rows must be long. The small end of a pyramid is let off, if its rows fill a cache line."""
+        heaviest = max(producers, key=self._traffic.__getitem__).nests[0]
+        fills_a_line = least * self._machine.line_bytes <= self._tuning.strip_run_bytes
+        are_long = least == 1 or (fills_a_line and self._least(heaviest, sweep) == 1)
+        return are_long and not any(cut.is_rolling for cut in self.cuts)
+
+    def _bytes_in_ring(self, producer: Producer, sweep: Sweep) -> int:
+        rows, typical = sweep.of(producer), self._typical
+        return self._traffic[producer] * typical.of(rows.live.width) // max(typical.of(rows.extent), 1)
+
+    def _tile_rows(self, sweep: Sweep, nests: list[Nest], least: int, row_bytes: int) -> int:
+        if self.cuts and least > 1:
+            # Rows are being cut short, and the prefetcher needs a while to catch on to each.
+            least = max(least, _least_rows(self._last, sweep.loops[self._last], self._tuning.long_row_bytes))
+        together = max(_rows_to_jam(nest, sweep.loops[nest], self._options) for nest in nests)
+        least = max(least, together) if together * row_bytes <= self._cached else least
+        return max(ceil_power_of_two(least), floor_power_of_two(max(self._machine.l1_bytes // row_bytes, 1)))
+
+    def _least(self, nest: Nest, sweep: Sweep) -> int:
+        return _least_rows(nest, sweep.loops[nest], self._tuning.strip_run_bytes)
+
+    def _saved(self, producers: Iterable[Producer]) -> int:
+        return sum(self._traffic[producer] for producer in producers)
+
+    def _is_minor(self, traffic: int) -> bool:
+        return traffic * self._tuning.minor_loop_ratio <= self._most
 
 
 def _as_large_as_an_image(sink: Nest, facts: Facts) -> Estimate:

@@ -50,7 +50,7 @@ class Rows:
         return Window(self.needed.base, self.needed.high - count + 1, self.needed.high)
 
 
-@dataclass
+@dataclass(eq=False)
 class Sweep:
     """One loop of the sinks, and the producers whose needed rows move with it."""
 
