@@ -132,7 +132,14 @@ class _Writer:
     def loop(self, depth, arrays, indices):
         rng, name = self.rng, self.name("i")
         headers = ["range(h)", "range(1, h)", "range(0, h, 2)", "reversed(range(h))", "range(k)", "range(5)"]
+        headers += ["list(range(0, h - 1, 2)) + [h - 1]", "[min(2 * t, h - 1) for t in range(h)]"]
         is_inner = "i" in indices
+        if not is_inner and rng.random() < 0.2:
+            self.add(depth, f"{name} = -1")
+            self.add(depth, f"while {name} + 2 < h:")
+            self.add(depth + 1, f"{name} += {rng.randint(1, 2)}")
+            self.block(depth + 1, arrays, {"i": name}, rng.randint(1, 3))
+            return
         self.add(depth, f"for {name} in {rng.choice(['range(w)', 'range(3)'] if is_inner else headers)}:")
         self.block(depth + 1, arrays, {**indices, "j" if is_inner else "i": name}, rng.randint(1, 3))
 
