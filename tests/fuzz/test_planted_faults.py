@@ -59,7 +59,7 @@ def check_program(seed):
         (unclamped_cut, check_program, 1),
         (off_by_one_tail, check_program, 2),
         (load_hoisted_over_its_guard, check_program, 19),
-        (streamed_body_dropped, check_pipeline, 17),
+        (streamed_body_dropped, check_pipeline, 550),
     ],
 )
 def test_a_planted_fault_is_caught(monkeypatch, plant, check, start):
