@@ -34,7 +34,7 @@ lint: $(VENV)/has-dev
 	$(BIN)/lint-imports
 
 # Builds dist/, and checks the wheel away from the checkout.
-wheel: $(VENV)/has-dev
+wheel: $(VENV)/has-dev $(VENV)/has-examples
 	rm -rf build dist jittir.egg-info
 	$(BIN)/python -m build --quiet
 	$(BIN)/python .ci/check_wheel.py dist/*.whl
