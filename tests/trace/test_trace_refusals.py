@@ -22,14 +22,14 @@ y = np.zeros(3); y.fill(x.max()); y  |  np.full(3, x[0, 0])  |  np.arange(5)[i] 
 np.pad(np.ones(3), 1, constant_values=x.max())  |  np.sum([x, x], 0)
 np.ones(3).clip(0, 1, out=x[0, :3] + 1)  |  float(x[0, 0])  |  max(i)  |  y = x.copy(); y[y > 3] += 1; y
 y = np.arange(4.0); y[1:] = x[0, 1:]; y  |  y = np.eye(4); np.add(y, x[0], out=y); y  |  np.arange(5).take(i)
-int(i[0])  |  round(x.max())  |  np.roll(x, i[0])
+int(i[0])  |  round(x.max())  |  np.roll(x, i[0])  |  np.arange(5)[i[0] :]  |  np.arange(i[0])
+np.zeros(i[0])  |  np.tile(np.ones(3), i)  |  x[: i[0]]  |  x.reshape(i[0], -1)  |  np.pad(x, i[0])
+np.split(x, i)
 """
 
 REFUSED = """
-np.arange(5)[i[0] :]  |  np.arange(i[0])  |  np.zeros(i[0])  |  [1, 2, 3][i[0]]  |  np.tile(np.ones(3), i)
-1 if x.sum() > 0 else 2  |  x.item(0)  |  x.tolist()  |  3 in i
-f'{x.max():.1f}'  |  x[: i[0]]  |  x.reshape(i[0], -1)  |  np.pad(x, i[0])
-x.repeat(i, 0)  |  np.split(x, i)
+[1, 2, 3][i[0]]  |  1 if x.sum() > 0 else 2  |  x.item(0)  |  x.tolist()  |  3 in i
+f'{x.max():.1f}'  |  x.repeat(i, 0)
 x[x > 0]  |  x[True]  |  np.where(x > 0)  |  np.nonzero(x)
 y = x + 1; y.shape = (12,); y
 y = x + 1; y.flat = 0; y
@@ -49,7 +49,9 @@ x.sum(0, out=np.zeros_like(x[0], 'f8'))  |  np.vectorize(abs)(x)  |  x.view('S4'
 
 @pytest.mark.parametrize("source", cases(TRACED))
 def test_calls_that_numpy_does_not_dispatch_are_traced_too(source):
-    agree(function_of("x, i", source), ramp(3, 4), np.array([2, 1, 0]))
+    jitted = strict(function_of("x, i", source))
+    for i in ([2, 1, 0], [1, 2, 3]):
+        agree(jitted, ramp(3, 4), np.array(i))
 
 
 @pytest.mark.parametrize("source", cases(REFUSED))
@@ -80,7 +82,7 @@ def test_a_long_loop_is_refused_as_it_passes_the_limit(monkeypatch, capsys):
     monkeypatch.setattr("jittir.trace.program.MAX_TRACED_OPERATIONS", 100)
 
     def unrolled(x):
-        for turn in list(range(1000)):
+        for turn in map(str, range(1000)):
             x = x + 1
             print(turn)
         return x
