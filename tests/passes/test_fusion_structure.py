@@ -139,3 +139,12 @@ def test_a_pad_or_a_turn_is_stored_for_a_gather(moved):
     jitted = jittir.jit(function)
     np.testing.assert_array_equal(jitted(x, columns), function(x, columns))
     assert "it is gathered from" in jitted.explain(x, columns)
+
+
+def test_a_choice_by_data_is_stored_rather_than_its_mask_and_sides():
+    def smoothed_choice(x):
+        chosen = np.where(x[:, 1:] > x[:, :-1] * 2, x[:, 1:] * x[:, :-1] - 1, x[:, :-1] / 3)
+        return chosen[:-2] + chosen[1:-1] + chosen[2:]
+
+    kernel = jittir.jit(smoothed_choice).kernel(np.ones((40, 50), np.float32))
+    assert temporaries(jittir.parse(kernel.script("fuse"))) == ["where"]

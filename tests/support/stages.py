@@ -233,7 +233,7 @@ def time_steps(rng, v, stages):
         f"p = u;u[1:-1, 1:-1] = {value};u[0] = u[2] // 2;u[:, -1] = w[t]",
         f"{padded});u, old = np.where(old > 7, {value}, old + 1), u",
     ]
-    turns = rng.choice([5, 6, 9, 12, "x.shape[0] % 7"])
+    turns = rng.choice([20, 20, 17, 22, "x.shape[0] % 7 + 17"])
     start = f"u = {v.name} % {LARGEST_INPUT + 1}; old = u[::-1].copy()"
     return f"{start}; for t in range({turns}): {rng.choice(bodies)}; u", LARGEST_INPUT
 

@@ -26,7 +26,7 @@ from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_t
 from jittir.cost.estimate import TYPICAL_SIZE, Estimate
 from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import Expr, Load, NonNegative, Select
+from jittir.ir.expr import Expr, Load, Select, NonNegative, Select
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
@@ -214,7 +214,7 @@ class _Fusion:
         is_mostly_read = sum(trips) * self._tuning.reuse_worth_a_copy >= size
         if is_mostly_read and any(self._hinders_gathers(stage, site) for site in distinct):
             return self._keep(stage, "it is gathered from, which takes a plain row in memory")
-        if cost_of(stage.value, ARITHMETIC) == 0:
+        if _only_moves(stage):
             is_reread = any(self._is_reread_by_reduction(stage, site, size) for site in distinct)
             if is_reread and stage.value.traits & Trait.LOAD:
                 return self._keep(stage, "a reduction reads it many times over")
@@ -325,6 +325,13 @@ def _without_regions(stmt: Stmt, gone: set[Name]) -> Stmt:
         if any(region.buffer.storage in gone for region in regions):
             return replace(stmt, regions_read=None, regions_written=None)
     return stmt
+
+
+def _only_moves(stage: Stage) -> bool:
+    """A choice by data does more: once it is inlined, its mask and both its sides would each be stored."""
+    choices = [node for node in walk(stage.value, Trait.LOAD) if isinstance(node, Select)]
+    is_masked = any(isinstance(choice.condition, Load) for choice in choices)
+    return cost_of(stage.value, ARITHMETIC) == 0 and not is_masked
 
 
 def _has_remainder(load: Load) -> bool:
