@@ -128,8 +128,9 @@ def reach_of(
     )
     if below is None or above is None:
         return None
-    base = _without_traps(base, facts.inside(loop))
-    return base and Reach(loop.var, Window(base, guess.low - below, guess.high + above), unwrapped, unproved)
+    if (safe := _without_traps(base, facts.inside(loop))) is None:
+        return None
+    return Reach(loop.var, Window(safe, guess.low - below, guess.high + above), unwrapped, unproved)
 
 
 def _away_from_borders(index: Index, extent: Index, var: IndexVar, facts: Facts) -> Index:

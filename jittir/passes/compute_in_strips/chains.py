@@ -44,7 +44,7 @@ class Nest:
 
     @lazy
     def loads(self) -> dict[Name, list[tuple[Load, Facts]]]:
-        found = defaultdict(list)
+        found: dict[Name, list[tuple[Load, Facts]]] = defaultdict(list)
         for node, known in walk_in_scope(self.stmt, self.facts, Trait.LOAD):
             if isinstance(node, Load):
                 found[node.buffer.storage].append((node, known))

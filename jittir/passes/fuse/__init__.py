@@ -26,7 +26,7 @@ from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_t
 from jittir.cost.estimate import TYPICAL_SIZE, Estimate
 from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import Expr, Load, Select, NonNegative, Select
+from jittir.ir.expr import Expr, Load, NonNegative, Select
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
