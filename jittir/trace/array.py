@@ -12,7 +12,6 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from jittir.ir.buffer import Storage
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import product
 from jittir.trace import known
@@ -416,12 +415,12 @@ class Traced(NDArrayOperatorsMixin):
         instead: str = "use np.where in place of a branch, and x.astype(...) in place of a conversion",
     ) -> NoReturn:
         """If only scalar arguments are involved, the error asks for a new trace with those as constants."""
-        if self.comes_from_an_array():
+        if self.is_data():
             raise refusal(what, instead)
         raise value_needed(frozenset(name.name for name in self.program.inputs_of(self.value)))
 
-    def comes_from_an_array(self) -> bool:
-        return any(isinstance(name, Storage) for name in self.program.inputs_of(self.value))
+    def is_data(self) -> bool:
+        return self.program.is_data(self.value)
 
     def real_value(self) -> Any:
         """The numpy scalar or array of the traced call, which the trace is then valid for."""
@@ -431,12 +430,7 @@ class Traced(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         if (truth := known.truth(self.value)) is not None:
             return truth
-        if (
-            self.program.scope.parent
-            and not self.ndim
-            and is_number(self.dtype)
-            and self.comes_from_an_array()
-        ):
+        if self.program.scope.parent and not self.ndim and is_number(self.dtype) and self.is_data():
             return self.program.guards.answer(as_condition(self.value))
         return bool(self.real_value())
 
@@ -475,6 +469,6 @@ class Traced(NDArrayOperatorsMixin):
         return format(self.real_value(), spec) if self.is_scalar else repr(self)
 
     def __repr__(self) -> str:
-        if self.is_scalar and self.program.is_open and not self.comes_from_an_array():
+        if self.is_scalar and self.program.is_open and not self.is_data():
             self._refuse_value()  # The result may depend on this text, as in f"{n!r}".
         return f"<traced {self.dtype}{list(self.program.guards.show(self._value.shape))}>"

@@ -11,7 +11,7 @@ import numpy as np
 
 from jittir.analysis.nests import perfect_nest
 from jittir.analysis.stages import Stage
-from jittir.ir.buffer import Buffer, new_buffer
+from jittir.ir.buffer import Buffer, Storage, new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ZERO, Index, IndexVar, as_index
 from jittir.ir.node import Name, Node
@@ -231,6 +231,13 @@ class Program:
         """The parameters and sizes that `value` is computed from."""
         live_entries(self._entries(), live := set(value.at([ZERO] * value.ndim).free), ())
         return frozenset(live - {buffer.storage for buffer in self._temporaries})
+
+    def is_data(self, value: ArrayValue) -> bool:
+        """Whether only the kernel can compute it, even with all sizes and scalar arguments fixed."""
+        entries = live_entries(self._entries(), live := set(value.at([ZERO] * value.ndim).free), ())
+        inputs = live - {buffer.storage for buffer in self._temporaries}
+        is_unknown = any(isinstance(name, Storage) or name in self._homes for name in inputs)
+        return is_unknown or any(entry.bodies for entry in entries)
 
     def contents(self, buffer: Buffer) -> bytes | None:
         """The bytes of a constant."""

@@ -14,7 +14,8 @@ from tests.trace.numpy_oracle import interpreted
 
 def outcome(function, args):
     args = copy.deepcopy(args)
-    results = function(*args)
+    with np.errstate(over="ignore"):
+        results = function(*args)
     return [np.asarray(array).tolist() for array in (*results, *args)]
 
 
@@ -33,7 +34,7 @@ def test_the_trace_does_what_numpy_does(seed):
 
 @pytest.mark.parametrize("seed", seeds(6 if ROUNDS == 1 else 20))
 def test_the_kernel_does_what_numpy_does(seed):
-    source, function = program(~seed)
+    source, function = program(seed + 10**6)
     print(source)
     jitted = jittir.jit(function, dynamic=True)
     with warnings.catch_warnings():
