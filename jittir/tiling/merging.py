@@ -54,10 +54,9 @@ class Canvas(NamedTuple):
 
 
 def traced_merge(tiles: ArrayValue, axes: Axes, blend: Blend, fill: ArrayValue) -> ArrayValue:
-    """One formula makes a single pass over memory, but a blend of symbolic sizes compiles too slowly."""
-    is_static = not any(axis.extent.terms for axis in axes)
+    """One formula makes a single pass over memory, but grows with the tiles that lie over a pixel."""
     is_shallow = most_overlapping([axis.spacing for axis in axes]) <= MAX_BLEND_TERMS
-    return (_unrolled if blend == "crop" or (is_static and is_shallow) else merged)(tiles, axes, blend, fill)
+    return (_unrolled if blend == "crop" or is_shallow else merged)(tiles, axes, blend, fill)
 
 
 def merged(tiles: ArrayValue, axes: Axes, blend: Blend, fill: ArrayValue) -> ArrayValue:

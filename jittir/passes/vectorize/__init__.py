@@ -23,7 +23,7 @@ from jittir.ir.expr import Load, Var
 from jittir.ir.func import PrimFunc
 from jittir.ir.logic import ge, lt
 from jittir.ir.node import Trait
-from jittir.ir.stmt import For, Stmt, Store
+from jittir.ir.stmt import For, Let, Stmt, Store
 from jittir.ir.traverse import loads_of, walk, walk_statements
 from jittir.limits import MAX_CELLS, MAX_VERSIONED_LOOPS
 from jittir.options import Options
@@ -54,7 +54,7 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
         if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
             vector_bytes = _accumulator_bytes(stmt, options) or _tile_vector_bytes(options)
-            if isinstance(stmt, For) and _computes_a_dense_row(stmt):
+            if _computes_a_dense_row(stmt):
                 vector_bytes = max(vector_bytes, options.machine.vector_bytes)
             with suppress(NotVectorizable):
                 return pack_tile(cells, Packer(Addresses(None), {}, facts, vector_bytes, options))
@@ -181,8 +181,13 @@ def _accumulator_bytes(loop: Stmt, options: Options) -> int | None:
     return options.machine.vector_bytes * (1 + any(term < cell for term, cell in sizes)) if sizes else None
 
 
-def _computes_a_dense_row(loop: For) -> bool:
-    return isinstance(loop.body, Store) and not isinstance(loop.body.value, Load) and _is_dense(loop)
+def _computes_a_dense_row(stmt: Stmt) -> bool:
+    match stmt:
+        case Let():
+            return _computes_a_dense_row(stmt.body)
+        case For(body=Store(value=value)):
+            return not isinstance(value, Load) and _is_dense(stmt)
+    return False
 
 
 def _is_dense(loop: For) -> bool:
