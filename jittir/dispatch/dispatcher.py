@@ -243,7 +243,8 @@ class Dispatcher:
                 return Plain(lambda: cause, Refusal(recording.evaluation.reads, shapes, fork, 1 + wasted))
             run = self._accept(attempt, request, traces)
             cost = cost_of_branch(run.trace.branches) if is_branch else 1.0
-            run.trace.debt = cost * max(self.compilations - before, 1)
+            operations = attempt.recording.leaves.graph.program.operations
+            run.trace.debt = cost * budget.weight(self.compilations - before, operations)
             budget.spend(run.trace.debt)
             self._fallback.backoff.succeed()
             self.last_key = arguments.key

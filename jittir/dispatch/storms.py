@@ -22,6 +22,10 @@ _FIRST_RETRY = 2048
 _FREE_FAILURES = 6
 """Traces that may fail in a row before calls run plain without one."""
 
+_OPERATIONS_PER_KERNEL = 40
+_MAX_WEIGHT = 3
+"""This leaves room for a first trace and two more, by when the sizes that change have become symbolic."""
+
 _FEW_BRANCHES = 5
 _BRANCH_COST = 0.25
 
@@ -67,6 +71,11 @@ class Budget:
             self._retry *= 4
             return True
         return False
+
+    def weight(self, kernels: int, operations: int) -> float:
+        """How many kernels a trace counts as. A long one, as of an unrolled loop, counts as several."""
+        weight = max(kernels, operations / _OPERATIONS_PER_KERNEL, 1)
+        return min(weight, _MAX_WEIGHT) if self._spent else 1
 
     def spend(self, cost: float) -> None:
         self._unused += cost

@@ -98,6 +98,10 @@ class Program:
     def scope(self) -> Scope:
         return self.guards.scope
 
+    @property
+    def operations(self) -> int:
+        return len(self._temporaries)
+
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:
         """Goes to another scope. In one around the current scope, what is emitted precedes that."""
@@ -144,7 +148,7 @@ class Program:
         self, name: str, shape: Iterable[Index], dtype: NumpyType, contents: bytes | None = None
     ) -> ArrayValue:
         """A new buffer of zeros, for statements that are emitted later to fill, or else a constant."""
-        if len(self._temporaries) >= MAX_TRACED_OPERATIONS:
+        if self.operations >= MAX_TRACED_OPERATIONS:
             raise refusal(
                 f"a jitted function may do at most {MAX_TRACED_OPERATIONS} array operations, "
                 "and every slice in every turn of an unrolled loop counts",
