@@ -17,6 +17,7 @@ from jittir.ir.values import cast, compare, unary
 from jittir.limits import MAX_LOADED_ITEMS
 from jittir.trace.array import Traced
 from jittir.trace.forms import traced_form
+from jittir.trace.lists import Positions
 from jittir.trace.scalars import PythonFloat, as_double
 from jittir.trace.size import Size, as_size, index_of
 from jittir.trace.unrolling import elements
@@ -107,7 +108,8 @@ def _extreme(plain: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     """`min` or `max` as a choice that the kernel makes, so that one kernel serves both outcomes."""
     if keywords or not args or (len(args) == 1 and not isinstance(args[0], tuple | list | Iterator | Traced)):
         return NotImplemented
-    numbers = list(args[0] if len(args) == 1 else args)
+    given = args[0] if len(args) == 1 else args
+    numbers = (type(given) is Positions and given.ends()) or list(given)
     return reduce(partial(_extreme_of_two, plain), numbers) if numbers else plain(numbers)
 
 

@@ -98,6 +98,29 @@ class Collected(LoopList):
         self._stack = stack
         self._more: list[ArrayValue] = []
 
+    @staticmethod
+    def of_rows(array: Traced, loop: Scope) -> Collected:
+        """`list(array)`. Its items are copies where numpy's are views, which only a write could show."""
+        array.base_array.memory.frozen_by = loop
+        if array.shape[0] < 1 or array.program.scope.parent is not None:
+            raise loop.unroll("its list is empty, or is made in a loop")
+        return Collected(as_row(array.value), loop, [array[0]])
+
+    def __add__(self, items: Any) -> Collected:
+        """As when a list of images is filled up with blank ones."""
+        joined = Collected(as_row(self.stacked), self._loop, self.samples)
+        joined._home = self.program.scope
+        if type(items) is Collected:
+            joined._extend(items.stacked, items.samples)
+            joined._length += items._length
+        else:
+            for item in items if type(items) is list else self._refuse():
+                joined.append(item)
+        return joined
+
+    def __iadd__(self, items: Any) -> NoReturn:
+        self._refuse()  # Python would fall back on `+`, which leaves the list's other names behind.
+
     @property
     def stacked(self) -> ArrayValue:
         """All the items along a first axis."""
@@ -131,14 +154,18 @@ class Collected(LoopList):
         return Traced(value, strides=LazyStrides(strides))
 
     def _append(self, item: Any) -> None:
-        if type(item) is not Traced or item.is_scalar or kind_of(item) != kind_of(self.samples[0]):
+        if type(item) is not Traced or item.is_scalar:
             self._refuse()
-        shape = self._stack.shape[2:]
-        if len(shape) != item.ndim or not all(map(self.program.guards.agree, item.value.shape, shape)):
-            self._refuse()
+        self._extend(as_row(item.value), [item])
         item.base_array.memory.frozen_by = self._loop
-        self._more.append(as_row(item.value))
-        self.samples = [*self.samples, item]
+
+    def _extend(self, rows: ArrayValue, samples: list[Traced]) -> None:
+        shape, new = self._stack.shape[2:], rows.shape[1:]
+        is_alike = kind_of(samples[0]) == kind_of(self.samples[0]) and len(shape) == len(new)
+        if not (is_alike and all(map(self.program.guards.agree, new, shape))):
+            self._refuse()
+        self._more.append(rows)
+        self.samples = [*self.samples, *samples]
 
 
 class Positions(LoopList):
@@ -173,6 +200,14 @@ class Positions(LoopList):
     def item(self, position: Size | int) -> Any:
         at = {self._var: index_of(position)}
         return self._mapped(lambda index: substitute(index, at), self._template)
+
+    def ends(self) -> list[Any] | None:
+        """The first and the last item, if these are integers that all the others lie between."""
+        if type(self._template) not in (int, Size) or not self:
+            return None
+        index, guards = index_of(self._template), self.program.guards
+        is_ordered = self._var not in index.free or direction(index, self._var, guards.facts)
+        return [self[0], self[-1]] if is_ordered else None
 
     def _append(self, item: Any) -> None:
         guards, var, length = self.program.guards, self._var, self._length

@@ -175,6 +175,8 @@ def array(
 ) -> Any:
     """`like` is any stand-in of the trace."""
     program, order = like.program, as_order(order, "K")
+    if isinstance(copy, np._CopyMode):  # SciPy passes these.
+        copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
     if not isinstance(object, Traced) or object.is_scalar:
         value = as_value(program, object) if dtype is None else as_type(program, object, np.dtype(dtype))
         result = in_order(value, "F" if order == "F" else "C", like)

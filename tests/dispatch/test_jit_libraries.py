@@ -76,3 +76,10 @@ def test_a_worker_starts_with_the_sizes_symbolic_that_changed_in_earlier_ones():
         worker.join()
     _work([(7, 8), (9, 5)], counts)
     assert counts.get(timeout=60) == 2
+
+
+def test_a_method_of_object_may_be_called_on_none():
+    def f(x):
+        return x + len(object.__getattribute__(None, "__class__").__name__)
+
+    assert_same(jittir.jit(f, strict=True)(ramp(3)), f(ramp(3)))

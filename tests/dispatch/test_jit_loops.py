@@ -58,6 +58,11 @@ for i in range(n):/  k = 0/  for a in range(n):/    for b in range(i): k += 1/  
 i, y = 0, []/while i + 2 <= n:/  y.append(x[i:i + 2])/  i += 1/y = np.array(y) + i
 i = n - 1/while i > 0:/  j = 0/  while j < i:/    y[i, j % 6] += x[j, 0]/    j += 1/  i -= 1
 i = 0/while 3 * i < 5 * n:/  if i % 4: y[i % 7] += 1/  i += 2/y += i
+y = np.array(list(x) + [x[0] * 0 for _ in range(n, 12)] + [x[1]])
+y = np.zeros((max([len(row) for row in x]), min([n + 2 - i for i in range(n)])))
+y = np.apply_along_axis(lambda row, k: row[::-1] * k, 1, x, 3)
+y = np.apply_along_axis(lambda column: np.outer(column[:2], column), -2, x[None])
+y = np.apply_along_axis(np.max, 1, x)
 """
 
 UNROLLED = """
@@ -95,6 +100,12 @@ i = 0/while i < n:/  i += 1/  if i % 2: continue/  y[i - 1] = 1/  if i > 4: brea
 i = j = 0/while i < n and j < 11:/  y[i] = j/  i, j = i + 1, j + 2
 i, end = 0, 9/while i < end:/  i, end = i + 2, min(end + 1, 12)/  y += i
 for i in range(n): last = x[i] + 1/y = last
+rows = list(y)/y += 1/y = np.array(rows)
+rows = list(y)/rows[1] += 1
+rows = list(x)/same = rows/rows += [x[0]]/y = np.array(same)
+y = np.array(list(x) + [np.int8(row) for row in x]), list(x)
+y = np.zeros(max([i % 4 for i in range(n)]))
+it = iter([1, *[2.5] * 9])/y = np.apply_along_axis(lambda row: row[0] * 0 + next(it), 1, x * 0.3)
 """
 
 
@@ -164,3 +175,38 @@ def test_an_error_in_the_body_does_not_leave_the_loop_unrolled(monkeypatch):
         f(np.ones(2), np.ones(3))
     np.testing.assert_array_equal(f(np.ones(2), np.ones(2)), [100, 100])
     assert closed
+
+
+def test_a_counter_under_a_test_gets_a_new_step_for_new_sizes():
+    def stitch(tiles, rows, columns):
+        image, k = np.zeros((rows, columns, 6)), 0
+        for i in range(rows):
+            for j in range(columns):
+                if k < len(tiles):
+                    image[i, j] = tiles[k]
+                    k += 1
+        return image
+
+    f = jit(stitch)
+    for rows, columns in [(5, 9), (7, 6), (8, 5), (6, 7)]:
+        tiles = table(rows * columns)
+        np.testing.assert_array_equal(f(tiles, rows, columns), stitch(tiles, rows, columns))
+    assert f.compilations == 2
+
+
+def test_a_test_on_what_a_loop_has_counted_is_a_step_and_sizes_become_symbolic():
+    def average(x):
+        count = np.zeros(len(x) + 1)
+        for i in range(len(x)):
+            count[i : i + 2] += 1
+        assert count.min() >= 1
+        assert x.min() >= 0
+        assert x.max() <= 4
+        return x / count[1:, None]
+
+    f = jit(average)
+    counts = []
+    for rows in (20, 21, 22, 23):
+        np.testing.assert_array_equal(f(table(rows)), average(table(rows)))
+        counts.append(f.compilations)
+    assert 0 < counts[0] < counts[1] == counts[3]

@@ -105,3 +105,16 @@ def test_a_form_that_fails_its_probe_is_not_used(monkeypatch):
 def test_errors_are_scipys():
     with pytest.raises(ValueError, match="origin"):
         jittir.jit(lambda x: ndimage.uniform_filter(x, 3, origin=2), strict=True)(IMAGE)
+
+
+def test_a_scipy_function_that_only_moves_elements_is_traced():
+    from scipy.linalg import hankel
+
+    jitted, row = jittir.jit(lambda x: hankel(x, x[::-1]) + 1, strict=True), np.arange(5.0)
+    assert_matches(jitted(row), jitted.__wrapped__(row))
+
+
+def test_a_scipy_function_that_calls_compiled_code_is_one_step():
+    jitted = jittir.jit(lambda x: ndimage.shift(x, 1, order=0) + 1)
+    assert_matches(jitted(IMAGE), jitted.__wrapped__(IMAGE))
+    assert str(jitted.explain(IMAGE)).count("host step") == 1

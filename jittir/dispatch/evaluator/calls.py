@@ -24,6 +24,7 @@ from jittir.dispatch.evaluator.reads import ABSENT, constant_key
 from jittir.dispatch.steps import is_draw
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
+from jittir.trace import Traced
 from jittir.trace.forms import form_of
 from jittir.trace.host import name_of
 from jittir.trace.refusals import not_traced, refusal, refusals_are_final
@@ -64,6 +65,8 @@ def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str,
     if kind is _lru_cache_wrapper:
         return _call_cached(run, callee, args, kwargs)
     if kind in kinds.UNBOUND_BUILTINS and args:
+        if args[0] is None:  # `__get__` would take that for no object at all.
+            return run.vouched(callee, *args, **kwargs)
         if kinds.is_stand_in(args[0]):
             return run.call(attributes.get(run, args[0], callee.__name__), *args[1:], **kwargs)
         return run.call(callee.__get__(args[0], type(args[0])), *args[1:], **kwargs)
@@ -132,7 +135,11 @@ def call_pure(
             return result
         if not found.stand_ins:
             return arrays.made(run, (run.traced if has_callback else run.vouched)(callee, *args, **kwargs))
-        if type(callee) is not FunctionType or package != "numpy":
+        # Some of SciPy is only slicing and padding. With a form, or only sizes to go by, it gains nothing.
+        may_be_numpy = not (form or has_callback) and any(type(x) is Traced and x.ndim for x in args)
+        if type(callee) is not FunctionType or not (
+            package == "numpy" or (package == "scipy" and may_be_numpy)
+        ):
             return arrays.made(run, _with_stand_ins(run, callee, args, kwargs))
     except TraceError as error:
         if not may_step or has_callback or package == "jittir":

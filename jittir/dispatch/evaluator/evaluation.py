@@ -355,7 +355,11 @@ class Evaluation:
         reason: TraceError | None = None,
         varies: bool = False,
     ) -> Any:
-        if not is_pure and (self.loops or self.is_in_library):
+        # SciPy's inner functions may write to their operands, so a call of it is traced whole or not at all.
+        packages = [kinds.package_of(kinds.module_of(frame.function)) for frame in self.frames]
+        if (self.is_in_library and "scipy" in packages) or (
+            not is_pure and (self.loops or self.is_in_library)
+        ):
             raise reason or refusal(f"{name_of(callee)} cannot be traced", "call it outside")
         if not is_pure and self.heap.has_written_to_libraries():
             raise refusal(

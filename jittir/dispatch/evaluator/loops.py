@@ -98,13 +98,17 @@ def listed(run: Evaluation, iterable: Any) -> Any:
         iterable.is_in_use = True
         return iterable
     graph, key = None if run.is_real else current_graph(), run.site()
-    items = graph and type(iterable) in (range, SymbolicRange) and sequence_of(graph.program, iterable)
+    has_rows = type(iterable) is Traced and iterable.ndim > 1 and id(iterable) not in run.foreign
+    is_listable = type(iterable) in (range, SymbolicRange) or (has_rows and type(iterable.shape[0]) is Size)
+    items = graph and is_listable and sequence_of(graph.program, iterable)
     if not (graph and items) or (type(items.length) is int and items.length <= MAX_UNROLLED_TURNS):
         return NotImplemented
     if run.memory.loops.setdefault(key, Plan()).is_unrolled:
         return NotImplemented
     run.collecting.append(key)
     program, scope = graph.program, Scope(graph.program.scope, key)
+    if has_rows:
+        return Collected.of_rows(iterable, scope)
     template = as_size(program, index_of(iterable.start) + scope.var.index * index_of(iterable.step))
     return Positions(program, scope, index_of(items.length), scope.var, template)
 
@@ -341,6 +345,11 @@ def leave(frame: Frame) -> None:
 def replan(run: Evaluation, error: Exception) -> bool:
     """Whether another trace might get past this error, since a loop now has another plan."""
     plans = run.memory.loops
+    # A step that was learnt for other sizes, such as the tiles in a row, may be all that is wrong.
+    if stale := [loop.plan for loop in run.loops if loop.plan.steps and not loop.plan.lessons]:
+        for plan in stale:
+            plan.steps.clear()
+        return True
     if isinstance(error, Unroll):
         if error.turns is not None:
             plans[error.key].fused_counts.add(error.turns)

@@ -296,6 +296,30 @@ def _default_rng(run: Evaluation, seed: Any = None) -> Any:
     return seed if isinstance(seed, np.random.Generator) else NotImplemented
 
 
+def _apply_along_axis(run: Evaluation, *args: Any, **kwargs: Any) -> Any:
+    if (
+        run.is_real
+        or len(args) < 3
+        or not kinds.is_symbolic(args[2])
+        or not np.ndim(args[2])
+        or not args[2].size
+    ):
+        return NotImplemented
+    return run.evaluate(typing.cast(FunctionType, _for_each_row), args, kwargs)
+
+
+def _for_each_row(function: Any, axis: int, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`np.apply_along_axis` as a loop that can stay one. It is evaluated like code of the user's."""
+    rows, results = np.moveaxis(array, axis, -1), []
+    for index in np.ndindex(rows.shape[:-1]):
+        result = np.array(function(rows[(*index, ...)], *args, **kwargs))
+        results.append(result)
+    stacked = np.asarray(results, results[0].dtype, "C")
+    outer, inner, axis = rows.ndim - 1, stacked.ndim - 1, axis % array.ndim
+    order = (*range(axis), *range(outer, outer + inner), *range(axis, outer))
+    return stacked.reshape(rows.shape[:-1] + stacked.shape[1:]).transpose(order)
+
+
 def _operator(symbol: str) -> Callable[..., Any]:
     return lambda run, left, right: objects.binary(run, symbol, left, right)
 
@@ -331,6 +355,7 @@ _BY_CALLEE: dict[Any, Callable[..., Any]] = {
     operator.add: _operator("+"),
     operator.mul: _operator("*"),
     operator.is_: objects.are_identical,
+    np.apply_along_axis: _apply_along_axis,
     np.iterable: lambda run, y: y.ndim > 0 if isinstance(y, np.ndarray) else NotImplemented,
     str: _converting(str, "__str__", "__repr__"),
     format: _converting(format, "__format__", "__str__", "__repr__"),
