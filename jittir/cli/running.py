@@ -89,7 +89,8 @@ def _write(paths: Sequence[str], call_on: Callable[[Sequence[Path], ExitStack], 
             traceback.clear_frames(error.__traceback__)
             raise
         finally:
-            gc.collect()
+            if os.name == "nt":
+                gc.collect()
     print(*lines, sep="\n", end="\n" if lines else "")
 
 
