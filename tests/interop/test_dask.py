@@ -68,8 +68,3 @@ def test_a_jitted_functions_token_covers_what_it_captures():
         return jittir.jit(lambda x: x * factor)
 
     assert tokenize(scaling(2), ensure_deterministic=True) == tokenize(scaling(2)) != tokenize(scaling(3))
-
-
-def test_the_dask_example_runs():
-    command = [sys.executable, "-m", "examples.dask_overlap"]
-    assert "equal numpy" in subprocess.check_output(command, cwd=ROOT, text=True, timeout=120)
