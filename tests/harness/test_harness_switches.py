@@ -137,7 +137,8 @@ def f(A: T.Buffer(({N},), "float32"), B: T.Buffer((1998, {N}), "float32")):
         B[i, j] = P[i, j] + P[i + 1, j] + P[i + 2, j]
 """)
     assert f"alloc_buffer((2000, {N})" in build(func, "without strips").kernel.script()
-    assert f"alloc_buffer((3, {N})" in build(func, "full pipeline").kernel.script()
+    # Each row is rounded up to whole cache lines.
+    assert f"alloc_buffer((3, {N + -N % 16})" in build(func, "full pipeline").kernel.script()
 
 
 def test_hoist_layout():

@@ -10,10 +10,12 @@ torch = pytest.importorskip("torch")
 
 def test_a_pending_negation_is_refused():
     tensor = torch.tensor([1 + 2j]).conj().imag
-    plus_one = jittir.jit(lambda x: x + 1)
+    plus_one = jittir.jit(lambda x: x + 1, strict=True)
     with pytest.raises(TypeError, match="resolve_neg"):
         plus_one(tensor)
     assert plus_one(tensor.resolve_neg()) == [-1]
+    with pytest.warns(jittir.FallbackWarning, match="resolve_neg"):
+        assert jittir.jit(lambda x: x + 1)(tensor).tolist() == [-1]
 
 
 def test_bfloat16_is_moved_in_place():
