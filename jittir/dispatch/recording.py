@@ -44,6 +44,7 @@ from jittir.trace import Size, Traced, ValueNeeded, known
 from jittir.trace.graph import as_view, is_fortran_result, suspended
 from jittir.trace.host import current_host, name_of
 from jittir.trace.images import Holder, is_image
+from jittir.trace.lists import Collected
 from jittir.trace.operands import as_value
 from jittir.trace.parts import Cut
 from jittir.trace.refusals import (
@@ -117,7 +118,7 @@ class Recording:
         self._sections: list[_Section] = []
         self._captured: list[int] = []
         self._outputs: list[Any] = []
-        self._has_existing = self._has_shared_result = False
+        self._has_existing = self._has_shared_result = self._has_list = False
         self._failure: TraceError | None = None
         """That of a step, which cannot be taken back, whatever else the evaluator would try."""
         self._aliased: list[tuple[Traced, int]] = []
@@ -262,8 +263,10 @@ class Recording:
 
     def is_setting(self, stand_in: Any) -> bool:
         """Whether it is computed only from sizes, numbers and small captured arrays that rarely change."""
-        leaves = self.leaves
-        for name in self._inputs(stand_in) & leaves.places.keys():
+        leaves, inputs = self.leaves, self._inputs(stand_in)
+        if any(map(self._program.has_ended, inputs)):
+            return False
+        for name in inputs & leaves.places.keys():
             slot, axis = leaves.places[name]
             leaf = leaves.by_slot[slot]
             if leaf.origin == "step" or (leaf.is_data and axis == VALUE):
@@ -388,6 +391,10 @@ class Recording:
     # The result
 
     def _placeholder(self, value: Any) -> Output | Existing:
+        if type(value) is Collected:
+            if self._task.is_for_a_kernel:
+                raise refusal("a kernel has an output for each item of a list", "stack the list")
+            value, self._has_list = value.as_result(), True
         for slot, stand_in in self.leaves.stand_ins.items():
             is_written = (
                 self._graph.is_written(self.leaves.parameters.index(slot)) if stand_in is value else False
@@ -449,7 +456,9 @@ class Recording:
             leaves.pinned,
             is_symbolic=any(axis != VALUE for _, axis in leaves.granted),
             takes_out=outcome.is_plain and not self._has_existing and not (launch and launch.written),
-            has_kernel_form=len(parts) == 1 and leaves.pinned.keys() >= items and not leaves.elements,
+            has_kernel_form=len(parts) == 1
+            and leaves.pinned.keys() >= items
+            and not (leaves.elements or self._has_list),
             elements=tuple(leaves.elements),
             speculated_at=self._program.guards.speculated_at,
         )

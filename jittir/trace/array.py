@@ -339,6 +339,9 @@ class Traced(NDArrayOperatorsMixin):
             raise ValueError("setting an array element with a sequence.")
         self[...] = value
 
+    def sort(self, *args: Any, **keywords: Any) -> None:
+        self[...] = np.sort(self, *args, **keywords)
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _SETTABLE_IN_NUMPY:
             raise refusal(f"setting ndarray.{name} cannot be traced", "use reshape, view or x[...] = value")

@@ -15,6 +15,7 @@ from jittir.ir.logic import all_of, choice, ge, gt, le, lt, minimum
 from jittir.ir.traverse import substitute
 from jittir.trace import movement
 from jittir.trace.array import Traced
+from jittir.trace.graph import is_fortran_result
 from jittir.trace.program import ArrayValue, Program, Shape
 from jittir.trace.scopes import Scope
 from jittir.trace.size import Size, as_size, index_of
@@ -142,6 +143,18 @@ class Collected(LoopList):
         item = Traced(value, is_scalar=sample.is_scalar, strides=LazyStrides(self._refuse))
         item.memory.frozen_by = self._loop
         return item
+
+    @property
+    def depth(self) -> int:
+        """How many levels of lists it has."""
+        return self._stack.ndim - 1 - self.samples[0].ndim
+
+    def as_result(self) -> Traced:
+        """One array whose rows the caller can be given for the items."""
+        for each in self.samples:
+            if each.parameter is not None or is_fortran_result(each) or not (each.ndim or each.is_scalar):
+                self._refuse()
+        return Traced(self.stacked)
 
     def __jittir_array__(self) -> Traced:
         """What numpy's functions make of the list. That is in C order if the items are."""

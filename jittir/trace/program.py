@@ -206,7 +206,7 @@ class Program:
             self.copies.pop(storage, None)
 
     def is_in_scope(self, node: Node) -> bool:
-        return all(self._homes[name].is_open for name in node.free if name in self._homes)
+        return not any(map(self.has_ended, node.free))
 
     def require_in_scope(self, node: Node) -> None:
         for name in node.free if self._homes else ():
@@ -242,6 +242,10 @@ class Program:
         inputs = live - {buffer.storage for buffer in self._temporaries}
         is_unknown = any(isinstance(name, Storage) or name in self._homes for name in inputs)
         return is_unknown or any(entry.bodies for entry in entries)
+
+    def has_ended(self, name: Name) -> bool:
+        """Whether it belongs to a loop or a branch that is over."""
+        return name in self._homes and not self._homes[name].is_open
 
     def contents(self, buffer: Buffer) -> bytes | None:
         """The bytes of a constant."""

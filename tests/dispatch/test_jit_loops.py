@@ -63,6 +63,7 @@ y = np.zeros((max([len(row) for row in x]), min([n + 2 - i for i in range(n)])))
 y = np.apply_along_axis(lambda row, k: row[::-1] * k, 1, x, 3)
 y = np.apply_along_axis(lambda column: np.outer(column[:2], column), -2, x[None])
 y = np.apply_along_axis(np.max, 1, x)
+y += x/y[1:].sort()
 """
 
 UNROLLED = """
@@ -84,7 +85,7 @@ k = 0/def bump():/  nonlocal k/  k += 1/for i in range(n):/  bump()/  y[i] = k
 rows = []/for row in x:/  rows.append(row)/  y[len(rows) - 1] = 1
 rows = [x[0]]/for row in x: rows.append(row + 1)/y = np.stack(rows)
 rows = []/d = {"rows": rows}/for row in x: rows.append(row + 1)/y = np.stack(d["rows"])
-y = [row + 1 for row in x]
+y = [np.asarray(row[0]) for row in x]
 y = np.stack([f() for f in [lambda: x[i] for i in range(n)]])
 y = np.block([x[i:i + 1] for i in range(n)])
 y = sum(x[i] for i in range(n))
@@ -210,3 +211,26 @@ def test_a_test_on_what_a_loop_has_counted_is_a_step_and_sizes_become_symbolic()
         np.testing.assert_array_equal(f(table(rows)), average(table(rows)))
         counts.append(f.compilations)
     assert 0 < counts[0] < counts[1] == counts[3]
+
+
+def test_a_list_of_tiles_is_returned_whatever_its_length():
+    def cut(x):
+        tiles = [x[i : i + 3] for i in range(len(x) - 2)]
+        return tiles, [[row[j] for j in range(6)] for row in x], tiles
+
+    f = jit(cut, dynamic=True)
+    for rows in (9, 12, 7):
+        (tiles, numbers, again), (expected, expected_numbers, _) = f(table(rows)), cut(table(rows))
+        assert type(tiles) is list and tiles is again
+        assert numbers == expected_numbers and type(numbers[0][0]) is np.float64
+        tiles[0][:] = -1
+        np.testing.assert_array_equal(tiles[1:], expected[1:])
+    assert f.compilations == 1
+
+
+def test_each_item_of_a_returned_list_has_an_output_of_its_own():
+    f, x = jit(lambda x: [row * 2 for row in x]), table(20)
+    out, direct = np.full((2, 20, 6), np.nan)
+    f(x, out=tuple(out))
+    f.kernel(x)(x, *direct)
+    np.testing.assert_array_equal([out, direct], [x * 2, x * 2])

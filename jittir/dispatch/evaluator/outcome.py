@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from types import MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from jittir.dispatch.evaluator.reads import ABSENT, Found
 from jittir.dispatch.values import token
 from jittir.trace import Traced
 from jittir.trace.images import Holder
+from jittir.trace.lists import Collected
 from jittir.trace.refusals import refusal
 
 
@@ -106,6 +108,11 @@ class _Recorder:
             array, make = value.contents()
             self._templates[id(value)] = value, _Held(self.template(array, is_stored=False), make)
             return self._templates[id(value)][1]
+        if kind is Collected and not is_stored:
+            self.is_tree = False
+            stack = _Hole(self._placeholder(value), is_shared=False)
+            self._templates[id(value)] = value, _Held(stack, partial(_rows, value.depth))
+            return self._templates[id(value)][1]
         if is_computed:
             if is_stored and isinstance(value, np.ndarray):
                 self._require_no_view_of_state(value)
@@ -135,6 +142,11 @@ class _Recorder:
         if base and base.source in self._heap.reads.captured:
             name = self._heap.reads.name_of(base.source)
             raise refusal(f"a view of {name} is kept, and compiled code would keep a copy", "store a copy")
+
+
+def _rows(depth: int, stack: Any) -> list[Any]:
+    """The list that a loop has filled, from the one array that its kernel gives."""
+    return list(stack) if depth == 1 else [_rows(depth - 1, each) for each in stack]
 
 
 def _parts(value: Any) -> tuple[list[Any], dict[str, Any], tuple[Any, ...]]:
