@@ -102,7 +102,7 @@ def case_of(request: Request, misses: Sequence[Miss], earlier: Hashable, paramet
         def describe() -> Cause:
             shown = values[0] if type(values) is tuple and len(values) == 1 else values
             text = f"each value of {subject} needs a kernel of its own, and new ones keep coming; {_INSTEAD}"
-            details = f" (here {reprlib.repr(shown)})" if shown != () else ""
+            details = "" if type(shown) is tuple and not shown else f" (here {reprlib.repr(shown)})"
             return Cause(*(line[:2] if line else definition_of(function)), text, details)
 
         return Case((arguments.key, values), is_branch, describe)

@@ -173,7 +173,7 @@ class Dispatcher:
 
     def _take_apart(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments | Plain:
         try:
-            return Arguments(args, kwargs, self.parameters)
+            return Arguments(args, kwargs, self.parameters, is_lazy=True)
         except (TypeError, ValueError, RecursionError) as error:  # Such as a masked array, or one on a GPU.
             if self.settings.strict:
                 raise
@@ -322,7 +322,8 @@ class Dispatcher:
         return Plain(lambda: cause)
 
     def budget(self, arguments: Arguments) -> Budget:
-        key = tuple([(leaf.dtype, leaf.ndim) for leaf in arguments.leaves[:4] if type(leaf) is np.ndarray])
+        arrays = [leaf for leaf in arguments.leaves[:4] if type(leaf) is np.ndarray]
+        key = tuple([(array.dtype.char, array.ndim) for array in arrays])  # Strings of any length share one.
         return self._budgets.get(key) or self._budgets.remember(key, Budget())
 
     @contextmanager

@@ -18,7 +18,7 @@ from jittir.trace.host import name_of
 def explain(dispatcher: Dispatcher, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
     name, function = dispatcher.name, dispatcher.function
     try:
-        arguments = Arguments(args, kwargs, dispatcher.parameters)
+        arguments = Arguments(args, kwargs, dispatcher.parameters, is_lazy=True)
     except (TypeError, ValueError) as error:
         return _plain(dispatcher, cause_of(TraceError(str(error)), function))
     request = Request(function, arguments, journal := Rehearsal(), dispatcher.kernel)

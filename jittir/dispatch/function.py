@@ -117,7 +117,9 @@ class Jitted(Wrapper):
         return bench_kernel(*self._lowering(*args, **kwargs), seconds=seconds, rounds=rounds, quiet=quiet)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else _Method(self, instance)
+        kind = type(self.__wrapped__)
+        is_method = instance is not None and hasattr(kind, "__get__") and kind is not staticmethod
+        return _Method(self, instance) if is_method else self
 
     def __reduce__(self) -> tuple[object, ...]:
         from jittir.dispatch.pickling import reduce_jitted

@@ -73,6 +73,8 @@ def assemble(run: Run, arguments: Arguments, results: Sequence[Any], given: Sequ
 
     def fill(part: Output | Existing) -> Any:
         if isinstance(part, Existing):
+            if part.view:
+                return part.view(run.values)
             if part.slot < len(arguments.sources):
                 return arguments.sources[part.slot]
             value = run.values[part.slot]

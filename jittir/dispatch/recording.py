@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from jittir.calling.arguments import Array
 from jittir.calling.overlap import may_overlap
 from jittir.dispatch.causes import definition_of, pass_on_if_signalled
 from jittir.dispatch.evaluator import Evaluation, Memory
-from jittir.dispatch.evaluator.kinds import module_of
+from jittir.dispatch.evaluator.kinds import module_of, package_of
 from jittir.dispatch.formulas import tuple_of
 from jittir.dispatch.history import PINNABLE_BYTES, VALUE, Freedom, History, Leaf
 from jittir.dispatch.leaves import Generality, Leaves, can_spell_out, frozen
@@ -33,7 +34,7 @@ from jittir.dispatch.specialization import (
     taken_apart,
 )
 from jittir.dispatch.steps import is_about_writing, is_draw
-from jittir.dispatch.trees import Arguments, has_part, map_leaves, parts_of
+from jittir.dispatch.trees import Arguments, has_part, is_mapping, is_sequence, map_leaves, parts_of
 from jittir.dispatch.values import contents, is_array, is_generator, is_number
 from jittir.errors import JittirError, TraceError
 from jittir.ir.buffer import Buffer
@@ -46,7 +47,7 @@ from jittir.trace.host import current_host, name_of
 from jittir.trace.images import Holder, is_image
 from jittir.trace.lists import Collected
 from jittir.trace.operands import as_value
-from jittir.trace.parts import Cut
+from jittir.trace.parts import Cut, checks_of
 from jittir.trace.refusals import (
     host_values_needed,
     not_traced,
@@ -118,6 +119,8 @@ class Recording:
         self._sections: list[_Section] = []
         self._captured: list[int] = []
         self._outputs: list[Any] = []
+        self._checks_made = 0
+        """How many of the trace's run-time checks the kernels so far make."""
         self._has_existing = self._has_shared_result = self._has_list = False
         self._failure: TraceError | None = None
         """That of a step, which cannot be taken back, whatever else the evaluator would try."""
@@ -215,6 +218,9 @@ class Recording:
         leaves_containers = is_pure or is_draw(callee) or module_of(callee) == "cv2"
         if not leaves_containers and has_part((*args, *kwargs.values()), _is_mutable):
             raise refusal(f"{name_of(callee)} may change the container that it is given", "pass it a tuple")
+        if not is_pure and _may_hand_back(callee, [*args, *kwargs.values()]):
+            what = f"what {name_of(callee)} returns may share memory with its operands"
+            raise refusal(what, "call it outside the jitted function")
         if self._has_shared_result and not is_pure and not is_draw(callee):
             what = f"{name_of(callee)} may overwrite an array that an earlier call returned"
             raise refusal(what, "call one of the two outside the jitted function")
@@ -320,11 +326,15 @@ class Recording:
                 f"a call may have at most {_MAX_STEPS} host steps", "jit the body of the loop instead"
             )
         operands = Operands(leaves, args, kwargs)
-        if operands.computed and sum(bool(section.cut) for section in self._sections) + 1 >= _MAX_KERNELS:
+        # An error that the plain function has raised by now must come before the step's effect.
+        checks = len(checks_of(self._graph))
+        needs_kernel = bool(operands.computed) or (not is_pure and checks > self._checks_made)
+        if needs_kernel and sum(bool(section.cut) for section in self._sections) + 1 >= _MAX_KERNELS:
             raise refusal(
                 f"a call may have at most {_MAX_KERNELS} kernels", "jit the parts between its steps"
             )
-        cut = Cut(self._graph, operands.computed, is_last=False) if operands.computed else None
+        cut = Cut(self._graph, operands.computed, is_last=False) if needs_kernel else None
+        self._checks_made = checks if needs_kernel else self._checks_made
         outputs = self._new_slots(len(operands.computed))
         step = Step(
             callee, leaves.writer.formula(operands.source), is_pure, what, user_line(), len(leaves.values)
@@ -390,7 +400,13 @@ class Recording:
 
     # The result
 
-    def _placeholder(self, value: Any) -> Output | Existing:
+    def _placeholder(self, value: Any, is_stored: bool) -> Output | Existing:
+        if is_stored and issubclass(type(value), Traced) and not value.is_scalar:
+            base = value.base_array
+            if any(base is array.base_array for array, _ in self._aliased):
+                raise refusal("a host step returns a view, and that or its array is kept", "store a copy")
+            if base is not value and base.parameter is not None:
+                return self._view_of_leaf(value)
         if type(value) is Collected:
             if self._task.is_for_a_kernel:
                 raise refusal("a kernel has an output for each item of a list", "stack the list")
@@ -407,6 +423,13 @@ class Recording:
             return Output(len(self._outputs) - 1, "python scalar")
         is_scalar = issubclass(type(value), Traced) and value.is_scalar
         return Output(len(self._outputs) - 1, "numpy scalar" if is_scalar else "array")
+
+    def _view_of_leaf(self, array: Traced) -> Existing:
+        """What is stored must go on sharing memory with the array that it is a view of."""
+        if (view := as_view(array)) is None:
+            raise refusal("a view of an input is kept, and compiled code would keep a copy", "store a copy")
+        slot = self.leaves.parameters[view.position]
+        return Existing(slot, HostView(slot, view, self.leaves.writer, may_copy=True))
 
     def _finish(self, outcome: Any) -> CompiledTrace:
         leaves, outputs, sections = self.leaves, self._outputs, self._sections
@@ -497,6 +520,21 @@ def _as_text(value: Any) -> str:
 
 def _is_mutable(value: Any) -> bool:
     return type(value) in (list, dict, set, bytearray, deque)
+
+
+def _may_hand_back(callee: Callable[..., Any], operands: Sequence[Any]) -> bool:
+    """A step gets copies and read-only views, which must not reach the function in place of the originals.
+
+    That has to be known beforehand, since a step with an effect cannot be made again.
+    """
+    is_python_draw = isinstance(getattr(callee, "__self__", None), Random)
+    if is_draw(callee):
+        items = tuple([item for each in operands if is_sequence(type(each)) for item in each])
+        is_kept = _is_mutable if is_python_draw else lambda part: is_mapping(type(part))
+        if has_part(items, is_kept):
+            return True
+    is_holder = isinstance(callee, type) or package_of(module_of(callee)) == "torch"
+    return (is_python_draw or is_holder) and has_part(operands, lambda part: isinstance(part, np.ndarray))
 
 
 def _is_foreign(part: Any, is_pure: bool) -> bool:

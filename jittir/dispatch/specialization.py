@@ -59,6 +59,8 @@ class Existing:
     """The placeholder for a leaf that comes back as itself, such as an argument that was written."""
 
     slot: int
+    view: Callable[[Values], Any] | None = None
+    """Takes the view of it that is meant, if it is not the whole."""
 
 
 class Check(NamedTuple):

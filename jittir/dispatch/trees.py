@@ -29,20 +29,27 @@ class Role:
 
 _SHORT_SEQUENCE = 8
 """A longer sequence is taken to be the contents of an array, so its numbers are compiled in."""
+_LARGE_CONTAINER = 256
+"""A larger one is not taken apart in each call. As for any object, only what is read of it is guarded."""
 _BYTES_PER_ITEM = 2048
 """Copying so many pixels out of an image takes as long as looking at one item of a list."""
 
 
 class Arguments:
-    """The arguments of one call. Calls with equal keys differ only in their leaves and objects."""
+    """The arguments of one call. Calls with equal keys differ only in their leaves and objects.
+
+    With `is_lazy`, a large container counts as an object.
+    """
 
     __slots__ = (
-        *("args", "count", "has_objects", "items", "key", "keys"),
+        *("_is_lazy", "args", "count", "has_objects", "items", "key", "keys"),
         *("kwargs", "leaves", "names", "sources", "traced"),
     )
 
-    def __init__(self, args: Sequence[Any], kwargs: Mapping[str, Any], parameters: Sequence[str]) -> None:
-        self.args, self.kwargs = args, kwargs
+    def __init__(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], parameters: Sequence[str], is_lazy: bool = False
+    ) -> None:
+        self.args, self.kwargs, self._is_lazy = args, kwargs, is_lazy
         self.leaves: list[Any] = []
         """The plain arrays and the numbers, which a kernel takes at run time."""
         self.sources: list[Any] = []
@@ -84,6 +91,9 @@ class Arguments:
                 self.items.add(len(self.leaves))
         elif kind is not bytes and (constant := token(value)) is not None:
             return constant
+        elif self._is_lazy and kind in (list, tuple, dict) and len(value) > _LARGE_CONTAINER:
+            self.has_objects = True
+            return Role.OBJECT, kind.__name__
         elif is_mapping(kind):
             self.count += len(value)
             items = tuple([self._dict_item(item, name) for item in value.values()])

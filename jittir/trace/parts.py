@@ -103,6 +103,11 @@ class Cut:
         return sum(cost_of(entry.stmt, ARITHMETIC) for entry in stages) > current_tuning().max_recompute_cost
 
 
+def checks_of(graph: Graph) -> list[Entry]:
+    """The statements so far that may raise in a kernel, such as the test of an index."""
+    return list(filter(may_raise, graph.program.scope.entries))
+
+
 def _makes(entry: Entry) -> Iterator[Name]:
     yield from writes_of(entry)
     if entry.is_binding and isinstance(entry.stmt, Allocate):

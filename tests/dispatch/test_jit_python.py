@@ -576,21 +576,6 @@ def test_a_write_to_a_base_class():
     return Program(f, between=at(4, lambda: setattr(Child, "gain", 9)))
 
 
-@pytest.mark.parametrize("is_new", [False, True])
-def test_a_view_of_state_that_is_kept(is_new):
-    def make():
-        state = Box(whole=np.zeros(6))
-
-        def f(x):
-            state.whole = x + 1 if is_new else state.whole
-            state.part = state.whole[1:]
-
-        return Program(f, state=lambda: state.whole.fill(7))
-
-    _, causes = compare(make)
-    assert "view" in causes[0]
-
-
 @plain("read-only")
 def test_a_handler_does_not_see_that_a_constant_is_read_only():
     widths = np.array([1, 2])

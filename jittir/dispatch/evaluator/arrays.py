@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _READING_METHODS = ("clip", "dot", "repeat", "take")
 _WRITING_METHODS = ("fill",)
+_RESHAPING_METHODS = ("resize", "setflags", "__setstate__")
+"""These change the array object itself, and a host step is given another one."""
 
 
 def made(run: Evaluation, result: Any) -> Any:
@@ -90,5 +92,7 @@ class Method:
         try:
             return run.traced(lambda: getattr(owner, name)(*args, **kwargs))
         except TraceError as error:
+            if name in _RESHAPING_METHODS:
+                raise
             is_pure, reason = kinds.is_pure_method(real), run.unless_final(error)
             return run.host_step(real, (owner, *args), kwargs, is_pure=is_pure, reason=reason)

@@ -53,6 +53,8 @@ def get(run: Evaluation, owner: Any, name: str) -> Any:
         return get(run, owner.__func__, name)
     if issubclass(kind, Wrapper):
         run.heap.pin(owner)
+        if (value := run.heap.item(run.heap.instance_dict(owner), name)) is not ABSENT:
+            return value
     if issubclass(kind, ModuleType):
         run.heap.adopt(owner)
     if issubclass(kind, Enum):
@@ -119,7 +121,7 @@ def _bound(run: Evaluation, found: Any, owner: Any, kind: type) -> Any:
         function = run.heap.field(found, "__func__")
         return function if form is staticmethod else MethodType(function, kind)
     if issubclass(form, Wrapper):
-        return found if owner is None else MethodType(found, owner)
+        return found if getter(found, owner, kind) is found else MethodType(found, owner)
     if type(getter) is FunctionType:
         return run.call(getter, found, owner, kind)
     if owner is not None and issubclass(form, property):

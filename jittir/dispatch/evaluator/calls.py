@@ -22,6 +22,7 @@ from jittir.dispatch.evaluator import arrays, attributes, containers, kinds, mod
 from jittir.dispatch.evaluator.passing import Callback, Items, concrete, survey
 from jittir.dispatch.evaluator.reads import ABSENT, constant_key
 from jittir.dispatch.steps import is_draw
+from jittir.dispatch.trees import has_part
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
 from jittir.trace import Traced
@@ -215,7 +216,7 @@ def _call_unknown(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Map
     owner = getattr(callee, "__self__", None)
     if found.shared and not is_draw(callee):
         raise refusal(f"{name_of(callee)} may change the container that it is given", "pass it a tuple")
-    if kinds.may_keep_arrays(owner) and any(isinstance(each, np.ndarray) for each in args):
+    if kinds.may_keep_arrays(owner) and has_part((args, kwargs), lambda part: isinstance(part, np.ndarray)):
         raise refusal(f"{name_of(callee)} may keep the array that it is given", "call it outside")
     if kinds.needs_its_caller(callee) or any(
         map(kinds.may_run_user_code, [callee, owner, *args, *kwargs.values()])
@@ -325,5 +326,7 @@ def _call_cached(run: Evaluation, cached: Any, args: Sequence[Any], kwargs: Mapp
         raise refusal(
             f"the cache of {name_of(cached)} cannot be guarded for these arguments", "pass constants"
         )
+    if run.heap.writes() and not kinds.is_installed(kinds.package_of(kinds.module_of(cached))):
+        raise refusal(f"{name_of(cached)} might read what was just assigned", "call it before the assignment")
     source = outsider.source.then("cached", (*key, constant_key(key)))
     return run.heap.read(source, run.outside_trace(cached, *key[0], **dict(key[1])))

@@ -17,7 +17,7 @@ from jittir.dispatch.evaluator import calls, kinds, loops, statements
 from jittir.dispatch.evaluator.frame import Frame
 from jittir.dispatch.evaluator.heap import Heap
 from jittir.dispatch.evaluator.instructions import NEWEST_VERSION, VERSION, Retrace, decode
-from jittir.dispatch.evaluator.outcome import Outcome
+from jittir.dispatch.evaluator.outcome import Outcome, Placeholder
 from jittir.dispatch.evaluator.reads import Found, Source, raises_on_float_errors
 from jittir.dispatch.evaluator.snapshots import Snapshot
 from jittir.dispatch.steps import is_about_writing
@@ -110,8 +110,7 @@ class Evaluation:
         self.settings: list[Any] = []
         """The contexts such as `np.errstate` that are entered now."""
         self.handled: BaseException | None = None
-        self.foreign: dict[int, type] = {}
-        """The real type behind each stand-in for an array that is not numpy's."""
+        self.foreign = self.heap.foreign
         self.origins: dict[int, tuple[Any, Hashable]] = {}
         """Each real array that the function has made, and the instruction that made it."""
         self.is_in_library = False
@@ -207,10 +206,10 @@ class Evaluation:
     def _note_foreign(self, real: Any, given: Any) -> None:
         if isinstance(real, np.ndarray):
             raise refusal(f"the meaning of a {type(real).__name__} would be lost", "pass np.asarray of it")
-        if kinds.is_symbolic(given) and hasattr(real, "__dlpack__"):  # A bare buffer is taken as an array.
+        if kinds.is_symbolic(given):
             self.foreign[id(given)] = type(real)
 
-    def finish(self, returned: Any, placeholder: Callable[[Any], Any], build: Callable[[Outcome], _T]) -> _T:
+    def finish(self, returned: Any, placeholder: Placeholder, build: Callable[[Outcome], _T]) -> _T:
         """`build` makes the trace from the outcome. Even that may show that a loop has to be unrolled."""
         with self._replanning():
             trace = build(Outcome(self.heap, returned, placeholder))
@@ -316,8 +315,10 @@ class Evaluation:
         with refusals_are_final():
             return function(*args, **kwargs)
 
-    def refuse_if_foreign(self, value: Any, name: str) -> None:
-        if self.foreign and (kind := self.foreign.get(id(value))) and hasattr(kind, name):
+    def refuse_if_foreign(self, value: Any, name: str, suits_a_buffer: bool = False) -> None:
+        """`bytes` and other bare buffers are taken as arrays, but only in slices and arithmetic."""
+        kind = self.foreign.get(id(value))
+        if kind and hasattr(kind, name) and (hasattr(kind, "__dlpack__") or not suits_a_buffer):
             raise refusal(
                 f"{kind.__name__}.{name} need not mean what numpy's does", "convert it with np.asarray first"
             )

@@ -92,6 +92,8 @@ class Heap:
         self.reads = Reads()
         self.real: dict[Source, Any] = {}
         """What each place held when it was read."""
+        self.foreign: dict[int, type] = {}
+        """The real type behind each stand-in for an array that is not numpy's."""
         self._capture = capture
         self._history = history
         self._seen: dict[Source, Any] = {}
@@ -416,6 +418,11 @@ class Heap:
             shadow.original = [self.read(source.then("element", k), item) for k, item in enumerate(real)]
             container.extend(shadow.original + shadow.appended)
         return container
+
+    def iterable(self, value: Any) -> Any:
+        """`fill`, for iteration. A copy of a set need not have its order."""
+        shadow = self._shadows.get(id(self.fill(value)))
+        return shadow.original if shadow and type(value) is set and set(shadow.original) == value else value
 
     # Writes
 

@@ -19,6 +19,7 @@ from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property, partial
+from random import Random
 from types import FunctionType, MethodType, SimpleNamespace, UnionType
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,7 @@ from jittir.dispatch.evaluator import (
 from jittir.dispatch.evaluator.heap import Unread
 from jittir.dispatch.evaluator.instructions import Deferred
 from jittir.dispatch.evaluator.reads import ABSENT, Source
+from jittir.dispatch.trees import has_part
 from jittir.trace import Size
 from jittir.trace.forms import form_of
 from jittir.trace.refusals import refusal
@@ -58,6 +60,8 @@ def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str,
     if type(callee) is FunctionType and callee.__code__.co_qualname == _SINGLE_DISPATCH and not run.is_real:
         run.heap.pin(callee)
         return _asked_in_each_call(run, callee, *args)
+    if type(callee) is MethodType and callee.__func__ is Random.choice and len(args) == 1:
+        return _choice(run, callee.__self__, *args)
     if type(callee) in kinds.BOUND_BUILTINS:
         return _builtin_method(run, callee, args, kwargs)
     if type(callee) in (FunctionType, MethodType) and kinds.module_of(callee) == "logging":
@@ -70,6 +74,19 @@ def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str,
 def _asked_in_each_call(run: Evaluation, query: Any, *args: Any) -> Any:
     """The answer to a query without effects is a place like any other."""
     return run.heap.read(Source(None, "constant", query).then("cached", (args, ())), query(*args))
+
+
+def _choice(run: Evaluation, generator: Random, items: Any) -> Any:
+    """Draws a position, which takes the same bits, so that the function gets the very object."""
+    if type(generator) is not Random or type(items) not in (list, tuple):
+        return NotImplemented
+    if not has_part(tuple(run.heap.fill(items)), _has_identity):
+        return NotImplemented  # One kernel serves every number.
+    return objects.subscript(run, "getitem", items, run.call(generator.randrange, len(items)))
+
+
+def _has_identity(value: Any) -> bool:
+    return not isinstance(value, tuple | str | bytes | int | float | np.generic | None)
 
 
 def _cached_property(run: Evaluation, descriptor: Any, owner: Any, kind: type | None = None) -> Any:
@@ -198,7 +215,7 @@ def _iterating(function: Callable[..., Any]) -> Callable[..., Any]:
             iterator = objects.iterate(run, value)
             return list(iterator) if function is reversed else iterator
         run.use(value)
-        return run.heap.fill(value)
+        return run.heap.iterable(value)
 
     def model(run: Evaluation, *args: Any, **kwargs: Any) -> Any:
         args = tuple([iterable(run, each) for each in args])

@@ -14,7 +14,9 @@ import numpy as np
 from jittir.dispatch.evaluator import arrays, calls, containers, kinds, passing
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
+from jittir.trace import Traced
 from jittir.trace.refusals import Undecided, ValueNeeded, refusal
+from jittir.trace.views import Transpose
 
 if TYPE_CHECKING:
     from jittir.dispatch.evaluator.evaluation import Evaluation
@@ -47,8 +49,9 @@ def binary(run: Evaluation, symbol: str, left: Any, right: Any) -> Any:
     function = getattr(operator, names[0])
     if type(left) in _NUMBERS and type(right) in _NUMBERS:
         return run.vouched(function, left, right)
-    run.refuse_if_foreign(left, forward[-1])
-    run.refuse_if_foreign(right, backward)
+    is_arithmetic = symbol in _ARITHMETIC and not all(_is_buffer(run, each) for each in (left, right))
+    run.refuse_if_foreign(left, forward[-1], is_arithmetic)
+    run.refuse_if_foreign(right, backward, is_arithmetic)
     attempts = [(left, name, right) for name in forward]
     is_subclass = type(right) is not type(left) and issubclass(type(right), type(left))
     # numpy looks inside the other operand, unless that has asked it not to.
@@ -74,6 +77,10 @@ def binary(run: Evaluation, symbol: str, left: Any, right: Any) -> Any:
     # An operator such as += changes an array, which a host step may not do. A number it replaces.
     may_step = not is_in_place or kinds.is_symbolic_number(left) or token(left) is not None
     return calls.call_pure(run, function, (left, right), {}, may_step=may_step)
+
+
+def _is_buffer(run: Evaluation, operand: Any) -> bool:
+    return id(operand) in run.foreign or type(operand) in (bytes, bytearray)
 
 
 def _declines_ufuncs(run: Evaluation, operand: Any) -> bool:
@@ -103,7 +110,7 @@ def unary(run: Evaluation, function: Callable[..., Any], operand: Any, *more: An
 def subscript(run: Evaluation, action: str, owner: Any, key: Any, *value: Any) -> Any:
     """`action` is getitem, setitem or delitem."""
     name = f"__{action}__"
-    run.refuse_if_foreign(owner, name)
+    run.refuse_if_foreign(owner, name, suits_a_buffer=not isinstance(key, int | np.integer))
     if method := special(run, owner, name):
         return run.call(method, owner, key, *value)
     is_container = kinds.is_container(owner) or issubclass(type(owner), (tuple, *kinds.FROZEN_MAPPINGS))
@@ -140,7 +147,14 @@ def are_identical(run: Evaluation, left: Any, right: Any) -> bool:
     has_number = left is not right and any(map(kinds.is_symbolic_number, (left, right)))
     if has_number and left.__class__ is right.__class__:
         return passing.concrete(run, left) is passing.concrete(run, right)
-    return run.heap.are_identical(left, right)
+    return run.heap.are_identical(_itself(left), _itself(right))
+
+
+def _itself(value: Any) -> Any:
+    """`np.ascontiguousarray(x)` and its kin give the very array `x` if its layout is right."""
+    while type(value) is Traced and type(value.step) is Transpose and value.is_view and value.is_view():
+        value = value.parent
+    return value
 
 
 def contains(run: Evaluation, owner: Any, item: Any) -> bool:
@@ -172,7 +186,7 @@ def iterate(run: Evaluation, value: Any) -> Iterator[Any]:
     run.use(value)
     if not hasattr(value.__class__, "__iter__") and not hasattr(value.__class__, "__getitem__"):
         raise run.vouch(TypeError(f"{value.__class__.__name__!r} object is not iterable"))
-    iterator: Iterator[Any] = (run.vouched if token(value) else run.traced)(iter, run.heap.fill(value))
+    iterator: Iterator[Any] = (run.vouched if token(value) else run.traced)(iter, run.heap.iterable(value))
     return iterator
 
 

@@ -24,6 +24,9 @@ from jittir.trace.images import Holder
 from jittir.trace.lists import Collected
 from jittir.trace.refusals import refusal
 
+Placeholder = Callable[[Any, bool], Any]
+"""Gives what fills the hole for an array or a number, which is stored if the flag says so."""
+
 
 class _Hole(NamedTuple):
     placeholder: Any
@@ -51,7 +54,7 @@ class _Made:
 
 
 class Outcome:
-    def __init__(self, heap: Heap, returned: Any, placeholder: Callable[[Any], Any]) -> None:
+    def __init__(self, heap: Heap, returned: Any, placeholder: Placeholder) -> None:
         recorder, writes = _Recorder(heap, placeholder), heap.writes()
         heap.guard_written_apart(writes)
         if any(kinds.is_user_object(write.key) and not heap.outsider(write.key) for write in writes):
@@ -85,7 +88,7 @@ class Outcome:
 
 
 class _Recorder:
-    def __init__(self, heap: Heap, placeholder: Callable[[Any], Any]) -> None:
+    def __init__(self, heap: Heap, placeholder: Placeholder) -> None:
         self._heap, self._placeholder = heap, placeholder
         self._templates: dict[int, tuple[Any, Any]] = {}
         self._stored_as_view: dict[int, bool] = {}
@@ -97,7 +100,7 @@ class _Recorder:
         if token(value) is not None or (kinds.is_immutable(value) and not is_computed):
             return value
         # An input that is stored stays that very array. One that is returned is copied, like any result.
-        if outsider and (is_stored or not is_computed):
+        if outsider and (is_stored or not is_computed or id(value) in self._heap.foreign):
             self.is_tree = False
             return _Outside(self._heap.reads.keep(outsider.source))
         if id(value) in self._templates:
@@ -116,7 +119,7 @@ class _Recorder:
         if is_computed:
             if is_stored and isinstance(value, np.ndarray):
                 self._require_no_view_of_state(value)
-            hole = _Hole(self._placeholder(value), is_stored)
+            hole = _Hole(self._placeholder(value, is_stored), is_stored)
             if is_stored:
                 self._templates[id(value)] = value, hole
             return hole
@@ -138,8 +141,7 @@ class _Recorder:
             raise refusal(
                 "an array and a view of it are kept, and would no longer share memory", "store a copy"
             )
-        base = self._heap.outsider(owner) if is_view else None
-        if base and base.source in self._heap.reads.captured:
+        if is_view and type(owner) is np.ndarray and (base := self._heap.outsider(owner)):
             name = self._heap.reads.name_of(base.source)
             raise refusal(f"a view of {name} is kept, and compiled code would keep a copy", "store a copy")
 

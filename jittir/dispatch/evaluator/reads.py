@@ -15,6 +15,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from enum import Enum
 from functools import lru_cache
+from operator import is_
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -59,7 +60,7 @@ _FAILS = {
     "same": "{value} is not {expected}",
     "weakly same": "{value} is not {expected}() or {value} is None",
     "named": "portable_name({value}) != {expected}",
-    "equal": "constant_key({value}) != {expected}[0]",
+    "equal": "not is_unchanged({value}, {expected}[1]) and constant_key({value}) != {expected}[0]",
     "type": "type({value}) is not {expected}",
     "named type": "portable_name(type({value})) != {expected}",
     "array": "{value}.ndim != {expected}[1] or {value}.dtype != {expected}[0]",
@@ -219,6 +220,13 @@ def constant_key(value: Any) -> Hashable | None:
     return (type, value) if issubclass(kind, type) else token(value)
 
 
+def is_unchanged(value: Any, constant: Any) -> bool:
+    """A quick test that spares making the key of a long tuple."""
+    if value is constant or not (type(value) is type(constant) is tuple):
+        return value is constant
+    return len(value) == len(constant) and all(map(is_, value, constant))
+
+
 def cell_value(cell: CellType) -> Any:
     try:
         return cell.cell_contents
@@ -293,6 +301,7 @@ _HELPERS: dict[str, Any] = {
             cell_value,
             class_attribute,
             constant_key,
+            is_unchanged,
             portable_name,
             raises_on_float_errors,
         )
