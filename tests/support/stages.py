@@ -234,7 +234,9 @@ def time_steps(rng, v, stages):
         f"{padded});u, old = np.where(old > 7, {value}, old + 1), u",
     ]
     turns = rng.choice([20, 20, 17, 22, "x.shape[0] % 7 + 17"])
-    start = f"u = {v.name} % {LARGEST_INPUT + 1}; old = u[::-1].copy()"
+    # This kind is also drawn alone, so it must suit every input.
+    grid = f"{v.name}[:130]" if v.example.ndim > 1 else f"{v.name}[:480].reshape(12, 40)"
+    start = f"u = {grid} % {LARGEST_INPUT + 1}; old = u[::-1].copy()"
     return f"{start}; for t in range({turns}): {rng.choice(bodies)}; u", LARGEST_INPUT
 
 
