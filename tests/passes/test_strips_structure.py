@@ -12,6 +12,7 @@ from jittir.cost.machine import Machine
 from jittir.driver.variant import build_variant
 from jittir.ir.stmt import Allocate
 from jittir.ir.traverse import walk_statements
+from jittir.ops import resize
 from tests.support.kernels import assert_matches_interpreter, filled, function, loops, lowered
 from tests.support.machines import HOST, compiling_for
 from tests.support.memory import guarded
@@ -71,6 +72,17 @@ def test_a_chain_needs_a_small_part_of_an_image_as_scratch(name):
         kernel = jitted.kernel(x)
         assert " computed in " in kernel.explain()
         assert 0 < scratch_bytes(jittir.parse(kernel.script("share_storage"))) < x.nbytes / 8
+
+
+def test_a_strip_is_no_wider_than_its_axis_where_it_has_any_number_of_rows():
+    """One output of a million taps would otherwise take a million rows of a whole strip."""
+    jitted = jittir.jit(lambda x, size: resize(x, size, "area"), dynamic=True)
+    kernel = jitted.kernel(np.zeros(100, np.uint8), 7)
+    assert " computed in " in kernel.explain()
+    statements = walk_statements(jittir.parse(kernel.script("compute_in_strips")).body)
+    shapes = [stmt.buffer.shape for stmt in statements if isinstance(stmt, Allocate)]
+    widths = [shape[1] for shape in shapes if len(shape) == 2]
+    assert widths and all(width.value is None for width in widths)
 
 
 def script_of_two_stencils(rows, columns):
