@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 
 def test_a_pending_negation_is_refused():
     tensor = torch.tensor([1 + 2j]).conj().imag
-    plus_one = jittir.jit(lambda x: x + 1, strict=True)
+    plus_one = jittir.jit(lambda x: np.add(x, 1), strict=True)
     with pytest.raises(TypeError, match="resolve_neg"):
         plus_one(tensor)
     assert plus_one(tensor.resolve_neg()) == [-1]
