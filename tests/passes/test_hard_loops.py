@@ -1,4 +1,4 @@
-"""The kinds of loop that compilers get wrong, under every combination of switches, between guard pages."""
+"""The kinds of loop that compilers get wrong, with passes on and off, between guard pages."""
 
 import itertools
 
@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 
 import jittir
+from tests.support.fuzzing import ROUNDS
 from tests.support.kernels import assert_matches_interpreter, filled, function
+
+# The short form turns off one switch at a time.
+SWITCHES = [each for each in itertools.product([True, False], repeat=3) if ROUNDS > 1 or sum(each) >= 2]
 
 BODIES = {
     "a start below zero": """
@@ -108,7 +112,7 @@ BODIES = {
 @pytest.mark.parametrize("kind", BODIES)
 def test_the_result_is_that_of_the_loops_in_order(kind):
     func = function("A: int32[n]; B: int32[n]; k: int32", BODIES[kind])
-    for partition, hoist, vectorize in itertools.product([True, False], repeat=3):
+    for partition, hoist, vectorize in SWITCHES:
         kernel = jittir.compile(func, partition=partition, hoist=hoist, vectorize=vectorize)
         for n, k in [(0, 0), (1, 1), (6, -3), (9, 4), (16, 0), (21, 2**31 - 1), (53, 17)]:
             assert_matches_interpreter(

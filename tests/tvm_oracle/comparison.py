@@ -12,6 +12,8 @@ from jittir.ir.index import as_index
 from jittir.ir.traverse import substitute
 
 ROUNDS = int(os.environ.get("JITTIR_FUZZ_ROUNDS", "1"))
+# TVM's own passes give the meaning. LLVM's only take time.
+_TARGET = {"kind": "llvm", "opt-level": 0}
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-7}
 
 
@@ -43,7 +45,7 @@ def arguments_for(func, sizes=(7, 11, 5)):
 def run_in_tvm(module, arguments, name="main"):
     # Its own tensors have the alignment that its code assumes.
     tensors = [tvm.runtime.tensor(a) if isinstance(a, np.ndarray) else a for a in arguments]
-    tvm.compile(module, target="llvm")[name](*tensors)
+    tvm.compile(module, target=_TARGET)[name](*tensors)
     return [t if isinstance(t, int) else t.numpy() for t in tensors]
 
 
