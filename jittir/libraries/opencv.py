@@ -13,7 +13,7 @@ import numpy as np
 
 from jittir import ops
 from jittir.ir.dtype import FLOAT64
-from jittir.ir.logic import all_of, eq
+from jittir.ir.logic import all_of, eq, le
 from jittir.ir.values import cast
 from jittir.libraries.matching import (
     array,
@@ -26,7 +26,7 @@ from jittir.libraries.matching import (
     numbers,
 )
 from jittir.libraries.probing import noise, require_agreement
-from jittir.ops.resampling import opencv, whole_spans
+from jittir.ops.resampling import filters, opencv, whole_spans
 from jittir.ops.resampling.arithmetic import Number
 from jittir.trace import Traced
 from jittir.trace.operands import as_value
@@ -96,7 +96,9 @@ def _resize_to(x: Traced, method: str, height: Any, width: Any) -> Any:
         sizes = {0: as_extent(height), 1: as_extent(width)}
         if x.program.guards.holds(all_of([eq(x.value.shape[axis], size) for axis, size in sizes.items()])):
             return Traced(x.value)
-        return Traced(opencv.float_linear(x.value, whole_spans(x.value, sizes)))
+        grows = not x.program.guards.prefers(le(sizes[0], x.value.shape[0]))
+        # As in OpenCV, a NaN spoils even the outputs that give it no weight.
+        return Traced(filters.interpolated(x.value, whole_spans(x.value, sizes), grows, minds_nans=False))
     return ops.resize(x, (height, width), method, match="opencv")
 
 

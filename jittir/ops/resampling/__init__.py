@@ -187,6 +187,11 @@ def _resampler(value: ArrayValue, settings: Resampling, sizes: Mapping[int, Inde
         return _as_pillow(value, method, sizes, has_box)
     if method == "nearest":
         return Resampler(filters.nearest)
+    if method == "linear" and not settings.antialias:
+        # One kernel is to serve every size, so the sizes at hand decide this without a guard.
+        example = value.program.guards.example
+        grows = any(example(sizes[axis] - value.shape[axis]) > 0 for axis in sorted(sizes)[-2:-1])
+        return Resampler(partial(filters.interpolated, shares_rows=grows), lambda scale: scale.like(1))
     chosen = (
         filters.AREA if method == "area" else filters.stretched(*filters.KERNELS[method], settings.antialias)
     )

@@ -61,11 +61,12 @@ class Number:
     def where(self, condition: Expr, otherwise: Number | float) -> Number:
         return Number(select(condition, self.expr, self.like(otherwise).expr))
 
-    def kept(self, condition: Expr) -> Number:
-        """`where(condition, 0)` as a mask on the bits, which no pass makes a branch."""
+    def kept(self, condition: Expr, otherwise: Number | float) -> Number:
+        """`where` as a mask on the bits, which no pass makes a branch."""
         bits = DType("int", self.expr.dtype.bits)
-        masked = binary("and", reinterpret(bits, self.expr), unary("neg", cast(bits, condition)))
-        return Number(reinterpret(self.expr.dtype, masked))
+        own, other = (reinterpret(bits, number.expr) for number in (self, self.like(otherwise)))
+        change = binary("and", binary("xor", own, other), unary("neg", cast(bits, condition)))
+        return Number(reinterpret(self.expr.dtype, binary("xor", other, change)))
 
     def clamp(self, low: Number | float, high: Number | float) -> Number:
         return self.max(low).min(high)

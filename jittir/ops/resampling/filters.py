@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jittir.ir.dtype import FLOAT32, FLOAT64, INT32, DType
 from jittir.ir.index import ZERO, Index
 from jittir.ir.logic import all_of, le
-from jittir.ir.values import const
+from jittir.ir.values import binary, const
 from jittir.ops.resampling.arithmetic import Number, double
 from jittir.ops.resampling.bands import in_bands
 from jittir.ops.resampling.separable import (
@@ -26,6 +26,7 @@ from jittir.ops.resampling.separable import (
     tap_windows,
     weighted_sum,
 )
+from jittir.trace.borders import Border
 from jittir.trace.dtypes import ir_type
 from jittir.trace.movement import replaced
 from jittir.trace.program import ArrayValue, Point, Program
@@ -146,6 +147,51 @@ def _under_centres(program: Program, span: Span) -> ArrayValue:
     return stage(program, "centre", [span.size], INT32, position)
 
 
+def interpolated(
+    value: ArrayValue, spans: Sequence[Span], shares_rows: bool, minds_nans: bool = True
+) -> ArrayValue:
+    """Linear interpolation between two pixels, whose weights need no normalising.
+
+    Inner axes go first, so that only the rows that are read are computed. If several rows of the result
+    are expected to share them, they are stored. The bits are the same either way.
+    """
+    program, dtype = value.program, ir_type(value.dtype)
+    work, shape = FLOAT64 if dtype.itemsize == 8 else FLOAT32, value.shape
+    source: Callable[..., Number] = partial(element, value)
+    for k, span in enumerate(sorted(spans, key=lambda span: span.axis, reverse=True)):
+        if k > (0 if shares_rows else 1):
+            source = partial(element, stage(program, "blend", shape, work, source))
+        source = _between_two(program, source, span, work, minds_nans and dtype.kind == "float")
+        shape = replaced(shape, span.axis, span.size)
+    return stage(program, "blend", shape, dtype, lambda *point: rounded(source(*point).to(work), dtype))
+
+
+def _between_two(
+    program: Program, source: Callable[..., Number], span: Span, work: DType, minds_nans: bool
+) -> Callable[..., Number]:
+    def table(name: str, dtype: DType, of: Callable[[Number], Number]) -> ArrayValue:
+        return stage(program, name, [span.size], dtype, lambda i: of(span.centre(i) - 0.5))
+
+    before = table("before", INT32, lambda position: position.floor() - double(span.origin))
+    fraction = table("fraction", work, lambda position: position - position.floor())
+    rest = table("rest", work, lambda position: 1 - (position - position.floor()))
+
+    def blend(*point: Index) -> Number:
+        i, edge = point[span.axis], Border("edge", span.extent)
+        first, second = (
+            source(*replaced(point, span.axis, edge.near(element(before, i).index + k))).to(work)
+            for k in (0, 1)
+        )
+        weight = element(fraction, i)
+        if not minds_nans:
+            return first + (second - first) * weight
+        # A difference would make NaN of an infinity, and a weight of 0 would spread one.
+        is_mixed = binary("and", weight.differs_from(0), first.differs_from(second))
+        return (first * element(rest, i) + second * weight).kept(is_mixed, first)
+
+    return blend
+
+
 def needs_float64(value: ArrayValue, sizes: Mapping[int, Index]) -> bool:
     """Whether the sums of a resize to `sizes` are to be kept in float64."""
     is_moderate = all_of([le(value.shape[axis], size * _MAX_FLOAT32_SHRINK) for axis, size in sizes.items()])
@@ -189,11 +235,11 @@ def _in_differences(plain: Sum, value: ArrayValue, taps: Taps, centres: ArrayVal
         else:
             centre = clamped(element(centres, point[taps.axis]).index, value.shape[taps.axis])
             pixel = element(value, *replaced(point, taps.axis, centre)).to(dtype)
-        return pixel.kept(abs(pixel) < math.inf) if may_be_nan else pixel
+        return pixel.kept(abs(pixel) < math.inf, 0) if may_be_nan else pixel
 
     def product(pixel: Number, weight: Number, point: Point) -> Number:
         term = (pixel - base(point)) * weight
         # 0 times NaN is NaN, which would spread to outputs whose filter does not reach it.
-        return term.kept(weight.differs_from(0)) if may_be_nan else term
+        return term.kept(weight.differs_from(0), 0) if may_be_nan else term
 
     return plain._replace(product=product, finished=lambda total, at: plain.finished(base(at) + total, at))

@@ -26,7 +26,6 @@ from jittir.ops.resampling.separable import (
     picked,
     rounded,
     stage,
-    stored,
     summed,
     tap_windows,
     weighted_sum,
@@ -127,36 +126,6 @@ def linear(value: ArrayValue, spans: Sequence[Span], zooms: Sequence[Number], is
         return (part(0) + part(1) + 2) >> 2
 
     return stage(program, "down", replaced(wide.shape, rows.axis, rows.size), ir_type(value.dtype), down)
-
-
-def float_linear(value: ArrayValue, spans: Sequence[Span]) -> ArrayValue:
-    """INTER_LINEAR for float32. As in OpenCV, a NaN spoils even the outputs that give it no weight."""
-    rows, columns = spans
-    # Going down first leaves fewer rows to gather from, but reads each whole.
-    is_down_first = all_of([le(rows.size, rows.extent), le(columns.extent, 4 * columns.size)])
-    for span in spans if value.program.guards.prefers(is_down_first) else spans[::-1]:
-        value = _interpolated(value, span)
-    return value
-
-
-def _interpolated(value: ArrayValue, span: Span) -> ArrayValue:
-    def position(i: Index) -> Number:
-        return span.centre(i) - 0.5
-
-    program, edge = value.program, Border("edge", span.extent)
-    before = stage(program, "before", [span.size], INT32, lambda i: position(i).floor())
-    fraction = stage(program, "fraction", [span.size], FLOAT32, lambda i: position(i) - position(i).floor())
-
-    def blend(*point: Index) -> Number:
-        i = point[span.axis]
-        first, second = (
-            element(value, *replaced(point, span.axis, edge.near(element(before, i).index + k)))
-            for k in (0, 1)
-        )
-        return first + (second - first) * element(fraction, i)
-
-    shape = replaced(value.shape, span.axis, span.size)
-    return stored(program, "blend", shape, value.dtype, lambda point: blend(*point).expr)
 
 
 def _split(zoom: Number, is_area: bool, i: Index) -> tuple[Number, Number]:

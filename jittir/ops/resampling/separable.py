@@ -14,16 +14,19 @@ import numpy as np
 
 from jittir.analysis.nests import perfect_nest, rebuild_nest
 from jittir.ir.buffer import new_buffer
-from jittir.ir.dtype import INT32, DType
+from jittir.ir.dtype import FLOAT32, INT32, DType
 from jittir.ir.expr import Load
 from jittir.ir.index import ONE, Index, IndexVar, as_index
 from jittir.ir.logic import TRUE, maximum, minimum
 from jittir.ir.node import Trait
 from jittir.ir.stmt import STORED, Allocate, Block, For, Stmt, Store, seq
+from jittir.ir.values import reinterpret
 from jittir.ops.resampling.arithmetic import Number, double
 from jittir.trace.dtypes import NumpyType
 from jittir.trace.movement import replaced
 from jittir.trace.program import ArrayValue, Formula, Point, Program, block, store
+
+_ROUNDER = np.float32(1.5 * 2**23)
 
 
 class Span(NamedTuple):
@@ -180,5 +183,11 @@ def picked(value: ArrayValue, tables: dict[int, ArrayValue]) -> ArrayValue:
 
 
 def rounded(number: Number, dtype: DType) -> Number:
-    """A float as `dtype`. An integer is the nearest one that the type holds, with halves going to even."""
-    return (number.rint().to(INT32).clamp(*dtype.limits) if dtype.is_integer else number).to(dtype)
+    """A sum of pixels as `dtype`. An integer is the nearest one that the type holds; halves go to even."""
+    if not dtype.is_integer:
+        return number.to(dtype)
+    if number.expr.dtype != FLOAT32:
+        return number.rint().to(INT32).clamp(*dtype.limits).to(dtype)
+    # Such a sum is far below 2**22, so this addition rounds it and leaves it in the low bits.
+    whole = Number(reinterpret(INT32, (number + float(_ROUNDER)).expr)) - int(_ROUNDER.view(np.int32))
+    return whole.clamp(*dtype.limits).to(dtype)
