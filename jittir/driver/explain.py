@@ -8,7 +8,7 @@ from jittir.cost.work import WorkModel
 from jittir.ir.expr import Binary, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import Checked, FloorDiv
-from jittir.ir.node import Trait
+from jittir.ir.node import Name, Trait
 from jittir.ir.printer.messages import show_tuple
 from jittir.ir.stmt import Allocate, Assert, For, Stmt, Store, While
 from jittir.ir.traverse import substatements, walk, walk_statements
@@ -24,7 +24,7 @@ def explain(stages: Mapping[str, PrimFunc], options: Options) -> list[str]:
     source, *_, final = stages.values()
     return [
         # Counted before partitioning, because the pieces of one loop are still one pass.
-        f"passes over memory: {_passes(stages['simplify'].body)}",
+        f"passes over memory: {_passes(stages['compute_in_strips'])}",
         f"temporaries: {_listed(_temporaries(final.body))}",
         f"vector width: {_vectors(final.body)}",
         f"run-time checks: {_listed(_checks(final.body))}",
@@ -45,8 +45,14 @@ def _abridged(lines: list[str], more: str = "more of that kind") -> list[str]:
     return [*lines[: _MAX_LISTED - 1], f"and {len(lines) - _MAX_LISTED + 1} {more}"]
 
 
-def _passes(body: Stmt) -> str:
-    nests = list(_nests(body))
+def _passes(func: PrimFunc) -> str:
+    """A table that is computed from sizes alone, as the weights of a resize are, is no pass."""
+    data: set[Name] = {buffer.storage for buffer in func.buffers}
+    nests = []
+    for nest in _nests(func.body):
+        if not data.isdisjoint(nest.free | nest.writes):
+            data |= nest.writes
+            nests.append(nest)
     written = sorted({storage.name for nest in nests for storage in nest.writes})
     return f"{len(nests)}, writing {_listed(written)}" if nests else "0"
 

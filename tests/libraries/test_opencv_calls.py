@@ -113,7 +113,7 @@ def test_a_loop_over_boxes_is_one_kernel_for_any_number_of_them():
     def batch(image, boxes):
         return np.stack([cv2.resize(image[y0:y1, x0:x1], (8, 16)) for x0, y0, x1, y1 in boxes])
 
-    jitted, image = jittir.jit(batch, **QUICK), noise(60, 80, 3)
+    jitted, image = jittir.jit(batch, strict=True, **QUICK), noise(60, 80, 3)
     for count in range(6, 10):
         corners = noise(count, 2).astype(int) % 50
         assert_same(jitted, image, np.hstack([corners, corners + 1 + corners[::-1]]))

@@ -106,6 +106,36 @@ def test_boxes_follow_the_mode_past_the_edge(method, mode):
         assert_rounds_to(result, defined(x, (7, 12), method, box=box, **options))
 
 
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+def test_interpolation_has_the_same_bits_whether_or_not_rows_are_stored(dtype):
+    x = np.random.default_rng(2).integers(-128, 128, (3, 20, 30)).astype(dtype)
+    shrinking, growing = quick(antialias=False), quick(antialias=False)
+    shrinking(x, 2, 9, 9), growing(x, 2, 50, 9)
+    assert shrinking.kernel(x, 2, 9, 9).script() != growing.kernel(x, 2, 9, 9).script()
+    for size in (2, 9, 9), (7, 41, 77):
+        np.testing.assert_array_equal(shrinking(x, *size), growing(x, *size))
+        assert_rounds_to(growing(x, *size), defined(x, size, antialias=False))
+    assert shrinking.compilations == growing.compilations == 1
+
+
+def test_a_loop_over_boxes_is_whole():
+    def batch(x, boxes):
+        return np.stack([resize(x, (7, 12), antialias=False, box=box) for box in boxes])
+
+    x = np.random.default_rng(1).integers(0, 256, (20, 30, 3), np.uint8)
+    for box, result in zip(BOXES, jittir.jit(batch, strict=True, **QUICK)(x, BOXES), strict=True):
+        assert_rounds_to(result, defined(x, (7, 12), antialias=False, box=box))
+
+
+def test_explain_counts_no_tables_and_words_sizes_as_python_does():
+    def shrunk(x):
+        return resize(x, (round(x.shape[0] * 0.3), 9), "nearest")
+
+    text = jittir.jit(shrunk, dynamic=True, **QUICK).explain(np.zeros((40, 40), np.uint8))
+    assert "passes over memory: 1, writing out" in text
+    assert "out: uint8[round(x_size0 * 0.3), 9]" in text
+
+
 def test_one_kernel_serves_every_size_and_box_and_is_exported(tmp_path):
     cut = jittir.jit(lambda x, h, w, box: resize(x, (h, w), box=box), dynamic=True, strict=True, **QUICK)
     for x, size in images(np.float32, ()):
