@@ -92,8 +92,9 @@ def _is_row_of_pixels(loop: For, options: Options) -> bool:
     inner = [stmt for stmt in walk_statements(loop.body) if isinstance(stmt, For)]
     extents = [each.stop.value for each in inner if each.annotations.get(INDEPENDENT)]
     itemsize = min([load.dtype.itemsize for load in loads_of(loop.body)], default=1)
-    longest = max(CHUNK_BYTES - 1, options.machine.permute_bytes(min(itemsize, 4)) // 4)
-    return bool(loop.writes) and all(extent and extent * itemsize <= longest for extent in extents)
+    reach = options.machine.permute_bytes(min(itemsize, 4))
+    longest = min(max(CHUNK_BYTES - 1, reach // 4) // itemsize, CHUNK_BYTES - 1)
+    return bool(loop.writes) and all(extent and extent <= longest for extent in extents)
 
 
 def _resamples(node: Node, loop: For) -> bool:
