@@ -165,12 +165,21 @@ class ScopedGuards(Guards):
 
     def minimum(self, left: Index, right: Index) -> Index:
         """One of the two with a guard, or else a choice that the kernel makes."""
-        is_left = self.decide(ge(right, left))
+        is_left = self._is_at_least(right, left)
         return minimum(left, right) if is_left is None else left if is_left else right
 
     def maximum(self, left: Index, right: Index) -> Index:
-        is_left = self.decide(ge(left, right))
+        is_left = self._is_at_least(left, right)
         return maximum(left, right) if is_left is None else left if is_left else right
+
+    def _is_at_least(self, left: Index, right: Index) -> bool | None:
+        """For a choice in which either of two equal ones will do, so that no guard need rule out a tie."""
+        if self.varies(left) or self.varies(right):
+            return self.decide(ge(left, right))
+        excess = self.example(left - right)
+        if excess < 0 or (excess == 0 and self._facts.proves(ge(right, left))):
+            return not self.holds(ge(right, left))
+        return self.holds(ge(left, right))
 
     def agree(self, left: Index, right: Index | int) -> bool:
         right = as_index(right)

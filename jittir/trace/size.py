@@ -12,6 +12,7 @@ import numpy as np
 from jittir.ir.expr import Expr
 from jittir.ir.index import Index, IndexVar, as_index
 from jittir.ir.logic import eq, ge, gt, in_range, le, lt, maximum, ne
+from jittir.trace.host import allows_steps
 from jittir.trace.program import Program
 
 _BEYOND_ANY_SIZE = 1 << 64
@@ -33,7 +34,10 @@ def _arithmetic(apply: Callable[[Any, Any], Any], reflected: bool = False) -> Ca
         operands = [size.index, index_of(other)]
         first, second = operands[::-1] if reflected else operands
         guards = size.program.guards
-        if apply in (operator.floordiv, operator.mod) and not guards.holds(ge(second, 1)):
+        divides = apply in (operator.floordiv, operator.mod)
+        if divides and allows_steps():  # Proofs with a symbolic divisor are slow, so one must change first.
+            second = guards.for_shape(second)
+        if divides and not guards.holds(ge(second, 1)):
             second = as_index(guards.pin(second))
             if second.value == 0:
                 raise ZeroDivisionError("integer division or modulo by zero")

@@ -218,3 +218,18 @@ def test_a_numpy_integer_repeats_a_list(kind):
     repeated = jittir.jit(lambda x, n: np.stack([x] * n + n * [-x]))
     for n in (2, 3):
         assert_same(repeated(ramp(3), kind(n)), repeated.__wrapped__(ramp(3), kind(n)))
+
+
+def test_it_makes_no_difference_which_of_several_arrays_is_the_longest():
+    def pad_in_front(rows):
+        longest = max(len(row) for row in rows)
+        batch = np.zeros((len(rows), longest))
+        for k, row in enumerate(rows):
+            batch[k, -len(row) :] = row[-longest:]
+        return batch
+
+    f = jittir.jit(pad_in_front, dynamic=True)
+    for lengths in [(9, 4, 5), (4, 9, 5), (5, 4, 9), (7, 7, 7)]:
+        rows = [np.arange(1.0, n + 1) for n in lengths]
+        np.testing.assert_array_equal(f(rows), pad_in_front(rows))
+    assert f.compilations == 1
