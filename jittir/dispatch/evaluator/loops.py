@@ -348,7 +348,7 @@ def replan(run: Evaluation, error: Exception) -> bool:
     # A step that was learnt for other sizes, such as the tiles in a row, may be all that is wrong.
     if stale := [loop.plan for loop in run.loops if loop.plan.steps and not loop.plan.lessons]:
         for plan in stale:
-            plan.steps.clear()
+            plan.steps, plan.lessons = {}, 1
         return True
     if isinstance(error, Unroll):
         if error.turns is not None:
