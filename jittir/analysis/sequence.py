@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from jittir.arith.facts import Facts
+from jittir.arith.scope import in_sequence, map_in_scope
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.logic import TRUE
-from jittir.ir.node import Name, Node
+from jittir.ir.node import Name, Node, Trait
 from jittir.ir.stmt import Allocate, Block, Seq, Stmt, Store, seq
 from jittir.ir.traverse import walk
 from jittir.limits import MAX_NESTED_TEMPORARIES
 
 _RUN = 64
+"""Statements that share a set of allocations, in a scope with too many to put them all around the whole."""
 
 
 def flatten(scope: Stmt) -> tuple[list[Allocate], list[Stmt]]:
@@ -59,6 +62,24 @@ def _in_runs(allocations: Sequence[Allocate], statements: list[Stmt]) -> tuple[l
     return local.get(None, []), [
         unflatten(local.get(k // _RUN, []), statements[k : k + _RUN]) for k in starts
     ]
+
+
+def map_scopes(
+    stmt: Stmt, facts: Facts, change: Callable[[Allocate, list[Allocate], list[Stmt], Facts], Stmt | None]
+) -> Stmt:
+    """Applies `change` to each scope that has temporaries and loops, innermost first. None keeps a scope.
+
+    `change` gets the original scope, its allocations, and its statements with their own scopes changed.
+    """
+    if not stmt.traits & Trait.LOOP:
+        return stmt
+    if not isinstance(stmt, Allocate):
+        return map_in_scope(stmt, facts, lambda inner, known: map_scopes(inner, known, change))
+    allocations, statements = flatten(stmt)
+    inner = [map_scopes(part, known, change) for part, known in in_sequence(statements, facts)]
+    if (changed := change(stmt, allocations, inner, facts)) is not None:
+        return changed
+    return stmt if inner == statements else unflatten(allocations, inner)
 
 
 def uses(node: Node, storage: Name) -> bool:

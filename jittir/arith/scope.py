@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from jittir.arith.facts import Facts
@@ -30,11 +30,7 @@ def children_in_scope(node: Node, facts: Facts) -> list[tuple[Node, Facts]]:
                 facts = facts.assume(operand if isinstance(node, And) else negate(operand))
             return scoped
         case Seq(statements):
-            scoped = []
-            for stmt in statements:
-                scoped.append((stmt, facts))
-                facts = facts.assume(stmt.condition) if isinstance(stmt, Assert) else facts
-            return scoped
+            return [*in_sequence(statements, facts)]
         case For():
             bounds = (node.start, node.stop, node.step)
             return [*[(bound, facts) for bound in bounds], (node.body, facts.inside(node))]
@@ -50,6 +46,15 @@ def children_in_scope(node: Node, facts: Facts) -> list[tuple[Node, Facts]]:
             return [(child, inner if isinstance(child, Stmt) else facts) for child in node.children()]
         case _:
             return [(child, facts) for child in node.children()]
+
+
+def in_sequence(statements: Iterable[Stmt], facts: Facts) -> list[tuple[Stmt, Facts]]:
+    """Each of the statements, which run in turn, with the facts that hold before it."""
+    scoped = []
+    for stmt in statements:
+        scoped.append((stmt, facts))
+        facts = facts.assume(stmt.condition) if isinstance(stmt, Assert) else facts
+    return scoped
 
 
 def map_in_scope(stmt: Stmt, facts: Facts, visit: Callable[[Stmt, Facts], Stmt]) -> Stmt:

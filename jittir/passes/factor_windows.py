@@ -20,14 +20,14 @@ from jittir.analysis.sequence import flatten, unflatten
 from jittir.analysis.stages import Stage, as_stage, as_updates, is_marked_in_bounds, marked_in_bounds
 from jittir.analysis.windows import Formula, Window, behind_views, looked_through, slides_of
 from jittir.arith.facts import Facts
-from jittir.arith.scope import children_in_scope, map_in_scope, may_trap
+from jittir.arith.scope import in_sequence, map_in_scope, may_trap
 from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Index, IndexVar
 from jittir.ir.logic import all_of, eq, ge
 from jittir.ir.node import Name
-from jittir.ir.stmt import PASS, Allocate, For, If, Seq, Stmt, Store, loop_nest
+from jittir.ir.stmt import PASS, Allocate, For, If, Stmt, Store, loop_nest
 from jittir.ir.traverse import substitute, walk_statements
 from jittir.ir.values import binary, cast, const
 from jittir.options import Options
@@ -44,9 +44,7 @@ def factor_windows(func: PrimFunc, options: Options) -> PrimFunc:
         stages: dict[Name, Stage] = {}
         results: list[Stmt] = []
         read: set[Name] = set()
-        for each, (_, known) in zip(
-            statements, children_in_scope(Seq(tuple(statements)), facts), strict=True
-        ):
+        for each, known in in_sequence(statements, facts):
             results.append(_factored(each, known, stages, options, notes) or map_in_scope(each, known, visit))
             is_final = all(writers[name] == 1 and name not in read for name in each.writes)
             if is_final and count_bodies(each) == 1 and (stage := as_stage(each)):

@@ -19,7 +19,7 @@ from jittir.analysis.nests import perfect_nest
 from jittir.analysis.sequence import flatten, is_used_whole, unflatten
 from jittir.analysis.stages import Stage, as_stage, is_marked_in_bounds
 from jittir.arith.facts import Facts
-from jittir.arith.scope import children_in_scope, map_in_scope, may_trap
+from jittir.arith.scope import in_sequence, map_in_scope, may_trap
 from jittir.cost.estimate import Estimate, typical_trips
 from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.expr import Expr, Load
@@ -27,7 +27,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Index, IndexVar
 from jittir.ir.logic import TRUE, all_of, any_of, eq, ge, in_range, select
 from jittir.ir.node import Name, Trait
-from jittir.ir.stmt import PASS, Allocate, For, Seq, Stmt, Store, branch, loop_nest, seq
+from jittir.ir.stmt import PASS, Allocate, For, Stmt, Store, branch, loop_nest, seq
 from jittir.ir.traverse import loads_of, replace_nodes, substitute, walk_statements
 from jittir.limits import MAX_JOINED_STAGES
 from jittir.options import Options
@@ -44,9 +44,7 @@ def join_time_steps(func: PrimFunc, options: Options) -> PrimFunc:
             return stmt
         allocations, statements = flatten(stmt)
         results: list[Stmt] = []
-        for part, (_, known) in zip(
-            statements, children_in_scope(Seq(tuple(statements)), facts), strict=True
-        ):
+        for part, known in in_sequence(statements, facts):
             if isinstance(part, For) and (step := as_step(part, known, options)):
                 results.append(_joined(part, step, results, known, options))
                 notes.append(f"several steps of loop {part.var.name} are taken in each pass over memory")

@@ -17,10 +17,11 @@ from functools import reduce
 from typing import TypeGuard
 
 from jittir.analysis.coverage import Span
-from jittir.analysis.sequence import flatten, unflatten, uses
+from jittir.analysis.nests import Nest, nests_of
+from jittir.analysis.sequence import map_scopes, unflatten, uses
 from jittir.arith.facts import Facts
 from jittir.arith.monotonic import direction
-from jittir.arith.scope import children_in_scope, map_in_scope, may_trap
+from jittir.arith.scope import may_trap
 from jittir.arith.simplifier import simplify
 from jittir.cost.tuning import Tuning
 from jittir.ir.buffer import Buffer, new_buffer
@@ -30,30 +31,24 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.index import ZERO, Index, IndexVar
 from jittir.ir.logic import all_of, ge, in_range, le, maximum, minimum
 from jittir.ir.node import Name, Node, Trait
-from jittir.ir.stmt import PASS, Allocate, Assert, For, Let, Seq, Stmt, Store, seq
+from jittir.ir.stmt import PASS, Allocate, Assert, For, Let, Stmt, Store, seq
 from jittir.ir.traverse import loads_of, replace_nodes, rewrite, substitute
 from jittir.ir.values import binary, cast, const, widen
 from jittir.options import Options
-from jittir.passes.compute_in_strips.chains import Nest
 
 
 def trim_stages(func: PrimFunc, options: Options) -> PrimFunc:
     notes: list[str] = []
 
-    def visit(stmt: Stmt, facts: Facts) -> Stmt:
-        if not stmt.traits & Trait.LOOP:
-            return stmt
-        if not isinstance(stmt, Allocate):
-            return map_in_scope(stmt, facts, visit)
-        allocations, statements = flatten(stmt)
-        scoped = children_in_scope(Seq(tuple(statements)), facts)
-        inner = [visit(part, known) for part, (_, known) in zip(statements, scoped, strict=True)]
-        scope = _Scope(allocations, inner, stmt.free, facts, options.tuning)
+    def trim(
+        whole: Allocate, allocations: list[Allocate], statements: list[Stmt], facts: Facts
+    ) -> Stmt | None:
+        scope = _Scope(allocations, statements, whole.free, facts, options.tuning)
         trimmed = [buffer.name for buffer in scope.latest_first() if scope.trim(buffer)]
         notes.extend(f"{name} is computed only where it is read" for name in trimmed)
-        return stmt if scope.statements == statements else scope.assembled()
+        return scope.assembled() if trimmed else None
 
-    return func.with_body(visit(func.body, Facts.at_entry(func)), notes)
+    return func.with_body(map_scopes(func.body, Facts.at_entry(func), trim), notes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,8 +112,7 @@ class _Scope:
         return self._traps
 
     def _nests(self) -> list[Nest]:
-        scoped = children_in_scope(Seq(tuple(self.statements)), self._facts)
-        return [Nest(k, self.statements[k], known) for k, (_, known) in enumerate(scoped)]
+        return nests_of(self.statements, self._facts)
 
     def _read(self, index: Index, facts: Facts) -> _Read:
         low = high = index

@@ -14,15 +14,14 @@ long rows roll through a ring as above. Otherwise each stage computes its whole 
 
 from __future__ import annotations
 
-from jittir.analysis.sequence import flatten, unflatten
+from jittir.analysis.nests import Nest, nests_of
+from jittir.analysis.sequence import map_scopes, unflatten
 from jittir.analysis.stages import cleared
 from jittir.arith.facts import Facts
-from jittir.arith.scope import children_in_scope, map_in_scope
 from jittir.ir.func import PrimFunc
-from jittir.ir.node import Trait
-from jittir.ir.stmt import Allocate, Seq, Stmt
+from jittir.ir.stmt import Allocate, Stmt
 from jittir.options import Options
-from jittir.passes.compute_in_strips.chains import Dataflow, Nest
+from jittir.passes.compute_in_strips.chains import Dataflow
 from jittir.passes.compute_in_strips.emit import emit
 from jittir.passes.compute_in_strips.schedule import Schedule, schedule
 
@@ -30,18 +29,12 @@ from jittir.passes.compute_in_strips.schedule import Schedule, schedule
 def compute_in_strips(func: PrimFunc, options: Options) -> PrimFunc:
     notes: list[str] = []
 
-    def visit(stmt: Stmt, facts: Facts) -> Stmt:
-        if not stmt.traits & Trait.LOOP:
-            return stmt
-        if not isinstance(stmt, Allocate):
-            return map_in_scope(stmt, facts, visit)
-        allocations, statements = flatten(stmt)
-        scoped = children_in_scope(Seq(tuple(statements)), facts)
-        inner = [visit(part, known) for part, (_, known) in zip(statements, scoped, strict=True)]
-        interleaved = _interleaved(allocations, inner, facts, options, notes)
-        return interleaved or (stmt if inner == statements else unflatten(allocations, inner))
+    def interleave(
+        _: Allocate, allocations: list[Allocate], statements: list[Stmt], facts: Facts
+    ) -> Stmt | None:
+        return _interleaved(allocations, statements, facts, options, notes)
 
-    return func.with_body(visit(func.body, Facts.at_entry(func)), notes)
+    return func.with_body(map_scopes(func.body, Facts.at_entry(func), interleave), notes)
 
 
 def _interleaved(
@@ -51,9 +44,7 @@ def _interleaved(
     arrays = [a for a in allocations if a.buffer.shape and not isinstance(a.contents, bytes)]
     # Scratch is used over and over, so a temporary that starts as zeros needs a nest that says so.
     clearings = [cleared(a.buffer) for a in arrays if a.contents == "zeros"]
-    statements = [*clearings, *statements]
-    scoped = children_in_scope(Seq(tuple(statements)), facts)
-    nests = [Nest(k, statements[k], known) for k, (_, known) in enumerate(scoped)]
+    nests = nests_of([*clearings, *statements], facts)
     dataflow = Dataflow(nests, [a.buffer for a in arrays])
     taken: set[Nest] = set()
     results: list[Stmt] = []

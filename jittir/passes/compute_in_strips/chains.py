@@ -6,71 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from jittir.analysis.nests import perfect_nest
-from jittir.analysis.sequence import accesses_to, is_used_whole
-from jittir.arith.facts import Facts
-from jittir.arith.scope import walk_in_scope
+from jittir.analysis.nests import Nest
+from jittir.analysis.sequence import is_used_whole
 from jittir.ir.buffer import Buffer
-from jittir.ir.expr import Load
 from jittir.ir.index import Index, Widen
 from jittir.ir.node import Name, Trait
-from jittir.ir.stmt import Assert, For, Stmt
+from jittir.ir.stmt import Assert
 from jittir.ir.traverse import loads_of, walk, walk_statements
-from jittir.support.forking import lazy
-
-
-@dataclass(frozen=True, eq=False)
-class Nest:
-    """A statement of the scope, with its place there and the facts before it."""
-
-    position: int
-    stmt: Stmt
-    facts: Facts
-
-    @lazy
-    def loops(self) -> list[For]:
-        if self.stmt.traits & (Trait.JUMP | Trait.SYNC | Trait.VECTOR | Trait.BLOCK):
-            return []
-        loops = perfect_nest(self.stmt)[0]
-        is_plain = all(
-            loop.is_normal and not loop.thread and not loop.stop.traits & Trait.LOAD for loop in loops
-        )
-        return loops if is_plain else []
-
-    @lazy
-    def _own_indices(self) -> list[tuple[Buffer, tuple[Index, ...]]]:
-        accesses = [access for storage in self.stmt.writes for access in accesses_to(storage, self.stmt)]
-        return list({(access.buffer, access.indices) for access in accesses})
-
-    @lazy
-    def loads(self) -> dict[Name, list[tuple[Load, Facts]]]:
-        found: dict[Name, list[tuple[Load, Facts]]] = defaultdict(list)
-        for node, known in walk_in_scope(self.stmt, self.facts, Trait.LOAD):
-            if isinstance(node, Load):
-                found[node.buffer.storage].append((node, known))
-        return dict(found)
-
-    def loop_over(self, axis: int) -> For | None:
-        """The loop whose variable is the index of this whole axis, in each access to what the nest writes."""
-        for loop in self.loops:
-            if all(
-                (at[axis], buffer.shape[axis]) == (loop.var.index, loop.stop)
-                for buffer, at in self._own_indices
-            ):
-                return loop
-        return None
-
-    def has_own_slices(self, loop: For) -> bool:
-        """Whether each iteration keeps to one slice of whatever the nest writes."""
-        slices: dict[Name, set[tuple[Buffer, int, Index]]] = {}
-        for buffer, indices in self._own_indices:
-            here = {
-                (buffer, axis, index)
-                for axis, index in enumerate(indices)
-                if (index - loop.var.index).free <= self.stmt.free - self.stmt.writes
-            }
-            slices[buffer.storage] = slices.get(buffer.storage, here) & here
-        return all(slices.values())
 
 
 @dataclass(frozen=True, eq=False)

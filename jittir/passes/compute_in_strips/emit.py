@@ -8,7 +8,7 @@ from functools import partial, reduce
 from math import gcd
 
 from jittir.analysis.dependence import INDEPENDENT
-from jittir.analysis.nests import INTERLEAVES, rebuild_nest
+from jittir.analysis.nests import INTERLEAVES, Nest, rebuild_nest
 from jittir.arith.facts import Facts
 from jittir.arith.simplifier import simplify
 from jittir.cost.estimate import Estimate
@@ -20,7 +20,7 @@ from jittir.ir.node import Node
 from jittir.ir.stmt import NO_ATTRIBUTES, Allocate, For, Let, Stmt, Store, branch, seq
 from jittir.ir.traverse import rewrite, substitute
 from jittir.options import Options
-from jittir.passes.compute_in_strips.chains import Nest, Producer
+from jittir.passes.compute_in_strips.chains import Producer
 from jittir.passes.compute_in_strips.schedule import Cut, Schedule
 from jittir.passes.compute_in_strips.siblings import grouped
 from jittir.passes.compute_in_strips.sweeps import Rows

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from math import prod
 
-from jittir.analysis.nests import inside_nest
+from jittir.analysis.nests import Nest, inside_nest
 from jittir.arith.facts import Facts
 from jittir.cost.estimate import TYPICAL_SIZE, Estimate
 from jittir.ir.buffer import Buffer
@@ -17,7 +17,7 @@ from jittir.ir.stmt import For, Store
 from jittir.ir.traverse import walk, walk_statements
 from jittir.options import Options
 from jittir.passes.arrange_loops.jamming import rows_worth_jamming
-from jittir.passes.compute_in_strips.chains import Chain, Nest, Producer
+from jittir.passes.compute_in_strips.chains import Chain, Producer
 from jittir.passes.compute_in_strips.sweeps import Sweep, follow
 from jittir.support.bits import ceil_power_of_two, floor_power_of_two
 

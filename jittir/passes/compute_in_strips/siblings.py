@@ -11,11 +11,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jittir.analysis.nests import perfect_nest
+from jittir.analysis.nests import Nest, perfect_nest
 from jittir.analysis.sequence import uses
 from jittir.ir.stmt import Store
 from jittir.ir.traverse import loads_of, substitute
-from jittir.passes.compute_in_strips.chains import Nest
 from jittir.passes.compute_in_strips.schedule import Schedule
 
 

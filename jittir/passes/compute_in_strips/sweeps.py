@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from jittir.analysis.bounds import Reach, Window, reach_of
+from jittir.analysis.nests import Nest
 from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Load
 from jittir.ir.index import FloorDiv, Index, IndexVar
 from jittir.ir.stmt import For
-from jittir.passes.compute_in_strips.chains import Chain, Nest, Producer
+from jittir.passes.compute_in_strips.chains import Chain, Producer
 
 
 @dataclass(frozen=True, slots=True)

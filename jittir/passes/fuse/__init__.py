@@ -22,7 +22,7 @@ from jittir.analysis.sequence import flatten, unflatten
 from jittir.analysis.stages import Stage, as_stage, is_marked, is_marked_in_bounds
 from jittir.analysis.windows import longest_window
 from jittir.arith.facts import Facts
-from jittir.arith.scope import children_in_scope, in_bounds, map_in_scope, may_trap, walk_in_scope
+from jittir.arith.scope import in_bounds, in_sequence, map_in_scope, may_trap, walk_in_scope
 from jittir.cost.estimate import TYPICAL_SIZE, Estimate
 from jittir.cost.operations import ARITHMETIC, cost_of
 from jittir.ir.buffer import Buffer
@@ -30,7 +30,7 @@ from jittir.ir.expr import Expr, Load, NonNegative, Select
 from jittir.ir.func import PrimFunc
 from jittir.ir.index import FloorDiv, Index
 from jittir.ir.node import Name, Node, Trait
-from jittir.ir.stmt import PASS, STORED, Allocate, Assume, Block, For, Seq, Stmt, Store
+from jittir.ir.stmt import PASS, STORED, Allocate, Assume, Block, For, Stmt, Store
 from jittir.ir.traverse import loads_of, map_children, map_substatements, walk, walk_statements
 from jittir.limits import (
     MAX_BODIES,
@@ -49,10 +49,11 @@ def fuse(func: PrimFunc, options: Options) -> PrimFunc:
     def visit(stmt: Stmt, facts: Facts) -> Stmt:
         allocations, statements = flatten(stmt)
         # Inner scopes go first: a loop whose body fuses into one store is a stage of the scope around it.
-        for position, (_, known) in enumerate(children_in_scope(Seq(tuple(statements)), facts)):
-            if _has_scopes(statements[position]):
-                statements[position] = map_in_scope(statements[position], known, visit)
-        return _Fusion(allocations, statements, facts, options, notes).result()
+        inner = [
+            map_in_scope(part, known, visit) if _has_scopes(part) else part
+            for part, known in in_sequence(statements, facts)
+        ]
+        return _Fusion(allocations, inner, facts, options, notes).result()
 
     return func.with_body(visit(_without_data_assumptions(func.body), Facts.at_entry(func)), notes)
 
@@ -109,7 +110,7 @@ class _Fusion:
             stage.as_loops() if stage and stage.unrolled else stmt
             for stage, stmt in zip(self._stages, statements, strict=True)
         ]
-        self._facts = [known for _, known in children_in_scope(Seq(tuple(self._statements)), facts)]
+        self._facts = [known for _, known in in_sequence(self._statements, facts)]
         self._costs = RecomputeCosts(self._statements, self._stages, options)
         self._sites: dict[Name, list[_Site]] = {storage: [] for storage in self._temporaries}
         self._first_reader = {
