@@ -142,7 +142,7 @@ class _Narrower:
                 return binary(op, self._as(left, dtype), self._as(right, dtype))
             case Binary("shl", left, Const(_, count)) if 0 <= count < dtype.bits:
                 return binary("shl", self._as(left, dtype), const(dtype, count))
-        return self._as_one_instruction(expr) or self._from_whole_operands(expr, dtype.bits)
+        return self._as_one_instruction(expr) or self._from_whole_operands(expr, dtype)
 
     def _adjusts_a_load(self, expr: Expr) -> bool:
         """Whether `expr` is like `A[i] - 128`. On x86 a load widens for free, unlike a computed vector."""
@@ -151,15 +151,15 @@ class _Narrower:
                 return self._is_for_x86
         return False
 
-    def _from_whole_operands(self, expr: Expr, bits: int) -> Expr:
+    def _from_whole_operands(self, expr: Expr, wanted: DType) -> Expr:
         match expr:
             case Binary(op, left, right) if op in ("min", "max", "shr", *INTEGER_DIVISIONS):
                 if (operand := self._without_needless_clamp(expr)) is not expr:
-                    return self._low_bits(operand, bits)
+                    return self._as(operand, wanted)
                 exact = range_of(op, self._range(left), self._range(right))
                 if exact and _fits(exact, expr.dtype):
                     dtype = _fitting(
-                        exact, self._range(left), self._range(right), bits=bits, prefer=expr.dtype
+                        exact, self._range(left), self._range(right), bits=wanted.bits, prefer=expr.dtype
                     )
                     return binary(op, self._as(left, dtype), self._as(right, dtype))
         result: Expr = map_children(expr, self._child)
