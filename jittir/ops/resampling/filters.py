@@ -161,13 +161,13 @@ def interpolated(
     for k, span in enumerate(sorted(spans, key=lambda span: span.axis, reverse=True)):
         if k > (0 if shares_rows else 1):
             source = partial(element, stage(program, "blend", shape, work, source))
-        source = _between_two(program, source, span, work, minds_nans and dtype.kind == "float")
+        source = _between_two(program, source, span, work, k == 0, minds_nans and dtype.kind == "float")
         shape = replaced(shape, span.axis, span.size)
     return stage(program, "blend", shape, dtype, lambda *point: rounded(source(*point).to(work), dtype))
 
 
 def _between_two(
-    program: Program, source: Callable[..., Number], span: Span, work: DType, minds_nans: bool
+    program: Program, source: Callable[..., Number], span: Span, work: DType, is_inner: bool, minds_nans: bool
 ) -> Callable[..., Number]:
     def table(name: str, dtype: DType, of: Callable[[Number], Number]) -> ArrayValue:
         return stage(program, name, [span.size], dtype, lambda i: of(span.centre(i) - 0.5))
@@ -176,12 +176,18 @@ def _between_two(
     fraction = table("fraction", work, lambda position: position - position.floor())
     rest = table("rest", work, lambda position: 1 - (position - position.floor()))
 
+    sides = [table("side", INT32, lambda position: span.position(position.floor()))]
+    sides += [table("side", INT32, lambda position: span.position(position.floor() + 1))]
+
+    def tap(i: Index, k: int) -> Index:
+        """A clamp costs too much for each pixel. For each row, it shows that the two are neighbours."""
+        if is_inner:
+            return element(sides[k], i).index
+        return Border("edge", span.extent).near(element(before, i).index + k)
+
     def blend(*point: Index) -> Number:
-        i, edge = point[span.axis], Border("edge", span.extent)
-        first, second = (
-            source(*replaced(point, span.axis, edge.near(element(before, i).index + k))).to(work)
-            for k in (0, 1)
-        )
+        i = point[span.axis]
+        first, second = (source(*replaced(point, span.axis, tap(i, k))).to(work) for k in (0, 1))
         weight = element(fraction, i)
         if not minds_nans:
             return first + (second - first) * weight
