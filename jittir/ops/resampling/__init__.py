@@ -42,6 +42,8 @@ class Resampling(NamedTuple):
     mode: str | None = None
     """None if there is no box."""
     pins_channels: bool = False
+    grows: bool = False
+    """Whether linear interpolation is arranged for rows that grow. Either way it serves every size."""
 
 
 def resize(
@@ -79,8 +81,9 @@ def resize(
     operands, is_eager = list(sizes.values()), not isinstance(x, Traced)
     if box is not None:
         operands.append(_boxes(x, box, len(sizes)))
+    grows = method == "linear" and not antialias and match is None and _rows_grow(x, sizes)
     settings = Resampling(
-        method, tuple(sizes), match, bool(antialias), None if box is None else mode, is_eager
+        method, tuple(sizes), match, bool(antialias), None if box is None else mode, is_eager, grows
     )
     fill, channels = fill if settings.mode == "constant" else NO_FILL, channel_axis(x.ndim, sizes)
     if method == "nearest" or not is_eager:
@@ -116,6 +119,14 @@ def _is_at_most(x: Any, size: Any, limit: Any) -> bool:
     if isinstance(x, Traced):
         return x.program.guards.holds(le(as_extent(size), as_extent(limit)))
     return bool(size <= limit)
+
+
+def _rows_grow(x: Any, sizes: Mapping[int, Any]) -> bool:
+    """In a trace this is about the call at hand, and is not guarded."""
+    gains = [sizes[axis] - x.shape[axis] for axis in sorted(sizes)[-2:-1]]
+    if isinstance(x, Traced):
+        gains = [x.program.guards.example(as_extent(gain)) for gain in gains]
+    return any(gain > 0 for gain in gains)
 
 
 def _check_match(match: str, method: str, dtype: NumpyType, count: int) -> None:
@@ -188,10 +199,7 @@ def _resampler(value: ArrayValue, settings: Resampling, sizes: Mapping[int, Inde
     if method == "nearest":
         return Resampler(filters.nearest)
     if method == "linear" and not settings.antialias:
-        # One kernel is to serve every size, so the sizes at hand decide this without a guard.
-        example = value.program.guards.example
-        grows = any(example(sizes[axis] - value.shape[axis]) > 0 for axis in sorted(sizes)[-2:-1])
-        return Resampler(partial(filters.interpolated, shares_rows=grows), lambda scale: scale.like(1))
+        return Resampler(partial(filters.interpolated, shares_rows=settings.grows), lambda s: s.like(1))
     chosen = (
         filters.AREA if method == "area" else filters.stretched(*filters.KERNELS[method], settings.antialias)
     )
