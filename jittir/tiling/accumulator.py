@@ -49,11 +49,14 @@ class Accumulator:
         self._tile: tuple[NumpyType, tuple[int, ...]] | None = None
         self._canvas: list[Array] = []
         self._is_finished = False
+        self._is_torn = False
+        """Whether the sums hold a part of a batch, which would count twice if that were added again."""
 
     def add(self, indices: Any, tiles: Any) -> None:
         """Take `tiles[k]` as the grid's tile number `indices[k]`. Each is added once."""
         numbers, tiles = plain_array("indices", indices), plain_array("tiles", tiles)
         with self._lock:
+            self._check_intact()
             numbers = self._checked(numbers, tiles)
             if not numbers.size:
                 return
@@ -66,17 +69,24 @@ class Accumulator:
                     f"argument tiles: expected {self._tile[0]} tiles of shape {self._tile[1]} as at first, "
                     f"got {tiles.dtype} tiles of shape {tiles.shape[1:]}"
                 )
+            self._is_torn = len(self._canvas) > 1  # A blend without sums can take a batch again.
             if tiles.size:
                 self._add_batch(numbers, tiles)
             self._is_added.flat[numbers] = True
+            self._is_torn = False
 
     def finish(self) -> Any:
         """The image, once every tile has been added. A memory map is flushed."""
         with self._lock:
+            self._check_intact()
             if not self._is_finished:
                 self._complete()
                 self._is_finished = True
             return self._canvas[0] if self._out is None else self._out
+
+    def _check_intact(self) -> None:
+        if self._is_torn:
+            raise RuntimeError("a batch was interrupted while it was being added; start a new accumulator")
 
     def _checked(self, numbers: Array, tiles: Array) -> Array:
         count = self._is_added.size

@@ -107,3 +107,26 @@ def test_a_refused_batch_changes_nothing():
     accumulator.add([1, 0], tiles[[1, 0]])
     assert_same(accumulator.finish(), image)
     assert_same(accumulator.finish(), image)
+
+
+@pytest.mark.parametrize("blend", ["crop", "max", "mean", "hann"])
+def test_a_batch_that_is_interrupted_never_counts_twice(blend, monkeypatch):
+    grid = Tiling((12,), 4, halo=2)
+    tiles = np.arange(24, dtype=np.float32).reshape(3, 8)
+    accumulator = grid.accumulator(blend=blend)
+    add_batch = accumulator._add_batch
+
+    def interrupted(numbers, batch):
+        add_batch(numbers[:1], batch[:1])
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(accumulator, "_add_batch", interrupted)
+        accumulator.add([0, 1, 2], tiles)
+    if blend in ("crop", "max"):
+        accumulator.add([0, 1, 2], tiles)
+        assert np.array_equal(accumulator.finish(), grid.merge(tiles, blend))
+    else:
+        for again in (lambda: accumulator.add([0, 1, 2], tiles), accumulator.finish):
+            with pytest.raises(RuntimeError, match="interrupted"):
+                again()
