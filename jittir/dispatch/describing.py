@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from jittir.calling.signature import Call
+from jittir.dispatch.evaluator.native import translate
 from jittir.dispatch.specialization import CompiledTrace, Existing, Output, Request, Run
 from jittir.dispatch.trees import Role
 from jittir.dispatch.values import RUN_TIME_INTEGERS
@@ -83,7 +84,7 @@ class _Describer:
         named = [*enumerate(arguments.args), *arguments.kwargs.items()]
         for (name, value), key in zip(named, arguments.keys, strict=True):
             self._match(places[name], key, value)
-        guards, sources = trace.reads.native(call.request.function, places.__getitem__)
+        guards, sources = translate(trace.reads, call.request.function, places.__getitem__)
         self._guards += guards
         self._sources += sources
         for slot in trace.pinned:

@@ -222,7 +222,7 @@ class Dispatcher:
                 return Plain()
             case = case_of(request, misses, self.last_key, self.parameters)
             if not (budget.has_room() or budget.allows(case.key)):
-                if traces and not budget.is_new:
+                if traces and budget.is_promising:
                     traces.plain_calls = 0
                 return Plain(case.describe if budget.is_untold else None)
             is_branch = case.is_branch

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from jittir.calling.arguments import Array
+from jittir.dispatch.evaluator.reads import constant_key
 from jittir.dispatch.formulas import FormulaWriter, NotAFormulaError, tuple_of
 from jittir.dispatch.leaves import Leaves, frozen
 from jittir.dispatch.specialization import Values
@@ -64,7 +65,7 @@ class Operands:
         if is_mapping(kind):
             items = ", ".join(f"{constant(key)}: {self._source(item)}" for key, item in value.items())
             return f"{{{items}}}" if kind is dict else f"{constant(kind)}({{{items}}})"
-        if is_sequence(kind):
+        if is_sequence(kind) and constant_key(value) is None:
             items = tuple_of(map(self._source, value))
             return items if kind is tuple else f"{constant(getattr(kind, '_make', kind))}({items})"
         if (slot := self._leaves.generators.get(id(value))) is not None:

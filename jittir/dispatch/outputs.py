@@ -11,7 +11,7 @@ import numpy as np
 from jittir.calling.arguments import Array, as_output, one_for_each_result
 from jittir.calling.overlap import may_overlap
 from jittir.dispatch.specialization import Existing, Output, Run
-from jittir.dispatch.trees import Arguments, map_leaves
+from jittir.dispatch.trees import Arguments, map_leaves, parts_of
 from jittir.runtime.allocation import dense_copy, new_array
 from jittir.trace import Traced
 from jittir.trace.graph import is_fortran_result
@@ -118,10 +118,7 @@ def deliver(result: Any, out: object) -> Any:
 
 def inline(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: object) -> Any:
     """Call a jitted function inside a trace. As outside one, an array it returns is fresh unless written."""
-    passed: list[Any] = []
-    map_leaves(
-        (list(args), dict(kwargs)), lambda part: passed.append(part) if isinstance(part, Traced) else None
-    )
+    passed = parts_of((list(args), dict(kwargs)), lambda part: isinstance(part, Traced))
     before = [(array, array.base_array.memory.writes) for array in passed]
     result = function(*args, **kwargs)
     written = {id(array) for array, writes in before if array.base_array.memory.writes != writes}

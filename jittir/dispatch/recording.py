@@ -19,7 +19,6 @@ from jittir.dispatch.formulas import tuple_of
 from jittir.dispatch.history import PINNABLE_BYTES, VALUE, Freedom, History, Leaf
 from jittir.dispatch.leaves import Generality, Leaves, can_spell_out, frozen
 from jittir.dispatch.operands import HostView, Operands, is_stand_in
-from jittir.dispatch.outputs import inline
 from jittir.dispatch.specialization import (
     Check,
     CompiledTrace,
@@ -173,8 +172,6 @@ class Recording:
 
     # Hooks
 
-    inline = staticmethod(inline)
-
     def capture(self, source: Hashable, name: str, value: Any) -> Any:
         self._captured.append(len(self.leaves.values))
         if is_generator(value):
@@ -206,13 +203,8 @@ class Recording:
             with suspended():
                 return callee(*args, **kwargs)
         if reason and is_pure:  # The tracer may take the call once its small tables are constants.
-            self._pin(
-                [
-                    each
-                    for each in stand_ins
-                    if isinstance(each, Traced) and each.ndim and self.is_setting(each)
-                ]
-            )
+            tables = [each for each in stand_ins if isinstance(each, Traced) and each.ndim]
+            self._pin(list(filter(self.is_setting, tables)))
         if self._task.is_whole:
             raise reason or _not_whole(callee, varies)
         leaves_containers = is_pure or is_draw(callee) or module_of(callee) == "cv2"
@@ -250,13 +242,8 @@ class Recording:
                 "Python needs the value of a float that differs in each call", "use numpy's functions"
             )
         is_branch = stand_in.dtype == bool and not stand_in.ndim
-        self._step(
-            bool if is_branch else _as_text,
-            (stand_in,),
-            {},
-            True,
-            "the test" if is_branch else "a conversion",
-        )
+        callee, what = (bool, "the test") if is_branch else (_as_text, "a conversion")
+        self._step(callee, (stand_in,), {}, is_pure=True, what=what)
         step = self._sections[-1].step
         assert step is not None
         [value], _ = step.operands.evaluate(self.leaves.values)
@@ -357,10 +344,10 @@ class Recording:
                 if launch:
                     launch.run(request, leaves.values)
                 result = taken_apart(step.run(request, leaves.values))
+        except TraceError:
+            raise
         except JittirError as error:
-            raise (
-                error if isinstance(error, TraceError) else refusal(str(error), "simplify what it is given")
-            ) from None
+            raise refusal(str(error), "simplify what it is given") from None
         except Exception as error:
             pass_on_if_signalled(error)
             # A handler in the function must not see this, or the trace would assume that it always raises.
@@ -412,10 +399,10 @@ class Recording:
                 raise refusal("a kernel has an output for each item of a list", "stack the list")
             value, self._has_list = value.as_result(), True
         for slot, stand_in in self.leaves.stand_ins.items():
-            is_written = (
-                self._graph.is_written(self.leaves.parameters.index(slot)) if stand_in is value else False
-            )
-            if is_written or (stand_in is value and self.leaves.by_slot[slot].origin == "step"):
+            if stand_in is value and (
+                self.leaves.by_slot[slot].origin == "step"
+                or self._graph.is_written(self.leaves.parameters.index(slot))
+            ):
                 self._has_existing = True
                 return Existing(slot)
         self._outputs.append(value)

@@ -44,8 +44,8 @@ class Budget:
         self._sightings: BoundedTable[int, int] = BoundedTable(4096)
         """By the hash of each case, which keeps none of its values alive."""
         self._declined, self._retry = 0, _FIRST_RETRY
-        self.is_new = True
-        """Whether the case that was last declined had not been seen before."""
+        self.is_promising = False
+        """Whether the case that was last declined is likely to be compiled soon."""
 
     @property
     def is_untold(self) -> bool:
@@ -66,7 +66,7 @@ class Budget:
             self._sightings.pop(key, None)
             return True
         self._declined += 1
-        self.is_new = sightings == 1
+        self.is_promising = sightings > 1 and self._unused <= _MAX_UNUSED
         if self._declined >= self._retry:
             self._retry *= 4
             return True

@@ -244,6 +244,8 @@ def _unused_names(taken: list[str], count: int) -> list[str]:
 
 def as_view(output: Any) -> View | None:
     steps: list[ViewStep] = []
+    if isinstance(output, Traced) and not output.program.is_in_scope(output.value.at(output.value.shape)):
+        return None  # A turn of a loop has chosen it.
     while isinstance(output, Traced) and output.step is not None:
         if isinstance(output.step, Subscript) and output.step.depends_on_data:
             return None

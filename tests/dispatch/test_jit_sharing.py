@@ -208,3 +208,32 @@ def test_new_dtypes_are_no_storm(value):
         for k in range(10):
             assert f(value(k)).tolist() == np.tile(value(k), 2).tolist()
     assert f.compilations <= 8
+
+
+@whole
+def test_the_last_row_of_a_loop_is_stored():
+    state = SimpleNamespace()
+
+    def f(x):
+        for row in x:
+            last = row
+        state.last, state.whole = last, x
+
+    return Program(f, lambda call: (np.full((40, 2), call),), state=lambda: state.whole.fill(9))
+
+
+def test_asarray_of_a_buffer_is_an_array():
+    array, first = jittir.jit(lambda b: (np.asarray(b), np.asarray(b)[0]), strict=True)(bytearray(b"ab"))
+    assert (array.tolist(), first) == ([97, 98], 97)
+
+
+def test_a_new_object_is_new_in_each_call():
+    f = jittir.jit(lambda x: (x + 1, object()))
+    with pytest.warns(jittir.FallbackWarning, match="got a object"):
+        assert f(np.ones(1))[1] is not f(np.ones(1))[1]
+
+
+@plain("would be compared in each call")
+def test_a_long_list_is_not_compared_in_each_call():
+    gains = list(range(5000))
+    return lambda x: x * random.choice(gains)

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
+from contextvars import Context
 from functools import _lru_cache_wrapper, partial
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ import numpy as np
 from jittir.dispatch.evaluator import arrays, attributes, containers, kinds, models, objects
 from jittir.dispatch.evaluator.passing import Callback, Items, concrete, survey
 from jittir.dispatch.evaluator.reads import ABSENT, constant_key
+from jittir.dispatch.outputs import deliver, inline
 from jittir.dispatch.steps import is_draw
 from jittir.dispatch.trees import has_part
 from jittir.dispatch.values import Wrapper, token
@@ -133,7 +135,8 @@ def call_pure(
     try:
         form = form_of(callee)
         if form and (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
-            return result
+            # np.asarray of a tensor is another object, with numpy's methods.
+            return result[...] if package == "numpy" and id(result) in run.foreign else result
         if not found.stand_ins:
             return arrays.made(run, (run.traced if has_callback else run.vouched)(callee, *args, **kwargs))
         # Some of SciPy is only slicing and padding. With a form, or only sizes to go by, it gains nothing.
@@ -250,16 +253,14 @@ def _call_method_of_opaque(
 def _call_function(
     run: Evaluation, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
-    module = kinds.module_of(function)
-    package = kinds.package_of(module)
+    package = kinds.package_of(kinds.module_of(function))
     if kinds.is_pure(function) or _has_constant_seed(run, function, args, kwargs):
         return call_pure(run, function, args, kwargs)
     is_library = kinds.is_installed(package) and package != run.home
     if form_of(function) or (is_library and kinds.varies(function)):
         return _call_unknown(run, function, args, kwargs)
-    if is_library and kinds.is_plain_data([*args, *kwargs.values()]) and not function.__closure__:
-        return _evaluate_library(run, function, args, kwargs, is_pure=False)
-    if is_library and kinds.is_plain_data([*args, *kwargs.values()]) and kinds.wraps_library(function):
+    is_self_contained = is_library and (not function.__closure__ or kinds.wraps_library(function))
+    if is_self_contained and kinds.is_plain_data([*args, *kwargs.values()]):
         return _evaluate_library(run, function, args, kwargs, is_pure=False)
     return run.evaluate(function, args, kwargs)
 
@@ -302,16 +303,13 @@ def _instantiate(run: Evaluation, kind: type, args: Sequence[Any], kwargs: Mappi
 
 def _call_jitted(run: Evaluation, jitted: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     function = run.heap.item(run.heap.instance_dict(jitted), "__wrapped__")
-    if run.is_real or not hasattr(type(jitted), "compilations"):
-        return (
-            run.call(function, *args, **kwargs)
-            if "out" not in kwargs or not run.is_real
-            else jitted(*args, **kwargs)
-        )
-    rest = dict(kwargs)
-    out = None if jitted._dispatcher.has_own_out else rest.pop("out", None)
+    if type(function) is MethodType and isinstance(function.__func__, Wrapper):  # A bound jitted method.
+        return run.call(function, *args, **kwargs)
+    rest, out = jitted._dispatcher.without_out(kwargs)
+    if run.is_real:
+        return deliver(run.call(function, *args, **rest), out)
     survey(run, [out])
-    return run.hooks.inline(Callback(run, function), args, rest, out)
+    return inline(Callback(run, function), args, rest, out)
 
 
 def _call_cached(run: Evaluation, cached: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -329,4 +327,4 @@ def _call_cached(run: Evaluation, cached: Any, args: Sequence[Any], kwargs: Mapp
     if run.heap.writes() and not kinds.is_installed(kinds.package_of(kinds.module_of(cached))):
         raise refusal(f"{name_of(cached)} might read what was just assigned", "call it before the assignment")
     source = outsider.source.then("cached", (*key, constant_key(key)))
-    return run.heap.read(source, run.outside_trace(cached, *key[0], **dict(key[1])))
+    return run.heap.read(source, Context().run(cached, *key[0], **dict(key[1])))

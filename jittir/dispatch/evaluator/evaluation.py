@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from contextvars import Context, copy_context
+from contextvars import copy_context
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, Protocol, TypeVar
 
@@ -72,11 +72,6 @@ class Hooks(Protocol):
     ) -> Any: ...
 
     def value_of(self, stand_in: Any) -> Any: ...
-
-    def inline(
-        self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: Any
-    ) -> Any:
-        """Makes the call of a jitted function that is inside this one."""
 
 
 class Evaluation:
@@ -400,10 +395,6 @@ class Evaluation:
             raise Retrace from None
         finally:
             self.is_in_library = was_in_library
-
-    @staticmethod
-    def outside_trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return Context().run(partial(function, *args, **kwargs))
 
 
 @lru_cache(maxsize=1024)

@@ -29,10 +29,14 @@ from jittir.dispatch.evaluator import kinds, reads
 from jittir.dispatch.evaluator.instructions import Retrace
 from jittir.dispatch.evaluator.reads import ABSENT, Reads, Source, constant_key
 from jittir.dispatch.values import RUN_TIME_INTEGERS, is_generator, is_number, token
+from jittir.trace.host import allows_steps
 from jittir.trace.refusals import refusal
 
 _SHORT_SEQUENCE = 8
 """A longer tuple or list of constants has one guard, and its numbers never become run-time values."""
+
+_MAX_COMPARED = 2048
+"""Items of one container to compare in each call. The function itself may look at only one of them."""
 
 _CHANGED, _LOOKED_AT = "changed", "looked at"
 _LAZY_IMPORT = getattr(types, "LazyImportType", None)
@@ -400,6 +404,9 @@ class Heap:
         if not (shadow := self.unfilled(container)):
             return container
         source, real, base = shadow.source, shadow.real, kinds.container_base(container)
+        if base.__len__(real) > _MAX_COMPARED and allows_steps():
+            what = f"every item of {self.reads.name_of(source)} would be compared in each call"
+            raise refusal(what, "make it an array, a tuple or a frozenset")
         if base is set:
             shadow.original = list(self._constant(source.then("keys", set), tuple(real)))
             container.update(real)

@@ -76,7 +76,7 @@ def _asked_in_each_call(run: Evaluation, query: Any, *args: Any) -> Any:
     return run.heap.read(Source(None, "constant", query).then("cached", (args, ())), query(*args))
 
 
-def _choice(run: Evaluation, generator: Random, items: Any) -> Any:
+def _choice(run: Evaluation, generator: Any, items: Any) -> Any:
     """Draws a position, which takes the same bits, so that the function gets the very object."""
     if type(generator) is not Random or type(items) not in (list, tuple):
         return NotImplemented
@@ -116,7 +116,7 @@ def _builtin_method(run: Evaluation, method: Any, args: Sequence[Any], kwargs: M
             return method(*args, **kwargs)
     if owner is itertools.chain and name == "from_iterable":
         return method(objects.iterate(run, each) for each in objects.iterate(run, args[0]))
-    if owner in (dict, int, float, bytes) if isinstance(owner, type) else False:
+    if isinstance(owner, type) and owner in (dict, int, float, bytes):
         return calls.call_pure(run, method, args, kwargs, may_step=False)
     return NotImplemented
 

@@ -18,6 +18,7 @@ _READ_ONLY = ("__globals__", "__closure__", "__func__", "__self__")
 def translate(
     reads: Reads, function: object, source_of_argument: Callable[[int | str], native.Source]
 ) -> tuple[list[native.Guard], list[native.Source]]:
+    """The guards for a native entry, and where it finds each leaf. Raises UnsupportedError."""
     translator = _Translator(function, source_of_argument)
     guards = [each for guard in reads.guards for each in translator.guard(guard)]
     return guards, [translator.source(source) for source in reads.captured]

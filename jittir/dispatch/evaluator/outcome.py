@@ -97,7 +97,8 @@ class _Recorder:
     def template(self, value: Any, is_stored: bool) -> Any:
         kind, outsider = type(value), self._heap.outsider(value)
         is_computed = kinds.is_symbolic(value) or kind is np.ndarray
-        if token(value) is not None or (kinds.is_immutable(value) and not is_computed):
+        is_unique = kind is object and not outsider  # Each call has to make its own.
+        if token(value) is not None or (kinds.is_immutable(value) and not is_computed and not is_unique):
             return value
         # An input that is stored stays that very array. One that is returned is copied, like any result.
         if outsider and (is_stored or not is_computed or id(value) in self._heap.foreign):
@@ -113,7 +114,7 @@ class _Recorder:
             return self._templates[id(value)][1]
         if kind is Collected and not is_stored:
             self.is_tree = False
-            stack = _Hole(self._placeholder(value), is_shared=False)
+            stack = _Hole(self._placeholder(value, is_stored), is_shared=False)
             self._templates[id(value)] = value, _Held(stack, partial(_rows, value.depth))
             return self._templates[id(value)][1]
         if is_computed:

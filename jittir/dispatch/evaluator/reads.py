@@ -17,14 +17,11 @@ from enum import Enum
 from functools import lru_cache
 from operator import is_
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from jittir.dispatch.values import token
-
-if TYPE_CHECKING:
-    from jittir.runtime.fastcall import description
 
 
 class _Absent(Enum):
@@ -149,14 +146,6 @@ class Reads:
         if step in ("item", "element"):
             return f"{owner}[{key!r}]"
         return f"the {step} of {owner}" if step in ("length", "keys") else owner
-
-    def native(
-        self, function: object, source_of_argument: Callable[[int | str], description.Source]
-    ) -> tuple[list[description.Guard], list[description.Source]]:
-        """The guards for a native entry, and where it finds each leaf. Raises UnsupportedError."""
-        from jittir.dispatch.evaluator.native import translate
-
-        return translate(self, function, source_of_argument)
 
     def __getstate__(self) -> dict[str, Any]:
         guards = [_by_name(guard) for guard in self.guards]
@@ -294,16 +283,6 @@ _HELPERS: dict[str, Any] = {
     "builtins": vars(builtins),
     "get": dict.get,
     "raw": object.__getattribute__,
-    **{
-        helper.__name__: helper
-        for helper in (
-            field,
-            cell_value,
-            class_attribute,
-            constant_key,
-            is_unchanged,
-            portable_name,
-            raises_on_float_errors,
-        )
-    },
+    **{each.__name__: each for each in (field, cell_value, class_attribute, raises_on_float_errors)},
+    **{each.__name__: each for each in (constant_key, is_unchanged, portable_name)},
 }
