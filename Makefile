@@ -17,7 +17,8 @@ test: $(VENV)/has-test
 ROUNDS ?= 30
 SEED ?= 1000
 GENERATED_TESTS := tests/fuzz tests/arith tests/trace tests/tvm_oracle tests/mlir tests/tiling/test_round_trip.py \
-	tests/script/test_script_mutations.py tests/layout/test_layout_cancelling.py tests/threads/test_threaded_kernels.py
+	tests/script/test_script_mutations.py tests/layout/test_layout_cancelling.py tests/threads/test_threaded_kernels.py \
+	tests/passes/test_hard_loops.py tests/ops/test_ops_resize.py tests/libraries tests/codegen/test_codegen_targets.py
 fuzz: $(VENV)/has-test $(VENV)/has-oracles
 	JITTIR_FUZZ_ROUNDS=$(ROUNDS) JITTIR_FUZZ_SEED=$(SEED) $(BIN)/python -m pytest -n auto -q $(GENERATED_TESTS) $(ARGS)
 

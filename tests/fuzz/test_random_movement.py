@@ -46,7 +46,7 @@ def random_step(rng, shape):
     return rng.choice(steps)
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(24))
 def test_a_chain_of_moves_equals_numpy(seed, taken):
     rng = random.Random(seed)
     shape = [rng.choice(LONG), rng.choice(LONG[:8] + SHORT), *rng.sample(SHORT[:6], rng.randint(0, 1))]

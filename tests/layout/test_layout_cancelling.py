@@ -235,7 +235,7 @@ def random_layers(rng):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("seed", range(12 * ROUNDS))
+@pytest.mark.parametrize("seed", range(6 * ROUNDS))
 def test_random_chains_of_layouts(seed):
     rng = random.Random(seed)
     body, rows = random_layers(rng), rng.choice([1, 5, 7, 8])

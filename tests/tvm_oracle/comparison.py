@@ -14,6 +14,7 @@ from jittir.ir.traverse import substitute
 ROUNDS = int(os.environ.get("JITTIR_FUZZ_ROUNDS", "1"))
 # TVM's own passes give the meaning. LLVM's only take time.
 _TARGET = {"kind": "llvm", "opt-level": 0}
+_QUICK = {"vectorize": False, "partition": False, "llvm_opt": False}
 _TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-7}
 
 
@@ -49,9 +50,9 @@ def run_in_tvm(module, arguments, name="main"):
     return [t if isinstance(t, int) else t.numpy() for t in tensors]
 
 
-def run_in_jittir(func, arguments):
+def run_in_jittir(func, arguments, **options):
     copies = [a.copy() if isinstance(a, np.ndarray) else a for a in arguments]
-    jittir.compile(func, cache=False)(*copies)
+    jittir.compile(func, cache=False, **options)(*copies)
     return copies
 
 
@@ -68,15 +69,19 @@ def assert_same(actual, expected, text=""):
             np.testing.assert_array_equal(a, b, err_msg=text, strict=True)
 
 
-def check_both_ways(module, back=True):
-    """We run what TVM prints as TVM runs it. With `back`, so does TVM with what we print of that."""
+def check_both_ways(module, thorough=True):
+    """We run what TVM prints as TVM runs it.
+
+    If `thorough`, we optimise it, and TVM also runs what we print of it. The long form always is.
+    """
+    thorough = thorough or ROUNDS > 1
     text = module.script()
     func = jittir.parse(text)
     assert jittir.parse(func.script()) == func
     arguments = arguments_for(func)
     expected = run_in_tvm(module, arguments)
-    assert_same(run_in_jittir(func, arguments), expected, text)
-    if back:
+    assert_same(run_in_jittir(func, arguments, **({} if thorough else _QUICK)), expected, text)
+    if thorough:
         assert_same(run_our_text_in_tvm(func, arguments), expected, func.script(dialect="tvm"))
 
 

@@ -13,10 +13,10 @@ from tests.tvm_oracle.operators import OPERATORS, prim_func, variants
 def cases():
     for position, name in enumerate(OPERATORS):
         choices = variants(name)
-        for turn, variant in enumerate(random.Random(name).sample(choices, min(ROUNDS, len(choices)))):
-            yield pytest.param(name, variant, turn > 0 or position % 3 == 0, id=f"{name}-{variant}")
+        for variant in random.Random(name).sample(choices, min(ROUNDS, len(choices))):
+            yield pytest.param(name, variant, position % 3 == 0, id=f"{name}-{variant}")
 
 
-@pytest.mark.parametrize(("name", "variant", "back"), list(cases()))
-def test_operator(name, variant, back):
-    check_both_ways(prim_func(OPERATORS[name], variant), back)
+@pytest.mark.parametrize(("name", "variant", "thorough"), list(cases()))
+def test_operator(name, variant, thorough):
+    check_both_ways(prim_func(OPERATORS[name], variant), thorough)

@@ -17,13 +17,13 @@ from tests.tvm_oracle.schedules import SCHEDULES, scheduled, variants
 def cases():
     for position, name in enumerate(SCHEDULES):
         choices = variants(name)
-        for turn, variant in enumerate(random.Random(name).sample(choices, min(ROUNDS, len(choices)))):
-            yield pytest.param(name, variant, turn > 0 or position % 4 == 0, id=f"{name}-{variant}")
+        for variant in random.Random(name).sample(choices, min(ROUNDS, len(choices))):
+            yield pytest.param(name, variant, position % 3 == 0, id=f"{name}-{variant}")
 
 
-@pytest.mark.parametrize(("name", "variant", "back"), list(cases()))
-def test_schedule(name, variant, back):
-    comparison.check_both_ways(scheduled(name, variant), back)
+@pytest.mark.parametrize(("name", "variant", "thorough"), list(cases()))
+def test_schedule(name, variant, thorough):
+    comparison.check_both_ways(scheduled(name, variant), thorough)
 
 
 def check_every_depth(module):
