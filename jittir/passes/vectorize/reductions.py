@@ -10,7 +10,8 @@ A long loop joins several vectors of terms before they meet the accumulator, so 
 
 from __future__ import annotations
 
-from jittir.analysis.nests import step_along
+from jittir.analysis.dependence import INDEPENDENT
+from jittir.analysis.nests import is_dense_along, step_along
 from jittir.analysis.reductions import IDEMPOTENT, Accumulation, as_accumulation, narrowest, neutral, pairwise
 from jittir.arith.facts import Facts
 from jittir.cost.machine import CHUNK_BYTES
@@ -38,6 +39,8 @@ def vector_reduction(loop: For, facts: Facts, options: Options) -> Stmt:
     lanes = min(options.machine.vector_bytes // itemsize, floor_power_of_two(facts.bounds(loop.stop)[1]))
     if lanes < 4 and lanes * itemsize < CHUNK_BYTES:
         raise NotVectorizable("it is too short")
+    if _has_a_vector_of_channels(loop, lanes):
+        raise NotVectorizable("the loop inside it fills a vector without shuffles")
     result: Stmt = loop
     # A row that turns out shorter than a wide vector may still fill a narrow one.
     for width in (lanes // 4, lanes) if lanes * itemsize > 2 * CHUNK_BYTES else (lanes,):
@@ -47,6 +50,14 @@ def vector_reduction(loop: For, facts: Facts, options: Options) -> Stmt:
             vectors = _Reduction(loop, updates, width, known, options).in_vectors()
             result = vectors if facts.proves(is_filled) else branch(is_filled, vectors, result)
     return result
+
+
+def _has_a_vector_of_channels(loop: For, lanes: int) -> bool:
+    inner = loop.body
+    if not isinstance(inner, For) or not inner.annotations.get(INDEPENDENT):
+        return False
+    is_dense = all(is_dense_along(load, inner.var) for load in loads_of(inner.body))
+    return is_dense and (inner.stop.value or 0) >= lanes
 
 
 def _accumulations(loop: For, options: Options) -> list[Accumulation]:
