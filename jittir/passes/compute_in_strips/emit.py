@@ -39,11 +39,11 @@ def emit(plan: Schedule, facts: Facts, options: Options) -> Stmt:
         for axis in axes:
             shape[axis.sweep.axes[producer]] = axis.capacity(axis.sweep.of(producer))
         typical_bytes = Estimate(facts).of(product(shape)) * producer.buffers[0].dtype.itemsize
-        cut = {axis.sweep.axes[producer] for axis in axes}
+        cut_axes = {axis.sweep.axes[producer] for axis in axes}
         for axis in [axis for axis in axes if not isinstance(axis, _RollingRows)]:
             at, rows = axis.sweep.axes[producer], axis.sweep.of(producer)
             # An axis that was guessed to be long may be a few channels, and one around it may be huge.
-            is_repeated = any(shape[outer].terms for outer in range(at) if outer not in cut)
+            is_repeated = any(shape[outer].terms for outer in range(at) if outer not in cut_axes)
             may_be_large = is_repeated or typical_bytes > options.machine.l2_bytes
             if may_be_large and rows.extent.terms and not rows.is_periodic:
                 shape[at] = simplify(minimum(shape[at], rows.extent - rows.needed.low), facts)
