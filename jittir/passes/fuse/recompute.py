@@ -54,10 +54,8 @@ class RecomputeCosts:
         """The same with loads, if the costly inputs that others read too were stored."""
         readers = Counter(name for stmt in statements for name in stmt.free)
         for stage in filter(None, stages):
-            own, inputs = (
-                cost_of(stage.value, ARITHMETIC),
-                [load.buffer.storage for load in loads_of(stage.value)],
-            )
+            own = cost_of(stage.value, ARITHMETIC)
+            inputs = [load.buffer.storage for load in loads_of(stage.value)]
             arithmetic = own + sum(self._arithmetic.get(name, 0) for name in inputs)
             work = own
             for name, count in Counter(inputs).items():
