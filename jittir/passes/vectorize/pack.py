@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -31,7 +30,7 @@ from jittir.ir.index import Choice, Index, IndexVar, Widen
 from jittir.ir.logic import in_range
 from jittir.ir.node import NOTHING, Name, Trait
 from jittir.ir.stmt import Let, Stmt, Store, seq
-from jittir.ir.traverse import loads_of, map_children, replace_nodes, substitute, walk
+from jittir.ir.traverse import loads_of, map_children, replace_nodes, substitute
 from jittir.ir.values import (
     binary,
     broadcast,
@@ -46,6 +45,7 @@ from jittir.ir.values import (
 from jittir.options import Options
 from jittir.passes.vectorize.gathers import GatherPlan
 from jittir.passes.vectorize.shuffles import Address, Computed, Wanted, plan
+from jittir.passes.vectorize.streams import along_streams, is_cheaper_in_streams
 from jittir.passes.vectorize.tile import Addresses, Cell, NotVectorizable, Point, Run, is_vector_type
 from jittir.support.bits import ceil_power_of_two, floor_power_of_two
 
@@ -100,7 +100,7 @@ class Packer:
         is_structured = may_overlap and self._is_one_structured_store(runs)
         if is_structured:
             pieces, wanted = [(runs[0].row, runs[0].start, runs[0].cells)], [runs[0].cells]
-        if may_overlap and moving is not None and (is_structured or _is_cheaper_in_streams(wanted, moving)):
+        if may_overlap and moving is not None and (is_structured or is_cheaper_in_streams(wanted, moving)):
             values = self._from_streams(wanted, moving)
         else:
             values = [self._of_cells(cells) for cells in wanted]
@@ -126,7 +126,7 @@ class Packer:
             return False
         stores = dict(cells)
         return len({store.buffer.dtype for store in stores}) == 1 and all(
-            step_along(store, _along_streams(store, point, moving)[-1]) == registers
+            step_along(store, along_streams(store, point, moving)[-1]) == registers
             and all(step_along(load, moving) != registers for load in loads_of(store.value))
             for store, point in stores.items()
         )
@@ -136,7 +136,7 @@ class Packer:
         members: dict[tuple[Any, ...], dict[tuple[int, ...], Point]] = {}
         places: list[list[tuple[Hashable, Hashable]]] = []
         examples = dict(cell for cells in wanted for cell in cells)
-        along = {store: _along_streams(store, point, moving) for store, point in examples.items()}
+        along = {store: along_streams(store, point, moving) for store, point in examples.items()}
         for cells in wanted:
             places.append([])
             for store, point in cells:
@@ -373,64 +373,6 @@ def _repays_gathers(store: Store, moving: IndexVar, options: Options) -> bool:
     work = cost_of(store.value, ARITHMETIC) - sum(cost_of(load, ARITHMETIC) for load in gathers)
     # Wide values are so few to a vector that inserting them is faster than a scalar loop's own instructions.
     return store.buffer.dtype.itemsize >= 4 or work >= len(gathers) * options.tuning.min_work_per_gather
-
-
-def _along_streams(store: Store, point: Point, moving: IndexVar) -> list[IndexVar]:
-    """`moving`, and a short loop that steps through whole pixels within it, as after a split by 2."""
-    steps = {var: step_along(store, var) or 0 for var in point if var is not moving}
-    inner = max(steps, key=steps.__getitem__, default=None)
-    is_chosen_by = any(
-        isinstance(n, Select) and inner in n.condition.free for n in walk(store.value, Trait.TEST)
-    )
-    return [moving] if inner is None or steps[inner] < 2 or is_chosen_by else [moving, inner]
-
-
-def _is_cheaper_in_streams(wanted: list[list[Cell]], moving: IndexVar) -> bool:
-    """Whether computing in the order of the stores would waste lanes, or shuffle data before narrowing it."""
-    shares = Counter([store for cells in wanted for store, _ in cells])
-    are_interleaved = any(len({point[moving] for _, point in cells}) < len(cells) for cells in wanted)
-    if not are_interleaved or len({store.buffer.dtype for store in shares}) > 1:
-        return False
-    if any(_has_absent_streams(*cell, moving) for cell in dict(wanted[0]).items()):
-        return True
-    if any(_looks_up_a_row(store, point, moving) for store, point in dict(wanted[0]).items()):
-        return True
-    # In store order, each vector runs the arithmetic of every store and keeps only some lanes of each.
-    costs = {store: cost_of(store.value, ARITHMETIC) for store in shares}
-    in_store_order = sum(costs.values()) * shares.total()
-    in_streams = sum(costs[store] * shares[store] for store in shares)
-    if in_streams and in_store_order >= 2 * in_streams:
-        return True
-    streamed = [(store, load) for store in shares for load in loads_of(store.value) if moving in load.free]
-    return bool(streamed) and all(
-        step_along(load, moving) == 1 and load.dtype.bits > store.buffer.dtype.bits
-        for store, load in streamed
-    )
-
-
-def _looks_up_a_row(store: Store, point: Point, moving: IndexVar) -> bool:
-    """Whether each stream has its own column of a table with byte keys, as the colours of a palette have."""
-    channels = point.keys() - {moving}
-    return any(
-        isinstance(atom, Widen)
-        and moving in atom.free
-        and atom.value.dtype.bits == 8
-        and any(other is not atom and not channels.isdisjoint(other.free) for other in index.terms)
-        for load in (loads_of(store.value) if store.traits & Trait.WIDEN else ())
-        for index in load.indices
-        for atom in index.terms
-    )
-
-
-def _has_absent_streams(store: Store, point: Point, moving: IndexVar) -> bool:
-    """Whether sizes decide which streams are read. A vector of one stream can then be skipped as a whole."""
-    guards = [
-        n.condition for n in walk(store.value, Trait.TEST) if isinstance(n, Select) and n.traits & Trait.LOAD
-    ]
-    return any(
-        moving not in test.free and not test.free.isdisjoint(point) and not test.free <= point.keys()
-        for test in guards
-    )
 
 
 def _spans(length: int, lanes: int, may_overlap: bool) -> list[tuple[int, int]]:
