@@ -75,7 +75,7 @@ def narrowest(op: BinaryOp, term: Expr, count: int, facts: Facts) -> tuple[DType
         low, high = (end * (count if op == "add" else 1) for end in facts.value_bounds(term))
         for bits in 8, 16, 32:
             dtype = DType("int" if low < 0 else "uint", bits)
-            if bits < term.dtype.bits and dtype.limits[0] <= low and high <= dtype.limits[1]:
+            if bits < term.dtype.bits and dtype.holds(low, high):
                 return dtype, high
     return term.dtype, None
 

@@ -10,7 +10,7 @@ from jittir.analysis.canonical import without_blocks
 from jittir.analysis.nests import count_bodies, perfect_nest, rebuild_nest
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load
-from jittir.ir.index import ZERO, Index, IndexVar, as_index
+from jittir.ir.index import ZERO, Index, IndexVar, as_index, new_axes
 from jittir.ir.logic import FALSE, TRUE, all_of, eq, select
 from jittir.ir.node import Trait
 from jittir.ir.stmt import IN_BOUNDS, NO_ATTRIBUTES, PASS, Block, For, If, Seq, Stmt, Store, loop_nest
@@ -43,7 +43,7 @@ class Stage:
 
 def cleared(buffer: Buffer) -> Stmt:
     """A nest that fills `buffer` with zeros."""
-    axes = tuple(IndexVar(f"i{k}") for k in range(len(buffer.shape)))
+    axes = new_axes(len(buffer.shape))
     return Stage(buffer, axes, const(buffer.dtype, 0)).as_loops()
 
 

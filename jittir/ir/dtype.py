@@ -41,6 +41,11 @@ class DType(NamedTuple):
             return 0, (1 << self.bits) - 1
         return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
 
+    def holds(self, low: int, high: int) -> bool:
+        """Whether this integer or bool type has every value from `low` to `high`."""
+        least, greatest = self.limits
+        return least <= low and high <= greatest
+
     def with_lanes(self, lanes: int) -> DType:
         return self if lanes == self.lanes else DType(self.kind, self.bits, lanes)
 

@@ -228,6 +228,11 @@ def product(factors: Iterable[IndexLike]) -> Index:
     return result
 
 
+def new_axes(rank: int) -> tuple[IndexVar, ...]:
+    """A variable for each axis of a buffer or a loop nest."""
+    return tuple(IndexVar(f"i{k}") for k in range(rank))
+
+
 def ceil_div(dividend: Index, divisor: Index | int) -> Index:
     """Rounds up, for a positive divisor."""
     return (dividend + divisor - 1) // divisor

@@ -80,7 +80,7 @@ def _survives_float64(source: DType, target: DType) -> bool:
     """Whether a cast through float64, as after `np.median`, changes no integer on its way to `target`."""
     if not (source.is_integer and source.bits <= 32 and target.is_integer):
         return False
-    return target.limits[0] <= source.limits[0] and source.limits[1] <= target.limits[1]
+    return target.holds(*source.limits)
 
 
 def widen(value: Expr | Index) -> Index:

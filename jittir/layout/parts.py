@@ -11,7 +11,7 @@ from jittir.arith.facts import Facts
 from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.expr import Load, Var
 from jittir.ir.func import PrimFunc, sizes_by_appearance
-from jittir.ir.index import IndexVar, factors_of
+from jittir.ir.index import IndexVar, factors_of, new_axes
 from jittir.ir.node import Name
 from jittir.ir.stmt import Allocate, Stmt
 from jittir.options import Options
@@ -41,7 +41,7 @@ def copy_of(buffer: Buffer, taken: Iterable[Buffer]) -> tuple[Buffer, Stmt]:
     while name in names:
         name += "_"
     twin = new_buffer(name, buffer.dtype, buffer.shape)
-    axes = tuple(IndexVar(f"i{k}") for k in range(len(buffer.shape)))
+    axes = new_axes(len(buffer.shape))
     return twin, Stage(twin, axes, Load(buffer, tuple(axis.index for axis in axes))).as_loops()
 
 

@@ -24,7 +24,7 @@ from jittir.arith.scope import in_sequence, map_in_scope, may_trap
 from jittir.ir.buffer import new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import ZERO, Index, IndexVar
+from jittir.ir.index import ZERO, Index, IndexVar, new_axes
 from jittir.ir.logic import all_of, eq, ge
 from jittir.ir.node import Name
 from jittir.ir.stmt import PASS, Allocate, For, If, Stmt, Store, loop_nest
@@ -113,7 +113,7 @@ class _Parts:
 
     def define(self, shape: tuple[Index, ...], formula: Formula) -> Formula:
         buffer = new_buffer(self._name, self._dtype, shape)
-        axes = tuple(IndexVar(f"i{k}") for k in range(len(shape)))
+        axes = new_axes(len(shape))
         self.stages.append(Stage(buffer, axes, cast(self._dtype, formula(tuple(var.index for var in axes)))))
         return lambda point: Load(buffer, point)
 

@@ -24,7 +24,7 @@ from jittir.cost.estimate import Estimate, typical_trips
 from jittir.ir.buffer import Buffer, new_buffer
 from jittir.ir.expr import Expr, Load
 from jittir.ir.func import PrimFunc
-from jittir.ir.index import ZERO, Index, IndexVar
+from jittir.ir.index import ZERO, Index, IndexVar, new_axes
 from jittir.ir.logic import TRUE, all_of, any_of, eq, ge, in_range, select
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import PASS, Allocate, For, Stmt, Store, branch, loop_nest, seq
@@ -95,7 +95,7 @@ class _Step:
             allocations.append(Allocate(version, PASS, "unset"))
             statements.append(substitute(stmt, {self.var: turn}))
         for buffer in self.state:
-            axes = tuple(IndexVar(f"i{k}") for k in range(len(buffer.shape)))
+            axes = new_axes(len(buffer.shape))
             cell = tuple(axis.index for axis in axes)
             boxes = [
                 substitute(write.within, {self.var: turn, **dict(zip(write.stage.axes, cell, strict=True))})
@@ -176,7 +176,7 @@ def _as_write(stmt: Stmt, facts: Facts) -> _Write | None:
         return None
     if any(part.traits & Trait.MAY_FAIL for part in (*store.indices, *[loop.stop for loop in loops])):
         return None
-    axes = tuple(IndexVar(f"i{k}") for k in range(len(store.indices)))
+    axes = new_axes(len(store.indices))
     variables = {loop.var for loop in loops}
     unused, bindings, inside = {loop.var: loop for loop in loops}, {}, []
     for axis, index in zip(axes, store.indices, strict=True):

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from jittir.analysis.reductions import neutral
 from jittir.ir.dtype import FLOAT64, DType
 from jittir.ir.expr import Expr
 from jittir.ir.logic import all_of, select
@@ -107,8 +108,7 @@ def working_type(dtype: NumpyType, blend: Blend, spacings: Sequence[Spacing]) ->
 
 
 def lowest(dtype: NumpyType) -> Expr:
-    kind = ir_type(dtype.newbyteorder("="))
-    return const(kind, -math.inf if kind.kind == "float" else kind.limits[0])
+    return neutral("max", ir_type(dtype.newbyteorder("=")))
 
 
 def needs_owners(blend: Blend, dtype: NumpyType) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jittir.analysis.reductions import neutral
 from jittir.interpreter import scalars
 from jittir.ir.dtype import BOOL, FLOAT64, INT32, DType
 from jittir.ir.expr import (
@@ -228,7 +229,7 @@ class _Exact:
                 return self._rounded(op, operand)
             case Unary("neg" | "abs" as op, operand) if a := self._fraction(operand):
                 return a._replace(numerator=-a[0] if op == "neg" else maximum(a[0], -a[0]))
-            case Binary("min" | "max" as op, Const(dtype, start), operand) if start == _neutral(op, dtype):
+            case Binary("min" | "max" as op, Const() as start, operand) if start == neutral(op, start.dtype):
                 return self._fraction(operand)
             case Binary(op, left, right) if (a := self._fraction(left)) and (b := self._fraction(right)):
                 return self._combined(op, a, b)
@@ -285,11 +286,6 @@ _SAME_DENOMINATOR: dict[str, Callable[[Index, Index], Index]] = {
 def _over_one_denominator(a: _Fraction, b: _Fraction) -> tuple[Index, Index, int]:
     common = max(a.denominator, b.denominator)
     return a.numerator * (common // a.denominator), b.numerator * (common // b.denominator), common
-
-
-def _neutral(op: str, dtype: DType) -> float:
-    """What a minimum or a maximum over an axis starts from."""
-    return ((-np.inf, np.inf) if dtype.kind == "float" else dtype.limits)[op == "min"]
 
 
 def _is_float(number: Expr) -> bool:

@@ -21,7 +21,7 @@ from jittir.interpreter import scalars
 from jittir.ir.buffer import Buffer, Storage
 from jittir.ir.dtype import BOOL
 from jittir.ir.expr import And, Binary, Cast, Compare, Const, Expr, Load, Or, Select, Unary, Var
-from jittir.ir.index import ZERO, Index, IndexVar
+from jittir.ir.index import ZERO, Index, IndexVar, new_axes
 from jittir.ir.logic import FALSE, TRUE, all_of, any_of, conjuncts, eq, in_range, negate, untagged
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import PASS, Assume, For, If, Stmt, loop_nest
@@ -103,7 +103,7 @@ def as_padding(claim: Claim) -> Padding | None:
         case _:
             return None
     loops = {loop.var: loop for loop in claim.loops}
-    axes = tuple(IndexVar(f"i{k}") for k in range(len(cell.indices)))
+    axes = new_axes(len(cell.indices))
     solved: dict[IndexVar, Index] = {}
     conditions = [claim.where, *[in_range(var.index, loop.stop) for var, loop in loops.items()]]
     for axis, index in zip(axes, cell.indices, strict=True):

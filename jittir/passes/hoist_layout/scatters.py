@@ -20,7 +20,7 @@ from jittir.arith.inversion import invert
 from jittir.arith.simplifier import simplify
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Const, Expr, Load, Undef, Var
-from jittir.ir.index import IndexVar
+from jittir.ir.index import IndexVar, new_axes
 from jittir.ir.logic import all_of, any_of, in_range, negate, select, untagged
 from jittir.ir.node import Trait
 from jittir.ir.stmt import PASS, If, Store
@@ -40,7 +40,7 @@ def gather_scatters(program: StatementList, disjoint: bool) -> None:
 
 
 def _gather(program: StatementList, position: int, buffer: Buffer) -> None:
-    axes = tuple(IndexVar(f"i{k}") for k in range(len(buffer.shape)))
+    axes = new_axes(len(buffer.shape))
     value: Expr = Load(buffer, tuple(axis.index for axis in axes))
     facts = inside(Stage(buffer, axes, value), program.facts[position])
     if not (moved := _written(program, position, buffer, axes)):

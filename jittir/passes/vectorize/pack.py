@@ -362,8 +362,7 @@ class _Widening:
         return cast(dtype.with_lanes(count), binary("add", broadcast(cast(exact, base), count), steps))
 
     def _narrowest(self, index: Index) -> DType:
-        low, high = self._packer.facts.bounds(index)
-        return INT32 if INT32.limits[0] <= low and high <= INT32.limits[1] else INT64
+        return INT32 if INT32.holds(*self._packer.facts.bounds(index)) else INT64
 
 
 def _repays_gathers(store: Store, moving: IndexVar, options: Options) -> bool:
