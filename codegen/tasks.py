@@ -77,7 +77,7 @@ class Tasks:
     def emit(self, loop: For, trips: Value, caller: Frame, emit_range: EmitRange) -> None:
         builder = caller.builder
         context = _Context(loop, caller.known, caller.polls)
-        task = Value(builder, POINTER, f"@{self._outline(loop, context, caller, emit_range)}")
+        task = Value(builder, POINTER, f"@{self._outline(context, caller, emit_range)}")
         address, details = context.store(builder), caller.exits.details
         pays, threads = self._sharing(loop, trips, caller)
 
@@ -101,7 +101,7 @@ class Tasks:
         if caller.polls:
             caller.polls.fail_if_stopped()  # The workers may have finished before they saw the signal.
 
-    def _outline(self, loop: For, context: _Context, caller: Frame, emit_range: EmitRange) -> str:
+    def _outline(self, context: _Context, caller: Frame, emit_range: EmitRange) -> str:
         name = f"{self._symbol}.task{len(self.names)}"
         self.names.append(name)
         builder = Builder(beside=caller.builder)

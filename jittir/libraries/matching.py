@@ -16,6 +16,8 @@ from jittir.trace.operands import as_traced, holds_traced
 from jittir.trace.refusals import refusal
 from jittir.trace.size import as_integer
 
+_MAX_SIDE = 1 << 30
+
 
 class Unmatched(Exception):
     """Says what about a call has no traced form. Bad arguments count: the real call words their error."""
@@ -67,10 +69,10 @@ def array(given: Any) -> Traced:
     return as_traced(graph.program, given)
 
 
-def has_sides(x: Traced, least: int = 1, most: int = 1 << 30) -> bool:
-    """Whether the height and the width lie in this range. The kernel tests those that come from an array."""
+def has_sides(x: Traced, least: int = 1) -> bool:
+    """Whether the height and the width are at least this. The kernel tests those that come from an array."""
     return x.program.guards.holds(
-        all_of([in_range(side - least, most - least + 1) for side in x.value.shape[:2]])
+        all_of([in_range(side - least, _MAX_SIDE - least + 1) for side in x.value.shape[:2]])
     )
 
 

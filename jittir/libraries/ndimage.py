@@ -9,7 +9,6 @@ from __future__ import annotations
 import inspect
 import math
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -20,6 +19,7 @@ from jittir.calling.arguments import Array
 from jittir.ir.expr import Expr
 from jittir.ir.index import as_index
 from jittir.ir.values import binary, const
+from jittir.libraries.matching import installed
 from jittir.libraries.probing import noise, require_agreement
 from jittir.limits import MAX_SORTED_ELEMENTS
 from jittir.trace import Size, Traced, ranks
@@ -193,11 +193,10 @@ def _gaussian(
     radius: Any,
     axes: Any,
 ) -> Any:
-    for axis, *own in zip(
-        axes, *[_for_each(each, axes) for each in (sigma, order, mode, radius)], strict=True
-    ):
-        if own[0] > 1e-15:
-            x = _gaussian1d(x, dtype, own[0], axis, own[1], own[2], cval, truncate, own[3])
+    settings = [_for_each(each, axes) for each in (sigma, order, mode, radius)]
+    for axis, own_sigma, own_order, own_mode, own_radius in zip(axes, *settings, strict=True):
+        if own_sigma > 1e-15:
+            x = _gaussian1d(x, dtype, own_sigma, axis, own_order, own_mode, cval, truncate, own_radius)
     return x.astype(dtype)
 
 
@@ -327,7 +326,7 @@ _FILTERS: dict[str, Callable[..., Any]] = {
 
 
 def _real(name: str) -> Any:
-    return getattr(sys.modules["scipy.ndimage"], name)
+    return installed("scipy.ndimage", name)
 
 
 def _plain(setting: Any) -> Any:

@@ -6,7 +6,6 @@ run, and are then made on its result. Any other use of the tensor is refused, be
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from functools import partial, partialmethod
 from typing import Any
@@ -79,7 +78,7 @@ def _convert(name: str, data: Any = None, /, *args: Any, **kwargs: Any) -> Any:
 
 def _tensor(calls: tuple[_Call, ...], array: Any) -> Any:
     (name, args, kwargs), *methods = calls
-    tensor = getattr(sys.modules["torch"], name)(array, *args, **kwargs)
+    tensor = installed("torch", name)(array, *args, **kwargs)
     for name, args, kwargs in methods:
         tensor = getattr(tensor, name)(*args, **kwargs)
     return tensor

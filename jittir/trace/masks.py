@@ -74,9 +74,6 @@ class Masked(Traced):
     def __pow__(self, other: Any) -> Any:
         return Masked(self.everywhere ** _operand(other, self.selection, np.power), self.selection)
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Any:
-        return self.__array_function__(np.clip, (), (self, min, max, out), keywords)
-
     def __array_function__(
         self, function: Any, types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:

@@ -26,7 +26,7 @@ class Items(NamedTuple):
     """Takes a position, which may be a `Size`."""
 
 
-def sequence_of(program: Program, iterable: Any) -> Items | None:
+def sequence_of(iterable: Any) -> Items | None:
     """None for what can only be gone through item by item."""
     kind = type(iterable)
     if kind is range and max(abs(iterable.start), abs(iterable.stop)) <= MAX_LOADED_INDEX:
@@ -130,7 +130,7 @@ def _lazy(length: Size | int, item: Callable[[Any], Any]) -> Any:
 
 def _all_items(iterables: tuple[Any, ...]) -> list[Items]:
     """Empty unless each is a sequence, and no iterator comes twice."""
-    found = [items for each in iterables if (items := sequence_of(_program(), each))]
+    found = [items for each in iterables if (items := sequence_of(each))]
     iterators = [id(each) for each in iterables if type(each) is LazyIterator]
     return found if len(found) == len(iterables) and len(set(iterators)) == len(iterators) else []
 
@@ -148,7 +148,7 @@ def _range(*bounds: Any) -> Any:
 
 @traced_form(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    items = sequence_of(_program(), iterable)
+    items = sequence_of(iterable)
     if items is None or type(start) not in (int, Size):
         return NotImplemented
     return _lazy(items.length, lambda k: (start + k, items.item(k)))
@@ -168,7 +168,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
 
 @traced_form(reversed)
 def _reversed(sequence: Any, /) -> Any:
-    if type(sequence) is LazyIterator or (items := sequence_of(_program(), sequence)) is None:
+    if type(sequence) is LazyIterator or (items := sequence_of(sequence)) is None:
         return NotImplemented
     return _lazy(items.length, lambda k: items.item(items.length - 1 - k))
 

@@ -87,7 +87,7 @@ class Turns:
 
 def turns_over(run: Evaluation, iterable: Any) -> Any:
     graph = None if run.is_real or id(iterable) in run.foreign else current_graph()
-    if graph and (items := sequence_of(graph.program, iterable)):
+    if graph and (items := sequence_of(iterable)):
         return Turns(run, iterable, graph.program, items)
     return objects.iterate(run, iterable)
 
@@ -100,7 +100,7 @@ def listed(run: Evaluation, iterable: Any) -> Any:
     graph, key = None if run.is_real else current_graph(), run.site()
     has_rows = type(iterable) is Traced and iterable.ndim > 1 and id(iterable) not in run.foreign
     is_listable = type(iterable) in (range, SymbolicRange) or (has_rows and type(iterable.shape[0]) is Size)
-    items = graph and is_listable and sequence_of(graph.program, iterable)
+    items = graph and is_listable and sequence_of(iterable)
     if not (graph and items) or (type(items.length) is int and items.length <= MAX_UNROLLED_TURNS):
         return NotImplemented
     if run.memory.loops.setdefault(key, Plan()).is_unrolled:
