@@ -389,10 +389,9 @@ class Recording:
 
     def _placeholder(self, value: Any, is_stored: bool) -> Output | Existing:
         if is_stored and issubclass(type(value), Traced) and not value.is_scalar:
-            base = value.base_array
-            if any(base is array.base_array for array, _ in self._aliased):
+            if any(value.base_array is array.base_array for array, _ in self._aliased):
                 raise refusal("a host step returns a view, and that or its array is kept", "store a copy")
-            if base is not value and base.parameter is not None:
+            if value.is_view_of_input():
                 return self._view_of_leaf(value)
         if type(value) is Collected:
             if self._task.is_for_a_kernel:

@@ -108,6 +108,11 @@ class Traced(NDArrayOperatorsMixin):
             array = array.parent
         return array
 
+    def is_view_of_input(self) -> bool:
+        """Decides the undecided views on the way, if the answer depends on them."""
+        base = self.base_array
+        return base.parameter is not None and bool(self._views()) and self.base_array is base
+
     def strided(self) -> StridedValue:
         return StridedValue(
             self.program, self._value.shape, self.dtype, self._value.source, self.lazy_strides.get()

@@ -38,6 +38,17 @@ def test_a_stored_view_of_captured_state_shares_its_memory():
     return Program(f, state=lambda: state.whole.fill(7))
 
 
+@whole
+def test_what_is_stored_is_a_view_only_where_numpy_makes_one():
+    state = SimpleNamespace()
+
+    def f(x):
+        state.whole, state.flat, state.dense = x, x.ravel(), np.ascontiguousarray(x)
+        return x + 1
+
+    return Program(f, lambda call: (np.ones(6)[:: 1 + call // 3][:3],), state=lambda: state.whole.fill(7))
+
+
 @plain("an array and a view of it are kept")
 def test_a_new_array_is_stored_with_a_view_of_it():
     state = SimpleNamespace()
