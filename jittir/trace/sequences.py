@@ -199,4 +199,5 @@ def _ndindex(*shape: Any) -> Any:
     shape = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     if not all(type(extent) in (int, Size) and extent >= 0 for extent in shape):
         return NotImplemented
-    return _product(*[_range(extent) if type(extent) is Size else range(extent) for extent in shape])
+    ranges = [_range(extent) if type(extent) is Size else range(extent) for extent in shape]
+    return itertools.product(*ranges) if (lazy := _product(*ranges)) is NotImplemented else lazy

@@ -64,6 +64,7 @@ y = np.apply_along_axis(lambda row, k: row[::-1] * k, 1, x, 3)
 y = np.apply_along_axis(lambda column: np.outer(column[:2], column), -2, x[None])
 y = np.apply_along_axis(np.max, 1, x)
 y += x/y[1:].sort()
+for at in np.ndindex(2, 2): y[at] = np.apply_along_axis(np.sum, 0, x[at[1]])
 """
 
 UNROLLED = """
