@@ -28,7 +28,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "posix: needs forks, links, file modes or a shell")
 
 
-def pytest_collection_finish():
+@pytest.fixture(scope="module", autouse=True)
+def _fresh_heap():
+    """What earlier files left alive is set aside, so that a collection visits only this file's objects."""
+    gc.collect()
     gc.freeze()
 
 

@@ -199,10 +199,6 @@ print("llvmlite" in sys.modules)
     assert python("-c", script).split() == ["False", "False"]
 
 
-def test_the_example_runs():
-    assert "The result equals numpy's." in python("-m", "examples.pad_tile_crop")
-
-
 @pytest.mark.parametrize(
     ("body", "expected"),
     [

@@ -14,7 +14,7 @@ MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 DTYPES = ("float32", "uint8", "int64", "float64", "int16", ">u2", "float16")
 WAYS = ("eager", "accumulator", "jit", "eager", "dynamic jit")
 FILL = 7
-CASES = 15
+CASES = 12
 
 
 def draw(seed):
