@@ -323,3 +323,12 @@ def test_calls_on_plain_arrays_work_inside_a_jitted_function():
         return x + grid.merge(grid.split(np.arange(72.0).reshape(9, 8)), "max")
 
     assert_same(shifted(image), shifted.__wrapped__(image))
+
+
+def test_a_deep_blend_adds_each_row_of_a_tile_in_a_loop_of_whole_registers():
+    grid = Tiling((24, 24, 128), (16, 16, 64), step=(4, 4, 48), tail="shift")
+    x = np.random.default_rng(0).integers(0, 99, grid.shape).astype(np.float32)
+    jitted, tiles = jittir.jit(lambda tiles: grid.merge(tiles, "mean")), grid.split(x)
+    np.testing.assert_allclose(jitted(tiles), x, rtol=1e-5)
+    lines = jitted.kernel(tiles).script().splitlines()
+    assert sum("tiles_flat[" in line and "T.decl_buffer" not in line for line in lines) == 1

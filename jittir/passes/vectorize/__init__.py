@@ -24,7 +24,7 @@ from jittir.ir.func import PrimFunc
 from jittir.ir.logic import ge, lt
 from jittir.ir.node import Trait
 from jittir.ir.stmt import For, Let, Stmt, Store
-from jittir.ir.traverse import loads_of, walk, walk_statements
+from jittir.ir.traverse import loads_of, substitute, walk, walk_statements
 from jittir.limits import MAX_CELLS, MAX_VERSIONED_LOOPS
 from jittir.options import Options
 from jittir.passes.vectorize.checks import StepChecks, step_checks
@@ -52,7 +52,8 @@ def vectorize(func: PrimFunc, options: Options) -> PrimFunc:
         if isinstance(stmt, Store) or not (stmt.writes or stmt.traits & Trait.LOOP):
             return stmt
         is_whole_nest = isinstance(stmt, For) and isinstance(stmt.body, Store) and not facts.loops
-        if not (options.overlapping or is_whole_nest) and (cells := cells_of(stmt)):
+        stays_a_loop = options.overlapping or is_whole_nest or _adds_far_rows(stmt, facts, options)
+        if not stays_a_loop and (cells := cells_of(stmt)):
             vector_bytes = _accumulator_bytes(stmt, options) or _tile_vector_bytes(options)
             if _computes_a_dense_row(stmt):
                 vector_bytes = max(vector_bytes, options.machine.vector_bytes)
@@ -187,6 +188,24 @@ def _computes_a_dense_row(stmt: Stmt) -> bool:
             return _computes_a_dense_row(stmt.body)
         case For(body=Store(value=value)):
             return not isinstance(value, Load) and _is_dense(stmt)
+    return False
+
+
+def _adds_far_rows(stmt: Stmt, facts: Facts, options: Options) -> bool:
+    """Whether each turn of the loop around `stmt` adds a distant row of whole registers to another place.
+
+    Unrolled, each load would only leap, and the hardware prefetches for loads that take steady steps.
+    """
+    match stmt:
+        case Let(var, value, body):
+            return _adds_far_rows(substitute(body, {var: value}), facts, options)
+        case For(body=Store() as store) if facts.loops and as_accumulation(store) and _is_dense(stmt):
+            turn, tuning = facts.loops[-1].var, options.tuning
+            row_bytes = (stmt.stop.value or 0) * store.buffer.dtype.itemsize
+            registers, rest = divmod(row_bytes, options.machine.vector_bytes)
+            leap = max(abs(step_along(load, turn) or 0) * load.dtype.itemsize for load in loads_of(store))
+            moves = any(turn in facts.expanded(index).free for index in store.indices)
+            return moves and leap > tuning.long_row_bytes and registers >= tuning.accumulators and not rest
     return False
 
 
