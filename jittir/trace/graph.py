@@ -76,9 +76,6 @@ class Trace:
     dtypes: tuple[NumpyType, ...]
     guards: tuple[Expr, ...]
     """To be tested in order, since an earlier guard may rule out a division by zero in a later one."""
-    views: tuple[View | None, ...]
-    are_scalars: tuple[bool, ...]
-    """For each output, whether numpy would give a scalar and not an array without axes."""
     are_fortran: tuple[bool, ...]
     """For each output, whether an explicit `order="F"` has made it Fortran-contiguous."""
     stride_guards: tuple[Expr, ...]
@@ -98,21 +95,11 @@ class Trace:
         bindings = as_bindings(values)
         return all(substitute(guard, bindings) == TRUE for guard in self.guards)
 
-    def holds_for_strides(self, values: Mapping[IndexVar, int], inputs: Sequence[Any]) -> bool:
-        strides = {var: inputs[position].strides[axis] for var, (position, axis) in self.strides.items()}
-        bindings = as_bindings({**values, **strides})
-        return all(substitute(guard, bindings) == TRUE for guard in self.stride_guards)
-
     def stride_guards_if_contiguous(self) -> list[Expr]:
         """What `stride_guards` require of the sizes if the inputs are C-contiguous."""
         params: Sequence[Any] = self.func.params
         dense = {var: params[position].byte_strides[axis] for var, (position, axis) in self.strides.items()}
         return [substitute(guard, dense) for guard in self.stride_guards]
-
-    def shapes(self, values: Mapping[IndexVar, int]) -> tuple[tuple[int, ...], ...]:
-        bindings = as_bindings(values)
-        outputs = self.func.buffers[len(self.func.buffers) - len(self.dtypes) :]
-        return tuple(tuple(substitute(extent, bindings).constant for extent in out.shape) for out in outputs)
 
 
 class Graph:
@@ -205,18 +192,12 @@ class Graph:
         body = lowered(program, list(zip(buffers, values, strict=True)), checks)
         func = PrimFunc(name, (*self.params, *buffers), body, tuple(self.symbols))
         written = tuple(filter(self.is_written, range(len(self.params))))
-        views = tuple(
-            view if view and view.position not in written else None for view in map(as_view, outputs)
-        )
-        are_scalars = tuple(not isinstance(output, np.ndarray) for output in outputs)
         program.is_open = False
         dtypes, stride_guards = tuple(value.dtype for value in values), tuple(program.guards.on_strides)
         return Trace(
             func,
             dtypes,
             guards,
-            views,
-            are_scalars,
             are_fortran,
             stride_guards,
             self.strides,
