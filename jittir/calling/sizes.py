@@ -12,7 +12,7 @@ from jittir.ir.index import Index, IndexVar, as_index
 from jittir.ir.logic import TRUE
 from jittir.ir.printer.messages import show, show_tuple
 from jittir.ir.traverse import substitute
-from jittir.ir.values import const
+from jittir.ir.values import as_bindings
 
 
 class Measured(NamedTuple):
@@ -27,12 +27,7 @@ class SizeSolver:
     """A `SizePlan` over constants, in which every formula is a number and every check left has failed."""
 
     def __init__(self, scalars: Mapping[IndexVar | Var, int]) -> None:
-        self._plan = SizePlan(
-            {
-                var: as_index(n) if isinstance(var, IndexVar) else const(var.dtype, n)
-                for var, n in scalars.items()
-            }
-        )
+        self._plan = SizePlan(as_bindings(scalars))
 
     def add(self, arguments: Iterable[Measured]) -> None:
         """Solve the sizes that these arguments determine. Raises ValueError if they contradict the others."""

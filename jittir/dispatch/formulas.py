@@ -19,7 +19,7 @@ from jittir.ir.index import Choice, FloorDiv, Index, Product, Widen
 from jittir.ir.logic import extremum
 from jittir.ir.node import Name, Node
 from jittir.ir.traverse import substitute
-from jittir.trace.guards import as_bindings
+from jittir.ir.values import as_bindings
 
 _MAX_DEPTH = 80
 _MAX_LENGTH = 20_000

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from jittir.ir.dtype import FLOAT64, INT32, INT64, DType
 from jittir.ir.expr import (
@@ -21,7 +22,7 @@ from jittir.ir.expr import (
     Unary,
     UnaryOp,
 )
-from jittir.ir.index import Index, Widen, as_index
+from jittir.ir.index import Index, IndexVar, Widen, as_index
 from jittir.ir.logic import negate
 from jittir.limits import MAX_LOADED_INDEX
 
@@ -45,6 +46,14 @@ def const(dtype: DType, value: int | float) -> Expr:
     else:
         value = bool(value) if scalar.kind == "bool" else scalar.wrap(int(value))
     return broadcast(Const(scalar, value), dtype.lanes)
+
+
+def as_bindings(values: Mapping[Any, Any]) -> dict[Any, Any]:
+    """What `substitute` takes, from the values of integer and float variables."""
+    return {
+        var: as_index(value) if isinstance(var, IndexVar) else const(var.dtype, value)
+        for var, value in values.items()
+    }
 
 
 def _rounded(value: int | float, bits: int) -> float:

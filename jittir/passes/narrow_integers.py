@@ -65,7 +65,7 @@ class _Narrower:
             else:
                 own = _fitting(self._range(expr), bits=self._width(expr))
                 # Vectors convert to floats from signed integers.
-                result = self._as(expr, INT32 if _fits(self._range(expr), INT32) and own.bits == 32 else own)
+                result = self._as(expr, INT32 if INT32.holds(*self._range(expr)) and own.bits == 32 else own)
             result = self._done[expr, dtype] = cast(dtype, result)
         return result
 
@@ -157,7 +157,7 @@ class _Narrower:
                 if (operand := self._without_needless_clamp(expr)) is not expr:
                     return self._as(operand, wanted)
                 exact = range_of(op, self._range(left), self._range(right))
-                if exact and _fits(exact, expr.dtype):
+                if exact and expr.dtype.holds(*exact):
                     dtype = _fitting(
                         exact, self._range(left), self._range(right), bits=wanted.bits, prefer=expr.dtype
                     )
@@ -185,7 +185,7 @@ class _Narrower:
         dtype = _fitting(
             *ranges, bits=max(self._width(inner.left, inner.right), 16 if inner.op == "mul" else 8)
         )
-        if not exact or not _fits(exact, inner.dtype) or dtype.bits >= inner.dtype.bits:
+        if not exact or not inner.dtype.holds(*exact) or dtype.bits >= inner.dtype.bits:
             return None
         limit = expr.right.value if isinstance(expr, Binary) and isinstance(expr.right, Const) else None
         a, b = self._as(inner.left, dtype), self._as(inner.right, dtype)
@@ -230,7 +230,7 @@ class _Narrower:
                 is_gathered = (
                     isinstance(pixel, Cast) and isinstance(pixel.value, Load) and pixel.traits & Trait.WIDEN
                 )
-                if is_gathered and _fits(self._range(pixel), _INT16) and _fits(self._range(weight), _INT16):
+                if is_gathered and _INT16.holds(*self._range(pixel)) and _INT16.holds(*self._range(weight)):
                     return pixel, weight
         return None
 
@@ -256,11 +256,7 @@ def _is_converted_bool(expr: Expr) -> bool:
     return isinstance(expr, Cast) and expr.value.dtype.kind == "bool"
 
 
-def _fits(bounds: Interval, dtype: DType) -> bool:
-    return dtype.limits[0] <= bounds[0] and bounds[1] <= dtype.limits[1]
-
-
 def _fitting(*ranges: Interval, bits: int = 8, prefer: DType | None = None) -> DType:
     """The narrowest type of at least `bits` bits that holds all the ranges. They all lie in some one type."""
-    found = next(t for t in _TYPES if t.bits >= bits and all(_fits(bounds, t) for bounds in ranges))
+    found = next(t for t in _TYPES if t.bits >= bits and all(t.holds(*bounds) for bounds in ranges))
     return prefer if prefer is not None and prefer.bits <= found.bits else found

@@ -18,12 +18,12 @@ from jittir.ir.index import IndexVar, as_index
 from jittir.ir.logic import TRUE
 from jittir.ir.stmt import Assert
 from jittir.ir.traverse import substitute
-from jittir.ir.values import cast
+from jittir.ir.values import as_bindings, cast
 from jittir.support.stack import deep_recursion
 from jittir.trace.array import Traced
 from jittir.trace.dtypes import NumpyType, ir_type
 from jittir.trace.entries import speculates
-from jittir.trace.guards import as_bindings, strongest
+from jittir.trace.guards import strongest
 from jittir.trace.lowering import lowered
 from jittir.trace.operands import as_value
 from jittir.trace.program import ArrayValue, Program, Shape

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from jittir.arith.facts import Facts
@@ -169,11 +169,3 @@ def _is_same_float(number: Expr, example: Const) -> Expr:
         return is_equal
     infinity = const(number.dtype, math.copysign(math.inf, example.value))
     return binary("and", is_equal, Compare("eq", binary("div", const(number.dtype, 1), number), infinity))
-
-
-def as_bindings(values: Mapping[Any, Any]) -> dict[Any, Any]:
-    """From the values of integer and float variables."""
-    return {
-        var: as_index(value) if isinstance(var, IndexVar) else const(var.dtype, value)
-        for var, value in values.items()
-    }

@@ -58,7 +58,6 @@ class _Windows:
     """The plan for vectors that read the same taps. Their windows stay within the span of those taps in the
     whole row, all of which the loop reads anyway, so that no window can reach outside the array."""
 
-    taps: frozenset[_Tap]
     itemsize: int
     unit: DType
     """What the permute moves: an element, or its bytes."""
@@ -168,9 +167,7 @@ class GatherPlan:
             size = max([size for size in (4, 2, 1) if size <= itemsize], key=reach)
             if not reach(size):
                 raise NotVectorizable("the target cannot permute a vector by a table")
-            self._windows[taps, itemsize] = _Windows(
-                taps, itemsize, DType("uint", 8 * size), reach(size) // size
-            )
+            self._windows[taps, itemsize] = _Windows(itemsize, DType("uint", 8 * size), reach(size) // size)
         return self._windows[taps, itemsize]
 
     def versions(self, tile: Stmt) -> list[Stmt]:
