@@ -16,7 +16,7 @@ def divide(op: str, dividend: Value, divisor: Value) -> Value:
     constant = int(divisor.literal or 0)
     if constant > 0 and op.startswith("floor"):
         if constant.bit_count() == 1:
-            return dividend >> constant.bit_length() - 1 if wants_quotient else dividend & constant - 1
+            return dividend >> (constant.bit_length() - 1) if wants_quotient else dividend & (constant - 1)
         # For a negative x, x // c is ~(~x // c).
         sign = dividend >> dividend.dtype.bits - 1
         quotient = (dividend ^ sign).apply("udiv", divisor) ^ sign

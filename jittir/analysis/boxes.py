@@ -46,7 +46,9 @@ def is_overwritten_first(buffer: Buffer, body: Stmt, facts: Facts, unread: bool 
         if stmt.traits & Trait.JUMP or (unread and buffer.storage in stmt.free):
             break
         if buffer.storage in stmt.writes:
-            stores, facts = [*stores, stmt], facts if stores else known
+            if not stores:
+                facts = known
+            stores.append(stmt)
     return write_all_of(buffer, (without_blocks(normalized(stmt)) for stmt in stores), facts)
 
 

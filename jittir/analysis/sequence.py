@@ -52,16 +52,17 @@ def unflatten(allocations: Sequence[Allocate], statements: Iterable[Stmt]) -> St
 def _in_runs(allocations: Sequence[Allocate], statements: list[Stmt]) -> tuple[list[Allocate], list[Stmt]]:
     """Each allocation is a level of nesting, so those that can go around a short run of statements do."""
     runs: dict[Name, int | None] = {}
+    """The one run that uses each name, or None if several do."""
     for position, stmt in enumerate(statements):
+        run = position // _RUN
         for name in stmt.free | stmt.writes:
-            runs[name] = position // _RUN if runs.get(name, position // _RUN) == position // _RUN else None
+            runs[name] = run if runs.get(name, run) == run else None
     local: dict[int | None, list[Allocate]] = {}
     for allocation in allocations:
         local.setdefault(runs.get(allocation.buffer.storage, -1), []).append(allocation)
     starts = range(0, len(statements), _RUN)
-    return local.get(None, []), [
-        unflatten(local.get(k // _RUN, []), statements[k : k + _RUN]) for k in starts
-    ]
+    scopes = [unflatten(local.get(k // _RUN, []), statements[k : k + _RUN]) for k in starts]
+    return local.get(None, []), scopes
 
 
 def map_scopes(

@@ -133,8 +133,13 @@ def _correlate1d(x: Any, dtype: Any, weights: Any, axis: int, mode: str, cval: f
     return _weighted(x, line, _along(x, axis, origin, 0), dtype, mode, cval, terms)
 
 
+def _mirrored_origin(length: int, origin: int) -> int:
+    """For a window that is flipped. One of even length has no middle element, and so moves by one more."""
+    return length % 2 - 1 - origin
+
+
 def _convolve1d(x: Any, dtype: Any, weights: Any, axis: int, mode: str, cval: float, origin: int) -> Any:
-    return _correlate1d(x, dtype, weights[::-1], axis, mode, cval, len(weights) % 2 - 1 - origin)
+    return _correlate1d(x, dtype, weights[::-1], axis, mode, cval, _mirrored_origin(len(weights), origin))
 
 
 def _on_every_axis(x: Any, window: Array, origin: Any, axes: Sequence[int]) -> tuple[Array, list[int]]:
@@ -153,10 +158,8 @@ def _correlate(
 ) -> Any:
     weights, origins = _on_every_axis(x, np.asarray(weights, float), origin, axes)
     if flips:
-        weights, origins = (
-            np.flip(weights),
-            [n % 2 - 1 - k for n, k in zip(weights.shape, origins, strict=True)],
-        )
+        weights = np.flip(weights)
+        origins = [_mirrored_origin(n, k) for n, k in zip(weights.shape, origins, strict=True)]
 
     def terms(items: list[Expr]) -> list[tuple[float, Expr]]:
         return [pair for pair in zip(weights.ravel().tolist(), items, strict=True) if abs(pair[0]) > _EPSILON]
@@ -268,7 +271,7 @@ def _grey(
     if ufunc is np.maximum:
         extents = _for_each(size, border["axes"]) if footprint is None else np.shape(footprint)
         origins = zip(extents, _for_each(border["origin"], border["axes"]), strict=True)
-        border["origin"] = [n % 2 - 1 - k for n, k in origins]
+        border["origin"] = [_mirrored_origin(n, k) for n, k in origins]
         footprint = None if footprint is None else np.flip(footprint)
     return _extreme(ufunc, x, dtype, size, footprint, **border)
 

@@ -147,10 +147,8 @@ def _stack_along_any_axes(
 
 
 def _pad_each(items: Iterable[Array], batch: Array, axes: tuple[int, ...], side: str, fill: Any) -> Array:
-    filler, pad = (
-        exact_fills(fill, batch.dtype, channel_axis(batch.ndim - 1, axes)),
-        compiled_in_place(_pad, (axes, side), 1),
-    )
+    filler = exact_fills(fill, batch.dtype, channel_axis(batch.ndim - 1, axes))
+    pad = compiled_in_place(_pad, (axes, side), 1)
     for item, row in zip(items, batch, strict=True) if batch.size else ():
         pad(row, item, filler)
     return batch

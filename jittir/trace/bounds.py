@@ -50,14 +50,11 @@ def _exact(program: Program, number: Expr) -> Index:
         case _:
             return _loaded(program, number)
     low, high = number.dtype.limits
-    if not program.guards.is_loaded(index):
-        return (
-            index
-            if program.guards.holds(all_of([ge(index, low), le(index, high)]))
-            else _loaded(program, number)
-        )
-    program.guards.speculate(all_of([ge(index, low), le(index, high)]))
-    return index
+    does_not_wrap = all_of([ge(index, low), le(index, high)])
+    if program.guards.is_loaded(index):
+        program.guards.speculate(does_not_wrap)
+        return index
+    return index if program.guards.holds(does_not_wrap) else _loaded(program, number)
 
 
 def _loaded(program: Program, number: Expr) -> Index:

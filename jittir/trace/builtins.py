@@ -89,10 +89,8 @@ def rounded(number: Traced, op: UnaryOp, digits: int | None = None) -> Any:
 def item(array: Traced, *position: Any) -> Any:
     if not position and array.size == 1:
         element = array[(0,) * array.ndim]
-        number = {"i": to_int, "u": to_int, "f": to_float}.get(array.dtype.kind, lambda _: NotImplemented)(
-            element
-        )
-        if number is not NotImplemented:
+        convert = {"i": to_int, "u": to_int, "f": to_float}.get(array.dtype.kind)
+        if convert and (number := convert(element)) is not NotImplemented:
             return number
     return array.real_value().item(*position)
 

@@ -43,9 +43,8 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
 def _slid(signal: Any, weights: Any, mode: Any, is_finite: bool) -> Any:
     taps = weights.shape[0]
     # The length of the result tells the mode, however that is spelled.
-    widths = {1: (0, 0), 2: (taps // 2, (taps - 1) // 2), 3: (taps - 1, taps - 1)}[
-        len(np.correlate([0, 0], [0, 0], mode))
-    ]
+    probed = len(np.correlate([0, 0], [0, 0], mode))
+    widths = {1: (0, 0), 2: (taps // 2, (taps - 1) // 2), 3: (taps - 1, taps - 1)}[probed]
     windows = shaping.sliding_window_view(np.pad(signal, widths), taps)  # type: ignore[arg-type]
     dtype = np.result_type(signal, weights)
     if is_finite or weights.dtype.kind != "f" or widths == (0, 0):

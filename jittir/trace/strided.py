@@ -78,9 +78,8 @@ def as_strided(
     if not isinstance(x, Traced) or not x.ndim:
         return NotImplemented
     if strides is None and shape is not None and x.strided().is_contiguous("C"):
-        strides = [
-            as_index(x.itemsize) * product(as_extents(shape)[k + 1 :]) for k in range(len(as_extents(shape)))
-        ]
+        wanted = as_extents(shape)
+        strides = [as_index(x.itemsize) * product(wanted[k + 1 :]) for k in range(len(wanted))]
     else:
         strides = strides_of(x) if strides is None else as_extents(strides)
     extents, steps = x.value.shape if shape is None else as_extents(shape), tuple(strides)

@@ -268,10 +268,8 @@ def _range(program: Program, item: slice, extent: Index) -> Range:
     def clipped(index: Index | None, default: Index) -> Index:
         if index is None:
             return default
-        from_end, from_start = (
-            partial(guards.maximum, index + extent, least),
-            partial(guards.minimum, index, most),
-        )
+        from_end = partial(guards.maximum, index + extent, least)
+        from_start = partial(guards.minimum, index, most)
         return _chosen(guards, lt(index, 0), from_end, from_start)
 
     first, last = (None if given is None else as_extent(given) for given in (item.start, item.stop))

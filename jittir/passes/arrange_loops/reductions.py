@@ -22,9 +22,8 @@ def in_memory_order(nest: For, facts: Facts, tuning: Tuning) -> For:
     updates = [update for stmt in statements if (update := as_accumulation(stmt)) and update.is_exact]
     if len(loops) < 2 or not len(updates) == len(statements) == len(nest.writes) > 0:
         return nest
-    if nest.traits & Trait.TRAP or any(
-        loop.kind != "serial" or loop.stop.traits & Trait.LOAD for loop in loops
-    ):
+    may_reorder = all(loop.kind == "serial" and not loop.stop.traits & Trait.LOAD for loop in loops)
+    if nest.traits & Trait.TRAP or not may_reorder:
         return nest
     cells = {update.cell for update in updates}
     kept = {index.atom for index in updates[0].cell.indices}

@@ -81,13 +81,13 @@ class Dataflow:
         inside, producers = set(sinks), []
         for producer in sorted(upstream, key=lambda producer: -producer.nests[-1].position):
             if inside.issuperset(producer.readers) and all(
-                self._inputs_last(nest, last) for nest in producer.nests
+                self._keeps_its_inputs(nest, last) for nest in producer.nests
             ):
                 inside.update(producer.nests)
                 producers.append(producer)
         return Chain(sinks, producers) if producers else None
 
-    def _inputs_last(self, nest: Nest, until: Nest) -> bool:
+    def _keeps_its_inputs(self, nest: Nest, until: Nest) -> bool:
         """Whether what `nest` reads from others is unchanged up to the end of `until`."""
         return not self._any_between(self._writers, nest.stmt.free - nest.stmt.writes, nest, until)
 
@@ -99,7 +99,7 @@ class Dataflow:
         skipped = self._nests[nest.position + 1 : later.position]
         return (
             not is_needed
-            and self._inputs_last(nest, later)
+            and self._keeps_its_inputs(nest, later)
             and not any(other.stmt.traits & Trait.JUMP for other in skipped)
         )
 

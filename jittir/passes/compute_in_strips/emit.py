@@ -172,10 +172,8 @@ class _Tiles:
             if self.capacity(rows) == ONE:
                 return start, None, lambda stmt: branch(exists, stmt)
             return start + counter.index, stop - start, lambda stmt: branch(exists, stmt)
-        start, stop = (
-            simplify(maximum(start, 0), self.facts),
-            simplify(minimum(stop, rows.extent), self.facts),
-        )
+        start = simplify(maximum(start, 0), self.facts)
+        stop = simplify(minimum(stop, rows.extent), self.facts)
         return start + counter.index, stop - start, lambda stmt: stmt
 
     def _at(self, index: Index, position: Index) -> Index:

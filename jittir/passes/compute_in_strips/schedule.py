@@ -59,7 +59,7 @@ class _Scheduler:
     def __init__(self, chain: Chain, facts: Facts, options: Options) -> None:
         self._chain, self._last, self._facts = chain, chain.sinks[0], facts
         self._options, self._machine, self._tuning = options, options.machine, options.tuning
-        self._typical = _as_large_as_an_image(self._last, facts)
+        self._typical = _typical_sizes(self._last, facts)
         self._traffic = _traffic(chain, self._typical)
         self._cached = options.machine.l2_bytes // 2
         self._most = self._working_set = 0
@@ -137,7 +137,7 @@ class _Scheduler:
         self.producers = kept
 
     def _can_roll(self, sweep: Sweep, producers: list[Producer], least: int) -> bool:
-        """Rows must be long. The small end of a pyramid is let off, if its rows fill a cache line."""
+        """Rows must be long. Those of lighter stages, as in a pyramid, need only fill a cache line."""
         heaviest = max(producers, key=self._traffic.__getitem__).nests[0]
         fills_a_line = least * self._machine.line_bytes <= self._tuning.strip_run_bytes
         are_long = least == 1 or (fills_a_line and self._least(heaviest, sweep) == 1)
@@ -165,7 +165,7 @@ class _Scheduler:
         return traffic * self._tuning.minor_loop_ratio <= self._most
 
 
-def _as_large_as_an_image(sink: Nest, facts: Facts) -> Estimate:
+def _typical_sizes(sink: Nest, facts: Facts) -> Estimate:
     """Guesses under which one symbolic size, like the length of a signal, makes as much data as two do."""
     sizes = {name for loop in sink.loops for name in facts.expanded(loop.stop).free}
     match list(sizes - {loop.var for loop in facts.loops}):
@@ -253,9 +253,9 @@ def _rolling_strip(sweep: Sweep, least: int, threads: int) -> int | None:
         return None
     if (extent := sweep.extent.value) is None:
         return least
-    count = (
-        max(extent // (least * threads), 1) * threads
-        if extent * 4 >= least * threads
-        else extent * 4 // least
-    )
+    # Each thread gets as many strips as the others. To give each one, a strip may shrink to a quarter.
+    if extent * 4 >= least * threads:
+        count = max(extent // (least * threads), 1) * threads
+    else:
+        count = extent * 4 // least
     return -(-extent // count) if count > 1 else None

@@ -114,7 +114,7 @@ def _join(sweep: Sweep, producer: Producer, may_roll: bool, facts: Facts) -> Non
             return
         reaches[reader, buffer] = reach
         demands.append(replace(demand, is_checked=bool(reach.unproved)))
-    rows = _all_of(demands, facts)
+    rows = _union(demands, facts)
     if rows and (may_roll or not rows.must_roll):
         sweep.axes[producer] = axis
         sweep.loops |= loops
@@ -142,7 +142,7 @@ def _demand(reader: Rows, reach: Reach, extent: Index) -> Rows | None:
     return Rows(extent, window, window, None, reader.anchor or reader)
 
 
-def _all_of(demands: list[Rows], facts: Facts) -> Rows | None:
+def _union(demands: list[Rows], facts: Facts) -> Rows | None:
     """The rows that serve every reader, if their windows move together."""
     first = demands[0]
     if any((rows.needed.base, rows.anchor) != (first.needed.base, first.anchor) for rows in demands):

@@ -133,14 +133,12 @@ class GatherPlan:
             windows.lanes += units
         vector = Var("gathered", windows.unit.with_lanes(len(units)))
         self._gathers[vector] = _Gather(windows, windows.places[units], row)
-        widest = min(
-            self._options.tuning.max_window_ratio * itemsize // expr.dtype.itemsize,
-            self._options.tuning.max_window_registers,
-        )
-        self._versions = max(
-            self._versions, min(widest, (1 << windows.unit.bits) // windows.group).bit_length()
-        )
-
+        tuning = self._options.tuning
+        # The widest window, in registers. Each version doubles the width of the one before.
+        worth_loading = tuning.max_window_ratio * itemsize // expr.dtype.itemsize
+        within_reach = (1 << windows.unit.bits) // windows.group
+        widest = min(worth_loading, within_reach, tuning.max_window_registers)
+        self._versions = max(self._versions, widest.bit_length())
         used = len(lanes) * expr.dtype.itemsize // windows.unit.itemsize
         result = reinterpret(expr.dtype.with_lanes(len(lanes)), shuffle([vector], range(used)))
         if len(fields) * itemsize == expr.dtype.itemsize:
@@ -294,10 +292,8 @@ class GatherPlan:
     ) -> tuple[Stmt, Stmt]:
         """A loop that writes down the offset of each lane, and one that fits windows of one width to them."""
         step, count, group = self._loop.var, len(windows.lanes), windows.group
-        (starts, picks), spread = (
-            self._tables[windows],
-            self._table("lane_offsets", INT32, self._steps * count),
-        )
+        starts, picks = self._tables[windows]
+        spread = self._table("lane_offsets", INT32, self._steps * count)
         iterations = 1 + max(iteration for _, iteration in windows.lanes)
         streams = list(dict.fromkeys(moving for (moving, _), _ in windows.lanes))
         parts = [Load(offsets[moving][0], (self._position,), iterations) for moving in streams]
