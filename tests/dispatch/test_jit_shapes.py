@@ -127,6 +127,7 @@ def test_threads_compile_once():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.filterwarnings("ignore:.*returns a bytes:jittir.FallbackWarning")
 def test_a_child_is_not_held_up_by_a_trace_in_its_parent():
     started, release = os.pipe(), os.pipe()
 
