@@ -256,7 +256,10 @@ def apply_ufunc(
         return _call(f"{name}.at", indexing.update_at, (ufunc, *inputs), keywords)
     else:
         raise not_traced(f"{name}.{method}")
-    return ordering.with_numpy_strides(result, getattr(ufunc, method), inputs, keywords)
+    result = ordering.with_numpy_strides(result, getattr(ufunc, method), inputs, keywords)
+    if method == "__call__" and len(inputs) == 2 and not keywords:
+        ordering.guard_against_elision(result, inputs)
+    return result
 
 
 def _call(name: str, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

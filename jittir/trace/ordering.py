@@ -8,22 +8,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from jittir.ir.index import as_index
+from jittir.ir.index import as_index, product
+from jittir.ir.logic import eq, ge
 from jittir.ir.stmt import Assert
 from jittir.trace import movement
 from jittir.trace.array import Traced
 from jittir.trace.operands import as_type, as_value
 from jittir.trace.program import ArrayValue, Shape
-from jittir.trace.refusals import refusal
+from jittir.trace.refusals import OrderUnknown, refusal
 from jittir.trace.scalars import NumpyInteger, PythonFloat
 from jittir.trace.size import Size, as_extents
 from jittir.trace.strides import LazyStrides, axis_order, dense_strides, long_axes
 from jittir.trace.views import Transpose, reshape_to
+
+_ELIDED_BYTES = 256 << 10
 
 
 def as_order(order: Any, default: str) -> str:
@@ -49,8 +53,7 @@ def in_order(value: ArrayValue, order: Any, prototype: Traced, is_scalar: bool =
 
 def with_numpy_strides(result: Any, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     """`result`, which stands for `function(*args, **keywords)`, with numpy's strides on its new arrays."""
-    operands: list[Traced] = []
-    _mapped((args, keywords), lambda leaf: operands.append(leaf) if isinstance(leaf, Traced) else None)
+    operands = _arrays_in((args, keywords))
     is_fortran = as_order(keywords.get("order"), "K") == "F"
 
     def restrided(part: Any, pick: Callable[[Any], Any]) -> Any:
@@ -65,6 +68,67 @@ def with_numpy_strides(result: Any, function: Any, args: Sequence[Any], keywords
     if type(result) is tuple and any(isinstance(part, Traced) for part in result):
         return tuple(restrided(part, itemgetter(k)) for k, part in enumerate(result))
     return restrided(result, lambda whole: whole)
+
+
+def guard_against_elision(result: Any, operands: Sequence[Any]) -> None:
+    """Refuses questions about the strides of `a + b` where numpy has two answers.
+
+    numpy may compute an operator in the memory of a large operand that nothing else refers to. The result
+    then keeps that operand's order. A trace does not know reference counts.
+    """
+    if not all(isinstance(each, Traced) and each.ndim == result.ndim > 1 for each in (result, *operands)):
+        return
+    value, usual, holds = result.value, result.lazy_strides, result.program.guards.holds
+    owners = [each for each in operands if each.parent is None and each.dtype == value.dtype]
+
+    def compute() -> Shape:
+        strides: Shape = usual.get()
+        pairs = zip(*[each.strided().shape for each in operands], strict=True)
+        if (
+            any(not holds(eq(x.strided().strides[k], strides[k])) for x in owners for k in long_axes(value))
+            and all(holds(eq(*pair)) for pair in pairs)
+            and holds(ge(product(value.shape) * value.dtype.itemsize, _ELIDED_BYTES))
+        ):
+            raise refusal(
+                "the memory order of this array depends on whether numpy reuses a temporary",
+                "copy it, or give both operands of the operator the same order",
+                OrderUnknown,
+            )
+        return strides
+
+    result.lazy_strides = LazyStrides(compute, [usual, *[each.lazy_strides for each in operands]])
+
+
+def guard_against_reordering(results: Any, arguments: Any) -> None:
+    """Refuses questions about the strides of a host step's results, if numpy's operands lie otherwise.
+
+    A kernel hands its arrays to a step in C order, and many functions keep the order that they are given.
+    """
+    operands = [each for each in _arrays_in(arguments) if each.ndim > 1]
+
+    def checked(usual: LazyStrides) -> Shape:
+        for each in operands:
+            if each.parameter is None or each.memory.writes:
+                long = long_axes(array := each.strided())
+                if [axis for axis in axis_order(array.specimen()) if axis in long] != long:
+                    raise refusal(
+                        "the memory order of this array depends on that of a host step's operand",
+                        "copy it, or give the step an array in C order",
+                        OrderUnknown,
+                    )
+        return usual.get()
+
+    sources = [each.lazy_strides for each in operands]
+    for result in _arrays_in(results):
+        if result.ndim > 1:
+            result.lazy_strides = LazyStrides(partial(checked, result.lazy_strides), sources)
+            result.lazy_strides.asks_fortran = False
+
+
+def _arrays_in(tree: Any) -> list[Traced]:
+    found: list[Traced] = []
+    _mapped(tree, lambda leaf: found.append(leaf) if isinstance(leaf, Traced) else None)
+    return found
 
 
 def _strides_from(value: ArrayValue, run: Callable[[], Any], operands: Sequence[Traced]) -> LazyStrides:

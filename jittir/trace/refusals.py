@@ -38,6 +38,10 @@ class ValueNeeded(TraceError):
     names: frozenset[str] = frozenset()
 
 
+class OrderUnknown(TraceError):
+    """The memory order that an array has in numpy is needed, and not known. No host step can tell it."""
+
+
 class Undecided(TraceError):
     condition: object = None
     """If Python has asked whether this holds, which only the kernel can tell, so that a branch could help."""

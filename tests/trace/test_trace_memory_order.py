@@ -112,3 +112,32 @@ def test_an_own_out_parameter_has_its_real_strides():
 
     for ours, numpys in zip(layouts((2, 3, 4)), layouts((2, 3, 4)), strict=True):
         np.testing.assert_array_equal(jittir.jit(clear)(np.ones(4), ours), clear(np.ones(4), numpys))
+
+
+def written_through_ravel(a, b):
+    y = a.T * 2 + b
+    y.ravel()[0] = -7
+    return y
+
+
+@pytest.mark.parametrize("function", [written_through_ravel, lambda a, b: (a.T * 2 + b).ravel("K")])
+def test_an_order_that_depends_on_a_reused_temporary_is_left_to_numpy(function):
+    large, small = np.arange(40_000.0).reshape(200, 200), np.arange(36.0).reshape(6, 6)
+    with pytest.warns(jittir.FallbackWarning, match="reuses a temporary"):
+        assert np.array_equal(jittir.jit(function)(large, large * 3), function(large, large * 3))
+    for a, b in [(small, small * 3), (large, large.T * 3), (large, large[:1])]:
+        assert np.array_equal(jittir.jit(function, strict=True)(a, b), function(a, b))
+
+
+def sorted_and_written(a):
+    y = np.sort(a * 2)
+    y.ravel()[0] = -7
+    return y
+
+
+@pytest.mark.parametrize("function", [sorted_and_written, lambda a: np.sort(a * 2).ravel("K")])
+def test_an_order_that_a_host_step_would_lose_is_left_to_numpy(function):
+    a, jitted = np.random.default_rng(0).random((60, 70)), jittir.jit(function)
+    assert np.array_equal(jitted(a), function(a))
+    with pytest.warns(jittir.FallbackWarning, match="host step's operand"):
+        assert np.array_equal(jitted(a.T.copy().T), function(a.T.copy().T))

@@ -28,8 +28,10 @@ from jittir.support.stack import deep_recursion
 from jittir.trace.forms import load_forms
 from jittir.trace.host import name_of
 from jittir.trace.images import ImageStandIn
+from jittir.trace.ordering import guard_against_reordering
 from jittir.trace.refusals import (
     HostValuesNeeded,
+    OrderUnknown,
     Unroll,
     ValueNeeded,
     refusal,
@@ -330,8 +332,8 @@ class Evaluation:
         return kinds.has_hidden_state(value) or id(value) in self._from_steps
 
     def unless_final(self, error: TraceError) -> TraceError:
-        """A refusal that a host step may answer. Those that ask for another trace are raised."""
-        if isinstance(error, ValueNeeded | HostValuesNeeded | Unroll):
+        """A refusal that a host step may answer. Those that it cannot answer are raised."""
+        if isinstance(error, ValueNeeded | HostValuesNeeded | Unroll | OrderUnknown):
             raise error
         return error
 
@@ -362,6 +364,7 @@ class Evaluation:
                 f"{name_of(callee)} might read a setting that was just assigned", "assign it outside"
             )
         result = self.hooks.host_step(callee, args, kwargs, is_pure=is_pure, reason=reason, varies=varies)
+        guard_against_reordering(result, (args, dict(kwargs)))
         if not kinds.is_plain_data([result]) and not isinstance(result, dict):
             self._from_steps[id(result)] = result
         return result
