@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,36 +12,33 @@ from jittir.calling.arguments import Array
 from jittir.calling.overlap import may_overlap
 from jittir.dispatch.causes import definition_of, pass_on_if_signalled
 from jittir.dispatch.evaluator import Evaluation, Memory
-from jittir.dispatch.evaluator.kinds import module_of, package_of
-from jittir.dispatch.formulas import tuple_of
+from jittir.dispatch.evaluator.kinds import module_of
 from jittir.dispatch.history import PINNABLE_BYTES, VALUE, Freedom, History, Leaf
 from jittir.dispatch.leaves import Generality, Leaves, can_spell_out, frozen
 from jittir.dispatch.operands import HostView, Operands, is_stand_in
+from jittir.dispatch.sections import PartBuilder, Section
+from jittir.dispatch.sharing import is_foreign, is_mutable, may_hand_back
 from jittir.dispatch.specialization import (
-    Check,
     CompiledTrace,
     Existing,
     Launch,
     Line,
     Output,
-    Part,
     Request,
     Step,
     require_writable,
     taken_apart,
 )
 from jittir.dispatch.steps import is_about_writing, is_draw
-from jittir.dispatch.trees import Arguments, has_part, is_mapping, is_sequence, map_leaves, parts_of
-from jittir.dispatch.values import contents, is_array, is_generator, is_number
+from jittir.dispatch.trees import Arguments, has_part, map_leaves, parts_of
+from jittir.dispatch.values import contents, is_generator, is_number
 from jittir.errors import JittirError, TraceError
-from jittir.ir.buffer import Buffer
-from jittir.ir.func import PrimFunc
 from jittir.ir.index import product
 from jittir.ir.node import Name
 from jittir.trace import Size, Traced, ValueNeeded, known
 from jittir.trace.graph import as_view, is_fortran_result, suspended
 from jittir.trace.host import current_host, name_of
-from jittir.trace.images import Holder, is_image
+from jittir.trace.images import Holder
 from jittir.trace.lists import Collected
 from jittir.trace.operands import as_value
 from jittir.trace.parts import Cut, checks_of
@@ -56,9 +51,6 @@ from jittir.trace.refusals import (
     value_needed,
 )
 from jittir.trace.scalars import is_python_number
-
-_FEW_CAPTURES = 8
-"""Up to this many captured leaves are passed to the kernel even if it does not read them."""
 
 _MAX_STEPS = 64
 _MAX_KERNELS = 6
@@ -78,15 +70,6 @@ class Task(NamedTuple):
     """Whether the user asks for the kernel, which takes any tensor or subclass as a plain array."""
     lines: dict[Hashable, Line | None]
     """Where each guard was recorded, and where the value of each pinned leaf was needed."""
-
-
-class _Section(NamedTuple):
-    """A part whose kernel may yet change, since a later one can ask it to store more."""
-
-    checks: list[tuple[Check, set[int]]]
-    cut: Cut | None
-    outputs: list[int]
-    step: Step | None
 
 
 def argument_leaves(arguments: Arguments) -> list[Leaf]:
@@ -109,14 +92,15 @@ class Recording:
         self.evaluation = Evaluation(
             function, arguments.args, arguments.kwargs, self, task.memory, task.is_for_a_kernel
         )
-        name = getattr(function, "__name__", "")
-        self._name = name if name.isidentifier() else "function"
         self.needed: set[Freedom] = set()
         """What has to be given up for the trace to succeed, if it failed with `ValueNeeded`."""
         self.makes_assumptions = False
         """Whether a call that is not known to be pure was made once, and its result compiled in."""
-        self._sections: list[_Section] = []
+        self._sections: list[Section] = []
         self._captured: list[int] = []
+        name = getattr(function, "__name__", "")
+        name = name if name.isidentifier() else "function"
+        self._builder = PartBuilder(name, self.leaves, self._sections, self._captured)
         self._outputs: list[Any] = []
         self._checks_made = 0
         """How many of the trace's run-time checks the kernels so far make."""
@@ -208,9 +192,9 @@ class Recording:
         if self._task.is_whole:
             raise reason or _not_whole(callee, varies)
         leaves_containers = is_pure or is_draw(callee) or module_of(callee) == "cv2"
-        if not leaves_containers and has_part((*args, *kwargs.values()), _is_mutable):
+        if not leaves_containers and has_part((*args, *kwargs.values()), is_mutable):
             raise refusal(f"{name_of(callee)} may change the container that it is given", "pass it a tuple")
-        if not is_pure and _may_hand_back(callee, [*args, *kwargs.values()]):
+        if not is_pure and may_hand_back(callee, [*args, *kwargs.values()]):
             what = f"what {name_of(callee)} returns may share memory with its operands"
             raise refusal(what, "call it outside the jitted function")
         if self._has_shared_result and not is_pure and not is_draw(callee):
@@ -328,9 +312,9 @@ class Recording:
         )
         step.moment = self.evaluation.moment()
         step.generator = leaves.generators.get(id(getattr(callee, "__self__", None)))
-        self._sections.append(section := _Section(leaves.new_checks(), cut, outputs, step))
+        self._sections.append(section := Section(leaves.new_checks(), cut, outputs, step))
         try:
-            return self._make(step, self._launch(section))
+            return self._make(step, self._builder.launch(section))
         except TraceError as error:
             self._failure = error
             raise
@@ -366,7 +350,7 @@ class Recording:
         return result
 
     def _require_modelled(self, step: Step, result: Arguments) -> None:
-        others = list(parts_of(result.args, lambda part: _is_foreign(part, step.is_pure)))
+        others = list(parts_of(result.args, lambda part: is_foreign(part, step.is_pure)))
         if others or result.has_objects or len(result.leaves) > _MAX_RESULT_LEAVES:
             raise refusal(
                 f"{step.description} returns a {type((others or result.args)[0]).__name__}, "
@@ -422,7 +406,7 @@ class Recording:
         values = [as_value(self._program, output) for output in outputs]
         are_fortran = tuple(map(is_fortran_result, outputs))
         last = Cut(self._graph, values, is_last=True)
-        sections.append(_Section(leaves.new_checks(), last, self._new_slots(len(values)), None))
+        sections.append(Section(leaves.new_checks(), last, self._new_slots(len(values)), None))
         if last.raises_late and (outcome.has_writes or self.evaluation.has_met_handler):
             raise refusal(
                 "an index may prove to be out of range once an array has been written, and the function has "
@@ -434,7 +418,7 @@ class Recording:
             cuts[position].receive_from(cuts[:position])
         for _, cut, slots, _ in sections:
             slots += self._new_slots(len(cut.values) - len(slots)) if cut else []
-        parts = [self._part(section) for section in sections]
+        parts = [self._builder.part(section) for section in sections]
         if launch := parts[-1].launch:
             launch.trace = replace(launch.trace, are_fortran=are_fortran)
             if len(parts) > 1 and not (values or launch.written or last.may_raise):
@@ -448,7 +432,7 @@ class Recording:
         items = self._request.arguments.items
         return CompiledTrace(
             tuple(parts),
-            self._part(_Section(early, None, [], None)),
+            self._builder.part(Section(early, None, [], None)),
             self.evaluation.reads,
             outcome,
             len(leaves.values),
@@ -472,64 +456,10 @@ class Recording:
             speculated_at=self._program.guards.speculated_at,
         )
 
-    def _part(self, section: _Section) -> Part:
-        checks, formula = [check for check, _ in section.checks], self.leaves.writer.formula
-        witnesses = tuple_of(f"None if {check.test} else {check.witness}" for check in checks)
-        return Part(checks, formula(_all_of(checks)), formula(witnesses), self._launch(section), section.step)
-
-    def _launch(self, section: _Section) -> Launch | None:
-        if (cut := section.cut) is None:
-            return None
-        trace, writer = cut.trace(self._name), self.leaves.writer
-        outputs_of = {each.cut: each.outputs for each in self._sections}
-        received = [outputs_of[giver][position] for giver, position in cut.received.values()]
-        count = len(trace.func.params) - len(received) - len(cut.values)
-        slots = [*self.leaves.parameters[:count], *received]
-        if section.step or len(self._sections) > 1:
-            optional = set(slots)
-        else:  # A function may capture a whole dict of arrays and use one.
-            optional = set(self._captured) if len(self._captured) > _FEW_CAPTURES else set()
-        func, inputs = _without_unused(trace.func, slots, optional)
-        shapes = writer.formula(tuple_of(tuple_of(map(writer.source, value.shape)) for value in cut.values))
-        written = tuple([slots[position] for position in trace.written])
-        return Launch(trace, func, inputs, tuple(section.outputs), written, shapes, cut.raises_late)
-
-
-def _all_of(checks: Sequence[Check]) -> str:
-    return " and ".join(check.test for check in checks) or "True"
-
 
 def _as_text(value: Any) -> str:
     """A result that is compiled in, unlike a number or an array."""
     return repr(contents(value))
-
-
-def _is_mutable(value: Any) -> bool:
-    return type(value) in (list, dict, set, bytearray, deque)
-
-
-def _may_hand_back(callee: Callable[..., Any], operands: Sequence[Any]) -> bool:
-    """A step gets copies and read-only views, which must not reach the function in place of the originals.
-
-    That has to be known beforehand, since a step with an effect cannot be made again.
-    """
-    is_python_draw = isinstance(getattr(callee, "__self__", None), Random)
-    if is_draw(callee):
-        items = tuple([item for each in operands if is_sequence(type(each)) for item in each])
-        is_kept = _is_mutable if is_python_draw else lambda part: is_mapping(type(part))
-        if has_part(items, is_kept):
-            return True
-    is_holder = isinstance(callee, type) or package_of(module_of(callee)) == "torch"
-    return (is_python_draw or is_holder) and has_part(operands, lambda part: isinstance(part, np.ndarray))
-
-
-def _is_foreign(part: Any, is_pure: bool) -> bool:
-    """Whether a copy or a plain array could not stand for this part of a step's result."""
-    kind = type(part)
-    if issubclass(kind, dict):
-        return not is_pure  # Whoever gave it may keep it, and must then see what is written to it.
-    is_numpy = kind is np.ndarray or issubclass(kind, np.generic)
-    return not is_numpy and (is_array(part) or is_image(part))
 
 
 def _not_whole(callee: Callable[..., Any], varies: bool) -> TraceError:
@@ -539,26 +469,3 @@ def _not_whole(callee: Callable[..., Any], varies: bool) -> TraceError:
         f"{name_of(callee)} may vary from call to call, and one kernel would always give the same numbers",
         "call it outside, and pass its result as an argument",
     )
-
-
-def _without_unused(
-    func: PrimFunc, slots: Sequence[int], optional: set[int]
-) -> tuple[PrimFunc, tuple[int, ...]]:
-    """Drops the inputs among `optional` that the kernel neither uses nor takes a size from."""
-    used = set(func.body.free | func.body.writes)
-    kept = list(range(len(slots), len(func.params)))
-    # A shape names only sizes of earlier parameters, or its own.
-    for position in reversed(range(len(func.params))):
-        param = func.params[position]
-        names = {param.storage, *param.free} if isinstance(param, Buffer) else {param}
-        if position >= len(slots) or slots[position] not in optional or not used.isdisjoint(names):
-            used |= names
-            kept += [position] * (position < len(slots))
-    if len(kept) == len(func.params):
-        return func, tuple(slots)
-    kept.sort()
-    params, sizes = (
-        tuple([func.params[k] for k in kept]),
-        tuple([size for size in func.sizes if size in used]),
-    )
-    return replace(func, params=params, sizes=sizes), tuple([slots[k] for k in kept if k < len(slots)])
