@@ -14,6 +14,7 @@ arrays       methods of stand-ins, and real arrays that meet stand-ins
 passing      what C code may be given
 calls        decides how each call is made, from the tables of `kinds` and the `models` of built-ins
 heap         the objects from outside the call: guards what is read, and holds back what is written
+shadows      works out the writes to a container, from its contents before and after
 reads        the guards, and their check in each call; `native` translates them for a native entry
 outcome      the writes and the result, to be made real in each call
 replaying    finishes as plain Python a call whose host steps have already had their effects

@@ -13,8 +13,7 @@ import sys
 import types
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
 from enum import Enum
 from functools import partial
 from logging import Logger
@@ -28,6 +27,7 @@ import numpy as np
 from jittir.dispatch.evaluator import kinds, reads
 from jittir.dispatch.evaluator.instructions import Retrace
 from jittir.dispatch.evaluator.reads import ABSENT, Reads, Source, constant_key
+from jittir.dispatch.evaluator.shadows import Shadow, Write, changes
 from jittir.dispatch.values import RUN_TIME_INTEGERS, is_generator, is_number, token
 from jittir.trace.host import allows_steps
 from jittir.trace.refusals import refusal
@@ -49,21 +49,6 @@ class Outsider(NamedTuple):
     """What the function has in its place: the object itself, a shadow or a stand-in."""
 
 
-@dataclass(slots=True, eq=False)
-class Shadow:
-    source: Source
-    real: Any
-    container: Any
-    original: Any = None
-    """Once filled: a dict or a list of the items as they were read."""
-    stored: dict[Any, Any] = field(default_factory=dict)
-    """What was assigned to keys of a dict before it was filled."""
-    appended: list[Any] = field(default_factory=list)
-    """What was appended to a list before it was filled."""
-    is_touched: bool = False
-    """Whether it has been changed at some time, even if that was undone."""
-
-
 class Unread:
     """The stand-in for a changing string or path that the function only moves, as it may a sample's name.
 
@@ -82,13 +67,6 @@ class Unread:
         raise Retrace
 
     __getattr__ = __eq__ = __hash__ = __bool__ = __len__ = __iter__ = __repr__ = look
-
-
-class Write(NamedTuple):
-    source: Source
-    how: str
-    key: Any
-    value: Any
 
 
 class Heap:
@@ -435,7 +413,7 @@ class Heap:
 
     def writes(self) -> list[Write]:
         """What would bring the outside objects to the state that the function has given them so far."""
-        return [*self._fields.values(), *[w for shadow in self._shadows.values() for w in _changes(shadow)]]
+        return [*self._fields.values(), *[w for shadow in self._shadows.values() for w in changes(shadow)]]
 
     def has_written_to_libraries(self) -> bool:
         """Whether a global of an installed module has been assigned, which a host step would not see yet."""
@@ -462,28 +440,3 @@ def _holds_constants(value: Any) -> bool:
         return False
     base: Any = tuple if isinstance(value, tuple) else frozenset
     return all(constant_key(item) or kinds.is_immutable(item) for item in base.__iter__(value))
-
-
-def _changes(shadow: Shadow) -> Iterator[Write]:
-    source, before, base = shadow.source, shadow.original, kinds.container_base(shadow.container)
-    if before is None:
-        yield from (Write(source, "set", key, value) for key, value in shadow.stored.items())
-        if shadow.appended:
-            yield Write(source, "extend", None, list(shadow.appended))
-    elif issubclass(base, dict):
-        after = dict(base.items(shadow.container))
-        # Keys stay where they are for as long as the new order is the old one. The others are put in again.
-        old_keys, staying = iter(before), set()
-        for key in after:
-            if key not in old_keys:
-                break
-            staying.add(key)
-        yield from (Write(source, "delete", key, None) for key in before if key not in staying)
-        for key, value in after.items():
-            if key not in staying or before[key] is not value:
-                yield Write(source, "set", key, value)
-    else:
-        items = list(shadow.container)
-        is_same = len(items) == len(before) and all(map(is_, items, before))
-        if not (set(before) == shadow.container if base is set else is_same):
-            yield Write(source, "replace", None, items)
