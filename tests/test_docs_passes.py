@@ -10,7 +10,7 @@ import jittir
 from jittir.options import Options
 from jittir.passes.pipeline import PIPELINE
 
-PAGE = (Path(__file__).parent.parent / "docs" / "passes.md").read_text()
+PAGE = (Path(__file__).parent.parent / "docs" / "passes.md").read_text("utf-8")
 SECTIONS = dict(re.findall(r"^## ([a-z_]+)\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S))
 ROWS = dict(re.findall(r"^\| \[`(\w+)`\]\(#\1\) \| (?:`(\w+)` \|)?", PAGE, re.M))
 NAMES = [step.name for step in PIPELINE]

@@ -1,5 +1,6 @@
 """Objects keep their identity and arrays their shared memory, through steps, stores and results."""
 
+import decimal
 import functools
 import queue
 import random
@@ -248,3 +249,18 @@ def test_a_new_object_is_new_in_each_call():
 def test_a_long_list_is_not_compared_in_each_call():
     gains = list(range(5000))
     return lambda x: x * random.choice(gains)
+
+
+@pytest.mark.filterwarnings("ignore::jittir.FallbackWarning")
+def test_settings_that_libraries_keep_for_themselves_are_followed():
+    def third(x):
+        return x * float(decimal.Decimal(1) / 3)
+
+    def labelled(x):
+        return x + 1, np.array2string(np.arange(2) / 3), str(np.ones(1) / 3)
+
+    for function in third, labelled:
+        jitted = jittir.jit(function)
+        for digits in 7, 7, 7, 2:
+            with decimal.localcontext(prec=digits), np.printoptions(precision=digits):
+                np.testing.assert_equal(jitted(np.ones(2)), function(np.ones(2)))
