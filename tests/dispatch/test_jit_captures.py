@@ -1,5 +1,6 @@
 """What a function reads besides its arguments never goes stale."""
 
+import decimal
 import functools
 import sys
 import types
@@ -14,6 +15,7 @@ from tests.support.jitted import assert_same, check, is_native, ramp
 
 STD = np.array([1, 2, 4], "f4")
 GAIN = 2.0
+THIRD = decimal.Decimal(1) / 3
 X = ramp(4, 3)
 HERE = sys.modules[__name__]
 
@@ -299,3 +301,19 @@ def test_other_threads_may_rebind_what_is_captured_during_native_calls():
 
         for each in [rebinding, pool.submit(call), pool.submit(call)]:
             each.result()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * float(decimal.Decimal(2) / 3),
+        lambda x: x * float(THIRD * 2),
+        lambda x: x * int(decimal.Decimal("1.5").quantize(1)),
+    ],
+)
+def test_the_decimal_context_is_followed(function):
+    jitted = jittir.jit(function)
+    for precision, rounding in [(28, decimal.ROUND_UP), (2, decimal.ROUND_UP), (2, decimal.ROUND_DOWN)]:
+        with decimal.localcontext(prec=precision, rounding=rounding):
+            for _ in range(4):
+                assert_same(jitted(X), function(X))

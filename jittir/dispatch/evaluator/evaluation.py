@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, Protocol, TypeVar
@@ -289,13 +290,16 @@ class Evaluation:
     def vouched(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Makes a call that involves no stand-in."""
         try:
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
         except Exception as error:
             # A captured array that is compiled in is read-only, unlike the real one.
             is_ours = isinstance(error, TraceError | Warning | RecursionError | MemoryError)
             if not is_ours and not is_about_writing(error):
                 self.vouch(error)
             raise
+        if not self.is_real and Decimal in map(type, (result, *args)):
+            self.heap.guard_decimal_context()
+        return result
 
     def may_catch(self, error: BaseException, is_protected: bool) -> bool:
         """Any other exception may be due to a stand-in, or to data. It ends the trace, past all handlers."""

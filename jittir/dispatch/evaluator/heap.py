@@ -95,6 +95,11 @@ class Heap:
             self._seen[source] = self._admit(source, value)
         return self._seen[source]
 
+    def guard_decimal_context(self) -> None:
+        if (source := Source(None, "decimal context")) not in self._seen:
+            self._seen[source] = self.real[source] = settings = reads.decimal_settings()
+            self.reads.require(source, "equal", (constant_key(settings), settings))
+
     def assume(self, source: Source, real: Any, seen: Any) -> None:
         """Enters a part of an argument that the dispatcher guards itself."""
         self.real[source], self._seen[source] = real, seen

@@ -85,6 +85,8 @@ class _Translator:
             return self._source_of_argument(key)
         if step == "module":
             return native.Item(sys.modules, key)
+        if step == "decimal context":
+            raise UnsupportedError("the decimal context is not read natively")
         if parent is None:
             return native.Constant(vars(builtins) if step == "builtins" else key)
         owner = self.source(parent)

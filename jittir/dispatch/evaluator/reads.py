@@ -7,6 +7,7 @@ on the way. So no argument is kept alive, a fresh object of the same class passe
 from __future__ import annotations
 
 import builtins
+import decimal
 import marshal
 import pickle
 import sys
@@ -40,6 +41,7 @@ _STEPS = {
     "builtins": "builtins",
     "constant": "{key}",
     "errstate": "raises_on_float_errors()",
+    "decimal context": "decimal_settings()",
     "item": "get({parent}, {key}, ABSENT)",
     "element": "{parent}[{key}]",
     "length": "{key}.__len__({parent})",
@@ -249,6 +251,12 @@ def _raises(settings: object) -> bool:
     return not {"ignore", "warn", "print"}.issuperset(np.geterr().values())
 
 
+def decimal_settings() -> str:
+    """What arithmetic on a `Decimal` depends on. It is text, so that it is guarded as one value."""
+    context = decimal.getcontext()
+    return f"{context.prec} digits, {context.rounding}, exponents {context.Emin} to {context.Emax}"
+
+
 def portable_name(value: Any) -> Hashable | None:
     """What another process would know `value` by, or None."""
     if type(value) is CodeType:
@@ -284,5 +292,6 @@ _HELPERS: dict[str, Any] = {
     "get": dict.get,
     "raw": object.__getattribute__,
     **{each.__name__: each for each in (field, cell_value, class_attribute, raises_on_float_errors)},
+    "decimal_settings": decimal_settings,
     **{each.__name__: each for each in (constant_key, is_unchanged, portable_name)},
 }
