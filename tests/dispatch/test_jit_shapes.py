@@ -2,6 +2,7 @@
 
 import gc
 import os
+import select
 import threading
 import weakref
 
@@ -129,16 +130,16 @@ def test_threads_compile_once():
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.filterwarnings("ignore:.*returns a bytes:jittir.FallbackWarning")
 def test_a_child_is_not_held_up_by_a_trace_in_its_parent():
-    started, release = os.pipe(), os.pipe()
+    started, release, results = os.pipe(), os.pipe(), []
 
     def slow(x):
         if x.ndim == 2:
             os.write(started[1], b".")
-            os.read(release[0], 1)
+            select.select(release[:1], (), ())
         return x + 1
 
     f = jittir.jit(slow)
-    thread = threading.Thread(target=f, args=(ramp(2, 2),))
+    thread = threading.Thread(target=lambda: results.append(f(ramp(2, 2))))
     thread.start()
     os.read(started[0], 1)
     if (child := os.fork()) == 0:
@@ -155,6 +156,7 @@ def test_a_child_is_not_held_up_by_a_trace_in_its_parent():
     for end in (*started, *release):
         os.close(end)
     assert os.waitpid(child, 0)[1] == 0
+    assert_same(results, [ramp(2, 2) + 1])
 
 
 def test_a_size_that_python_takes_as_an_int_is_compiled_in():
