@@ -39,6 +39,8 @@ def test_the_kernel_does_what_numpy_does(seed):
     jitted = jittir.jit(function, dynamic=True)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        if "1] > 4" in source:  # Each turn of an unrolled loop that tests data needs a kernel of its own.
+            warnings.filterwarnings("ignore", ".*a call may have at most", jittir.FallbackWarning)
         for call in range(2):
             args = arguments(seed + call)
             assert outcome(jitted, args) == outcome(function, args)
