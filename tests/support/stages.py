@@ -302,17 +302,20 @@ def random_pipeline(seed, kinds=KINDS, most_stages=4, least_stages=1):
     pipeline = Pipeline([], random_shape(rng), rng.choice(DTYPES), seed)
     x, w, i = pipeline.arguments()
     scope, stages = {**_scope(), "x": x, "w": w, "i": i}, [Stage("x", x, LARGEST_INPUT)]
-    count, unread = rng.randint(least_stages, most_stages), []
+    count, unread, failures = rng.randint(least_stages, most_stages), [], 0
     while len(stages) <= count:
         [kind], name = rng.choices([*kinds], kinds.values()), f"v{len(stages)}"
         source = stages[-1] if rng.random() < 0.7 else rng.choice(stages)
-        text, bound = kind(rng, source, stages)
+        # None of the kinds may suit the input, as no long sum suits float16.
+        text, bound = (kind if failures < 100 else move)(rng, source, stages)
         *before, expression = text.split("; ")
         lines = [*before, f"{name} = {expression}"]
         if stage := _tried(lines, name, bound, scope):
             pipeline.lines += lines
             stages.append(stage)
             unread = [*[other for other in unread if other != source.name], name]
+        else:
+            failures += 1
     also_returned = [stage.name for stage in stages[1:] if stage.name not in unread and rng.random() < 0.1]
     pipeline.lines.append(f"return {', '.join(unread + also_returned)},")
     return pipeline
