@@ -41,7 +41,7 @@ class Slide:
 def looked_through(term: Expr, stages: Mapping[Name, Stage], wanted: Callable[[Load], bool]) -> Expr:
     """`term` with the formulas of the stages that it reads in place of the `wanted` loads, and so on.
 
-    It tells what the term depends on. It is not to be computed, since its inputs may have changed.
+    It tells what the term depends on. The `stages` must all have read their inputs in the same state.
     """
     budget = MAX_WINDOW_LOADS
     while True:

@@ -46,6 +46,9 @@ def factor_windows(func: PrimFunc, options: Options) -> PrimFunc:
         read: set[Name] = set()
         for each, known in in_sequence(statements, facts):
             results.append(_factored(each, known, stages, options, notes) or map_in_scope(each, known, visit))
+            if not read.isdisjoint(each.writes):
+                # Formulas that read an array before and after it changes would look alike.
+                stages = {name: old for name, old in stages.items() if old.value.free.isdisjoint(each.writes)}
             is_final = all(writers[name] == 1 and name not in read for name in each.writes)
             if is_final and count_bodies(each) == 1 and (stage := as_stage(each)):
                 stages[stage.buffer.storage] = stage

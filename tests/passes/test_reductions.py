@@ -79,6 +79,16 @@ def test_a_window_that_rounds_differs_or_may_raise_is_left_alone(dtype, update):
     assert not temporaries(lowered(func, "factor_windows"))
 
 
+def test_windows_from_before_and_after_a_write_are_told_apart():
+    def f(x):
+        before = windows(x, 15).copy()
+        x += 1
+        return np.where(np.arange(15) > 7, before, windows(x, 15)).max(-1)
+
+    x = np.random.default_rng(0).integers(0, 200, 100, np.uint8)
+    np.testing.assert_array_equal(jittir.jit(f)(x.copy()), f(x.copy()))
+
+
 def test_a_view_that_is_read_before_it_is_filled_is_no_window():
     func = function(
         "X: int32[59]; V: int32[20, 40]; Y: int32[20]",
