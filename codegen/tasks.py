@@ -154,7 +154,9 @@ class _Context:
 
     def __init__(self, loop: For, known: Numbering, polls: Polls | None) -> None:
         aligned = [node.buffer.storage for node in walk(loop.body) if isinstance(node, ToAlignment)]
-        self._values = known.bindings(loop.body.free.union(loop.writes, aligned))
+        # To poll, the task estimates the work of the middle iteration, which the loop's extent locates.
+        extent = loop.stop.free if polls else NOTHING
+        self._values = known.bindings(loop.body.free.union(loop.writes, aligned, extent))
         if polls:
             self._values[_STOP] = polls.stop
         passed = {name: value for name, value in self._values.items() if not _is_constant(value)}

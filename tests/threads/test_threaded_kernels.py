@@ -188,3 +188,17 @@ def test_other_systems_get_tasks_too():
     func = PrimFunc("f", (y,), parallel(loop(4, lambda i: store(y, i, load(y, i)))))
     for triple in "x86_64-windows", "aarch64-linux-gnu":
         assert len(generate(func, resolve_target(triple), Options(threads=2)).tasks) == 1
+
+
+def test_a_triangle_runs_on_threads_though_its_body_never_names_its_height():
+    triangle = jittir.parse("""
+@T.prim_func
+def triangle(n: T.int64, Y: T.Buffer((64,), "int64")):
+    for i in T.parallel(T.min(n, 64)):
+        for j in range(i * 1000):
+            Y[i] = Y[i] * 3 + j
+""")
+    actual, expected = np.ones((2, 64), np.int64)
+    threaded(triangle)(4, actual)
+    jittir.interpret(triangle, 4, expected)
+    np.testing.assert_array_equal(actual, expected)
