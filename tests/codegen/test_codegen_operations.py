@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from jittir.codegen.target import resolve_target
 from jittir.ir.dtype import parse_dtype
 from jittir.ir.expr import Select
 from jittir.ir.values import binary, cast, compare, const, reinterpret, unary
@@ -112,6 +113,7 @@ def test_exact_float_operations(dtype, form):
 
 
 @pytest.mark.parametrize(("dtype", "winner"), [("float16", 0), ("float32", 1), ("float64", 1)])
+@pytest.mark.skipif(resolve_target().architecture != "x86_64", reason="elsewhere either zero may win")
 def test_a_tie_of_zeros_goes_as_in_numpy_on_x86(dtype, winner):
     zeros = np.array([[0.0, -0.0], [-0.0, 0.0]], dtype)
     for result in elementwise(lambda x, y: [binary(op, x, y) for op in EXTREMA], *zeros):

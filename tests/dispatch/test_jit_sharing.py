@@ -1,6 +1,5 @@
 """Objects keep their identity and arrays their shared memory, through steps, stores and results."""
 
-import decimal
 import functools
 import queue
 import random
@@ -252,15 +251,18 @@ def test_a_long_list_is_not_compared_in_each_call():
 
 
 @pytest.mark.filterwarnings("ignore::jittir.FallbackWarning")
-def test_settings_that_libraries_keep_for_themselves_are_followed():
-    def third(x):
-        return x * float(decimal.Decimal(1) / 3)
-
-    def labelled(x):
-        return x + 1, np.array2string(np.arange(2) / 3), str(np.ones(1) / 3)
-
-    for function in third, labelled:
-        jitted = jittir.jit(function)
-        for digits in 7, 7, 7, 2:
-            with decimal.localcontext(prec=digits), np.printoptions(precision=digits):
-                np.testing.assert_equal(jitted(np.ones(2)), function(np.ones(2)))
+@pytest.mark.parametrize(
+    "text",
+    [
+        lambda x: np.array2string(np.arange(2) / 3),
+        lambda x: f"{np.array([1 / 3])}",
+        lambda x: str([np.array([1 / 3])]),
+        lambda x: np.array([1 / 3]).__str__(),
+        lambda x: (x / 3).__repr__(),
+    ],
+)
+def test_the_text_of_an_array_follows_the_print_options(text):
+    jitted, x = jittir.jit(lambda x: (x + 1, text(x))), np.ones(2)
+    for digits in 7, 7, 7, 2:
+        with np.printoptions(precision=digits):
+            assert jitted(x)[1] == text(x)

@@ -127,6 +127,7 @@ def test_the_pool_compiles_for_other_machines(triple):
 
 
 @linux_only
+@pytest.mark.skipif(sys.executable.endswith("emulated"), reason="qemu aborts on threads after a fork")
 def test_the_life_of_a_process():
     """Workers start on need and go to sleep; forks while busy have their own; exit does not wait."""
     script = f"""

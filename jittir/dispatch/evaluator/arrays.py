@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,9 @@ from jittir.dispatch.evaluator import kinds, passing
 from jittir.dispatch.evaluator.instructions import Retrace
 from jittir.errors import TraceError
 from jittir.trace import Traced, current_graph
+from jittir.trace.host import name_of
 from jittir.trace.operands import as_traced, stand_in_among
+from jittir.trace.refusals import not_traced
 
 if TYPE_CHECKING:
     from jittir.dispatch.evaluator.evaluation import Evaluation
@@ -89,6 +92,8 @@ class Method:
         real = getattr(owner.__class__, name)
         if not found.is_data:
             raise found.refusal(real)
+        if hasattr(object, name) and not hasattr(operator, name):  # The stand-in would describe itself.
+            raise not_traced(name_of(real))
         try:
             return run.traced(lambda: getattr(owner, name)(*args, **kwargs))
         except TraceError as error:

@@ -39,6 +39,7 @@ _COMPARING = (operator.eq, operator.ne, operator.contains, set, frozenset, str, 
 """These may be given functions and modules, since they do not call them."""
 _NUMBERS = frozenset({int, float, bool})
 _TEXT = (str, repr, ascii, format, hash)
+_NAMES_OF_TEXT = ("__repr__", "__str__", "__format__", "array2string", "array_repr", "array_str")
 
 
 def call(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -132,6 +133,8 @@ def call_pure(
             raise refusal(
                 "the text of a traced array is not known until the kernel runs", "format it outside"
             )
+    if is_text and found.arrays:
+        raise refusal("the text of an array depends on numpy's print options", "format it outside")
     try:
         form = form_of(callee)
         if form and (result := run.traced(form, *args, **kwargs)) is not NotImplemented:
@@ -196,7 +199,8 @@ def _makes_text(callee: Any, args: Sequence[Any]) -> bool:
     is_formatting = callee in (operator.mod, operator.imod) and isinstance(args[0], str | bytes)
     is_exception = isinstance(callee, type) and issubclass(callee, BaseException)
     is_method = type(callee) in kinds.BOUND_BUILTINS and isinstance(callee.__self__, str)
-    return is_formatting or is_exception or is_method or any(callee is each for each in _TEXT)
+    is_named = getattr(callee, "__name__", None) in _NAMES_OF_TEXT
+    return is_formatting or is_exception or is_method or is_named or any(callee is each for each in _TEXT)
 
 
 def _call_unknown(run: Evaluation, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

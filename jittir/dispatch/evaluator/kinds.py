@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import collections
 import datetime
+import decimal
 import fractions
 import functools
 import itertools
@@ -48,7 +49,7 @@ _IMMUTABLE = (
     *UNBOUND_BUILTINS,
     *(types.MemberDescriptorType, types.GetSetDescriptorType, types.CodeType, types.NotImplementedType),
     *(types.GenericAlias, types.UnionType, re.Pattern, struct.Struct, PurePath, Enum),
-    *(fractions.Fraction, datetime.date, datetime.timedelta),
+    *(fractions.Fraction, decimal.Decimal, datetime.date, datetime.timedelta),
     *(np.ufunc, type(np.pad), np.finfo, np.iinfo, np.errstate),
     *map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid, np._NoValue)),
     type(collections.namedtuple("Pair", "first").first),  # type: ignore[attr-defined]
@@ -62,7 +63,7 @@ _PURE_BUILTINS = frozenset(
 )
 _PURE_MODULES = (
     *("numpy", "einops", "jittir", "math", "cmath", "operator", "_operator", "itertools", "_struct", "re"),
-    *("fractions", "_bisect", "_heapq", "json", "typing", "colorsys", "textwrap"),
+    *("fractions", "decimal", "_bisect", "_heapq", "json", "typing", "colorsys", "textwrap"),
     *(f"scipy.{name}" for name in ("ndimage", "signal", "special", "linalg", "fft", "interpolate")),
 )
 _PURE_OTHERS = (
@@ -78,7 +79,7 @@ _PURE_IN_OPENCV = re.compile(
 )
 _IMPURE_IN_NUMPY = re.compile(
     r"(load|save|set|get)(z|z_compressed|txt|err|errcall|bufsize|_?printoptions)?$"
-    r"|fromfile|tofile|fromregex|genfromtxt|dump$|(open_)?memmap|datetime64|printoptions|array(2string|_repr|_str)"
+    r"|fromfile|tofile|fromregex|genfromtxt|dump$|(open_)?memmap|datetime64|printoptions"
 )
 _VARYING_MODULES = (
     *("numpy.random", "random", "_random", "secrets", "uuid", "time", "datetime", "_datetime"),

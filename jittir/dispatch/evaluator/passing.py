@@ -8,6 +8,8 @@ from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from jittir.dispatch.evaluator import kinds, objects
 from jittir.dispatch.evaluator.heap import Unread
 from jittir.dispatch.evaluator.reads import constant_key
@@ -28,6 +30,8 @@ class Survey:
     """What some arguments hold, at any depth."""
 
     stand_ins: bool = False
+    arrays: bool = False
+    """Real ones, which are constants of the trace."""
     code: bool = False
     """Functions, classes or modules that are not known to be pure."""
     shared: bool = False
@@ -62,6 +66,8 @@ def survey(run: Evaluation, values: Iterable[Any]) -> Survey:
         run.use(value)
         if kind is Unread:
             value.look()
+        elif kind is np.ndarray and not run.is_opaque(value):
+            found.arrays = True
         elif kind is Callback or kind is Items:
             found.code = True
         elif kinds.is_stand_in(value):
