@@ -12,6 +12,9 @@ MAX_NESTED_TEMPORARIES = 200
 MAX_EVALUATED_INSTRUCTIONS = 2_000_000
 """Bytecode instructions in one trace. More would take too many seconds to evaluate."""
 
+MAX_SYMBOLIC_TURNS = 12
+"""Turns of an unrolled `while` that add guards or compute new sizes. Each slows every later proof."""
+
 MAX_EVALUATED_DEPTH = 100
 """Python calls inside one another in a trace."""
 

@@ -90,7 +90,7 @@ class Dispatcher:
         if traces and traces.skips > 0:
             traces.skips -= 1
             fallback.note_items(arguments.count)
-            return deliver(self.function(*args, **kwargs), out)
+            return deliver(fallback.skip(traces, args, kwargs), out)
         result = self._run(Request(self.function, arguments, journal, self.kernel), traces, keywords, out)
         if type(result) is Plain:
             fallback.note_items(arguments.count)

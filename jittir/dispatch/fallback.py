@@ -20,6 +20,11 @@ _ITEMS_PER_SKIP = 4
 """Taking long lists and dicts apart is slow too, so after a short streak of plain calls, some skip it."""
 _REPLAY_SECONDS = 2e-3
 """About what it costs to search the traces in vain, and to finish the call without repeating its steps."""
+_STEP_SECONDS = 20e-6
+"""About what a host step adds to a call that has to search among many traces."""
+_TIMED_SKIPS = 8
+_LONG_REST = 1 << 16
+"""So many plain calls hide the cost of compiling a few more paths afterwards."""
 
 
 class Plain(NamedTuple):
@@ -74,6 +79,21 @@ class Fallback:
                 traces.skips = _skips_after_replay(perf_counter() - start)
             elif traces.plain_calls > _LONG_STREAK:
                 traces.skips = _SKIPS
+            if journal.has_looped and not plain.refusal:
+                # Draws in a loop, as in rejection sampling, give paths without end. Only a slow call gains.
+                traces.skips = max(traces.skips, _TIMED_SKIPS)
+                traces.cheap_seconds = traces.skips * len(journal.taken) * _STEP_SECONDS
+        return result
+
+    def skip(self, traces: Traces, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Runs a call without a search. If such calls prove cheaper than their steps, many more follow."""
+        if traces.cheap_seconds <= 0:
+            return self._function(*args, **kwargs)
+        start = perf_counter()
+        result = self._function(*args, **kwargs)
+        traces.cheap_seconds -= perf_counter() - start
+        if traces.skips <= 0 < traces.cheap_seconds:
+            traces.skips, traces.cheap_seconds = _LONG_REST, 0.0
         return result
 
     def note_items(self, count: int) -> None:

@@ -60,7 +60,11 @@ def _most_general(task: Task, without: frozenset[Freedom]) -> Attempt:
             best = _attempt(task, Generality(without, only))
     if isinstance(best.outcome, Exception):
         return best
-    for more in _widenings(best.recording.leaves.wanted - without, task):
+    candidates = best.recording.leaves.wanted - without
+    if first.recording.evaluation.has_long_while:  # A trial of any size or integer would be as slow.
+        others = [leaf for slot, leaf in leaves.by_slot.items() if type(leaves.values[slot]) is not int]
+        candidates &= {(leaf.key, VALUE) for leaf in others}
+    for more in _widenings(candidates, task):
         assert best.generality.only is not None
         if not more <= best.generality.only and (only := best.generality.only | more) != wanted:
             trial = _attempt(task, best.generality._replace(only=only))

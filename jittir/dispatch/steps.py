@@ -41,6 +41,12 @@ class Journal:
         self._earlier: list[tuple[object, Any, Any]] = []
         """Those of earlier attempts that this one has not used."""
 
+    @property
+    def has_looped(self) -> bool:
+        """Whether one instruction has made several of the steps."""
+        moments: list[Any] = [each.moment for each in self.taken]
+        return len({tuple([position for position, _ in moment]) for moment in moments}) < len(moments)
+
     def rewind(self) -> None:
         self._position = 0
         if self._pure:

@@ -50,6 +50,8 @@ class Traces:
         """Calls that were finished as plain Python after some of their steps."""
         self.skips = 0
         """How many of the next calls run plain without a search, which would likely be in vain."""
+        self.cheap_seconds = 0.0
+        """If the next skipped calls take less than this in all, the traces cannot win back their steps."""
 
     def find(self, request: Request, misses: list[Miss]) -> Run | None:
         """Follows traces until one holds to its end. `misses` gets those that do not."""

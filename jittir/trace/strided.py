@@ -6,7 +6,7 @@ A kernel takes arrays of any layout and is never told their strides. So reading 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -44,14 +44,16 @@ def _memory_order(strides: Shape, guards: Guards) -> list[int]:
 
 
 class Flags:
-    """The stand-in for `ndarray.flags`. It knows only those that follow from the strides."""
+    """The stand-in for `ndarray.flags`. It knows those that follow from strides, and an input's OWNDATA."""
 
-    __slots__ = ("_array",)
+    __slots__ = ("_array", "_owns_data")
 
-    def __init__(self, array: Traced) -> None:
-        self._array = array
+    def __init__(self, array: Traced, owns_data: Callable[[], bool] | None = None) -> None:
+        self._array, self._owns_data = array, owns_data
 
     def __getitem__(self, name: str) -> bool:
+        if name in ("O", "OWNDATA") and self._owns_data:
+            return self._owns_data()
         orders = {"C": "C", "C_CONTIGUOUS": "C", "CONTIGUOUS": "C", "F": "F", "F_CONTIGUOUS": "F"}
         if not (wanted := (orders | {"FORTRAN": "F", "FORC": "CF"}).get(name)):
             raise not_traced(f"ndarray.flags[{name!r}]")
@@ -63,7 +65,7 @@ class Flags:
         return self[name.upper()]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "_array":
+        if name in self.__slots__:
             object.__setattr__(self, name, value)
         elif name == "writeable":
             self._array.setflags(value)

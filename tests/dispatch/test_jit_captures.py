@@ -3,6 +3,7 @@
 import decimal
 import functools
 import sys
+import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -317,3 +318,45 @@ def test_the_decimal_context_is_followed(function):
         with decimal.localcontext(prec=precision, rounding=rounding):
             for _ in range(4):
                 assert_same(jitted(X), function(X))
+
+
+def test_whether_an_input_owns_its_data():
+    f = jittir.jit(lambda x: x + 1 if x.flags["OWNDATA"] and x.flags.owndata else x - 1, strict=True)
+    owner = np.arange(6.0)
+    for x in [owner] * 4 + [owner[:]] * 4 + [owner]:
+        np.testing.assert_array_equal(f(x), x + 1 if x is owner else x - 1)
+    assert f.compilations == 2
+
+
+@pytest.mark.filterwarnings("ignore::jittir.FallbackWarning")
+@pytest.mark.parametrize(
+    "derive",
+    [
+        *[lambda x: x[...], lambda x: x[:], lambda x: x[()], lambda x: x.T, lambda x: x.reshape(x.shape)],
+        *[lambda x: x.view(), lambda x: x.ravel(), lambda x: x.squeeze(), lambda x: x.real, lambda x: +x],
+        *[np.asarray, np.ascontiguousarray, np.copy, np.atleast_1d, lambda x: np.broadcast_to(x, x.shape)],
+        *[lambda x: x.astype(x.dtype), lambda x: x.view(x.dtype), lambda x: np.moveaxis(x, 0, 0)],
+    ],
+)
+def test_a_derived_array_does_not_answer_for_its_input(derive):
+    def f(x):
+        return derive(x).flags.owndata
+
+    for x in (np.arange(6.0), np.arange(6.0)[:], np.arange(12.0)[::2]):
+        assert jittir.jit(f)(x) == f(x)
+
+
+def test_each_thread_has_its_own_thread_local_settings():
+    local, x, seen = threading.local(), np.arange(4.0), []
+    f = jittir.jit(lambda x: x * (local.config["gain"] if hasattr(local, "config") else 1), strict=True)
+
+    def work(gain):
+        seen.append(f(x)[1])
+        local.config = {"gain": gain}
+        seen.extend(f(x)[1] for _ in range(4))
+
+    work(2)
+    thread = threading.Thread(target=work, args=(3,))
+    thread.start()
+    thread.join()
+    assert [*seen, f(x)[1]] == [1, 2, 2, 2, 2, 1, 3, 3, 3, 3, 2]

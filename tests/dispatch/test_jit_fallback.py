@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 import jittir
-from jittir.dispatch import dispatcher
+from jittir.dispatch import dispatcher, fallback
 from jittir.dispatch.evaluator import evaluation
+from jittir.trace.guards import Guards
 from tests.support.jitted import assert_same, check, is_native, ramp
 
 
@@ -360,3 +361,41 @@ def test_a_kernel_takes_a_subclass_as_an_array_and_a_call_still_does_not(warned)
     f, x = jittir.jit(lambda x: x * 2), ramp(3).view(Tagged)
     assert_same(f.kernel(x)(x), ramp(3) * 2)
     assert type(f(x)) is Tagged
+
+
+@pytest.mark.parametrize(("seconds", "rests"), [(1e-6, True), (1e-2, False)])
+def test_rejection_sampling_stays_plain_only_if_it_is_cheap(warned, monkeypatch, seconds, rests):
+    def sample(x, rng):
+        while True:
+            top = rng.integers(0, 40)
+            if top < 4:
+                return x[top : top + 2] + 1
+
+    clock, searches = iter(np.arange(10_000) * seconds), []
+    monkeypatch.setattr(fallback, "perf_counter", lambda: float(next(clock)))
+    monkeypatch.setattr("jittir.dispatch.storms._MAX_UNUSED", 1)
+    monkeypatch.setattr("jittir.dispatch.storms.Budget.allows", lambda self, case: False)
+    search = dispatcher.Dispatcher._run
+    monkeypatch.setattr(dispatcher.Dispatcher, "_run", lambda *args: searches.append(1) or search(*args))
+    f, x, ours, theirs = jittir.jit(sample), ramp(8), np.random.default_rng(0), np.random.default_rng(0)
+    for call in range(200):
+        if call == 100:
+            searches.clear()
+        assert_same(f(x, ours), sample(x, theirs))
+    assert bool(searches) != rests
+
+
+def test_a_while_that_guards_each_turn_keeps_its_sizes_constant(monkeypatch):
+    def walk(x):
+        y, i = np.zeros_like(x), 0
+        while True:
+            y[i] = x[i] + i
+            if i >= len(x) - 1:
+                return y
+            i += 1
+
+    guards, holds = [], Guards.holds
+    monkeypatch.setattr(Guards, "holds", lambda g, c: guards.append(len(g.conditions)) or holds(g, c))
+    f = jittir.jit(walk, dynamic=True, strict=True)
+    check(f, ramp(60))
+    assert 0 < max(guards) < 40

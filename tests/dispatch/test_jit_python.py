@@ -235,7 +235,7 @@ def test_a_context_variable():
     return Program(lambda x: x * gain.get(), between=at(2, lambda: gain.set(3)))
 
 
-@compiled
+@whole
 def test_a_thread_local():
     local = threading.local()
     return Program(lambda x: x * local.gain, between=lambda call: setattr(local, "gain", call))

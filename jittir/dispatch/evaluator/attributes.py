@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from enum import Enum
 from functools import partial
 from types import CellType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
@@ -14,6 +15,7 @@ from jittir.dispatch.evaluator.reads import ABSENT, class_attribute, constant_ke
 from jittir.dispatch.values import Wrapper, token
 from jittir.errors import TraceError
 from jittir.trace.refusals import refusal
+from jittir.trace.strided import Flags
 
 if TYPE_CHECKING:
     from jittir.dispatch.evaluator.evaluation import Evaluation
@@ -61,6 +63,10 @@ def get(run: Evaluation, owner: Any, name: str) -> Any:
         if name == "name" or (name == "value" and constant_key(owner._value_)):
             return getattr(owner, name)
         run.heap.adopt_member(owner)
+    if kind is threading.local and run.heap.outsider(owner) and not (run.has_had_effects or name[:2] == "__"):
+        if (value := run.heap.attribute(owner, name)) is ABSENT:
+            raise run.vouch(AttributeError(f"'_thread._local' object has no attribute {name!r}"))
+        return value
     if run.is_handed_over(owner) or not is_transparent(owner):
         return _of_opaque(run, owner, name)
     getter = run.heap.class_attribute(kind, "__getattribute__")
@@ -165,6 +171,8 @@ def _of_stand_in(run: Evaluation, owner: Any, name: str) -> Any:
         raise run.vouch(AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
     if kinds.is_symbolic(owner) and type(class_attribute(kind, name)) in kinds.UNBOUND_BUILTINS:
         return arrays.Method(owner, name)
+    if name == "flags" and (outsider := run.heap.outsider(owner)) and type(outsider.real) is np.ndarray:
+        return Flags(owner, partial(run.heap.attribute, owner, "flags", "owndata"))
     try:
         return run.traced(getattr, owner, name)
     except TraceError as error:

@@ -112,6 +112,10 @@ class Evaluation:
         self.origins: dict[int, tuple[Any, Hashable]] = {}
         """Each real array that the function has made, and the instruction that made it."""
         self.is_in_library = False
+        self.has_had_effects = False
+        """Whether a host step may have changed something since the guards were checked."""
+        self.has_long_while = False
+        """Whether it was given up in a `while` whose turns each depend on symbolic sizes."""
         self.has_met_handler = False
         """Whether anything was traced inside a `try` or `with`."""
         self.line: tuple[str, int, str] | None = None
@@ -367,6 +371,7 @@ class Evaluation:
             raise refusal(
                 f"{name_of(callee)} might read a setting that was just assigned", "assign it outside"
             )
+        self.has_had_effects |= not is_pure
         result = self.hooks.host_step(callee, args, kwargs, is_pure=is_pure, reason=reason, varies=varies)
         guard_against_reordering(result, (args, dict(kwargs)))
         if not kinds.is_plain_data([result]) and not isinstance(result, dict):

@@ -36,6 +36,8 @@ class Frame:
         self.is_finished = False
         self.visits = [0] * len(self.instructions)
         """How often each instruction has been started."""
+        self.turn_states: dict[int, set[tuple[object, ...]]] = {}
+        """By the head of a `while`: the number of guards, and the sizes, as each turn began."""
         self._keywords: tuple[str, ...] = ()
 
     @property
@@ -323,10 +325,13 @@ class Frame:
     # Jumps and loops
 
     def JUMP(self, i: Instruction) -> None:
+        if i.value < self.position:
+            whiles.count_turn(self, i.value)
         self.position = i.value
 
     def _jump_if(self, i: Instruction, condition: bool) -> None:
-        self.position = i.value if condition else self.position
+        if condition:
+            self.JUMP(i)
 
     def POP_JUMP_IF_TRUE(self, i: Instruction) -> None:
         self._jump_if(i, objects.truth(self.run, self.stack.pop()))

@@ -259,6 +259,13 @@ class Heap:
             outsider.source.then("cell") if is_cell else outsider.source.then("field", name), value
         )
 
+    def attribute(self, owner: Any, *path: str) -> Any:
+        """What C code keeps for an object from outside, and gives out without any effect."""
+        source, value, _ = self._by_seen[id(owner)]
+        for name in path:
+            source, value = source.then("attribute", name), getattr(value, name, ABSENT)
+        return self.read(source, value)
+
     def set_field(self, owner: Any, name: str, value: Any) -> None:
         source = self.source_of_class(owner) if isinstance(owner, type) else None
         if outsider := self.outsider(owner):

@@ -48,6 +48,7 @@ _STEPS = {
     "keys": "tuple({key}.__iter__({parent}))",
     "dict": "raw({parent}, '__dict__')",
     "field": "field({parent}, {key})",
+    "attribute": "getattr({parent}, {key}, ABSENT)",
     "cell": "cell_value({parent})",
     "lookup": "class_attribute({parent}, {key})",
     "context": "{parent}.get(ABSENT)",
@@ -143,7 +144,7 @@ class Reads:
         if step == "item" and (parent.step == "builtins" or parent.key == "__globals__"):
             return str(key)
         owner = self.name_of(parent)
-        if step in ("field", "lookup") or (step == "item" and parent.step == "dict"):
+        if step in ("field", "attribute", "lookup") or (step == "item" and parent.step == "dict"):
             return f"{owner}.{key}"
         if step in ("item", "element"):
             return f"{owner}[{key!r}]"

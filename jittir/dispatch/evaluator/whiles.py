@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jittir.dispatch.evaluator.instructions import Instruction, decode
 from jittir.dispatch.evaluator.loops import OpenLoop, Plan, Turns, Variable, open_planned, planned_step
 from jittir.ir.traverse import substitute
+from jittir.limits import MAX_SYMBOLIC_TURNS
 from jittir.trace import Size, current_graph
+from jittir.trace.refusals import refusal
 from jittir.trace.sequences import Items
 from jittir.trace.size import index_of
 
@@ -57,6 +59,18 @@ def compare(frame: Frame, symbol: str, left: Any, right: Any) -> bool | None:
     turns = _Countdown(run, None, program, Items(margin // step + 1, lambda position: position))
     turns.head, turns.margin, turns.step = test.head, margin, step
     return True if open_planned(frame, turns, turns.items.length, test.end) else None
+
+
+def count_turn(frame: Frame, head: int) -> None:
+    """Gives up on an unrolled `while` whose guards or sizes keep growing. Constants are tried next."""
+    instructions, graph = frame.instructions, None if frame.run.is_real else current_graph()
+    if graph and instructions[_past_jumps(instructions, head)].name != "FOR_ITER":
+        states = frame.turn_states.setdefault(head, set())
+        sizes = [each.index for each in frame.variables if type(each) is Size]
+        states.add((len(graph.program.guards.conditions), *sizes))
+        if len(states) > MAX_SYMBOLIC_TURNS:
+            frame.run.has_long_while = True
+            raise refusal("each turn of this `while` depends on the sizes anew", "loop over a range")
 
 
 def _close(loop: OpenLoop, turns: _Countdown, margin: Any) -> None:
