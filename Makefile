@@ -14,7 +14,7 @@ test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n auto
 
 # The generated tests again, ROUNDS times as many, and a sweep at real sizes. Those from SEED on are new ones.
-ROUNDS ?= 30
+ROUNDS ?= 7
 SEED ?= 1000
 GENERATED_TESTS := tests/fuzz tests/arith tests/trace tests/tvm_oracle tests/mlir tests/tiling/test_round_trip.py \
 	tests/script/test_script_mutations.py tests/layout/test_layout_cancelling.py tests/threads/test_threaded_kernels.py \

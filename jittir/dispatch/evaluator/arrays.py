@@ -92,7 +92,7 @@ class Method:
         real = getattr(owner.__class__, name)
         if not found.is_data:
             raise found.refusal(real)
-        if hasattr(object, name) and not hasattr(operator, name):  # The stand-in would describe itself.
+        if hasattr(object, name) and name not in vars(operator):  # The stand-in would describe itself.
             raise not_traced(name_of(real))
         try:
             return run.traced(lambda: getattr(owner, name)(*args, **kwargs))
