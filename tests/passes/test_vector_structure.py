@@ -209,3 +209,15 @@ def test_each_piece_of_a_long_concatenation_is_little_code(count, axis):
     final = jittir.parse(kernel.script())
     assert max(len(store.indices[-1].terms) for store in stores(final)) <= MAX_SUMMED_SIZES + 3
     assert count <= MAX_VERSIONED_LOOPS or len(stores(final)) == 2 * count
+
+
+def test_planes_of_a_size_that_went_through_floats_are_stored_as_vectors():
+    def planes(image):
+        return np.moveaxis(
+            image[: round(len(image) * 0.5), : round(image.shape[1] * 0.7)], -1, 0
+        ) * np.float32(2)
+
+    jitted, image = jittir.jit(planes), filled(50, 130, 3, dtype="uint8")
+    jitted(filled(40, 100, 3, dtype="uint8"))
+    np.testing.assert_array_equal(jitted(guarded(image)), planes(image))
+    assert "x float32" in jitted.explain(image)

@@ -12,7 +12,7 @@ from typing import TypeAlias, TypeVar
 from jittir.analysis.dependence import INDEPENDENT
 from jittir.ir.buffer import Buffer
 from jittir.ir.expr import Expr, Load, Var
-from jittir.ir.index import Index, IndexVar, as_index, coefficient_of
+from jittir.ir.index import Index, IndexVar, as_index, coefficient_of, factors_of
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import For, Let, Seq, Stmt, Store
 from jittir.ir.traverse import substitute
@@ -101,9 +101,9 @@ class Addresses:
         for index in access.indices:
             if self.moving is not None and coefficient_of(index, self.moving) is None:
                 return False
-            if any(
-                a.traits & (Trait.WIDEN | Trait.TRAP) and not a.free.isdisjoint(varying) for a in index.terms
-            ):
+            # In `channel * size`, a size that went through floats is widened, but does not vary.
+            factors = [factor for atom in index.terms for factor in factors_of(atom)]
+            if any(f.traits & (Trait.WIDEN | Trait.TRAP) and not f.free.isdisjoint(varying) for f in factors):
                 return False
         return True
 
