@@ -18,7 +18,6 @@ def contender(case):
 def _define(case, y, x):
     i, j, c = map(hl.Var, "ijc")
     lanes, constants = hl.get_host_target().natural_vector_size(hl.Float(32)), case.workload.constants
-    bounds = [(0, extent) for extent in case.x.shape[::-1]]
 
     def stored(value, axes=(j, i)):
         stage = hl.Func()
@@ -40,20 +39,25 @@ def _define(case, y, x):
             y[j, i] = filtered(lambda q: rows[j + q, i], constants["weights"])
         case "harris":
             smooth, slope, flat = (1, 2, 1), (-1, 0, 1), (1, 1, 1)
-            dx = stored(separable(lambda *at: mirrored[at], smooth, slope) / 12)
-            dy = stored(separable(lambda *at: mirrored[at], slope, smooth) / 12)
-            dx, dy = (_EDGES.mirror_interior(stage, bounds) for stage in (dx, dy))
+            # A border on a stored stage would stop it from sliding. A slope changes its sign in a mirror.
+            dx, dy = (
+                stored(hl.select((at >= 0) & (at < extent), hl.likely(value), -value))
+                for at, extent, value in (
+                    (j, case.x.shape[1], separable(lambda *at: mirrored[at], smooth, slope) / 12),
+                    (i, case.x.shape[0], separable(lambda *at: mirrored[at], slope, smooth) / 12),
+                )
+            )
             xx, xy, yy = (
                 separable(lambda *at, a=a, b=b: a[at] * b[at], flat, flat)
                 for a, b in ((dx, dx), (dx, dy), (dy, dy))
             )
             y[j, i] = xx * yy - xy * xy - hl.f32(HARRIS_K) * (xx + yy) * (xx + yy)
         case "diffusion":
-            state = x
+            # The stencil is symmetric, so mirroring the input once repeats the edge in every step.
+            old = _EDGES.mirror_image(x)
             for left in reversed(range(constants["steps"])):
-                old = _EDGES.repeat_edge(state, bounds)
                 value = (old[j - 1, i] + old[j + 1, i] + old[j, i - 1] + old[j, i + 1]) * hl.f32(0.25)
-                state = stored(value) if left else None
+                old = stored(value) if left else None
             y[j, i] = value
         case "softmax":
             classes = range(len(case.x))
