@@ -18,6 +18,9 @@ def sees_old_contents(update: Stmt, values: Iterable[Expr]) -> bool:
     if isinstance(store, Block):
         if [axis.binding.atom for axis in store.axes] != [loop.var for loop in loops]:
             return False
+        # From here on only the block's variables are taken to move.
+        if not variables.isdisjoint(store.body.free):
+            return False
         variables = {axis.var for axis in store.axes if axis.binding.atom in variables}
         store = store.body
     if not isinstance(store, Store) or not all(_has_own_axis(store, var, variables) for var in variables):

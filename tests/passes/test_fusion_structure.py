@@ -148,3 +148,17 @@ def test_a_choice_by_data_is_stored_rather_than_its_mask_and_sides():
 
     kernel = jittir.jit(smoothed_choice).kernel(np.ones((40, 50), np.float32))
     assert temporaries(jittir.parse(kernel.script("fuse"))) == ["where"]
+
+
+def test_an_update_that_uses_a_loop_variable_inside_its_block_reads_the_old_contents():
+    body = """
+    S = T.alloc_buffer((6, 6), "float32")
+    for i, j in T.grid(6, 6):
+        S[i, j] = X[i, j] + 1
+    for i in range(5):
+        with T.block("diagonal"):
+            vi = T.axis.spatial(5, i)
+            X[vi + 1, i + 1] = S[vi, i]
+    """
+    func = function("X: float32[6, 6]", body)
+    assert_matches_interpreter(jittir.compile(func), func, filled(6, 6))
