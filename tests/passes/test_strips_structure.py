@@ -169,3 +169,20 @@ def test_an_image_compiles_only_the_variant_for_its_channels():
         assert building.call_count == 1
         np.testing.assert_array_equal(jitted(y := filled(9, 8, 7)), y[::-1] + 1)
         assert building.call_count == 2
+
+
+def test_a_temporary_that_chooses_between_rows_stays_whole():
+    body = """
+    assert m >= 1
+    Q = T.alloc_buffer((n, m), "float32")
+    P = T.alloc_buffer((n, m), "float32")
+    for i, j, k in T.grid(n, m, m):
+        Q[i, j] = Q[i, j] + A[i, k]
+    for i, j, k in T.grid(n, m, m):
+        P[i, j] = P[i, j] + A[i, k] * A[i, j]
+    for i, j in T.grid(n, m):
+        B[i, j] = P[(i + T.if_then_else(Q[i, 0] > 250, 0, 1)) % n, j] + Q[i, j]
+    """
+    func = function("A: float32[n, m]; B: float32[n, m]", body)
+    assert "P is computed in rolling rows along loop i" in lowered(func).notes
+    assert_matches_interpreter(jittir.compile(func, vectorize=False), func, filled(70, 5), filled(70, 5))

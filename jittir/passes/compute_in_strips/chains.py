@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from jittir.analysis.nests import Nest
 from jittir.analysis.sequence import is_used_whole
 from jittir.ir.buffer import Buffer
-from jittir.ir.index import Index, Widen
+from jittir.ir.index import Index
 from jittir.ir.node import Name, Trait
 from jittir.ir.stmt import Assert
-from jittir.ir.traverse import loads_of, walk, walk_statements
+from jittir.ir.traverse import loads_of, walk_statements
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,16 +109,13 @@ class Dataflow:
 
     def _index_tables(self) -> set[Name]:
         """What indices into temporaries are loaded from. Windows depend on it, so it stays whole."""
-        loads = [
-            load for nest in self._nests if nest.stmt.traits & Trait.WIDEN for load in loads_of(nest.stmt)
-        ]
         return {
             name
-            for load in loads
+            for nest in self._nests
+            for load in loads_of(nest.stmt)
             if load.buffer.storage in self._temporaries
-            for node in walk(load, Trait.WIDEN)
-            if isinstance(node, Widen)
-            for name in node.free
+            for index in load.indices
+            for name in index.free
         }
 
     def _producer_of(self, storage: Name) -> Producer | None:
