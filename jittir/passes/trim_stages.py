@@ -18,7 +18,7 @@ from typing import TypeGuard
 
 from jittir.analysis.coverage import Span
 from jittir.analysis.nests import Nest, nests_of
-from jittir.analysis.sequence import map_scopes, unflatten, uses
+from jittir.analysis.sequence import is_used_whole, map_scopes, unflatten, uses
 from jittir.arith.facts import Facts
 from jittir.arith.monotonic import direction
 from jittir.arith.scope import may_trap
@@ -81,6 +81,8 @@ class _Scope:
         return [each.buffer for each in found if not isinstance(each.contents, bytes)]
 
     def trim(self, original: Buffer) -> bool:
+        if not is_used_whole(original, self.statements):
+            return False
         buffer = original
         self._traps: bool | None = None
         self._whole = next(nest for nest in self._nests() if original.storage in nest.stmt.writes)
@@ -96,9 +98,7 @@ class _Scope:
         if any(buffer.storage in each.stmt.writes or each.stmt.traits & Trait.VECTOR for each in readers):
             return buffer
         loads = [found for reader in readers for found in reader.loads.get(buffer.storage, ())]
-        if not loads or any(
-            load.buffer != buffer or load.indices[axis].traits & Trait.TRAP for load, _ in loads
-        ):
+        if not loads or any(load.indices[axis].traits & Trait.TRAP for load, _ in loads):
             return buffer
         reads = [self._read(load.indices[axis], known) for load, known in loads]
         is_gathered = any(read.index.traits & Trait.LOAD for read in reads)
@@ -171,14 +171,18 @@ class _Scope:
         if not all(read.facts.proves(in_range(read.index, extent)) for read in reads):
             return None
         start, count = IndexVar("start"), IndexVar("count")
-        is_inside = all_of([ge(start, 0), ge(count, 0), le(start.index + count.index, extent)])
+        rows = simplify(maximum(extent, 0), self._nests()[place].facts)
+        is_inside = all_of([ge(start, 0), ge(count, 0), le(start.index + count.index, rows)])
+        # The scan also sees indices that a guard keeps from use, and those may be too large to widen.
+        first = widen(binary("max", least, const(INT64, 0)))
+        last = widen(binary("min", greatest, cast(INT64, rows)))
         self._allocations |= {end.buffer.storage: Allocate(end.buffer, PASS) for end in (least, greatest)}
         self.statements[place:place] = [
             Store(least.buffer, (), cast(INT64, extent)),
             Store(greatest.buffer, (), const(INT64, -1)),
             scan,
-            Let(start, maximum(widen(least), 0), PASS),
-            Let(count, maximum(minimum(widen(greatest) + 1, extent) - start.index, 0), PASS),
+            Let(start, first, PASS),
+            Let(count, maximum(minimum(last + 1, extent) - start.index, 0), PASS),
             # This cannot fail. It tells the prover what the lets do not, since they read memory.
             Assert(is_inside, ("a table leads outside its array",), "IndexError"),
         ]

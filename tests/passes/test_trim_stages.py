@@ -64,3 +64,30 @@ def test_a_stage_that_may_raise_stays_whole():
 def test_a_read_past_the_end_still_raises():
     with pytest.raises(IndexError):
         jittir.compile(reading("S[at + i]"))(filled(40, 5), np.zeros(20, np.int32), filled(8), 35)
+
+
+def test_a_scanned_stage_may_have_a_negative_extent():
+    stages = SUMS.replace("(n,", "(n - 9,")
+    func = reading("S[T.max(T.min(T.index(At[i + 5]), n - 10), 0)]", stages, guard="n >= 11")
+    assert "least" in temporaries(lowered(func, "trim_stages"))
+    check(func, 4)
+    check(func, 40)
+
+
+@pytest.mark.parametrize("shape, cell", [("2, n, 1", "j, i, 0"), ("2 * n,", "j * n + i")])
+def test_a_stage_that_is_written_through_a_view_stays_whole(shape, cell):
+    stages = f"""assert n >= 100
+S = T.alloc_buffer((2, n), "float32")
+V = T.decl_buffer(({shape}), "float32", data=S.data)
+for j, i, k in T.grid(2, n, m):
+    V[{cell}] = V[{cell}] + A[i, k]
+"""
+    check(reading("S[1, i + 50]", stages), 100)
+
+
+@pytest.mark.parametrize("at", [0, 2**31 - 1, -(2**31)])
+def test_a_scan_does_not_raise_for_an_index_that_is_never_used(at):
+    index = "S[T.max(T.min(T.index(At[i + 5]), 9), 0) + T.index(at) * 4096]"
+    func = reading(index, guard="at == 0 and n > 10")
+    assert "least" in temporaries(lowered(func, "trim_stages"))
+    check(func, 40, at)
