@@ -1,5 +1,7 @@
 """Look-ups with checked indices: the checks run once for each vector, and nothing else changes."""
 
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -111,3 +113,36 @@ def test_a_clamped_float_saturates_whatever_it_is(source, target):
     x = np.resize(np.array(values, source), 150)
     result = jittir.jit(lambda x: np.clip(x, 0, top).astype(target), strict=True)(x)
     np.testing.assert_array_equal(result, np.clip(np.nan_to_num(x), 0, top).astype(target))
+
+
+def resampler(body):
+    """Rows that all read through one table of indices, so that their gathers are planned."""
+    parameters = "A: uint8[256, 256]; X: uint8[100]; Z: int32[8, 100]; B: uint8[8, 100]; k: int32"
+    func = function(parameters, "for y, x in T.grid(8, 100):\n" + textwrap.indent("\n".join(body), "    "))
+    arguments = filled(256, 256, dtype="u1"), np.arange(100, dtype="u1"), np.ones((8, 100), "i4")
+    return func, [*arguments, filled(8, 100, dtype="u1"), 0]
+
+
+def test_a_partial_sum_of_gathers_keeps_its_value_as_the_sum_goes_on():
+    taps = "for j in range(20):\n    s[()] = s[()] + A[y + j, X[x]]"
+    start = 's = T.alloc_buffer((), "uint8")\ns[()] = T.uint8(0)'
+    func, arguments = resampler([start, taps, "t = s[()]", taps, "B[y, x] = s[()] - t"])
+    assert_matches_interpreter(jittir.compile(func), func, *arguments)
+
+
+def test_the_old_output_may_choose_the_row_to_gather_from():
+    func, arguments = resampler(["t = B[y, x]", "B[y, x] = A[t, X[x]] + t"])
+    assert_matches_interpreter(jittir.compile(func), func, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("value", "error"), [("A[y, Z[5, x] - 1]", IndexError), ("100 // Z[y, x]", ZeroDivisionError)]
+)
+@pytest.mark.parametrize("condition", ["False", "k > 0", "T.index(Z[y, x]) < 0"])
+@pytest.mark.parametrize("element", ["A[y, X[x]]", "A[y, Z[y, x]]"])
+def test_a_named_value_raises_even_where_it_is_not_used(value, error, condition, element):
+    store = f'B[y, x] = T.if_then_else({condition}, T.Cast("uint8", t), {element})'
+    func, arguments = resampler([f"t = {value}", store])
+    arguments[2][5, 50] = 0
+    with pytest.raises(error):
+        jittir.compile(func)(*arguments)

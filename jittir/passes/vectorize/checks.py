@@ -79,10 +79,10 @@ def step_checks(loop: For, inside: Facts) -> StepChecks | None:
     if any(isinstance(stmt, For) and not stmt.stop.value for stmt in walk_statements(body)):
         return None
     known = loop.free | loop.var.free
-    body = _without_lets(body)
+    body = without_lets(body)
     loaded = {
         node: IndexVar("key")
-        for node in _always_evaluated(body, set())
+        for node in _always_evaluated(body, Trait.WIDEN, set())
         if isinstance(node, Widen) and loop.var in node.free <= known
         if not node.value.traits & (Trait.WIDEN | Trait.TRAP)
     }
@@ -117,15 +117,22 @@ def step_checks(loop: For, inside: Facts) -> StepChecks | None:
     return StepChecks(loop, unchecked, [*monotonic], list(keys.values())) if is_tile else None
 
 
-def _without_lets(stmt: Stmt) -> Stmt:
-    """A value that nothing uses stays, in case it traps."""
-    while isinstance(stmt, Let) and stmt.var in stmt.body.free:
-        stmt = substitute(stmt.body, {stmt.var: stmt.value})
-    return map_substatements(stmt, _without_lets)
+def without_lets(stmt: Stmt, is_wanted: Callable[[Let], bool] = lambda _: True) -> Stmt:
+    """Puts values where they are used. One that may trap also stays, unless a use is always evaluated."""
+    kept: list[Let] = []
+    while isinstance(stmt, Let) and stmt.value.free.isdisjoint(stmt.body.writes) and is_wanted(stmt):
+        let, stmt = stmt, substitute(stmt.body, {stmt.var: stmt.value})
+        traps = {node for node in walk(let.value, Trait.TRAP) if not isinstance(node, Index)}
+        if traps and not traps.issubset(_always_evaluated(stmt, Trait.TRAP, set())):
+            kept.append(let)
+    stmt = map_substatements(stmt, lambda inner: without_lets(inner, is_wanted))
+    for let in reversed(kept):
+        stmt = Let(let.var, let.value, stmt)
+    return stmt
 
 
-def _always_evaluated(node: Node, seen: set[Node]) -> Iterator[Node]:
-    if node in seen or not node.traits & Trait.WIDEN:
+def _always_evaluated(node: Node, trait: int, seen: set[Node]) -> Iterator[Node]:
+    if node in seen or not node.traits & trait:
         return
     seen.add(node)
     yield node
@@ -139,7 +146,7 @@ def _always_evaluated(node: Node, seen: set[Node]) -> Iterator[Node]:
         case _:
             children = list(node.children())
     for child in children:
-        yield from _always_evaluated(child, seen)
+        yield from _always_evaluated(child, trait, seen)
 
 
 def _is_monotonic(index: Index, var: IndexVar) -> bool:

@@ -212,7 +212,8 @@ class _Widening:
             return broadcast(self._at(expr, self._first), count)
         if self._packer.gathers and expr.traits & (Trait.WIDEN | Trait.DIVISION):
             guards = NOTHING.union(*[test.free for test, _ in self._guards])
-            if gathered := self._packer.gathers.gathered(expr, self._lanes, guards):
+            has_vectors = not expr.free.isdisjoint(self._packer.vectors)
+            if not has_vectors and (gathered := self._packer.gathers.gathered(expr, self._lanes, guards)):
                 return gathered
             if isinstance(expr, Cast) and expr.dtype.kind == "float" and expr.value.dtype in _NARROW_UNSIGNED:
                 return cast(expr.dtype.with_lanes(count), self.of(cast(INT32, expr.value)))

@@ -14,10 +14,11 @@ from jittir.ir.expr import Expr, Load
 from jittir.ir.index import ONE, ZERO, Checked, FloorDiv, Index, Widen, ceil_div, coefficient_of
 from jittir.ir.logic import all_of, ge, in_range, minimum
 from jittir.ir.node import Node, Trait
-from jittir.ir.stmt import PASS, Assert, For, Let, Stmt, Store, branch, seq, statements_of
-from jittir.ir.traverse import loads_of, map_substatements, rewrite, substitute, walk, walk_statements
+from jittir.ir.stmt import PASS, Assert, For, Stmt, Store, branch, seq, statements_of
+from jittir.ir.traverse import loads_of, rewrite, walk, walk_statements
 from jittir.ir.values import cast, compare, const, widen
 from jittir.options import Options
+from jittir.passes.vectorize.checks import without_lets
 from jittir.passes.vectorize.gathers import GatherPlan, is_gather
 from jittir.passes.vectorize.loops import Widener, widest_itemsize
 from jittir.passes.vectorize.steps import Steps
@@ -41,7 +42,10 @@ def planned_loop(loop: For, facts: Facts, outside: Sequence[Facts], options: Opt
     ):
         return None
     checks: list[Expr] = []
-    body = _without_checks(_without_lets(loop.body, loop), loop, checks)
+    body = without_lets(
+        loop.body, lambda let: loop.var in let.value.free and let.value.free.isdisjoint(loop.writes)
+    )
+    body = _without_checks(body, loop, checks)
     gathers = [load for load in loads_of(body) if is_gather(load, loop.var)]
     moving = [atom for load in gathers for atom in load.indices[-1].terms if loop.var in atom.free]
     if not any(_resamples(node, loop) for atom in moving for node in walk(atom)):
@@ -102,12 +106,6 @@ def _resamples(node: Node, loop: For) -> bool:
     if isinstance(node, FloorDiv):
         return coefficient_of(node.dividend, loop.var) not in (None, ZERO, ONE, -ONE)
     return isinstance(node, Widen) and loop.var in node.free
-
-
-def _without_lets(stmt: Stmt, loop: For) -> Stmt:
-    while isinstance(stmt, Let) and loop.var in stmt.value.free and stmt.value.free.isdisjoint(loop.writes):
-        stmt = substitute(stmt.body, {stmt.var: stmt.value})
-    return map_substatements(stmt, lambda inner: _without_lets(inner, loop))
 
 
 def _without_checks(body: Stmt, loop: For, checks: list[Expr]) -> Stmt:
