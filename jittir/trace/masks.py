@@ -34,6 +34,8 @@ class Selection(NamedTuple):
     leading: int
     trailing: int
     """The numbers of axes before and after those of the mask."""
+    axis: int
+    """Where numpy puts the picked elements: first, if a slice parts the mask from an integer of the key."""
 
     def spread(self) -> Any:
         """The mask, with the axes that let it broadcast against the view."""
@@ -84,9 +86,9 @@ class Masked(Traced):
             return Masked(function(*[_operand(each, selection) for each in args]), selection)
         if function.__name__ not in _REDUCTIONS or len(args) > 1 or kwargs.keys() - {"axis"}:
             raise host_values_needed()
-        if (axis := kwargs.get("axis")) not in (None, selection.leading):
+        if (axis := kwargs.get("axis")) not in (None, selection.axis):
             raise host_values_needed()
-        axes = None if axis is None else tuple(range(axis, axis + selection.mask.ndim))
+        axes = None if axis is None else tuple(selection.leading + k for k in range(selection.mask.ndim))
         mask, options = selection.spread(), {}
         if function in (np.min, np.max):
             # numpy raises an error if nothing is picked.
@@ -148,7 +150,9 @@ def selected(array: Traced, key: Any) -> tuple[Traced, Selection] | None:
     value, guards = as_value(array.program, mask), array.program.guards
     if not all(map(guards.agree, value.shape, view.value.shape[leading:])):
         raise IndexError(f"a boolean index of shape {guards.show(value.shape)} does not match axis {leading}")
-    return view, Selection(value, leading, view.ndim - leading - mask.ndim)
+    advanced = [k for k, part in enumerate(parts) if part is not ... and not isinstance(part, slice)]
+    are_adjacent = advanced[-1] - advanced[0] < len(advanced)
+    return view, Selection(value, leading, view.ndim - leading - mask.ndim, leading if are_adjacent else 0)
 
 
 def assign(view: Traced, selection: Selection, new: Any) -> None:

@@ -29,6 +29,8 @@ y = x + 0; y[6] = 0; y
 y = np.zeros(6); np.add.at(y, i, x[0, :4]); y  |  y = x + 0; np.minimum.at(y, (i, slice(2)), 3); y
 y = x / 2; m = x > 9; y[~m] = y[m].mean() + y[m].min(); y[m] = np.clip(y[m] - x[m].max(), -9, 0); y
 m = x[:, 0] > 9; x[m].sum(axis=0), x[m].any(), np.where(x[m] > 20, x[m], 0).sum()
+m = x[0] > 2; x[None][0, :, m].sum(axis=0), x[None][0, ..., m].max(axis=0), x[:, None][:, 0, m].sum(axis=1)
+y = x[None] + 0; y[0, :, x[0] > 2] *= 2; y
 y = x + 0; np.putmask(y, x % 3, x * 2); np.fill_diagonal(y, 7.5); np.put_along_axis(y, x[:, :1] % 8, -1, 1); y
 y = x + 0; y[:, [0, 2]] = y[:, [2, 0]]; y  |  y = x + 0; y[:2] = x[:3]; y
 np.concatenate(x.reshape(2, 3, 8), 1), np.stack(x, 1), np.hstack(x), np.vstack(x), np.dstack(x)
@@ -81,6 +83,16 @@ def test_one_trace_takes_any_sizes_from_an_array(source):
     for box in ([1, 4, 1, 3], [2, 5, 2, 4], [1, 3, 3, 5]):
         agree(jitted, x, np.array(box), compiled=True)
     assert jitted.compilations == 1
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["x[None][0, :, x[0] > 2].sum(axis=1)", "y = x[None] + 0; m = x[0] > 0; y[0, :, m] = x[:, m]; y"],
+)
+@pytest.mark.filterwarnings("ignore::jittir.FallbackWarning")
+def test_a_mask_apart_from_an_integer_gives_the_first_axis(source):
+    function = function_of("x", source)
+    np.testing.assert_array_equal(jittir.jit(function)(ramp(6, 6)), function(ramp(6, 6)))
 
 
 def test_as_strided_may_not_leave_its_array():
