@@ -17,6 +17,7 @@ from jittir.trace.forms import traced_form
 from jittir.trace.graph import current_graph
 from jittir.trace.lists import LoopList
 from jittir.trace.program import Program
+from jittir.trace.refusals import refusal
 from jittir.trace.size import Size, as_extent, as_size
 
 
@@ -36,7 +37,7 @@ def sequence_of(iterable: Any) -> Items | None:
     if issubclass(kind, LoopList):
         iterable.is_in_use = True
         return Items(iterable.__jittir_len__(), iterable.item)
-    if kind is LazyIterator and not iterable.is_started:
+    if kind is LazyIterator and not (iterable.is_started or iterable.is_wrapped):
         return Items(iterable.items.length, iterable.take)
     return Items(iterable.shape[0], iterable.__getitem__) if kind is Traced and iterable.ndim else None
 
@@ -101,6 +102,8 @@ class LazyIterator:
 
     def __init__(self, items: Items) -> None:
         self.items, self.is_started = items, False
+        self.is_wrapped = False
+        """Whether another one takes its items by position, which does not keep track of what is left."""
         self._position: int | None = 0
         """None once a loop has taken all of it."""
 
@@ -112,6 +115,8 @@ class LazyIterator:
         return self
 
     def __next__(self) -> Any:
+        if self.is_wrapped:
+            raise refusal("an iterator inside zip or enumerate is also used by itself", "make a list of it")
         if self._position is None or self._position >= int(self.items.length):
             raise StopIteration
         return self.take(self._position)
@@ -123,9 +128,13 @@ def _program() -> Program:
     return graph.program
 
 
-def _lazy(length: Size | int, item: Callable[[Any], Any]) -> Any:
-    is_short = type(length) is int and length <= MAX_UNROLLED_TURNS
-    return NotImplemented if is_short else LazyIterator(Items(length, item))
+def _lazy(length: Size | int, item: Callable[[Any], Any], *sources: Any) -> Any:
+    if type(length) is int and length <= MAX_UNROLLED_TURNS:
+        return NotImplemented
+    for source in sources:
+        if type(source) is LazyIterator:
+            source.is_wrapped = True
+    return LazyIterator(Items(length, item))
 
 
 def _all_items(iterables: tuple[Any, ...]) -> list[Items]:
@@ -151,7 +160,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     items = sequence_of(iterable)
     if items is None or type(start) not in (int, Size):
         return NotImplemented
-    return _lazy(items.length, lambda k: (start + k, items.item(k)))
+    return _lazy(items.length, lambda k: (start + k, items.item(k)), iterable)
 
 
 @traced_form(zip)
@@ -163,7 +172,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         if strict and not program.guards.agree(length, shortest):
             return NotImplemented
         shortest = program.guards.minimum(shortest, length)
-    return _lazy(as_size(program, shortest), lambda k: tuple(part.item(k) for part in parts))
+    return _lazy(as_size(program, shortest), lambda k: tuple(part.item(k) for part in parts), *iterables)
 
 
 @traced_form(reversed)

@@ -235,3 +235,18 @@ def test_each_item_of_a_returned_list_has_an_output_of_its_own():
     f(x, out=tuple(out))
     f.kernel(x)(x, *direct)
     np.testing.assert_array_equal([out, direct], [x * 2, x * 2])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "it = enumerate(x)/for _, (i, r) in zip(range(n - 2), it): y[i] = r/for i, r in it: y[i] = -r",
+        "it = reversed(x)/pairs = enumerate(it)/first = next(it)/for i, r in pairs: y[i] = r + first",
+        "it = reversed(x)/for i, r in enumerate(it): y[i] = r + next(it, r)",
+        "it = reversed(x)/for (i, a), (_, b) in zip(enumerate(it), enumerate(it)): y[i] = a - b",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::jittir.FallbackWarning")
+def test_an_iterator_gives_each_item_once_whoever_asks(source):
+    f = function_of(source)
+    np.testing.assert_array_equal(jit(f, dynamic=True)(table(7)), f(table(7)))
