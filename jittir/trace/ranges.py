@@ -43,7 +43,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     dtype = natural if dtype is None else np.dtype(dtype)
     if step == 0:
         raise ZeroDivisionError("division by zero")
-    if natural == _INT64 and dtype.kind in "iuf" and dtype != np.float16:
+    if natural == _INT64 and dtype.kind in "iuf" and dtype != np.float16 and _never_wraps(program, *numbers):
         start, stop, step = map(as_integer, numbers)
         distance, stride = (stop - start, step) if step > 0 else (start - stop, -step)
         length = ceil_div(as_extent(distance), as_extent(stride))
@@ -58,6 +58,15 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         steps = positions(program, count if count > 0 else 0, dtype)
         return np.where(steps == 1, second, first + steps * (second - first))
     raise refusal(f"this np.arange of {dtype} cannot be traced", "convert its result with astype")
+
+
+def _never_wraps(program: Program, start: Any, stop: Any, step: Any) -> bool:
+    """numpy works out the distance and the second element in the types of the bounds, however narrow."""
+    for other, sign in (stop, -1), (step, 1):
+        kind, first, second = common_type(program, [start, other]), as_integer(start), as_integer(other)
+        if kind != _INT64 and not all(fits(each, kind) for each in (first, second, second + sign * first)):
+            return False
+    return True
 
 
 def from_range(numbers: Any) -> Any:
@@ -114,16 +123,23 @@ def _grid(lines: list[Any], sparse: bool) -> Any:
 def grid_item(grid: Any, key: Any) -> Any:
     """`np.mgrid[key]` or `np.ogrid[key]`."""
     parts = key if isinstance(key, tuple) else (key,)
-    bounds = [(part.start or 0, part.stop, part.step or 1) for part in parts]
+    bounds = [_bounds(part) for part in parts]
     numbers = [number for bound in bounds for number in bound]
     program = program_of(numbers)
     if all(isinstance(number, int | np.int64) for number in numbers):
+        if isinstance(key, tuple) and not grid.sparse and any((a - b) // step > 0 for a, b, step in bounds):
+            raise ValueError("negative dimensions are not allowed")
         lines = [as_traced(program, _any_arange(*bound)) for bound in bounds]
     elif isinstance(key, tuple) and all(isinstance(number, int | float | complex) for number in numbers):
         lines = [_grid_line(program, *bound) for bound in bounds]
     else:
         raise refusal("this grid cannot be traced", "use np.arange or np.linspace")
     return _grid(lines, grid.sparse) if isinstance(key, tuple) else lines[0]
+
+
+def _bounds(part: slice) -> tuple[Any, Any, Any]:
+    """A start of 0.0 is kept, since it makes the result floats."""
+    return 0 if part.start is None else part.start, part.stop, 1 if part.step is None else part.step
 
 
 def _grid_line(program: Program, start: Any, stop: Any, step: Any) -> Any:
@@ -149,7 +165,7 @@ def joined_item(joiner: Any, key: Any) -> Any:
         for item in items
     ):
         return NotImplemented  # numpy's own code for these can be traced, though it pins more.
-    parts = [_any_arange(x.start or 0, x.stop, x.step) if isinstance(x, slice) else x for x in items]
+    parts = [_any_arange(*_bounds(x)) if isinstance(x, slice) else x for x in items]
     dtype = common_type(program := program_of(parts), parts)
     arrays = [shaping.at_least(Traced(as_type(program, part, dtype)), 1) for part in parts]
     if joiner is np.c_:

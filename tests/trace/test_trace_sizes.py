@@ -137,3 +137,19 @@ def test_a_random_formula_gives_pythons_number_and_size(seed):
     jitted = jittir.jit(function_of("x, v, n, s", source, math=math), dynamic=True, strict=True)
     for call in range(len(SHAPES)):
         agree(jitted, *arguments(call).values(), any_zero=True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.mgrid[0.0 : len(x), :3], np.r_[0.0 : len(x)]",
+        "np.mgrid[0.0 : len(x)]",
+        "np.mgrid[9 : len(x), :3]",
+        "np.arange(np.uint8(9), np.uint8(len(x)))",
+        "np.arange(np.int8(-120), np.int8(len(x)), 50)",
+    ],
+)
+def test_the_bounds_of_a_range_keep_their_types(source):
+    jitted = jittir.jit(function_of("x", source + ", x + 1"), dynamic=True)
+    for length in 12, 7:
+        agree(jitted, np.arange(length), compiled=True)
