@@ -56,13 +56,17 @@ def accumulate(ufunc: np.ufunc, array: Traced, axis: Any = 0, dtype: Any = None,
     if ufunc not in REDUCTIONS:
         raise not_traced(f"np.{ufunc.__name__}.accumulate")
     require_numbers("a running total", [array.dtype])
+    out = out[0] if isinstance(out, tuple) else out
     if dtype is None and out is not None:
-        dtype = (out[0] if isinstance(out, tuple) else out).dtype
+        # The total is kept in a dtype that holds both the terms and the output.
+        dtype = np.result_type(out.dtype, array.dtype)
+        dtype = ufunc.resolve_dtypes((dtype, dtype, None))[-1]
     # numpy checks the axis, and chooses the dtype.
     dtype = ufunc.accumulate(np.zeros((1,) * array.ndim, array.dtype), axis, dtype).dtype
     require_numbers("a running total", [dtype])
     axis = normalize_axis_index(axis or 0, array.ndim)
-    return delivered_whole(scan(movement.astype(array.value, dtype), ufunc, axis), out)
+    totals = scan(movement.astype(array.value, dtype), ufunc, axis)
+    return delivered_whole(totals if out is None else movement.astype(totals, out.dtype), out)
 
 
 def reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:

@@ -61,7 +61,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
         )
     np.searchsorted(a, 0, side)
     table, keys = all_traced([a, v])
-    require_numbers("np.searchsorted", [dtype := np.result_type(table, keys)])
+    require_numbers("np.searchsorted", [dtype := np.result_type(table.dtype, keys.dtype)])
     return _count_before(table.astype(dtype).value, keys.astype(dtype).value, side == "right")[()]
 
 

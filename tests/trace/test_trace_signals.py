@@ -27,6 +27,8 @@ np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(v)  |  np
 np.add.reduceat(u, [0, 3, 1, 1], 1), np.maximum.reduceat(m, np.arange(0, len(m), 3)), np.add.reduceat(n, [5])
 np.add.reduceat(v, [0, 7])  |  np.add.reduceat(v, [-1])  |  np.multiply.reduceat(m, u[0] % 5, -1, 'f8')
 m.astype('f2').cumsum(1), m.reshape(2, 2, -1).cumsum(1)  |  (u > 9).cumsum(0, bool)
+u.cumsum(0, out=u * 0), u.cumsum(1, out=m * 0), np.logical_or.accumulate(m, out=u > 0)
+(m / 2).cumsum(0, out=np.zeros(m.shape, int)), (u * 1.1).cumsum(1, out=m * 0)
 """
 
 RANKS = """
@@ -49,7 +51,7 @@ np.interp(m[0, 0], [0, 1], [2, 3])
 np.interp(np.append(m / 3, n), np.cumsum(abs(v)) - 3, v), np.interp(u, np.arange(20) ** 2, m.ravel())
 np.interp(m, np.sort(v), n)  |  np.interp(m, [0, 1], v)  |  np.interp(u / 9, np.arange(20), u.ravel())
 np.searchsorted([-1, 1, 1, np.nan], n), np.searchsorted(np.arange(40) * 3, u, 'right')
-np.digitize(m, [-2, 0, 5])
+np.digitize(m, [-2, 0, 5])  |  np.searchsorted(np.float32([0.1, 0.7]), len(v) / 10)
 """
 
 PADS = """
