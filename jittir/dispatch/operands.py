@@ -61,7 +61,7 @@ class Operands:
         if issubclass(kind, Traced):
             return self._number(value) if value.is_scalar else self._array(value)
         if kind is slice:
-            return f"slice{self._source((value.start, value.stop, value.step))}"
+            return f"slice(*{self._source((value.start, value.stop, value.step))})"
         if is_mapping(kind):
             items = ", ".join(f"{constant(key)}: {self._source(item)}" for key, item in value.items())
             return f"{{{items}}}" if kind is dict else f"{constant(kind)}({{{items}}})"

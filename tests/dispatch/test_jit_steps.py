@@ -294,3 +294,9 @@ def test_threads_share_a_tree_of_traces_and_each_keeps_its_own_draws():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     assert f.compilations <= 4
+
+
+def test_a_step_takes_a_slice_of_constants():
+    jitted = jittir.jit(lambda x: x[:, x[0] > 2] + 1)
+    check(jitted, ramp(4, 6))
+    assert jitted.compilations
