@@ -213,7 +213,7 @@ def is_fortran_result(output: Any) -> bool:
     if isinstance(output, Traced):
         is_asked_for = output.ndim > 1 and output.lazy_strides.asks_fortran
         return is_asked_for and output.strided().is_contiguous("F")
-    return isinstance(output, np.ndarray) and np.isfortran(output)
+    return isinstance(output, np.ndarray) and output.flags.fnc
 
 
 def _unused_names(taken: list[str], count: int) -> list[str]:

@@ -91,6 +91,8 @@ def test_calls_leak_no_references(kind):
                 run(large, **{output: out})
 
     def counts():
+        # The interpreter's own caches hold a bounded number of blocks, which are no leak.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         gc.collect()
         return [sys.getrefcount(each) for each in (x, large, out, flipped, x.dtype, run)]
 
