@@ -91,9 +91,10 @@ def test_calls_leak_no_references(kind):
                 run(large, **{output: out})
 
     def counts():
-        # The interpreter's own caches hold a bounded number of blocks, which are no leak.
+        # The interpreter's cache of attribute names holds a bounded number of strings, which are no leak.
         (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         gc.collect()
+        gc.collect()  # Free-threaded Python releases some of the first one's blocks only now.
         return [sys.getrefcount(each) for each in (x, large, out, flipped, x.dtype, run)]
 
     calls(500)
