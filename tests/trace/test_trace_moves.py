@@ -196,7 +196,7 @@ def test_pads_of_any_width(mode):
 
 def test_slices_with_run_time_ends():
     for step in (1, -1, 2, -3):
-        jitted = jittir.jit(lambda x, start, stop, step=step: x[start:stop:step], dynamic=True)
+        jitted = jittir.jit(lambda x, start, stop, step=step: x[start:stop:step], dynamic=True, strict=True)
         for ends in [(a, b) for a in (-7, -2, 3, 7) for b in (-7, -1, 4, 7)]:
             agree(jitted, ramp(5), *ends)
 
