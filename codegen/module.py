@@ -139,8 +139,8 @@ def _emit_body(
     exits = Exits(builder, details)
     overflow = OverflowCheck(integers, NOTHING.union(func.sizes, *[buffer.free for buffer in func.buffers]))
     frame = Frame(builder, known, exits, overflow, target, options)
-    plan = PollPlan(func.body, tasks.work, options.tuning)
-    if polls and not plan.is_short(func.body, periods=_PERIODS_UNNOTICED):
+    plan = PollPlan(func.body, tasks.work, options.tuning) if polls else None
+    if plan and not plan.is_short(func.body, periods=_PERIODS_UNNOTICED):
         frame.polls = Polls(builder, exits, plan)
     Statements(frame, tasks).emit(func.body)
     code = exits.gather()
